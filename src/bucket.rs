@@ -1,0 +1,38 @@
+//! The one GCRA, which serves both `CL.THROTTLE` and the `gcra` rule.
+//!
+//! It counts in ticks: a unit is a whole number of them and so is a nanosecond's refill, so
+//! nothing is ever rounded. Products stop at the top of 128 bits, far above any debt, which
+//! leaves every comparison exact.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Bucket {
+    /// Ticks in one unit. At least 1.
+    pub unit: u128,
+    /// Ticks missing from a full bucket.
+    pub debt: u128,
+}
+
+impl Bucket {
+    pub fn ticks(&self, units: u64) -> u128 {
+        self.unit.saturating_mul(units.into())
+    }
+
+    /// Whole units that are not there yet.
+    pub fn used(&self) -> u64 {
+        self.debt.div_ceil(self.unit.max(1)).try_into().unwrap_or(u64::MAX)
+    }
+
+    /// Ticks that must refill before at most `units` are used.
+    pub fn excess_over(&self, units: u64) -> u128 {
+        self.debt.saturating_sub(self.ticks(units))
+    }
+
+    pub fn charge(&mut self, units: u64) {
+        self.debt = self.debt.saturating_add(self.ticks(units));
+    }
+
+    /// Never beyond full.
+    pub fn refill(&mut self, ticks: u128) {
+        self.debt = self.debt.saturating_sub(ticks);
+    }
+}

@@ -1,0 +1,261 @@
+//! `CL.INCR`, `CL.DECR` and `CL.MINCR`.
+
+use super::batch::{self, KEYS, NUMKEYS, PerKey};
+use super::options;
+use crate::counter::{Direction, Number, Outcome, Step};
+use crate::decimal;
+use crate::error::{Quoted, Result, invalid};
+use crate::host::{Access, Call, Command, Expiry, Key, Keys, Kind, Reply};
+use crate::node::{self, Node, Row};
+use crate::store::{self, Write};
+use crate::syntax::{KEY, Param, flag, integer, one_of, sequence, text};
+use crate::time::{Time, Wait};
+use crate::wire::Writer;
+use num_bigint::BigInt;
+
+const MAX: Param = integer("m").after("MAX").optional();
+const MIN: Param = integer("m").after("MIN").optional();
+const SATURATE: Param = flag("SATURATE").optional();
+const INIT: Param = integer("v").after("INIT");
+const XX: Param = flag("XX");
+const IFEQ: Param = integer("v").after("IFEQ").optional();
+const EX: Param = integer("s").after("EX");
+const PX: Param = integer("ms").after("PX");
+const BIG: Param = flag("BIG").optional();
+const SIZE: Param = integer("n").optional();
+const START: Param = one_of("start", &[INIT, XX]).optional();
+const EXPIRY: Param = one_of("expiry", &[EX, PX]).optional();
+
+pub const INCR: Command = Command {
+    name: c"cl.incr",
+    summary: "Raises a counter, never past a ceiling.",
+    complexity: "O(1)",
+    access: Access::Write,
+    keys: Keys::First,
+    arity: -2,
+    params: &[KEY, SIZE, MAX, SATURATE, START, IFEQ, EXPIRY, BIG],
+    run: |call| run(call, Direction::Up),
+};
+
+pub const DECR: Command = Command {
+    name: c"cl.decr",
+    summary: "Lowers a counter, never past a floor.",
+    params: &[KEY, SIZE, MIN, SATURATE, START, IFEQ, EXPIRY, BIG],
+    run: |call| run(call, Direction::Down),
+    ..INCR
+};
+
+pub const MINCR: Command = Command {
+    name: c"cl.mincr",
+    summary: "Moves several counters within their bounds, all or none.",
+    complexity: "O(N) for N keys",
+    access: Access::Write,
+    keys: Keys::Counted,
+    arity: -5,
+    params: &[
+        NUMKEYS,
+        KEYS,
+        sequence("step", &[integer("delta"), text("bound")]).repeated(),
+        XX.optional(),
+        EXPIRY,
+    ],
+    run: run_batch,
+};
+
+pub enum Request {
+    Narrow(Step<i128>),
+    Big(Step<BigInt>),
+}
+
+/// The step, and the TTL for a key that has none.
+#[inline]
+pub fn parse(args: &[&[u8]], direction: Direction) -> Result<(Request, Option<u64>)> {
+    let (size, args) = match args {
+        [size, rest @ ..] if !size.first().is_some_and(u8::is_ascii_alphabetic) => {
+            (Some(*size), rest)
+        }
+        _ => (None, args),
+    };
+    let known = match direction {
+        Direction::Up => &[MAX, EX, PX, SATURATE, INIT, XX, IFEQ, BIG],
+        Direction::Down => &[MIN, EX, PX, SATURATE, INIT, XX, IFEQ, BIG],
+    };
+    let [bound, ex, px, saturate, init, xx, if_equal, big] = options::read(args, known)?;
+    if init.is_some() && xx.is_some() {
+        return Err(options::clash("INIT and XX"));
+    }
+    let texts = [size, bound, init, if_equal];
+    let request = match big {
+        None => Request::Narrow(step(direction, texts, saturate.is_some(), xx.is_some())?),
+        Some(_) => Request::Big(step(direction, texts, saturate.is_some(), xx.is_some())?),
+    };
+    Ok((request, ttl_ms(ex, px)?))
+}
+
+#[inline]
+fn step<N: Number>(
+    direction: Direction,
+    texts: [Option<&[u8]>; 4],
+    saturate: bool,
+    xx: bool,
+) -> Result<Step<N>> {
+    let [size, bound, init, if_equal] = texts;
+    let number = |name, text: Option<&[u8]>| text.map(|text| N::argument(name, text)).transpose();
+    let step = Step {
+        direction,
+        size: number("n", size)?.unwrap_or_else(|| N::from(1)),
+        bound: match direction {
+            Direction::Up => number("MAX", bound)?.or(N::MAX),
+            Direction::Down => number("MIN", bound)?.or(Some(N::ZERO)),
+        },
+        saturate,
+        init: number("INIT", init)?.or(Some(N::ZERO)).filter(|_| !xx),
+        if_equal: number("IFEQ", if_equal)?,
+    };
+    if step.size < N::ZERO {
+        let size = Quoted(size.unwrap_or_default());
+        return Err(invalid!(
+            "n must be 0 or more, not {size}; CL.INCR goes up and CL.DECR goes down"
+        ));
+    }
+    Ok(step)
+}
+
+#[inline]
+fn ttl_ms(ex: Option<&[u8]>, px: Option<&[u8]>) -> Result<Option<u64>> {
+    const MAX_S: u64 = 1_000_000_000_000;
+    match (ex, px) {
+        (None, None) => Ok(None),
+        (Some(s), None) => Ok(decimal::within("EX", s, 1..=MAX_S)?.checked_mul(1_000)),
+        (None, Some(ms)) => decimal::within("PX", ms, 1..=MAX_S * 1_000).map(Some),
+        _ => Err(options::clash("EX and PX")),
+    }
+}
+
+pub fn parse_batch(args: &[&[u8]], key_count: usize) -> Result<(PerKey<Step<i128>>, Option<u64>)> {
+    let (pairs, rest) = batch::pairs(args, key_count, "a delta and a bound")?;
+    let [xx, ex, px] = options::read(rest, &[XX, EX, PX])?;
+    let steps = pairs.iter().map(|[delta, bound]| {
+        // `applied` could not show the size of the lowest 64-bit number.
+        let delta = decimal::signed(delta).filter(|delta| *delta != i64::MIN).ok_or_else(|| {
+            invalid!(
+                "delta must be a whole number from -{0} to {0}, not {1}",
+                i64::MAX,
+                Quoted(delta)
+            )
+        })?;
+        let (direction, end) =
+            if delta < 0 { (Direction::Down, i64::MIN) } else { (Direction::Up, i64::MAX) };
+        let bound = decimal::signed(bound)
+            .or(bound.eq_ignore_ascii_case(b"none").then_some(end))
+            .ok_or_else(|| {
+            invalid!("bound must be a whole number within 64 bits, or none, not {}", Quoted(bound))
+        })?;
+        let (size, bound, init) =
+            (delta.unsigned_abs().into(), Some(bound.into()), xx.is_none().then_some(0));
+        Ok(Step { direction, size, bound, saturate: false, init, if_equal: None })
+    });
+    Ok((steps.collect::<Result<_>>()?, ttl_ms(ex, px)?))
+}
+
+/// One key's step, decided and not yet written.
+struct Plan<N> {
+    outcome: Outcome<N>,
+    existed: bool,
+    /// The Unix millisecond at which the key expires.
+    expires_ms: Option<u64>,
+    /// `None` writes nothing.
+    write: Option<Expiry>,
+}
+
+impl<N: Number> Plan<N> {
+    #[inline]
+    fn new(key: &Key, step: &Step<N>, ttl_ms: Option<u64>, now: Time) -> Result<Self> {
+        let outcome = step.apply(key.string()?.map(N::stored).transpose()?);
+        outcome.after.ensure_storable()?;
+        let (existed, expires_ms) = (key.kind() != Kind::Missing, key.expires_ms());
+        let write = match (expires_ms, ttl_ms) {
+            _ if outcome.reason.refuses() => None,
+            (None, Some(ttl_ms)) => Some(Expiry::AtMs(now.ms().saturating_add(ttl_ms))),
+            _ => (!existed || outcome.applied != N::ZERO).then_some(Expiry::Keep),
+        };
+        Ok(Self { outcome, existed, expires_ms, write })
+    }
+
+    #[inline]
+    fn count(&self, node: &mut Node, key: &[u8], now: Time) {
+        let outcome = match self.outcome.reason.refuses() {
+            true => node::Outcome::Refused,
+            false => node::Outcome::Allowed(self.outcome.applied.units()),
+        };
+        node.count(Row::COUNTER, outcome, key, now);
+    }
+
+    #[inline]
+    fn reply(&self, reply: Reply, now: Time) {
+        let Outcome { reason, after, applied, .. } = &self.outcome;
+        reply.array(5).flag(reason.refuses());
+        for number in [after, applied] {
+            match number.as_integer() {
+                Some(integer) => reply.integer(integer),
+                None => number.with_text(|digits| reply.bytes(digits)),
+            };
+        }
+        let ttl_ms = match (self.write, self.expires_ms) {
+            (Some(Expiry::AtMs(at_ms)), _) | (_, Some(at_ms)) => Wait::until(at_ms, now).as_reply(),
+            (None, None) if !self.existed => -2,
+            _ => -1,
+        };
+        reply.integer(ttl_ms).bytes(reason.name());
+    }
+}
+
+fn run(call: &Call, direction: Direction) -> Result<()> {
+    match &parse(call.args, direction)? {
+        (Request::Narrow(step), ttl_ms) => run_step(call, step, *ttl_ms),
+        (Request::Big(step), ttl_ms) => run_step(call, step, *ttl_ms),
+    }
+}
+
+#[inline]
+fn run_step<N: Number>(call: &Call, step: &Step<N>, ttl_ms: Option<u64>) -> Result<()> {
+    let mut keys = [call.open(0)?];
+    let plan = Plan::new(&keys[0], step, ttl_ms, call.now)?;
+    if let Some(expiry) = plan.write {
+        plan.outcome
+            .after
+            .with_text(|value| store::commit_string(call, &mut keys, value, expiry))?;
+    }
+    node::with(|node| call.keys.iter().for_each(|key| plan.count(node, key, call.now)))?;
+    plan.reply(call.reply(), call.now);
+    Ok(())
+}
+
+fn run_batch(call: &Call) -> Result<()> {
+    let (steps, ttl_ms) = parse_batch(call.args, call.keys.len())?;
+    let (mut keys, mut plans) = (PerKey::new(), PerKey::new());
+    batch::open_all(call, &mut keys)?;
+    for (index, (key, step)) in keys.iter().zip(&steps).enumerate() {
+        plans.push(
+            Plan::new(key, step, ttl_ms, call.now)
+                .map_err(|error| batch::in_key(call, index, error))?,
+        );
+    }
+    let limited = plans.iter().any(|plan| plan.outcome.reason.refuses());
+    if limited {
+        for plan in &mut plans {
+            (plan.outcome, plan.write) = (plan.outcome.clone().withdrawn(), None);
+        }
+    }
+    let writes = plans.iter().map(|plan| {
+        let value = plan.outcome.after.with_text(|digits| Writer(digits.into()));
+        plan.write.map_or(Write::Nothing, |expiry| Write::String(value, expiry))
+    });
+    store::commit(call, &mut keys, &writes.collect::<PerKey<_>>())?;
+    let deciding =
+        plans.iter().zip(call.keys).filter(|(plan, _)| plan.outcome.reason.refuses() == limited);
+    node::with(|node| deciding.for_each(|(plan, key)| plan.count(node, key, call.now)))?;
+    let reply = call.reply().array(2).flag(limited).array(plans.len());
+    plans.iter().for_each(|plan| plan.reply(reply, call.now));
+    Ok(())
+}

@@ -1,0 +1,75 @@
+//! `CL.STOCK`.
+
+use super::options;
+use crate::decimal;
+use crate::error::{Quoted, Result, invalid};
+use crate::host::{Access, Call, Command, Keys};
+use crate::limit::MAX_COUNT;
+use crate::store::{self, Write};
+use crate::syntax::{KEY, Param, flag, integer, one_of, sequence, text};
+
+const NX: Param = flag("NX").optional();
+const ID: Param = text("id").after("ID").optional();
+const SET: Param = sequence("set", &[integer("n").after("SET"), NX]);
+const ADD: Param = sequence("add", &[integer("n").after("ADD"), ID]);
+
+pub const STOCK: Command = Command {
+    name: c"cl.stock",
+    summary: "Sets or adjusts the units that a stock has to sell.",
+    complexity: "O(log ids)",
+    access: Access::Write,
+    keys: Keys::First,
+    arity: -4,
+    params: &[KEY, one_of("action", &[SET, ADD])],
+    run,
+};
+
+pub enum Request<'a> {
+    Set { unsold: u64, only_if_new: bool },
+    Add { delta: i64, id: Option<&'a [u8]> },
+}
+
+pub fn parse<'a>(args: &[&'a [u8]]) -> Result<Request<'a>> {
+    match args {
+        [action, n, rest @ ..] if action.eq_ignore_ascii_case(b"SET") => {
+            let [nx] = options::read(rest, &[NX])?;
+            Ok(Request::Set {
+                unsold: decimal::within("n", n, 0..=MAX_COUNT)?,
+                only_if_new: nx.is_some(),
+            })
+        }
+        [action, n, rest @ ..] if action.eq_ignore_ascii_case(b"ADD") => {
+            let [id] = options::read(rest, &[ID])?;
+            let delta = decimal::signed(n)
+                .filter(|delta| delta.unsigned_abs() <= MAX_COUNT)
+                .ok_or_else(|| {
+                    invalid!(
+                        "n must be a whole number from -{MAX_COUNT} to {MAX_COUNT}, not {}",
+                        Quoted(n)
+                    )
+                })?;
+            Ok(Request::Add { delta, id: id.map(options::id).transpose()? })
+        }
+        _ => Err(invalid!(
+            "SET n or ADD n must follow the key, not {}",
+            Quoted(args.first().unwrap_or(&&b""[..]))
+        )),
+    }
+}
+
+fn run(call: &Call) -> Result<()> {
+    let request = parse(call.args)?;
+    let (mut keys, mut writes) = ([call.open(0)?], [Write::Nothing]);
+    let mut limiter = store::limiter::open(&keys[0], call.now)?;
+    let reason = match request {
+        Request::Set { unsold, only_if_new } => limiter.set_stock(unsold, only_if_new)?,
+        Request::Add { delta, id } => limiter.add_stock(delta, id)?,
+    };
+    let levels = limiter.levels();
+    store::limiter::stage(&mut limiter, &keys[0], &mut writes[0])?;
+    drop(limiter);
+    store::commit(call, &mut keys, &writes)?;
+    let reply = call.reply().array(5).flag(reason.refuses());
+    reply.count(levels.available).count(levels.held).count(levels.sold).bytes(reason.name());
+    Ok(())
+}

@@ -1,0 +1,103 @@
+//! Whole numbers read straight from bytes.
+
+use crate::error::{Quoted, Result, invalid};
+use std::ops::RangeInclusive;
+
+/// Digits only, within 64 bits.
+pub fn unsigned(digits: &[u8]) -> Option<u64> {
+    // Nineteen digits can't overflow, which spares the stored times a check on each one.
+    let (safe, rest) = digits.split_at(digits.len().min(19));
+    let digit = |byte: &u8| Some(u64::from(byte.wrapping_sub(b'0'))).filter(|d| *d < 10);
+    let mut value = digit(safe.first()?)?;
+    for byte in safe.iter().skip(1) {
+        value = value.wrapping_mul(10).wrapping_add(digit(byte)?);
+    }
+    rest.iter().try_fold(value, |value, byte| value.checked_mul(10)?.checked_add(digit(byte)?))
+}
+
+/// Whether there is a minus sign, and what follows the sign.
+pub fn split_sign(text: &[u8]) -> (bool, &[u8]) {
+    match text {
+        [b'-', digits @ ..] => (true, digits),
+        [b'+', digits @ ..] | digits => (false, digits),
+    }
+}
+
+/// A signed 64-bit argument. `+5` and `05` pass.
+pub fn signed(text: &[u8]) -> Option<i64> {
+    match split_sign(text) {
+        (true, digits) => 0i64.checked_sub_unsigned(unsigned(digits)?),
+        (false, digits) => unsigned(digits)?.try_into().ok(),
+    }
+}
+
+/// The argument `name`, which must lie in `range`.
+pub fn within(name: &str, text: &[u8], range: RangeInclusive<u64>) -> Result<u64> {
+    signed(text)
+        .and_then(|value| u64::try_from(value).ok())
+        .filter(|value| range.contains(value))
+        .ok_or_else(|| {
+            let (low, high) = range.into_inner();
+            invalid!("{name} must be a whole number from {low} to {high}, not {}", Quoted(text))
+        })
+}
+
+/// Whether `text` is an integer of any size in the one spelling that INCRBY accepts as a value.
+pub fn is_canonical(text: &[u8]) -> bool {
+    match text {
+        [b'0'] => true,
+        [b'-', b'1'..=b'9', rest @ ..] | [b'1'..=b'9', rest @ ..] => {
+            rest.iter().all(u8::is_ascii_digit)
+        }
+        _ => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn agrees_with_the_standard_library() {
+        let texts = [
+            "",
+            "+",
+            "-",
+            "0",
+            "-0",
+            "+5",
+            "05",
+            " 5",
+            "5 ",
+            "1.5",
+            "1e3",
+            "--1",
+            "+-1",
+            "/",
+            ":",
+            "9223372036854775807",
+            "9223372036854775808",
+            "-9223372036854775808",
+            "-9223372036854775809",
+            "18446744073709551615",
+            "18446744073709551616",
+            "000000000000000000000000007",
+            "0000000000000000000x",
+        ];
+        for text in texts {
+            assert_eq!(signed(text.as_bytes()), text.parse().ok(), "{text}");
+            let plain = text.parse().ok().filter(|_| !text.starts_with('+'));
+            assert_eq!(unsigned(text.as_bytes()), plain, "{text}");
+            let canonical = text.parse::<i128>().is_ok_and(|n| n.to_string() == text);
+            assert_eq!(is_canonical(text.as_bytes()), canonical, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_range_includes_both_ends() {
+        let read = |text: &str| within("n", text.as_bytes(), 2..=4).map_err(|e| e.to_string());
+        assert_eq!((read("2"), read("+4")), (Ok(2), Ok(4)));
+        assert_eq!(read("5"), Err("ERR n must be a whole number from 2 to 4, not '5'".into()));
+        assert!(read("1").is_err() && read("-3").is_err());
+    }
+}

@@ -1,0 +1,154 @@
+//! The API's function pointers, and its strings.
+
+use crate::error::{Error, Result};
+use redis_module::raw;
+use smallvec::SmallVec;
+use std::ffi::{CString, c_int};
+use std::ptr::null_mut;
+
+pub type Ctx = *mut raw::RedisModuleCtx;
+pub type Str = *mut raw::RedisModuleString;
+
+pub const OK: c_int = raw::REDISMODULE_OK as c_int;
+pub const ERR: c_int = raw::REDISMODULE_ERR as c_int;
+
+/// A function that every supported server has. Newer ones are matched as the `Option` they are,
+/// since version numbers don't tell: Valkey reports two.
+macro_rules! api {
+    ($name:ident) => {
+        match redis_module::raw::$name {
+            Some(function) => function,
+            None => $crate::host::api::absent(stringify!($name)),
+        }
+    };
+}
+pub(super) use api;
+
+#[cold]
+#[expect(clippy::panic, reason = "the guard turns it into an error reply")]
+pub fn absent(name: &str) -> ! {
+    panic!("this server lacks {name}")
+}
+
+/// Whether the server is of Redis 7.2's generation or later, which brought ACL categories for
+/// module commands and dry runs of `RM_Call`.
+pub fn has_categories_and_dry_runs() -> bool {
+    // SAFETY: the pointer is written once, before any callback runs.
+    unsafe { raw::RedisModule_SetCommandACLCategories }.is_some()
+}
+
+pub fn succeeded(status: c_int, action: &str) -> Result<()> {
+    if status == OK { Ok(()) } else { Err(failure(action)) }
+}
+
+#[cold]
+pub fn failure(action: &str) -> Error {
+    Error::Internal(format!("the server refused to {action}"))
+}
+
+pub fn c_string(text: &str) -> CString {
+    CString::new(text.replace('\0', " ")).unwrap_or_default()
+}
+
+pub fn warn(message: &str) {
+    let line = c_string(&format!("weir: {message}"));
+    // SAFETY: the context may be null, and the message is data for a fixed format.
+    unsafe {
+        if let Some(log) = raw::RedisModule_Log {
+            log(null_mut(), c"warning".as_ptr(), c"%s".as_ptr(), line.as_ptr());
+        }
+    }
+}
+
+/// # Safety
+/// `string` must stay alive and unchanged for `'a`.
+pub unsafe fn bytes<'a>(string: Str) -> &'a [u8] {
+    let mut len = 0;
+    // SAFETY: the server returns a non-null buffer of `len` bytes, which lives as the string does.
+    unsafe {
+        let start = api!(RedisModule_StringPtrLen)(string, &mut len);
+        std::slice::from_raw_parts(start.cast(), len)
+    }
+}
+
+pub type Words<'a> = SmallVec<[&'a [u8]; 16]>;
+
+/// Fills `words` with the bytes of a callback's arguments, and returns the strings themselves.
+///
+/// # Safety
+/// `argv` must hold `argc` strings that outlive `'a`.
+#[inline]
+pub unsafe fn arguments<'a>(argv: *mut Str, argc: c_int, words: &mut Words<'a>) -> &'a [Str] {
+    let strings = match usize::try_from(argc) {
+        // SAFETY: by the contract above. With no arguments `argv` may be null.
+        Ok(count @ 1..) => unsafe { std::slice::from_raw_parts(argv, count) },
+        _ => &[],
+    };
+    // SAFETY: by the contract above.
+    words.extend(strings.iter().map(|string| unsafe { bytes(*string) }));
+    strings
+}
+
+/// A reference to a server string, given up on drop.
+pub struct Owned(pub Str);
+
+impl Owned {
+    pub fn new(bytes: &[u8]) -> Self {
+        // SAFETY: the server copies the bytes. With no context, freeing is left to `drop`.
+        Self(unsafe {
+            api!(RedisModule_CreateString)(null_mut(), bytes.as_ptr().cast(), bytes.len())
+        })
+    }
+
+    /// Takes over a string that the server returned, unless it returned null.
+    pub fn adopt(string: Str) -> Option<Self> {
+        (!string.is_null()).then(|| Self(string))
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        // SAFETY: `self` holds a reference, and nothing changes the string.
+        unsafe { bytes(self.0) }
+    }
+}
+
+impl Drop for Owned {
+    fn drop(&mut self) {
+        // SAFETY: this reference is ours. Weir never turns on automatic memory management.
+        unsafe { api!(RedisModule_FreeString)(null_mut(), self.0) }
+    }
+}
+
+/// A server string that is kept from one callback to the next.
+pub struct Kept(std::sync::atomic::AtomicPtr<raw::RedisModuleString>);
+
+impl Kept {
+    pub const fn empty() -> Self {
+        Self(std::sync::atomic::AtomicPtr::new(null_mut()))
+    }
+
+    pub fn get(&self) -> Str {
+        self.0.load(std::sync::atomic::Ordering::Relaxed)
+    }
+
+    pub fn set(&self, bytes: Option<&[u8]>) {
+        let new =
+            bytes.map_or(null_mut(), |bytes| std::mem::ManuallyDrop::new(Owned::new(bytes)).0);
+        drop(Owned::adopt(self.0.swap(new, std::sync::atomic::Ordering::Relaxed)));
+    }
+}
+
+/// The reply to an `RM_Call`, freed on drop.
+pub struct CallReply(pub *mut raw::RedisModuleCallReply);
+
+impl CallReply {
+    pub fn adopt(reply: *mut raw::RedisModuleCallReply) -> Option<Self> {
+        (!reply.is_null()).then(|| Self(reply))
+    }
+}
+
+impl Drop for CallReply {
+    fn drop(&mut self) {
+        // SAFETY: the reply is ours and not null.
+        unsafe { api!(RedisModule_FreeCallReply)(self.0) }
+    }
+}

@@ -1,0 +1,65 @@
+//! What the rest of the crate hands to the host.
+
+use super::call::Call;
+use crate::error::Result;
+use crate::syntax::Param;
+use crate::time::Time;
+use std::ffi::CStr;
+use std::sync::OnceLock;
+
+pub struct Module {
+    pub name: &'static CStr,
+    pub commands: &'static [Command],
+    /// Takes the load arguments. An error fails the load.
+    pub start: fn(&[&[u8]], Time) -> Result<()>,
+    /// Frees everything that `start` and the commands allocated.
+    pub stop: fn(),
+    pub data_loaded: fn(Time),
+    /// The fields of the module's INFO section.
+    pub info: fn() -> Vec<(&'static str, String)>,
+    pub setting: Setting,
+}
+
+/// A text setting for CONFIG GET, SET and REWRITE.
+pub struct Setting {
+    pub name: &'static CStr,
+    pub get: fn() -> String,
+    /// Takes the config file's value, once, after `Module::start`.
+    pub init: fn(&[u8]) -> Result<()>,
+    pub set: fn(&[u8]) -> Result<()>,
+}
+
+pub struct Command {
+    /// In lower case. It also names the command's keyspace event.
+    pub name: &'static CStr,
+    pub summary: &'static str,
+    pub complexity: &'static str,
+    pub access: Access,
+    pub keys: Keys,
+    /// As COMMAND INFO gives it: the number of words with the name, negated if it is a minimum.
+    pub arity: i32,
+    pub params: &'static [Param],
+    /// Replies, or returns an error having replied and written nothing.
+    pub run: fn(&Call) -> Result<()>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    Write,
+    Read,
+    /// Reads this node's figures and no key.
+    Monitor,
+    Admin,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Keys {
+    None,
+    /// The first argument.
+    First,
+    /// The first argument counts the keys that follow it.
+    Counted,
+}
+
+/// The loaded module, for callbacks that are given no pointer of their own.
+pub(super) static MODULE: OnceLock<&'static Module> = OnceLock::new();

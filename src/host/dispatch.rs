@@ -1,0 +1,95 @@
+//! From the server's command callback to a handler.
+
+use super::api::{self, Ctx, OK, Str, Words, api, failure};
+use super::call::Call;
+use super::definition::{Access, Command, Keys, MODULE};
+use super::guard::guarded;
+use super::reply::Reply;
+use super::{access, clock};
+use crate::error::{Result, invalid};
+use crate::{numkeys, syntax};
+use std::ffi::c_int;
+
+type Entry = unsafe extern "C" fn(Ctx, *mut Str, c_int) -> c_int;
+
+macro_rules! entries {
+    ($($row:literal)*) => { &[$(entry::<$row>),*] };
+}
+
+/// A callback is told nothing about its command, so each row of the table has its own.
+pub const ENTRIES: &[Entry] =
+    entries!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23);
+
+unsafe extern "C" fn entry<const ROW: usize>(ctx: Ctx, argv: *mut Str, argc: c_int) -> c_int {
+    // SAFETY: these are the server's own arguments, passed on unchanged.
+    unsafe { dispatch(ctx, argv, argc, ROW) }
+}
+
+/// # Safety
+/// The first three arguments must be those of a running command callback.
+#[inline(never)]
+unsafe fn dispatch(ctx: Ctx, argv: *mut Str, argc: c_int, row: usize) -> c_int {
+    let outcome = guarded(|| {
+        let command = MODULE.get().and_then(|module| module.commands.get(row));
+        let command = command.ok_or_else(|| failure("route a command"))?;
+        let mut words = Words::new();
+        // SAFETY: the server keeps the arguments until the callback returns.
+        let strings = unsafe { api::arguments(argv, argc, &mut words) };
+        // SAFETY: the context is live.
+        let asks_for_keys = || unsafe { api!(RedisModule_IsKeysPositionRequest)(ctx) } != 0;
+        if command.keys == Keys::Counted && asks_for_keys() {
+            declare_keys(ctx, &words);
+            return Ok(());
+        }
+        run(ctx, command, strings, &words)
+    });
+    if let Err(error) = outcome {
+        let _ = guarded(|| {
+            Reply::new(&ctx).error(&error);
+            Ok(())
+        });
+    }
+    OK
+}
+
+/// Tells the server where the keys are, for ACLs and slots. This may run on an I/O thread and
+/// before any check of the arguments. If they are bad it declares no key, and `run` touches none.
+fn declare_keys(ctx: Ctx, words: &[&[u8]]) {
+    let keys = numkeys::keys(words.get(1..).unwrap_or_default()).unwrap_or_default();
+    for position in (2..=c_int::MAX).take(keys.len()) {
+        // SAFETY: the context is live and the position is among the arguments.
+        unsafe { api!(RedisModule_KeyAtPos)(ctx, position) };
+    }
+}
+
+#[inline]
+fn run(ctx: Ctx, command: &Command, strings: &[Str], words: &[&[u8]]) -> Result<()> {
+    // Redis 6.2 checks no arity for modules.
+    let needed = command.arity.unsigned_abs() as usize;
+    if words.len() < needed || (command.arity > 0 && words.len() > needed) {
+        let usage = syntax::usage(&command.name.to_string_lossy(), command.params);
+        return Err(invalid!("wrong number of arguments; usage: {usage}"));
+    }
+    let key_range = match command.keys {
+        Keys::None => 1..1,
+        Keys::First => 1..words.len().min(2),
+        Keys::Counted => {
+            let keys = numkeys::keys(words.get(1..).unwrap_or_default())?;
+            numkeys::ensure_distinct(keys)?;
+            2..keys.len().saturating_add(2)
+        }
+    };
+    if command.access == Access::Admin && !api::has_categories_and_dry_runs() {
+        access::require_right_to(ctx, command.name)?;
+    }
+    (command.run)(&Call {
+        ctx,
+        name: command.name,
+        params: command.params,
+        writes: command.access == Access::Write,
+        args: words.get(key_range.end..).unwrap_or_default(),
+        keys: words.get(key_range.clone()).unwrap_or_default(),
+        key_strings: strings.get(key_range).unwrap_or_default(),
+        now: clock::now(),
+    })
+}

@@ -1,0 +1,93 @@
+//! Loading and unloading.
+
+use super::api::{self, Ctx, ERR, OK, Str, Words, api, succeeded, warn};
+use super::definition::{MODULE, Module};
+use super::guard::guarded;
+use super::{clock, config, info, register, replication};
+use crate::error::{Result, invalid};
+use redis_module::raw;
+use std::ffi::{c_int, c_void};
+
+/// As MODULE LIST shows it: 1.2.3 is 10203.
+fn version() -> c_int {
+    let parts = env!("CARGO_PKG_VERSION").split('.').map(|part| part.parse().unwrap_or(0));
+    parts.fold(0, |version: c_int, part| version.saturating_mul(100).saturating_add(part))
+}
+
+/// # Safety
+/// The last three arguments must be those of `RedisModule_OnLoad`.
+pub unsafe fn load(module: &'static Module, ctx: Ctx, argv: *mut Str, argc: c_int) -> c_int {
+    // Nothing may allocate before this. It also fails if the module is loaded already, whose state
+    // must then be left alone.
+    // SAFETY: by the contract above.
+    if unsafe {
+        raw::Export_RedisModule_Init(
+            ctx,
+            module.name.as_ptr(),
+            version(),
+            raw::REDISMODULE_APIVER_1 as c_int,
+        )
+    } != OK
+    {
+        return ERR;
+    }
+    let outcome = guarded(|| {
+        let mut words = Words::new();
+        // SAFETY: by the contract above.
+        unsafe { api::arguments(argv, argc, &mut words) };
+        let started = start(module, ctx, &words);
+        Ok(started.map_err(|error| warn(&format!("not loaded: {}", error.fault()))).is_ok())
+    });
+    if outcome == Ok(true) {
+        return OK;
+    }
+    unload();
+    ERR
+}
+
+fn start(module: &'static Module, ctx: Ctx, arguments: &[&[u8]]) -> Result<()> {
+    // SAFETY: the pointer was written just above. It came with Redis 6.2, as did SET's PXAT.
+    if unsafe { raw::RedisModule_StreamAdd }.is_none() {
+        return Err(invalid!("Weir needs Redis 6.2 or later, or Valkey"));
+    }
+    MODULE.get_or_init(|| module);
+    (module.start)(arguments, clock::now())?;
+    // SAFETY: the context is the load's.
+    unsafe {
+        // Without this, closing a key would abort WATCH even after a refusal.
+        api!(RedisModule_SetModuleOptions)(
+            ctx,
+            raw::REDISMODULE_OPTION_NO_IMPLICIT_SIGNAL_MODIFIED as c_int,
+        );
+        let loading = raw::RedisModuleEvent { id: raw::REDISMODULE_EVENT_LOADING, dataver: 1 };
+        succeeded(
+            api!(RedisModule_SubscribeToServerEvent)(ctx, loading, Some(on_loading)),
+            "report on loading",
+        )?;
+    }
+    replication::start(ctx);
+    register::commands(ctx, module)?;
+    info::start(ctx)?;
+    config::start(ctx, &module.setting)
+}
+
+extern "C" fn on_loading(_ctx: Ctx, _event: raw::RedisModuleEvent, stage: u64, _data: *mut c_void) {
+    let _ = guarded(|| {
+        if let (raw::REDISMODULE_SUBEVENT_LOADING_ENDED, Some(module)) = (stage, MODULE.get()) {
+            (module.data_loaded)(clock::now());
+        }
+        Ok(())
+    });
+}
+
+pub fn unload() -> c_int {
+    let _ = guarded(|| {
+        replication::stop();
+        config::stop();
+        if let Some(module) = MODULE.get() {
+            (module.stop)();
+        }
+        Ok(())
+    });
+    OK
+}

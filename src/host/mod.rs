@@ -1,0 +1,62 @@
+//! The only code that knows the server's module API, and the only `unsafe` code.
+//!
+//! It calls the API through `redis_module::raw`, because the crate's own wrappers allocate on
+//! every call, panic on NUL bytes and let panics through to the server.
+#![allow(unsafe_code)]
+
+mod access;
+mod api;
+mod call;
+mod clock;
+mod config;
+mod definition;
+mod dispatch;
+mod expiry;
+mod guard;
+mod info;
+mod key;
+mod lifecycle;
+mod memory;
+mod register;
+mod replication;
+mod reply;
+mod sorted_set;
+
+pub use call::Call;
+pub use definition::{Access, Command, Keys, Module, Setting};
+pub use expiry::Expiry;
+pub use key::{Key, Kind};
+pub use lifecycle::{load, unload};
+pub use redis_module::raw::{RedisModuleCtx, RedisModuleString};
+pub use replication::Writes;
+pub use reply::Reply;
+
+// Weir's memory counts toward `used_memory`. Tests and fuzzers have no server to allocate from.
+#[cfg(not(any(test, fuzzing)))]
+#[global_allocator]
+static ALLOCATOR: redis_module::alloc::RedisAlloc = redis_module::alloc::RedisAlloc;
+
+/// Exports the two symbols that a server looks for.
+macro_rules! export {
+    ($module:expr) => {
+        #[allow(unsafe_code)]
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn RedisModule_OnLoad(
+            ctx: *mut $crate::host::RedisModuleCtx,
+            argv: *mut *mut $crate::host::RedisModuleString,
+            argc: std::ffi::c_int,
+        ) -> std::ffi::c_int {
+            // SAFETY: these are the server's own arguments, passed on unchanged.
+            unsafe { $crate::host::load(&$module, ctx, argv, argc) }
+        }
+
+        #[allow(unsafe_code)]
+        #[unsafe(no_mangle)]
+        extern "C" fn RedisModule_OnUnload(
+            _: *mut $crate::host::RedisModuleCtx,
+        ) -> std::ffi::c_int {
+            $crate::host::unload()
+        }
+    };
+}
+pub(crate) use export;

@@ -1,0 +1,112 @@
+//! Changing the limit on a live key.
+
+use super::open::Limiter;
+use super::state::Residue;
+use crate::error::{Result, invalid};
+use crate::limit::Meter;
+use crate::time::{Time, Wait};
+
+/// Bounds how long a key outlives its present limit for the sake of an earlier one.
+const LONGEST_RESIDUE: Wait = Wait::Ms(86_400_000);
+
+impl Limiter<'_> {
+    /// Puts the key under the rule `wanted`, which has nothing used. `off` and `stock` only check
+    /// that they go with the key: the one leaves usage alone, and only `CL.STOCK` starts the other.
+    #[inline]
+    pub(super) fn adopt(&mut self, wanted: &Meter) -> Result<()> {
+        let stored = &self.state.meter;
+        let same_shape = stored.has_shape_of(wanted);
+        if same_shape && (stored.capacity() == wanted.capacity() || wanted.is_stock()) {
+            return Ok(());
+        }
+        self.change(wanted, same_shape)
+    }
+
+    #[inline(never)]
+    fn change(&mut self, wanted: &Meter, same_shape: bool) -> Result<()> {
+        if !same_shape {
+            self.ensure_convertible(wanted)?;
+        }
+        if wanted.is_off() || wanted.is_stock() {
+            return Ok(());
+        }
+        if wanted.is_strict() {
+            self.state.residue = None;
+        }
+        if self.state.meter.used() == 0 && self.state.residue.is_none() {
+            self.state.meter = wanted.clone();
+        } else if same_shape && !matches!(wanted, Meter::Gcra(_)) {
+            self.state.meter.resize(wanted.capacity());
+            self.dirty = true;
+        } else {
+            let (carried, residue) = (self.carried_into(wanted), self.residue());
+            self.state.meter = carried;
+            self.state.residue =
+                residue.into_iter().chain(self.state.residue).max_by_key(|kept| kept.ends_ms);
+            self.dirty = true;
+        }
+        if !same_shape {
+            self.ledger.begin_era();
+        }
+        Ok(())
+    }
+
+    fn ensure_convertible(&mut self, wanted: &Meter) -> Result<()> {
+        let is_stock = self.state.meter.is_stock();
+        if !is_stock && wanted.is_off() {
+            return Ok(());
+        }
+        // Units that are about to be carried over must not include those of expired holds.
+        self.expire_while(|limiter| !is_stock && limiter.state.meter.reclaims())?;
+        let stored = &self.state.meter;
+        if is_stock || (stored.used() > 0 && (stored.is_strict() || wanted.is_strict())) {
+            let (stored, wanted) = (stored.name(), wanted.name());
+            return Err(invalid!(
+                "the key is in use as {stored} and can't change to {wanted}; use another key, or DEL this one"
+            ));
+        }
+        Ok(())
+    }
+
+    fn carried_into(&self, wanted: &Meter) -> Meter {
+        let (old, now) = (&self.state.meter, self.now());
+        let with_used = |units: u64, dated: Time| {
+            let mut meter = wanted.clone();
+            if units > 0 {
+                meter.charge(units, dated);
+                meter.advance(dated, now);
+            }
+            meter
+        };
+        // As many units are missing from the new capacity as leave the same number available.
+        let lacking = old.used().saturating_add(wanted.capacity()).saturating_sub(old.capacity());
+        match (old, wanted) {
+            (_, Meter::Gcra(_)) => {
+                let mut meter = with_used(lacking, now);
+                if let (Meter::Gcra(old), Meter::Gcra(new)) = (old, &mut meter) {
+                    new.keep_fraction_of(old);
+                }
+                meter
+            }
+            // Dated from now, a window would start anew with every refused call of the other limit.
+            (Meter::Gcra(_), _) => with_used(lacking, self.state.last_grant),
+            _ => {
+                let carried = with_used(old.used(), self.state.last_grant);
+                let earlier =
+                    self.state.residue.map(|residue| with_used(residue.used, residue.dated));
+                earlier.filter(|earlier| earlier.used() > carried.used()).unwrap_or(carried)
+            }
+        }
+    }
+
+    /// What the present limit leaves behind when another takes over.
+    fn residue(&self) -> Option<Residue> {
+        let (meter, now) = (&self.state.meter, self.now());
+        let ends_ms = meter.wait_until_used(0, now).min(LONGEST_RESIDUE).ends_ms(now);
+        (meter.used() > 0).then(|| Residue {
+            used: meter.used(),
+            dated: self.state.last_grant,
+            ends_ms,
+        })
+    }
+}

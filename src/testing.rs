@@ -1,0 +1,26 @@
+//! What the unit tests share.
+
+use crate::time::{NS_PER_MS, Time};
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+
+/// 2027-01-15 08:00:00 UTC.
+pub const NOW: Time = Time(1_800_000_000_000_000_000);
+
+pub const fn after_ms(ms: u64) -> Time {
+    Time(NOW.0 + ms * NS_PER_MS)
+}
+
+pub fn seeded(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}
+
+/// Every magnitude is equally likely, and both ends of the range come up often.
+pub fn any_i64() -> impl Strategy<Value = i64> {
+    prop_oneof![
+        2 => -3..=20i64,
+        4 => (any::<i64>(), 0..64u32).prop_map(|(value, shift)| value >> shift),
+        1 => (0..3i64).prop_map(|near| i64::MAX - near),
+        1 => (0..3i64).prop_map(|near| i64::MIN + near),
+    ]
+}

@@ -1,0 +1,55 @@
+//! Instants, waits and their units.
+
+pub const NS_PER_MS: u64 = 1_000_000;
+pub const NS_PER_S: u64 = 1_000_000_000;
+
+/// A reading of the wall clock, in Unix nanoseconds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Time(pub u64);
+
+impl Time {
+    pub const fn ns(self) -> u64 {
+        self.0
+    }
+
+    /// The Unix millisecond that this instant falls in.
+    pub const fn ms(self) -> u64 {
+        self.0 / NS_PER_MS
+    }
+
+    /// Zero if `earlier` is in fact later.
+    pub const fn ns_since(self, earlier: Self) -> u64 {
+        self.0.saturating_sub(earlier.0)
+    }
+}
+
+/// How long until something happens. `Never` is longer than any number of milliseconds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Wait {
+    Ms(u64),
+    Never,
+}
+
+impl Wait {
+    pub const NONE: Self = Self::Ms(0);
+
+    pub const fn until(at_ms: u64, now: Time) -> Self {
+        Self::Ms(at_ms.saturating_sub(now.ms()))
+    }
+
+    /// The Unix millisecond at which a wait that starts `now` is over.
+    pub const fn ends_ms(self, now: Time) -> u64 {
+        match self {
+            Self::Ms(ms) => now.ms().saturating_add(ms),
+            Self::Never => u64::MAX,
+        }
+    }
+
+    /// As a reply gives it: -1 for never.
+    pub fn as_reply(self) -> i64 {
+        match self {
+            Self::Ms(ms) => ms.try_into().unwrap_or(i64::MAX),
+            Self::Never => -1,
+        }
+    }
+}
