@@ -1,0 +1,82 @@
+//! ACLs and cluster slots see every key, and administration is for administrators.
+
+use crate::harness::{Cluster, Server};
+
+const ON_TWO_KEYS: [&str; 6] = [
+    "CL.MINCR 2 {keys} 1 none 1 none",
+    "CL.MTAKE 2 {keys} 5/1h 1 5/1h 1 ID a HOLD 1h",
+    "CL.MPEEK 2 {keys} 5/1h 1 5/1h 1",
+    "CL.RENEW 2 {keys} a 1h",
+    "CL.SETTLE 2 {keys} a 1 1",
+    "CL.RELEASE 2 {keys} a",
+];
+
+#[test]
+fn key_patterns_cover_every_key() {
+    let (server, mut admin) = Server::with_client();
+    admin.ok("ACL SETUSER app on nopass +@all ~app:*");
+    let mut app = server.client();
+    app.ok("AUTH app any");
+    for line in ON_TWO_KEYS {
+        for keys in ["app:1 secret", "secret app:1"] {
+            let line = line.replace("{keys}", keys);
+            app.expect_error(&line, "NOPERM");
+            app.expect_error(&format!("EVAL 'return redis.call(unpack(ARGV))' 0 {line}"), "");
+            // A count that the server and the module might read differently.
+            for count in [" +2 ", " 02 ", " ' 2' ", " 4294967298 "] {
+                app.expect_error(&line.replacen(" 2 ", count, 1), "");
+            }
+        }
+        admin.expect("DBSIZE", "0");
+        app.ok(&line.replace("{keys}", "app:1 app:2"));
+        admin.ok("FLUSHALL");
+    }
+    for line in [
+        "THROTTLE secret 1 1 1",
+        "INCR secret",
+        "DECR secret",
+        "TAKE secret 1/s",
+        "PEEK secret 1/s",
+        "STOCK secret SET 1",
+        "INFO secret",
+    ] {
+        app.expect_error(&format!("CL.{line}"), "NOPERM");
+    }
+}
+
+#[test]
+fn keys_in_two_slots_get_crossslot() {
+    let cluster = Cluster::start(1, 0);
+    let mut client = cluster.nodes[0].client();
+    for line in ON_TWO_KEYS {
+        client.expect_error(&line.replace("{keys}", "a b"), "CROSSSLOT");
+        client.ok(&line.replace("{keys}", "{tag}a {tag}b"));
+        client.ok("FLUSHALL");
+    }
+}
+
+#[test]
+fn an_application_can_take_but_not_administer_even_from_lua() {
+    let (server, mut admin) = Server::with_client();
+    admin.script("ACL SETUSER app on nopass ~* +@all -@dangerous\nCL.POLICY SET api 5/1d");
+    let mut app = server.client();
+    app.script("AUTH app any\nCL.TAKE k @api => [0, 5, 4, 0, *, 1, ok]\nCL.STATS");
+    for line in [
+        "CL.POLICY SET api off",
+        "CL.POLICY DEL api",
+        "CL.POLICY LIST",
+        "CL.STATS RESET",
+        "cl.stats reset",
+        "CL.TOP",
+    ] {
+        app.expect_error(line, "NOPERM");
+        app.expect_error(&format!("EVAL 'return redis.call(unpack(ARGV))' 0 {line}"), "");
+        app.ok("MULTI");
+        app.run(line);
+        assert!(app.run("EXEC").to_string().contains("(error)"), "{line}");
+    }
+    admin.expect("CL.POLICY GET api", "5/1d");
+    assert!(admin.ok("CL.STATS").field("api").field("allowed").is("1"));
+    admin.ok("ACL SETUSER app +cl.policy +cl.top");
+    app.script("CL.POLICY DEL api => 1\nCL.STATS RESET => OK\nCL.TOP => []");
+}

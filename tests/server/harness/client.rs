@@ -1,0 +1,128 @@
+//! One connection. Commands are written as they are typed into redis-cli.
+
+use super::{PATIENCE, Reply, eventually};
+use std::io::Write;
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+
+pub struct Client {
+    pub(super) socket: UnixStream,
+    parser: redis::Parser,
+}
+
+fn pack(words: &[impl AsRef<[u8]>]) -> Vec<u8> {
+    let mut command = redis::Cmd::new();
+    words.iter().for_each(|word| _ = command.arg(word.as_ref()));
+    command.get_packed_command()
+}
+
+fn pack_line(line: &str) -> Vec<u8> {
+    pack(&shlex::split(line).unwrap_or_else(|| panic!("unbalanced quotes in {line}")))
+}
+
+impl Client {
+    pub fn connect(socket: &Path) -> Option<Self> {
+        let socket = UnixStream::connect(socket).ok()?;
+        socket.set_read_timeout(Some(PATIENCE)).unwrap();
+        Some(Self { socket, parser: redis::Parser::new() })
+    }
+
+    /// Sends a command and leaves its reply unread. `None` means that the server is gone.
+    pub fn send(&mut self, line: &str) -> Option<()> {
+        self.socket.write_all(&pack_line(line)).ok()
+    }
+
+    pub fn receive(&mut self) -> Option<Reply> {
+        self.parser.parse_value(&self.socket).ok().map(Reply::from)
+    }
+
+    pub fn try_run(&mut self, line: &str) -> Option<Reply> {
+        self.send(line).and_then(|()| self.receive())
+    }
+
+    #[track_caller]
+    pub fn run(&mut self, line: &str) -> Reply {
+        self.try_run(line).unwrap_or_else(|| panic!("no reply to {line}"))
+    }
+
+    /// For arguments that are any bytes.
+    #[track_caller]
+    pub fn run_words(&mut self, words: &[impl AsRef<[u8]>]) -> Reply {
+        self.socket.write_all(&pack(words)).unwrap();
+        self.receive().expect("a reply")
+    }
+
+    pub fn pipeline(&mut self, lines: impl IntoIterator<Item = String>) -> Vec<Reply> {
+        let (mut lines, mut replies) = (lines.into_iter().peekable(), Vec::new());
+        while lines.peek().is_some() {
+            let batch: Vec<_> = lines.by_ref().take(1_000).map(|line| pack_line(&line)).collect();
+            self.socket.write_all(&batch.concat()).unwrap();
+            replies.extend(batch.iter().map(|_| self.receive().expect("a reply")));
+        }
+        replies
+    }
+
+    /// Runs a command that must not fail.
+    #[track_caller]
+    pub fn ok(&mut self, line: &str) -> Reply {
+        let reply = self.run(line);
+        assert!(!reply.is_error(), "{line} => {reply}");
+        reply
+    }
+
+    /// See [`Reply::is`] for the pattern.
+    #[track_caller]
+    pub fn expect(&mut self, line: &str, pattern: &str) {
+        let reply = self.run(line);
+        assert!(reply.is(pattern), "{line}\n     got {reply}\nexpected {pattern}");
+    }
+
+    #[track_caller]
+    pub fn expect_error(&mut self, line: &str, words: &str) {
+        let reply = self.run(line);
+        let is_right = reply.is_error() && reply.to_string().contains(words);
+        assert!(is_right, "{line}\n     got {reply}\nexpected an error with: {words}");
+    }
+
+    /// Runs lines of `command => pattern`, `command !! words of an error`, or a command alone.
+    #[track_caller]
+    pub fn script(&mut self, script: &str) {
+        for line in script.lines().map(str::trim).filter(|line| !line.is_empty()) {
+            match (line.split_once(" => "), line.split_once(" !! ")) {
+                (Some((command, pattern)), _) => self.expect(command, pattern),
+                (_, Some((command, words))) => self.expect_error(command, words),
+                _ => _ = self.ok(line),
+            }
+        }
+    }
+
+    /// Repeats a command until its reply matches.
+    #[track_caller]
+    pub fn await_reply(&mut self, line: &str, pattern: &str) {
+        eventually(&format!("{line} => {pattern}"), || self.run(line).is(pattern));
+    }
+
+    /// A field of INFO, or nothing if there is none.
+    pub fn info(&mut self, section: &str, field: &str) -> String {
+        let text = self.ok(&format!("INFO {section}")).to_string();
+        let value = text.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
+        value.unwrap_or_default().to_owned()
+    }
+
+    /// Whether the server has what Redis had in this version. Valkey reports 7.2.
+    pub fn is_at_least(&mut self, version: [u32; 2]) -> bool {
+        let running = self.info("server", "redis_version");
+        running.split('.').map(|part| part.parse::<u32>().unwrap()).ge(version)
+    }
+
+    /// The server's clock, in Unix milliseconds.
+    pub fn now_ms(&mut self) -> i64 {
+        let time = self.ok("TIME");
+        time[0].int() * 1_000 + time[1].int() / 1_000
+    }
+
+    pub fn let_pass_ms(&mut self, ms: i64) {
+        let until_ms = self.now_ms() + ms;
+        eventually("the time has passed", || self.now_ms() > until_ms);
+    }
+}

@@ -1,0 +1,85 @@
+//! Loading, unloading, and what the server says about the commands.
+
+use crate::harness::{Launch, Server, assert_same_contents, contents, module};
+use crate::samples;
+
+#[test]
+fn it_unloads_and_loads_again_over_live_keys() {
+    let mut server = Launch::plain().config("enable-module-command yes").prepare();
+    if !server.try_restart() {
+        // Redis 6.2 has no such setting, and always allows MODULE.
+        server = Launch::plain().start();
+    }
+    let (mut client, load) = (server.client(), format!("MODULE LOAD {}", module()));
+    client.expect_error(&format!("{load} verbose"), "");
+    client.ok(&format!("{load} policy api 5/1d"));
+    client.expect_error(&load, "");
+    client.expect("CL.TAKE api @api", "[0, 5, 4, 0, *, 1, ok]");
+    samples::fill(&mut client);
+    let before = contents(&mut client);
+    for _ in 0..3 {
+        client.ok("MODULE UNLOAD weir");
+        client.expect_error("CL.INCR up", "unknown command");
+        client.ok(&load);
+        client.expect("CL.POLICY LIST", "[]");
+        for line in samples::refusals() {
+            assert!(!client.ok(&line).is_allowed(), "{line}");
+        }
+        assert_same_contents(&mut client, &before);
+    }
+    client.expect("CL.SETTLE 1 stock b 2", "[0, ok]");
+}
+
+#[test]
+fn a_bad_load_argument_fails_the_load_and_is_named_in_the_log() {
+    let faults = [
+        ("verbose", "unknown load argument 'verbose'"),
+        ("policy api 100/60", "policy api: bad limit '100/60': '60' needs a unit"),
+        (r#""%s%n\n1:M forged""#, r"'%s%n\n1:M forged'"),
+    ];
+    for (arguments, words) in faults {
+        let mut server = Launch::with_load_arguments(arguments).prepare();
+        assert!(!server.try_restart());
+        assert!(server.log().contains(words), "{}", server.log());
+    }
+}
+
+#[test]
+fn the_server_finds_every_key_of_every_command() {
+    let (_server, mut client) = Server::with_client();
+    for (key, line) in samples::writes() {
+        client.expect(&format!("COMMAND GETKEYS {line}"), &format!("[{key}]"));
+    }
+    client.script(
+        "COMMAND GETKEYS CL.MINCR 2 a b 1 none 1 none => [a, b]
+         COMMAND GETKEYS CL.MPEEK 2 a b 1/s 1 1/s 1 => [a, b]
+         COMMAND GETKEYS CL.RELEASE 3 a b c id => [a, b, c]
+         COMMAND GETKEYS CL.PEEK a 1/s => [a]
+         COMMAND GETKEYS CL.INFO a => [a]",
+    );
+}
+
+#[test]
+fn commands_are_described_as_far_as_the_server_allows() {
+    let (_server, mut client) = Server::with_client();
+    let [take, peek, top] = ["take", "peek", "top"]
+        .map(|name| client.ok(&format!("COMMAND INFO cl.{name}"))[0].clone());
+    let has = |list: &crate::harness::Reply, word| list.items().iter().any(|item| item.is(word));
+    assert!(has(&take[2], "write") && !has(&take[2], "denyoom"));
+    assert!(has(&peek[2], "readonly") && has(&top[2], "admin"));
+    if client.is_at_least([7, 0]) {
+        let docs = client.ok("COMMAND DOCS cl.take")[1].clone();
+        assert!(docs.field("summary").is("Takes units from a limit."));
+        assert!(docs.field("arguments")[2].field("token").is("COST"));
+        assert!(take[8][0].field("flags").is("[RW, access, update]"));
+        assert!(peek[8][0].field("flags").is("[RO, access]"));
+    }
+    if client.is_at_least([7, 2]) {
+        assert!(has(&take[6], "@write") && has(&peek[6], "@read") && has(&top[6], "@dangerous"));
+    }
+    if client.is_at_least([7, 4]) {
+        assert!(has(&take[6], "@weir") && has(&peek[6], "@weir") && !has(&top[6], "@weir"));
+    }
+    client.expect_error("CL.TAKE k", "wrong number of arguments");
+    client.expect_error("CL.INFO a b", "wrong number of arguments");
+}

@@ -1,0 +1,17 @@
+//! Black-box tests against real servers.
+
+mod harness;
+
+mod access;
+mod counters;
+mod holds;
+mod jobs;
+mod limits;
+mod loading;
+mod memory;
+mod policies;
+mod replication;
+mod samples;
+mod statistics;
+mod throttle;
+mod writes;

@@ -1,0 +1,115 @@
+//! One call of each kind, for the tests of what holds for every command.
+
+/// Each rule that a plain take creates a key for. Nothing here runs out while a test does.
+pub const RULES: [&str; 6] = [
+    "gcra 2/1d",
+    "fixed 2/1d",
+    "sliding 2/1d",
+    "calendar 2/year tz=Asia/Tokyo",
+    "total 2",
+    "sliding 2/1d lockout=1h..2d",
+];
+
+/// In this order each of them writes, and only to the key that it comes with.
+pub fn writes() -> Vec<(String, String)> {
+    let single = [
+        ("throttle", "CL.THROTTLE throttle 1 1 86400"),
+        ("throttle", "CL.THROTTLE throttle 1 1 86400"),
+        ("refunded", "CL.THROTTLE refunded 1 1 86400"),
+        ("refunded", "CL.THROTTLE refunded 1 1 86400 -1"),
+        ("up", "CL.INCR up 9 EX 86400"),
+        ("up", "CL.INCR up"),
+        ("down", "CL.DECR down INIT 10"),
+        ("down", "CL.MINCR 1 down -9 0 PX 86400000"),
+        ("big", "CL.INCR big 123456789012345678901234567890 BIG"),
+        ("stock", "CL.STOCK stock SET 1"),
+        ("stock", "CL.TAKE stock stock ID a HOLD 1h"),
+        ("stock", "CL.RENEW 1 stock a 2h"),
+        ("stock", "CL.RELEASE 1 stock a"),
+        ("stock", "CL.STOCK stock ADD 1 ID delivery"),
+        ("stock", "CL.MTAKE 1 stock stock 2 ID b HOLD 1h"),
+        ("slots", "CL.TAKE slots 'concurrent 1' ID a HOLD 1h"),
+        ("slots", "CL.SETTLE 1 slots a 1"),
+        ("slots", "CL.TAKE slots 'concurrent 1' ID b HOLD 2h"),
+        ("brief", "CL.TAKE brief 'fixed 5/1d'"),
+        ("brief", "CL.TAKE brief 'fixed 5/1d' ID a HOLD 1h KEEP 0"),
+        ("brief", "CL.SETTLE 1 brief a 3"),
+        ("changed", "CL.TAKE changed 5/1d ID a"),
+        ("changed", "CL.TAKE changed 'total 5' ID b"),
+    ];
+    let takes = RULES.iter().enumerate().flat_map(|(index, rule)| {
+        let take = |key: String, rest| (key.clone(), format!("CL.TAKE {key} '{rule}' {rest}"));
+        [
+            take(format!("rule{index}"), ""),
+            take(format!("rule{index}"), ""),
+            take(format!("held{index}"), "ID a"),
+            take(format!("held{index}"), "ID b HOLD 1h"),
+        ]
+    });
+    single.map(|(key, line)| (key.to_owned(), line.to_owned())).into_iter().chain(takes).collect()
+}
+
+/// After [`writes`], each of these is refused.
+pub fn refusals() -> Vec<String> {
+    let single = [
+        "CL.THROTTLE throttle 1 1 86400",
+        "CL.THROTTLE none 1 1 86400 3",
+        "CL.INCR up MAX 10",
+        "CL.INCR up IFEQ 3",
+        "CL.INCR none XX",
+        "CL.DECR down SATURATE",
+        "CL.DECR none EX 5",
+        "CL.MINCR 3 up none down 1 none 1 none -1 0",
+        "CL.TAKE stock stock",
+        "CL.TAKE none stock ID a HOLD 1s",
+        "CL.TAKE stock stock ID a HOLD 1h",
+        "CL.TAKE slots 'concurrent 1' ID c HOLD 1h",
+        "CL.TAKE none 5/1s COST 6",
+        "CL.MTAKE 2 none stock 5/1s 1 stock 1",
+        "CL.STOCK stock ADD -1",
+        "CL.STOCK stock SET 9 NX",
+        "CL.STOCK none ADD 1",
+        "CL.SETTLE 2 stock none b 1 1",
+        "CL.RELEASE 1 slots a",
+        "CL.RENEW 2 slots none b 1h",
+    ];
+    let takes = RULES.iter().enumerate().flat_map(|(index, rule)| {
+        [format!("CL.TAKE rule{index} '{rule}'"), format!("CL.TAKE held{index} '{rule}' ID c")]
+    });
+    single.map(str::to_owned).into_iter().chain(takes).collect()
+}
+
+/// After [`writes`], each of these succeeds and has nothing to write.
+pub const LOOKS: [&str; 13] = [
+    "CL.THROTTLE throttle 1 1 86400 0",
+    "CL.THROTTLE none 1 1 86400 0",
+    "CL.THROTTLE none 1 1 86400 -1",
+    "CL.INCR up 0",
+    "CL.PEEK rule0 'fixed 9/1h'",
+    "CL.PEEK none 5/1s",
+    "CL.MPEEK 2 stock slots stock 1 'concurrent 1' 1",
+    "CL.INFO stock",
+    "CL.TAKE none 5/1s COST 0",
+    "CL.TAKE none off",
+    "CL.TAKE rule0 'gcra 2/1d shadow'",
+    "CL.TAKE stock stock COST 2 ID b HOLD 1h",
+    "CL.SETTLE 1 slots a 1",
+];
+
+/// After [`writes`], each of these is an error, found only once a key is open.
+pub const ERRORS: [&str; 8] = [
+    "CL.THROTTLE rule0 1 1 1",
+    "CL.INCR big",
+    "CL.MINCR 2 up rule0 1 none 1 none",
+    "CL.TAKE up 5/1s",
+    "CL.TAKE stock 5/1s",
+    "CL.MTAKE 2 none stock 5/1s 1 5/1s 1",
+    "CL.SETTLE 2 held0 stock b 0 3",
+    "CL.STOCK rule0 SET 5",
+];
+
+pub fn fill(client: &mut crate::harness::Client) {
+    for (_, line) in writes() {
+        assert!(client.ok(&line).is_allowed(), "{line}");
+    }
+}
