@@ -13,11 +13,12 @@ const DENIED: Error = Error::NotAdministrator("it needs the @admin and @dangerou
 pub fn require_right_to(ctx: Ctx, command: &CStr) -> Result<()> {
     if api::has_categories_and_dry_runs() {
         // SAFETY: the arguments match the format. `D` runs nothing and `C` applies the caller's
-        // ACL, inside a script too, so only a refusal has a reply.
-        let refusal = unsafe {
+        // ACL, inside a script too.
+        let reply = unsafe {
             api!(RedisModule_Call)(ctx, command.as_ptr(), c"CDc".as_ptr(), c"SET".as_ptr())
         };
-        return CallReply::adopt(refusal).map_or(Ok(()), |_| Err(DENIED));
+        let is_refused = CallReply::adopt(reply).is_some_and(|reply| reply.is_refusal());
+        return if is_refused { Err(DENIED) } else { Ok(()) };
     }
     let rules = command_rules(ctx).ok_or(Error::NotAdministrator(
         "before Redis 7.2 it must come from a client, not a script, and needs the ACL command",

@@ -144,6 +144,15 @@ impl CallReply {
     pub fn adopt(reply: *mut raw::RedisModuleCallReply) -> Option<Self> {
         (!reply.is_null()).then(|| Self(reply))
     }
+
+    /// Whether this reply to a dry run is a refusal. A run that would have gone ahead has no reply
+    /// on Redis, and on Valkey 9.1 an empty one, which is not fit to be parsed.
+    pub fn is_refusal(&self) -> bool {
+        let mut len = 0;
+        // SAFETY: the reply is ours and not null.
+        unsafe { api!(RedisModule_CallReplyProto)(self.0, &mut len) };
+        len > 0
+    }
 }
 
 impl Drop for CallReply {

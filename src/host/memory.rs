@@ -22,8 +22,8 @@ pub fn is_exhausted(ctx: Ctx) -> bool {
     // few bytes. What matters is whether eviction failed before the command began.
     if api::has_categories_and_dry_runs() {
         // SAFETY: the arguments match the format. `D` runs nothing and `M` applies the memory
-        // check, so only a refusal has a reply. This is a `deny-oom` command that names no key.
-        let refusal = unsafe {
+        // check. This is a `deny-oom` command that names no key.
+        let reply = unsafe {
             api!(RedisModule_Call)(
                 ctx,
                 c"FUNCTION".as_ptr(),
@@ -32,7 +32,7 @@ pub fn is_exhausted(ctx: Ctx) -> bool {
                 c"".as_ptr(),
             )
         };
-        return CallReply::adopt(refusal).is_some();
+        return CallReply::adopt(reply).is_some_and(|reply| reply.is_refusal());
     }
     // SAFETY: it takes no arguments.
     flags & raw::REDISMODULE_CTX_FLAGS_EVICT == 0

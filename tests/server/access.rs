@@ -77,6 +77,6 @@ fn an_application_can_take_but_not_administer_even_from_lua() {
     }
     admin.expect("CL.POLICY GET api", "5/1d");
     assert!(admin.ok("CL.STATS").field("api").field("allowed").is("1"));
-    admin.ok("ACL SETUSER app +cl.policy +cl.top");
+    admin.ok("ACL SETUSER app -@all +cl.policy +cl.stats +cl.top");
     app.script("CL.POLICY DEL api => 1\nCL.STATS RESET => OK\nCL.TOP => []");
 }
