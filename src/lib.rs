@@ -25,6 +25,8 @@ mod limiter;
 mod node;
 mod numkeys;
 mod reason;
+#[cfg(any(test, fuzzing))]
+mod simulation;
 mod store;
 mod syntax;
 #[cfg(test)]

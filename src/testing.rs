@@ -24,3 +24,11 @@ pub fn any_i64() -> impl Strategy<Value = i64> {
         1 => (0..3i64).prop_map(|near| i64::MIN + near),
     ]
 }
+
+/// Runs `run` once for each seed. A failure's output ends with the seed at fault.
+pub fn each_seed(seeds: u64, mut run: impl FnMut(&mut fastrand::Rng)) {
+    for seed in 0..seeds {
+        print!("\rseed {seed} ");
+        run(&mut fastrand::Rng::with_seed(seed));
+    }
+}

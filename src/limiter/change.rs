@@ -39,10 +39,11 @@ impl Limiter<'_> {
             self.state.meter.resize(wanted.capacity());
             self.dirty = true;
         } else {
-            let (carried, residue) = (self.carried_into(wanted), self.residue());
-            self.state.meter = carried;
+            let residue = self.residue();
+            self.state.meter = self.carry_into(wanted);
+            // Of two that end together, the newer has counted more.
             self.state.residue =
-                residue.into_iter().chain(self.state.residue).max_by_key(|kept| kept.ends_ms);
+                self.state.residue.into_iter().chain(residue).max_by_key(|kept| kept.ends_ms);
             self.dirty = true;
         }
         if !same_shape {
@@ -68,7 +69,7 @@ impl Limiter<'_> {
         Ok(())
     }
 
-    fn carried_into(&self, wanted: &Meter) -> Meter {
+    fn carry_into(&mut self, wanted: &Meter) -> Meter {
         let (old, now) = (&self.state.meter, self.now());
         let with_used = |units: u64, dated: Time| {
             let mut meter = wanted.clone();
@@ -81,20 +82,34 @@ impl Limiter<'_> {
         // As many units are missing from the new capacity as leave the same number available.
         let lacking = old.used().saturating_add(wanted.capacity()).saturating_sub(old.capacity());
         match (old, wanted) {
-            (_, Meter::Gcra(_)) => {
+            (Meter::Gcra(old), Meter::Gcra(_)) => {
                 let mut meter = with_used(lacking, now);
-                if let (Meter::Gcra(old), Meter::Gcra(new)) = (old, &mut meter) {
+                if let Meter::Gcra(new) = &mut meter {
                     new.keep_fraction_of(old);
                 }
                 meter
             }
+            // A bucket that alternates with a window would refill only between two calls. So it
+            // has at least what an empty one would have gained since the last grant.
+            (_, Meter::Gcra(_)) if self.state.residue.is_some() && lacking <= wanted.capacity() => {
+                let meters = [(lacking, now), (wanted.capacity(), self.state.last_grant)];
+                let [carried, refilled] = meters.map(|(units, dated)| with_used(units, dated));
+                std::cmp::min_by_key(carried, refilled, |meter| meter.wait_until_used(0, now))
+            }
+            (_, Meter::Gcra(_)) => with_used(lacking, now),
             // Dated from now, a window would start anew with every refused call of the other limit.
             (Meter::Gcra(_), _) => with_used(lacking, self.state.last_grant),
             _ => {
                 let carried = with_used(old.used(), self.state.last_grant);
-                let earlier =
-                    self.state.residue.map(|residue| with_used(residue.used, residue.dated));
-                earlier.filter(|earlier| earlier.used() > carried.used()).unwrap_or(carried)
+                let restored = |residue: &Residue| with_used(residue.used, residue.dated);
+                match self.state.residue.take_if(|kept| restored(kept).used() > carried.used()) {
+                    // Its units keep their date, or each new grant would renew them for ever.
+                    Some(residue) => {
+                        self.state.last_grant = residue.dated;
+                        restored(&residue)
+                    }
+                    None => carried,
+                }
             }
         }
     }

@@ -7,6 +7,7 @@ use crate::time::Time;
 pub struct State {
     /// The latest time that the key has seen. If the wall clock steps back, the key waits here.
     pub clock: Time,
+    /// When the latest of the units in `meter` was granted.
     pub last_grant: Time,
     /// `off` if nothing was ever metered.
     pub meter: Meter,
