@@ -1,0 +1,69 @@
+PREFIX ?= /usr/local
+PORT ?= 6379
+WEIR_SERVER ?= redis-server
+FUZZ_SECONDS ?= 300
+
+LIBRARY := target/release/libweir.so
+export PATH := $(CURDIR)/target/tools/bin:$(PATH)
+export WEIR_SERVER
+
+.PHONY: build run test test-matrix test-docker lint bench fuzz dist install
+
+build:
+	@scripts/setup.sh build
+	cargo build --release --locked --target-dir target
+
+run: build
+	@scripts/setup.sh run
+	@printf '\nTry this in another terminal. Ctrl-C stops the server.\n\n    %s\n\n' \
+		'redis-cli -p $(PORT) CL.THROTTLE user:1 15 30 60'
+	@$(WEIR_SERVER) --bind 127.0.0.1 --port $(PORT) --save '' --dir target --loglevel warning \
+		--loadmodule '$(CURDIR)/$(LIBRARY)'
+
+test: build
+	@scripts/setup.sh test
+	cargo test --locked
+
+test-matrix: build
+	@scripts/setup.sh test matrix
+	@for server in '$(CURDIR)'/target/servers/*/bin/redis-server; do \
+		"$$server" --version && WEIR_SERVER="$$server" cargo test --locked --quiet --test server || exit; \
+	done
+
+test-docker: build
+	@scripts/setup.sh test docker
+	scripts/test-docker.sh
+
+lint:
+	@scripts/setup.sh lint
+	cargo fmt --check
+	cargo fmt --check --manifest-path fuzz/Cargo.toml
+	cargo clippy --locked --all-targets --all-features -- -D warnings
+	cargo check --locked
+	shellcheck scripts/*.sh .ci/run
+	ruff check
+	ruff format --check
+	mypy
+
+# CELL=path/to/libredis_cell.so measures redis-cell too. ONLY=text picks cases by name.
+bench: build
+	@scripts/setup.sh bench
+	python -m scripts.bench $(LIBRARY) $(if $(CELL),--cell '$(CELL)') $(if $(ONLY),--only '$(ONLY)')
+
+fuzz:
+	@scripts/setup.sh build
+	@cargo fuzz --version || cargo install --locked cargo-fuzz
+	@for target in $$(cargo fuzz list); do \
+		cargo fuzz run --sanitizer none $$target -- -max_total_time=$(FUZZ_SECONDS) -dict=fuzz/words.dict || exit; \
+	done
+
+dist: build
+	scripts/dist.sh $(LIBRARY)
+
+# It builds only if it must, so that `make && sudo make install` needs no Rust for root.
+install: | $(LIBRARY)
+	install -D -m 755 $(LIBRARY) '$(DESTDIR)$(PREFIX)/lib/weir/libweir.so'
+	install -D -m 644 LICENSE '$(DESTDIR)$(PREFIX)/share/doc/weir/LICENSE'
+
+$(LIBRARY):
+	$(MAKE) build
