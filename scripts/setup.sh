@@ -52,7 +52,7 @@ prometheus() {
     echo "Unpacking promtool and prometheus-redis-exporter into target/tools"
     mkdir -p "$tools/unpacked"
     cd "$tools/unpacked"
-    apt_get download '?name(^(prometheus|promtool|prometheus-redis-exporter)$)' 2> >(grep -v '^W:' >&2)
+    apt_get download '~n^'{prometheus,promtool,prometheus-redis-exporter}'$'
     for package in *.deb; do dpkg -x "$package" .; done
     ln -sf "$PWD"/usr/bin/{promtool,prometheus-redis-exporter} "$tools/bin"
     cd "$OLDPWD"

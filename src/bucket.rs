@@ -12,14 +12,27 @@ pub struct Bucket {
     pub debt: u128,
 }
 
+/// Rounded up, and at most `u64::MAX`. Most figures fit 64 bits, where this is one instruction.
+#[inline]
+pub fn quotient(ticks: u128, each: u128) -> u64 {
+    match (u64::try_from(ticks), u64::try_from(each)) {
+        (Ok(ticks), Ok(each @ 1..)) => ticks.div_ceil(each),
+        _ => ticks.div_ceil(each.max(1)).try_into().unwrap_or(u64::MAX),
+    }
+}
+
 impl Bucket {
+    #[inline]
     pub fn ticks(&self, units: u64) -> u128 {
-        self.unit.saturating_mul(units.into())
+        match u64::try_from(self.unit) {
+            Ok(unit) => u128::from(unit).wrapping_mul(units.into()),
+            Err(_) => self.unit.saturating_mul(units.into()),
+        }
     }
 
     /// Whole units that are not there yet.
     pub fn used(&self) -> u64 {
-        self.debt.div_ceil(self.unit.max(1)).try_into().unwrap_or(u64::MAX)
+        quotient(self.debt, self.unit)
     }
 
     /// Ticks that must refill before at most `units` are used.

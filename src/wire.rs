@@ -20,20 +20,20 @@ fn seal_of(body: &[u8]) -> [u8; SEAL_BYTES] {
 pub struct Writer(pub Bytes);
 
 impl Writer {
-    #[inline]
+    #[inline(always)]
     pub fn byte(&mut self, value: u8) -> &mut Self {
         self.0.push(value);
         self
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn raw(&mut self, bytes: &[u8]) -> &mut Self {
         self.0.extend_from_slice(bytes);
         self
     }
 
     /// Unsigned LEB128.
-    #[inline]
+    #[inline(always)]
     pub fn varint(&mut self, mut value: u64) -> &mut Self {
         while value >= 0x80 {
             self.byte(value as u8 | 0x80);
@@ -42,14 +42,14 @@ impl Writer {
         self.byte(value as u8)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn instant(&mut self, ms: u64) -> &mut Self {
         let [_, _, low @ ..] = ms.min((1 << 48) - 1).to_be_bytes();
         self.raw(&low)
     }
 
     /// Appends the checksum of everything written so far.
-    #[inline]
+    #[inline(always)]
     pub fn seal(&mut self) {
         let seal = seal_of(&self.0);
         self.raw(&seal);
@@ -62,35 +62,35 @@ pub struct Reader<'a>(pub &'a [u8]);
 
 impl<'a> Reader<'a> {
     /// What comes before the checksum, if that is right.
-    #[inline]
+    #[inline(always)]
     pub fn unseal(sealed: &'a [u8]) -> Option<Self> {
         let (body, seal) = sealed.split_last_chunk()?;
         (seal_of(body) == *seal).then_some(Self(body))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn array<const N: usize>(&mut self) -> Option<[u8; N]> {
         let (first, rest) = self.0.split_first_chunk()?;
         self.0 = rest;
         Some(*first)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn byte(&mut self) -> Option<u8> {
         self.array().map(u8::from_be_bytes)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn raw(&mut self, len: usize) -> Option<&'a [u8]> {
         self.0.split_off(..len)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn fixed(&mut self) -> Option<u64> {
         self.array().map(u64::from_be_bytes)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn varint(&mut self) -> Option<u64> {
         let mut value = 0;
         for shift in [0, 7, 14, 21, 28, 35, 42, 49, 56, 63] {
@@ -103,19 +103,19 @@ impl<'a> Reader<'a> {
         None
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn varint_in(&mut self, range: std::ops::RangeInclusive<u64>) -> Option<u64> {
         self.varint().filter(|value| range.contains(value))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn instant(&mut self) -> Option<u64> {
         let [a, b, c, d, e, f] = self.array::<INSTANT_BYTES>()?;
         Some(u64::from_be_bytes([0, 0, a, b, c, d, e, f]))
     }
 
     /// `value`, if no bytes are left over.
-    #[inline]
+    #[inline(always)]
     pub fn finish<T>(self, value: T) -> Option<T> {
         self.0.is_empty().then_some(value)
     }

@@ -62,66 +62,84 @@ pub const MINCR: Command = Command {
     run: run_batch,
 };
 
-pub enum Request {
-    Narrow(Step<i128>),
-    Big(Step<BigInt>),
+/// A call's numbers stay text until it is known how wide they may be.
+pub struct Request<'a> {
+    direction: Direction,
+    size: Option<&'a [u8]>,
+    bound: Option<&'a [u8]>,
+    init: Option<&'a [u8]>,
+    if_equal: Option<&'a [u8]>,
+    saturate: bool,
+    xx: bool,
+    is_big: bool,
+    /// For a key that has none.
+    ttl_ms: Option<u64>,
 }
 
-/// The step, and the TTL for a key that has none.
-#[inline]
-pub fn parse(args: &[&[u8]], direction: Direction) -> Result<(Request, Option<u64>)> {
+#[inline(always)]
+pub fn parse<'a>(args: &[&'a [u8]], direction: Direction) -> Result<Request<'a>> {
     let (size, args) = match args {
         [size, rest @ ..] if !size.first().is_some_and(u8::is_ascii_alphabetic) => {
             (Some(*size), rest)
         }
         _ => (None, args),
     };
-    let known = match direction {
-        Direction::Up => &[MAX, EX, PX, SATURATE, INIT, XX, IFEQ, BIG],
-        Direction::Down => &[MIN, EX, PX, SATURATE, INIT, XX, IFEQ, BIG],
+    let [bound, ex, px, saturate, init, xx, if_equal, big] = match direction {
+        Direction::Up => options::read(args, &[MAX, EX, PX, SATURATE, INIT, XX, IFEQ, BIG])?,
+        Direction::Down => options::read(args, &[MIN, EX, PX, SATURATE, INIT, XX, IFEQ, BIG])?,
     };
-    let [bound, ex, px, saturate, init, xx, if_equal, big] = options::read(args, known)?;
-    if init.is_some() && xx.is_some() {
+    let (saturate, xx, is_big) = (saturate.is_some(), xx.is_some(), big.is_some());
+    if init.is_some() && xx {
         return Err(options::clash("INIT and XX"));
     }
-    let texts = [size, bound, init, if_equal];
-    let request = match big {
-        None => Request::Narrow(step(direction, texts, saturate.is_some(), xx.is_some())?),
-        Some(_) => Request::Big(step(direction, texts, saturate.is_some(), xx.is_some())?),
-    };
-    Ok((request, ttl_ms(ex, px)?))
-}
-
-#[inline]
-fn step<N: Number>(
-    direction: Direction,
-    texts: [Option<&[u8]>; 4],
-    saturate: bool,
-    xx: bool,
-) -> Result<Step<N>> {
-    let [size, bound, init, if_equal] = texts;
-    let number = |name, text: Option<&[u8]>| text.map(|text| N::argument(name, text)).transpose();
-    let step = Step {
+    Ok(Request {
         direction,
-        size: number("n", size)?.unwrap_or_else(|| N::from(1)),
-        bound: match direction {
-            Direction::Up => number("MAX", bound)?.or(N::MAX),
-            Direction::Down => number("MIN", bound)?.or(Some(N::ZERO)),
-        },
+        size,
+        bound,
+        init,
+        if_equal,
         saturate,
-        init: number("INIT", init)?.or(Some(N::ZERO)).filter(|_| !xx),
-        if_equal: number("IFEQ", if_equal)?,
-    };
-    if step.size < N::ZERO {
-        let size = Quoted(size.unwrap_or_default());
-        return Err(invalid!(
-            "n must be 0 or more, not {size}; CL.INCR goes up and CL.DECR goes down"
-        ));
-    }
-    Ok(step)
+        xx,
+        is_big,
+        ttl_ms: ttl_ms(ex, px)?,
+    })
 }
 
-#[inline]
+impl Request<'_> {
+    #[inline(always)]
+    pub fn step<N: Number>(&self) -> Result<Step<N>> {
+        let mut step = Step {
+            direction: self.direction,
+            size: N::from(1),
+            bound: if self.direction == Direction::Up { N::MAX } else { Some(N::ZERO) },
+            saturate: self.saturate,
+            init: (!self.xx).then_some(N::ZERO),
+            if_equal: None,
+        };
+        if let Some(text) = self.size {
+            step.size = N::argument("n", text)?;
+            if step.size < N::ZERO {
+                let size = Quoted(text);
+                return Err(invalid!(
+                    "n must be 0 or more, not {size}; CL.INCR goes up and CL.DECR goes down"
+                ));
+            }
+        }
+        if let Some(text) = self.bound {
+            let name = if self.direction == Direction::Up { "MAX" } else { "MIN" };
+            step.bound = Some(N::argument(name, text)?);
+        }
+        if let Some(text) = self.init {
+            step.init = Some(N::argument("INIT", text)?);
+        }
+        if let Some(text) = self.if_equal {
+            step.if_equal = Some(N::argument("IFEQ", text)?);
+        }
+        Ok(step)
+    }
+}
+
+#[inline(always)]
 fn ttl_ms(ex: Option<&[u8]>, px: Option<&[u8]>) -> Result<Option<u64>> {
     const MAX_S: u64 = 1_000_000_000_000;
     match (ex, px) {
@@ -169,7 +187,7 @@ struct Plan<N> {
 }
 
 impl<N: Number> Plan<N> {
-    #[inline]
+    #[inline(always)]
     fn new(key: &Key, step: &Step<N>, ttl_ms: Option<u64>, now: Time) -> Result<Self> {
         let outcome = step.apply(key.string()?.map(N::stored).transpose()?);
         outcome.after.ensure_storable()?;
@@ -191,7 +209,7 @@ impl<N: Number> Plan<N> {
         node.count(Row::COUNTER, outcome, key, now);
     }
 
-    #[inline]
+    #[inline(always)]
     fn reply(&self, reply: Reply, now: Time) {
         let Outcome { reason, after, applied, .. } = &self.outcome;
         reply.array(5).flag(reason.refuses());
@@ -210,17 +228,21 @@ impl<N: Number> Plan<N> {
     }
 }
 
+#[inline(always)]
 fn run(call: &Call, direction: Direction) -> Result<()> {
-    match &parse(call.args, direction)? {
-        (Request::Narrow(step), ttl_ms) => run_step(call, step, *ttl_ms),
-        (Request::Big(step), ttl_ms) => run_step(call, step, *ttl_ms),
+    let request = parse(call.args, direction)?;
+    if request.is_big {
+        run_step::<BigInt>(call, &request)
+    } else {
+        run_step::<i128>(call, &request)
     }
 }
 
-#[inline]
-fn run_step<N: Number>(call: &Call, step: &Step<N>, ttl_ms: Option<u64>) -> Result<()> {
+#[inline(never)]
+fn run_step<N: Number>(call: &Call, request: &Request) -> Result<()> {
+    let step = request.step::<N>()?;
     let mut keys = [call.open(0)?];
-    let plan = Plan::new(&keys[0], step, ttl_ms, call.now)?;
+    let plan = Plan::new(&keys[0], &step, request.ttl_ms, call.now)?;
     if let Some(expiry) = plan.write {
         plan.outcome
             .after

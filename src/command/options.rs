@@ -5,7 +5,7 @@ use crate::ledger::MAX_ID_BYTES;
 use crate::syntax::{Param, Shape};
 
 /// The value of each of the `known` options that is in `args`. A flag's value is its keyword.
-#[inline]
+#[inline(always)]
 pub fn read<'a, const N: usize>(
     args: &[&'a [u8]],
     known: &[Param; N],

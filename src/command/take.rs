@@ -67,12 +67,12 @@ pub const MPEEK: Command = Command {
 
 const PEEKING: Terms = Terms { mode: Mode::Peek, ticket: None };
 
-#[inline]
+#[inline(always)]
 fn cost(name: &str, text: Option<&[u8]>) -> Result<u64> {
     text.map_or(Ok(1), |text| decimal::within(name, text, 0..=MAX_COUNT))
 }
 
-#[inline]
+#[inline(always)]
 fn ticket<'a>(
     id: Option<&'a [u8]>,
     hold: Option<&[u8]>,
@@ -91,7 +91,7 @@ fn ticket<'a>(
 }
 
 /// The cost and the terms, from the arguments that follow the limit.
-#[inline]
+#[inline(always)]
 pub fn parse<'a>(args: &[&'a [u8]], is_peek: bool) -> Result<(u64, Terms<'a>)> {
     if is_peek {
         let [units] = options::read(args, &[COST])?;
@@ -110,7 +110,7 @@ pub fn parse<'a>(args: &[&'a [u8]], is_peek: bool) -> Result<(u64, Terms<'a>)> {
 }
 
 /// The terms, from the arguments that follow the last cost.
-#[inline]
+#[inline(always)]
 pub fn parse_batch<'a>(args: &[&'a [u8]], is_peek: bool) -> Result<Terms<'a>> {
     if is_peek {
         return options::read(args, &[]).map(|[]| PEEKING);
@@ -226,7 +226,7 @@ fn run_batch(call: &Call, is_peek: bool) -> Result<()> {
     Ok(())
 }
 
-#[inline]
+#[inline(always)]
 fn outcome(claim: &Claim) -> Outcome {
     match claim.verdict.reason {
         Reason::Shadow => Outcome::Shadowed(claim.verdict.charge.unwrap_or(0)),
@@ -236,7 +236,7 @@ fn outcome(claim: &Claim) -> Outcome {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn reply(out: Reply, standing: &Standing) {
     out.array(7).flag(standing.reason.refuses());
     match standing.units {

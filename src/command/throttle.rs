@@ -50,9 +50,10 @@ fn run(call: &Call) -> Result<()> {
     let (throttle, quantity) = parse(call.args)?;
     let mut keys = [call.open(0)?];
     let stored = match keys[0].string()? {
-        Some(digits) => {
-            Time(decimal::unsigned(digits).ok_or(Error::Foreign("CL.THROTTLE's arrival time"))?)
-        }
+        Some(digits) => match decimal::unsigned(digits) {
+            Some(arrival_ns) => Time(arrival_ns),
+            None => return Err(Error::Foreign("CL.THROTTLE's arrival time")),
+        },
         None => call.now,
     };
     let decision = throttle.decide(stored, call.now, quantity)?;

@@ -23,14 +23,14 @@ pub trait Number: Clone + Ord + From<i64> {
     /// A number that is not negative, as far as the statistics can hold it.
     fn units(&self) -> u64;
 
-    #[inline]
+    #[inline(always)]
     fn argument(name: &str, text: &[u8]) -> Result<Self> {
         Self::parse(text)
             .ok_or_else(|| invalid!("{name} must be {}, not {}", Self::RANGE, Quoted(text)))
     }
 
     /// Reads a key's value, in the one spelling that INCRBY takes too.
-    #[inline]
+    #[inline(always)]
     fn stored(text: &[u8]) -> Result<Self> {
         // A long string of something else is not read to its end.
         if !decimal::is_canonical(text.get(..MAX_DIGITS.saturating_add(2)).unwrap_or(text)) {
@@ -49,6 +49,7 @@ impl Number for i128 {
     const MAX: Option<Self> = Some(i64::MAX as i128);
     const RANGE: &str = "a whole number within 64 bits (CL.INCR and CL.DECR go further with BIG)";
 
+    #[inline(always)]
     fn parse(text: &[u8]) -> Option<Self> {
         decimal::signed(text).map(Self::from)
     }

@@ -2,8 +2,8 @@
 
 use crate::error::{Error, Result};
 use redis_module::raw;
-use smallvec::SmallVec;
 use std::ffi::{CString, c_int};
+use std::mem::MaybeUninit;
 use std::ptr::null_mut;
 
 pub type Ctx = *mut raw::RedisModuleCtx;
@@ -71,22 +71,32 @@ pub unsafe fn bytes<'a>(string: Str) -> &'a [u8] {
     }
 }
 
-pub type Words<'a> = SmallVec<[&'a [u8]; 16]>;
-
-/// Fills `words` with the bytes of a callback's arguments, and returns the strings themselves.
+/// Gives `read` a callback's arguments, as strings and as their bytes.
 ///
 /// # Safety
-/// `argv` must hold `argc` strings that outlive `'a`.
-#[inline]
-pub unsafe fn arguments<'a>(argv: *mut Str, argc: c_int, words: &mut Words<'a>) -> &'a [Str] {
+/// `argv` must hold `argc` strings that outlive the call.
+#[inline(always)]
+pub unsafe fn with_arguments<T>(
+    argv: *mut Str,
+    argc: c_int,
+    read: impl FnOnce(&[Str], &[&[u8]]) -> T,
+) -> T {
     let strings = match usize::try_from(argc) {
         // SAFETY: by the contract above. With no arguments `argv` may be null.
         Ok(count @ 1..) => unsafe { std::slice::from_raw_parts(argv, count) },
         _ => &[],
     };
-    // SAFETY: by the contract above.
-    words.extend(strings.iter().map(|string| unsafe { bytes(*string) }));
-    strings
+    let (mut few, mut many) = ([MaybeUninit::uninit(); 24], Vec::new());
+    let room = few.get_mut(..strings.len()).unwrap_or_else(|| {
+        many = vec![MaybeUninit::uninit(); strings.len()];
+        &mut many
+    });
+    for (word, string) in room.iter_mut().zip(strings) {
+        // SAFETY: by the contract above.
+        word.write(unsafe { bytes(*string) });
+    }
+    // SAFETY: `room` is as long as `strings`, so all of it was written.
+    read(strings, unsafe { std::slice::from_raw_parts(room.as_ptr().cast(), room.len()) })
 }
 
 /// A reference to a server string, given up on drop.

@@ -47,8 +47,8 @@ impl Call<'_> {
         Ok(())
     }
 
-    /// Closes the keys, then tells WATCH, client caches and subscribers about those that were
-    /// written. Another module may react by writing to them, so none may still be open.
+    /// Closes the keys, then tells subscribers about those that were written. Another module may
+    /// react by writing to them, so none may still be open.
     #[inline]
     pub fn announce(&self, keys: &mut [Key]) {
         keys.iter_mut().for_each(Key::close);
@@ -59,7 +59,6 @@ impl Call<'_> {
             };
             // SAFETY: the context and the key's name are live.
             unsafe {
-                api!(RedisModule_SignalModifiedKey)(self.ctx, key.name);
                 api!(RedisModule_NotifyKeyspaceEvent)(
                     self.ctx,
                     class,

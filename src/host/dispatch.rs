@@ -1,6 +1,6 @@
 //! From the server's command callback to a handler.
 
-use super::api::{self, Ctx, OK, Str, Words, api, failure};
+use super::api::{self, Ctx, OK, Str, api, failure};
 use super::call::Call;
 use super::definition::{Access, Command, Keys, MODULE};
 use super::guard::guarded;
@@ -32,16 +32,17 @@ unsafe fn dispatch(ctx: Ctx, argv: *mut Str, argc: c_int, row: usize) -> c_int {
     let outcome = guarded(|| {
         let command = MODULE.get().and_then(|module| module.commands.get(row));
         let command = command.ok_or_else(|| failure("route a command"))?;
-        let mut words = Words::new();
-        // SAFETY: the server keeps the arguments until the callback returns.
-        let strings = unsafe { api::arguments(argv, argc, &mut words) };
         // SAFETY: the context is live.
         let asks_for_keys = || unsafe { api!(RedisModule_IsKeysPositionRequest)(ctx) } != 0;
-        if command.keys == Keys::Counted && asks_for_keys() {
-            declare_keys(ctx, &words);
-            return Ok(());
-        }
-        run(ctx, command, strings, &words)
+        let answer = |strings: &[Str], words: &[&[u8]]| {
+            if command.keys == Keys::Counted && asks_for_keys() {
+                declare_keys(ctx, words);
+                return Ok(());
+            }
+            run(ctx, command, strings, words)
+        };
+        // SAFETY: the server keeps the arguments until the callback returns.
+        unsafe { api::with_arguments(argv, argc, answer) }
     });
     if let Err(error) = outcome {
         let _ = guarded(|| {

@@ -10,6 +10,7 @@ use std::marker::PhantomData;
 
 const READ: c_int = raw::REDISMODULE_READ as c_int;
 const WRITE: c_int = raw::REDISMODULE_WRITE as c_int;
+const NO_SIGNAL: c_int = raw::REDISMODULE_OPTION_NO_IMPLICIT_SIGNAL_MODIFIED as c_int;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -137,11 +138,21 @@ impl Key<'_> {
         unsafe { expiry::set(self.handle, wanted_ms) }.map(|()| expiry)
     }
 
+    /// Tells WATCH and client caches if the key was written, and only then.
+    ///
+    /// Left to itself, the server signals every key that was opened to write. Switching that for
+    /// each key costs far less than SignalModifiedKey, which looks the key up again.
     #[inline]
     pub(super) fn close(&mut self) {
         if !self.handle.is_null() {
-            // SAFETY: the handle is open, and is forgotten below.
-            unsafe { api!(RedisModule_CloseKey)(self.handle) };
+            // SAFETY: the context is live. The handle is open, and is forgotten below.
+            unsafe {
+                api!(RedisModule_SetModuleOptions)(
+                    self.ctx,
+                    if self.written { 0 } else { NO_SIGNAL },
+                );
+                api!(RedisModule_CloseKey)(self.handle);
+            }
             self.handle = std::ptr::null_mut();
         }
     }

@@ -1,6 +1,6 @@
 //! Loading and unloading.
 
-use super::api::{self, Ctx, ERR, OK, Str, Words, api, succeeded, warn};
+use super::api::{self, Ctx, ERR, OK, Str, api, succeeded, warn};
 use super::definition::{MODULE, Module};
 use super::guard::guarded;
 use super::{clock, config, info, register, replication};
@@ -32,10 +32,9 @@ pub unsafe fn load(module: &'static Module, ctx: Ctx, argv: *mut Str, argc: c_in
         return ERR;
     }
     let outcome = guarded(|| {
-        let mut words = Words::new();
         // SAFETY: by the contract above.
-        unsafe { api::arguments(argv, argc, &mut words) };
-        let started = start(module, ctx, &words);
+        let started =
+            unsafe { api::with_arguments(argv, argc, |_, words| start(module, ctx, words)) };
         Ok(started.map_err(|error| warn(&format!("not loaded: {}", error.fault()))).is_ok())
     });
     if outcome == Ok(true) {
@@ -54,11 +53,6 @@ fn start(module: &'static Module, ctx: Ctx, arguments: &[&[u8]]) -> Result<()> {
     (module.start)(arguments, clock::now())?;
     // SAFETY: the context is the load's.
     unsafe {
-        // Without this, closing a key would abort WATCH even after a refusal.
-        api!(RedisModule_SetModuleOptions)(
-            ctx,
-            raw::REDISMODULE_OPTION_NO_IMPLICIT_SIGNAL_MODIFIED as c_int,
-        );
         let loading = raw::RedisModuleEvent { id: raw::REDISMODULE_EVENT_LOADING, dataver: 1 };
         succeeded(
             api!(RedisModule_SubscribeToServerEvent)(ctx, loading, Some(on_loading)),

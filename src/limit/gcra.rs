@@ -2,7 +2,7 @@
 
 use super::duration::{MAX_MS, Spelled};
 use super::rule::{Charge, MAX_COUNT, MAX_USED, Rule};
-use crate::bucket::Bucket;
+use crate::bucket::{Bucket, quotient};
 use crate::time::{NS_PER_MS, Time, Wait};
 use crate::wire::{Reader, Writer};
 use std::fmt;
@@ -82,7 +82,7 @@ impl Rule for Gcra {
         match (self.bucket().excess_over(units), self.refill_in(NS_PER_MS)) {
             (0, _) => Wait::NONE,
             (_, 0) => Wait::Never,
-            (excess, each_ms) => Wait::Ms(excess.div_ceil(each_ms).try_into().unwrap_or(u64::MAX)),
+            (excess, each_ms) => Wait::Ms(quotient(excess, each_ms)),
         }
     }
 

@@ -21,7 +21,7 @@ pub struct Standing {
 }
 
 /// Acts on the verdicts of judged claims. Returns whether the take is refused.
-#[inline]
+#[inline(always)]
 pub fn conclude(claims: &mut [Claim], terms: &Terms) -> Result<bool> {
     let repeats = claims.iter().filter(|claim| claim.is_repeat).count();
     let is_conflict = repeats != 0 && repeats != claims.len();

@@ -102,7 +102,7 @@ pub fn stop() {
 }
 
 /// `work` must not call the server, through which another module could call back in.
-#[inline]
+#[inline(always)]
 pub fn with<T>(work: impl FnOnce(&mut Node) -> T) -> Result<T> {
     let mut node = NODE.lock().unwrap_or_else(PoisonError::into_inner);
     node.as_mut().map(work).ok_or_else(|| Error::Internal("the module is not loaded".into()))

@@ -45,11 +45,12 @@ pub fn decode(
     match header.strip_prefix(TAG) {
         None => Err(Error::Foreign("a limit's state")),
         Some([version, ..]) if *version != VERSION => Err(Error::UnknownVersion(*version)),
-        Some(_) => read(header, state, ids)
-            .filter(|()| {
-                (ids.ids as usize).checked_mul(2) == Some(other_members) && ids.holds <= ids.ids
-            })
-            .ok_or(Error::Damaged),
+        Some(_) => {
+            let is_whole = read(header, state, ids).is_some()
+                && (ids.ids as usize).checked_mul(2) == Some(other_members)
+                && ids.holds <= ids.ids;
+            if is_whole { Ok(()) } else { Err(Error::Damaged) }
+        }
     }
 }
 

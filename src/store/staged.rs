@@ -76,7 +76,7 @@ fn clear_unless(kind: Kind, key: &mut Key, expiry: Expiry) -> Result<Expiry> {
 }
 
 /// Checks, writes, replicates and announces. `writes` has one entry for each key.
-#[inline]
+#[inline(always)]
 pub fn commit(call: &Call, keys: &mut [Key], writes: &[Write]) -> Result<()> {
     let (mut all, mut grows) = (Writes::default(), false);
     for (key, write) in keys.iter().zip(writes) {
@@ -93,7 +93,7 @@ pub fn commit(call: &Call, keys: &mut [Key], writes: &[Write]) -> Result<()> {
 }
 
 /// [`commit`] for the one key of a command that has read it as a string or as missing.
-#[inline]
+#[inline(always)]
 pub fn commit_string(call: &Call, keys: &mut [Key; 1], value: &[u8], expiry: Expiry) -> Result<()> {
     call.clear_to_write(Writes::STRING, keys[0].kind() == Kind::Missing)?;
     let written = keys[0].write_string(value, expiry);
