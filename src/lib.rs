@@ -26,7 +26,7 @@ mod node;
 mod numkeys;
 mod reason;
 #[cfg(any(test, fuzzing))]
-mod simulation;
+pub mod simulation;
 mod store;
 mod syntax;
 #[cfg(test)]

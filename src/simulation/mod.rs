@@ -5,6 +5,7 @@
 mod auditor;
 #[cfg(test)]
 mod damage;
+pub mod fuzz;
 #[cfg(test)]
 mod holds;
 #[cfg(test)]
@@ -13,4 +14,4 @@ mod rules;
 mod timelines;
 mod world;
 
-pub use world::World;
+use world::World;

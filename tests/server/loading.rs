@@ -5,11 +5,7 @@ use crate::samples;
 
 #[test]
 fn it_unloads_and_loads_again_over_live_keys() {
-    let mut server = Launch::plain().config("enable-module-command yes").prepare();
-    if !server.try_restart() {
-        // Redis 6.2 has no such setting, and always allows MODULE.
-        server = Launch::plain().start();
-    }
+    let server = Launch::allowing_module_commands();
     let (mut client, load) = (server.client(), format!("MODULE LOAD {}", module()));
     client.expect_error(&format!("{load} verbose"), "");
     client.ok(&format!("{load} policy api 5/1d"));

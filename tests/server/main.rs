@@ -4,6 +4,7 @@ mod harness;
 
 mod access;
 mod counters;
+mod failures;
 mod holds;
 mod jobs;
 mod limits;
@@ -12,6 +13,7 @@ mod memory;
 mod policies;
 mod replication;
 mod samples;
+mod scrambled;
 mod statistics;
 mod throttle;
 mod writes;

@@ -16,8 +16,8 @@ fn pack(words: &[impl AsRef<[u8]>]) -> Vec<u8> {
     command.get_packed_command()
 }
 
-fn pack_line(line: &str) -> Vec<u8> {
-    pack(&shlex::split(line).unwrap_or_else(|| panic!("unbalanced quotes in {line}")))
+fn split(line: &str) -> Vec<String> {
+    shlex::split(line).unwrap_or_else(|| panic!("unbalanced quotes in {line}"))
 }
 
 impl Client {
@@ -29,7 +29,7 @@ impl Client {
 
     /// Sends a command and leaves its reply unread. `None` means that the server is gone.
     pub fn send(&mut self, line: &str) -> Option<()> {
-        self.socket.write_all(&pack_line(line)).ok()
+        self.socket.write_all(&pack(&split(line))).ok()
     }
 
     pub fn receive(&mut self) -> Option<Reply> {
@@ -53,13 +53,13 @@ impl Client {
     }
 
     pub fn pipeline(&mut self, lines: impl IntoIterator<Item = String>) -> Vec<Reply> {
-        let (mut lines, mut replies) = (lines.into_iter().peekable(), Vec::new());
-        while lines.peek().is_some() {
-            let batch: Vec<_> = lines.by_ref().take(1_000).map(|line| pack_line(&line)).collect();
-            self.socket.write_all(&batch.concat()).unwrap();
-            replies.extend(batch.iter().map(|_| self.receive().expect("a reply")));
-        }
-        replies
+        self.pipeline_words(&lines.into_iter().map(|line| split(&line)).collect::<Vec<_>>())
+    }
+
+    pub fn pipeline_words(&mut self, commands: &[Vec<impl AsRef<[u8]>>]) -> Vec<Reply> {
+        let packed: Vec<_> = commands.iter().map(|words| pack(words)).collect();
+        self.socket.write_all(&packed.concat()).unwrap();
+        commands.iter().map(|_| self.receive().expect("a reply")).collect()
     }
 
     /// Runs a command that must not fail.

@@ -9,6 +9,7 @@
 mod client;
 mod cluster;
 mod contents;
+mod group;
 mod process;
 mod reply;
 mod server;
@@ -17,6 +18,7 @@ mod stream;
 pub use client::Client;
 pub use cluster::Cluster;
 pub use contents::{assert_same_contents, contents, expires_at};
+pub use group::Group;
 pub use process::{Process, free_port, module, output, tool};
 pub use reply::Reply;
 pub use server::{Launch, Server};

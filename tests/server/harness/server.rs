@@ -44,15 +44,18 @@ impl Launch {
         Self { port: free_port(), ..self }
     }
 
-    /// Runs in a container on `network`, at `address` there.
+    /// Runs in a container on `network`, where others reach it by the container's name.
     #[cfg(feature = "docker-tests")]
-    pub fn in_network(self, network: &str, address: &str) -> Self {
-        let docker_flags = vec![format!("--network={network}"), format!("--ip={address}")];
-        Self {
-            docker_flags,
-            port: 6379,
-            ..self.config(&format!("bind {address}\nprotected-mode no"))
-        }
+    pub fn in_network(self, network: &str) -> Self {
+        let docker_flags = vec![format!("--network={network}")];
+        Self { docker_flags, port: 6379, ..self.config("bind 0.0.0.0\nprotected-mode no") }
+    }
+
+    /// Starts a server without the module that takes MODULE LOAD.
+    pub fn allowing_module_commands() -> Server {
+        let mut server = Self::plain().config("enable-module-command yes").prepare();
+        // Redis 6.2 has no such setting, and always does.
+        if server.try_restart() { server } else { Self::plain().start() }
     }
 
     pub fn replica_of(self, primary: &Server) -> Server {

@@ -1,0 +1,168 @@
+//! What the fuzz targets run. Any bytes may give an error, but none a panic or an endless loop.
+
+use super::World;
+use crate::command::{counter, holds, stock, take, throttle};
+use crate::counter::Direction;
+use crate::error::{Error, Result};
+use crate::limit::{self, Limit, Named};
+use crate::limiter::Ending;
+use crate::time::Time;
+use crate::wire::Writer;
+use crate::{node, numkeys};
+use num_bigint::BigInt;
+
+const START: Time = Time(1_800_000_000_000_000_000);
+
+/// An error is one line, whatever went into it.
+fn checked<T>(outcome: Result<T>) -> Option<T> {
+    outcome.inspect_err(|error| assert!(!error.to_string().contains(['\r', '\n', '\0']))).ok()
+}
+
+/// A limit means the same in its canonical spelling and as a policy, and it can be taken from.
+pub fn limit_text(text: &[u8]) {
+    if let Some(policies) = checked(node::overlay(node::Policies::default(), text)) {
+        let setting = node::setting(&policies);
+        assert_eq!(
+            node::overlay(node::Policies::default(), setting.as_bytes()).unwrap().digest(),
+            policies.digest()
+        );
+        assert!(
+            setting.bytes().all(|byte| matches!(byte, b' '..=b'~') && !b"\"'\\#".contains(&byte))
+        );
+    }
+    checked(node::from_load_arguments(&[text]));
+    if let Some(Named { limit: Some(limit), .. }) = checked(limit::parse(text)) {
+        assert_eq!(
+            limit::parse(limit.to_string().as_bytes()).unwrap().limit.as_ref(),
+            Some(&limit)
+        );
+        let (cost, terms) = take::parse(&[b"ID", b"a", b"HOLD", b"1"], false).unwrap();
+        let mut world = World::new(1, START);
+        (0..2).for_each(|_| _ = world.take(&[(&limit, cost)], &terms).unwrap());
+    }
+}
+
+/// Every command's parser, on words that spaces separate.
+pub fn arguments(line: &[u8]) {
+    let words: Vec<&[u8]> = line.split(|byte| *byte == b' ').collect();
+    if let Some((throttle, quantity)) = checked(throttle::parse(&words)) {
+        [0, START.0, u64::MAX]
+            .map(|stored| checked(throttle.decide(Time(stored), START, quantity)));
+    }
+    for request in [Direction::Up, Direction::Down]
+        .map(|way| checked(counter::parse(&words, way)))
+        .iter()
+        .flatten()
+    {
+        checked(request.step::<BigInt>()).map(|step| step.apply(None));
+        if let Some(step) = checked(request.step::<i128>()) {
+            for stored in [None, Some(i64::MIN.into()), Some(i64::MAX.into())] {
+                assert!(i64::try_from(step.apply(stored).after).is_ok());
+            }
+        }
+    }
+    checked(numkeys::keys(&words).and_then(numkeys::ensure_distinct));
+    checked(counter::parse_batch(&words, 2));
+    checked(holds::parse_settle(&words, 2));
+    checked(stock::parse(&words));
+    for is_peek in [false, true] {
+        checked(take::parse(&words, is_peek));
+        checked(take::parse_batch(&words, is_peek));
+    }
+}
+
+const LIMITS: [&str; 12] = [
+    "3/1s",
+    "1/3653d burst=1000000000000000 warmup=1s",
+    "1000000000000000/1ms lockout=1ms..1d",
+    "fixed 3/1s lockout=1s..3653d",
+    "sliding 9/1s slots=2",
+    "sliding 1000000000000000/1m shadow",
+    "calendar 3/minute",
+    "calendar 3/month day=31 tz=Europe/Berlin",
+    "total 5",
+    "concurrent 3",
+    "stock",
+    "off",
+];
+const OPTIONS: [&str; 8] = [
+    "COST 1",
+    "COST 1000000000000000 FORCE",
+    "COST 4 PARTIAL",
+    "MAXWAIT 3653d ID a",
+    "ID a HOLD 1s",
+    "ID b HOLD 10 KEEP 0",
+    "COST 2 ID c HOLD 3653d KEEP 3653d",
+    "COST 0 ID d KEEP 1",
+];
+
+/// Changes a byte and mends the checksum, so that the decoder has to look past it.
+fn tampered(sealed: &[u8], at: u8, byte: u8) -> Vec<u8> {
+    let mut body = Writer(sealed[..sealed.len().saturating_sub(4).max(1)].into());
+    let at = usize::from(at) % body.0.len();
+    body.0[at] = byte;
+    body.seal();
+    body.0.to_vec()
+}
+
+/// Each three bytes are a call, a move of the clock, or a change to the stored bytes. State that
+/// nobody changed must always be read back.
+pub fn stored_state(script: &[u8]) {
+    static PARSED: std::sync::LazyLock<[Limit; 12]> = std::sync::LazyLock::new(|| {
+        LIMITS.map(|text| limit::parse(text.as_bytes()).unwrap().limit.unwrap())
+    });
+    let (mut world, mut is_tampered) = (World { max_ids: 3, ..World::new(1, START) }, false);
+    for &[step, first, second] in script.as_chunks().0.iter().take(64) {
+        let (id, amount) = ([b'a' + first % 4], 1 << (second % 50));
+        let key = &mut world.keys[0];
+        let outcome = match step % 12 {
+            0 => world.end(&id, Ending::Settle(&[amount - 1])).map(drop),
+            1 => world.end(&id, Ending::Release).map(drop),
+            2 => world.end(&id, Ending::RenewMs(1 << (second % 38))).map(drop),
+            3 => world.change(|keys| keys[0].set_stock(amount - 1, false)).map(drop),
+            4 => world
+                .change(|keys| keys[0].add_stock(first.cast_signed().into(), Some(&id)))
+                .map(drop),
+            5 if first == 0 => {
+                world.now.0 -= amount;
+                continue;
+            }
+            5 => {
+                world.pass_ns(amount);
+                continue;
+            }
+            6 => {
+                key.header = key.header.as_ref().map(|header| tampered(header, first, second));
+                is_tampered = true;
+                continue;
+            }
+            7 => {
+                if let Some(member) = key.members.iter().nth(usize::from(step / 12) % 6).cloned() {
+                    key.members.remove(&member);
+                    key.members.insert(tampered(&member, first, second));
+                    is_tampered = true;
+                }
+                continue;
+            }
+            _ => {
+                let options: Vec<_> =
+                    OPTIONS[usize::from(second % 8)].split(' ').map(str::as_bytes).collect();
+                let (cost, terms) = take::parse(&options, false).unwrap();
+                world.take(&[(&PARSED[usize::from(first % 12)], cost)], &terms).map(drop)
+            }
+        };
+        assert!(is_tampered || matches!(outcome, Ok(()) | Err(Error::Invalid(_))), "{outcome:?}");
+    }
+}
+
+#[test]
+fn seeded_input_passes_each_target() {
+    let words: Vec<_> = LIMITS.iter().chain(&OPTIONS).flat_map(|line| line.split(' ')).collect();
+    crate::testing::each_seed(3_000, |random| {
+        let line: Vec<_> =
+            (0..random.usize(1..5)).map(|_| *random.choice(&words).unwrap()).collect();
+        limit_text(line.join(" ").as_bytes());
+        arguments(line.join(" ").as_bytes());
+        stored_state(&[(); 96].map(|()| random.u8(..)));
+    });
+}

@@ -1,0 +1,102 @@
+//! A seeded storm of mangled commands and damaged keys.
+
+use crate::harness::{Launch, Reply, assert_same_contents, contents};
+use crate::samples;
+use fastrand::Rng;
+use std::collections::BTreeSet;
+
+type Words = Vec<Vec<u8>>;
+
+const EDGES: [&str; 16] = [
+    "",
+    "0",
+    "-1",
+    "1ms",
+    "3653d",
+    "1000000000000000",
+    "9223372036854775807",
+    "-9223372036854775808",
+    "18446744073709551616",
+    "FORCE",
+    "PARTIAL",
+    "MAXWAIT",
+    "\0\r\n",
+    "@api",
+    "sliding 3/1ms slots=2",
+    "1000000000000000/1ms warmup=3653d lockout=1ms..3653d shadow",
+];
+
+fn scramble(random: &mut Rng, lines: &[Words]) -> Words {
+    let mut words = random.choice(lines).unwrap().clone();
+    for _ in 0..random.u8(0..3) {
+        let (at, other) = (random.usize(1..words.len().max(2)), random.choice(lines).unwrap());
+        let word = match random.u8(0..4) {
+            0 => random.choice(EDGES).unwrap().into(),
+            1 => random.choice(other).unwrap().clone(),
+            _ => other.get(at).cloned().unwrap_or_default(),
+        };
+        match (random.u8(0..10), words.get_mut(at)) {
+            (0, _) | (_, None) => words.insert(at, word),
+            (1, _) => _ = words.remove(at),
+            (2, Some(old)) if !old.is_empty() => {
+                *random.choice(old.iter_mut()).unwrap() = random.u8(..)
+            }
+            (_, Some(old)) => *old = word,
+        }
+    }
+    words
+}
+
+fn damage(random: &mut Rng, key: &str) -> String {
+    match random.u8(0..12) {
+        0 => format!("SETBIT {key} {} 1", random.u32(0..400)),
+        1 => format!("APPEND {key} x"),
+        2 => format!("ZREMRANGEBYRANK {key} {0} {0}", random.i8(-3..3)),
+        3 => format!(
+            "ZADD {key} {} {}",
+            random.i8(-1..2),
+            random.choice(["h", "i", "k", "WEIR"]).unwrap()
+        ),
+        4 => format!("PEXPIRE {key} {}", random.u8(1..)),
+        _ => format!("DEL {key}"),
+    }
+}
+
+#[test]
+fn a_hundred_thousand_scrambled_commands_neither_crash_the_server_nor_split_its_replica() {
+    let primary = Launch::weir().on_loopback().start();
+    let (replica, mut client) = (Launch::plain().replica_of(&primary), primary.client());
+    let (keys, writes): (Vec<_>, Vec<_>) = samples::writes().into_iter().unzip();
+    let admin =
+        ["CL.POLICY SET api 9/1s", "CL.POLICY DEL api", "CL.POLICY LIST", "CL.STATS", "CL.TOP 5"];
+    let others =
+        samples::LOOKS.iter().chain(&samples::ERRORS).chain(&admin).map(|line| line.to_string());
+    let lines = writes.into_iter().chain(samples::refusals()).chain(others);
+    let lines: Vec<Words> =
+        lines.map(|line| shlex::bytes::split(line.as_bytes()).unwrap()).collect();
+
+    let (mut random, mut reasons) = (Rng::with_seed(1), BTreeSet::new());
+    for _ in 0..1_000 {
+        let damage: Vec<_> =
+            (0..8).map(|_| damage(&mut random.fork(), random.choice(&keys).unwrap())).collect();
+        client.pipeline(damage);
+        let commands: Vec<_> = (0..100).map(|_| scramble(&mut random, &lines)).collect();
+        for reply in client.pipeline_words(&commands) {
+            match &reply {
+                Reply::Error(message) => assert!(!message.contains("internal"), "{message}"),
+                Reply::List(items)
+                    if matches!(items[..], [Reply::Integer(_), .., Reply::Text(_)]) =>
+                {
+                    reasons.insert(reply.reason());
+                }
+                _ => {}
+            }
+        }
+    }
+    assert!(reasons.len() >= 15, "the storm reached only {reasons:?}");
+
+    // Keys that are about to expire could go between the two readings.
+    client.ok("EVAL \"for _, key in ipairs(redis.call('KEYS', '*')) do local ttl = redis.call('TTL', key) if ttl >= 0 and ttl < 600 then redis.call('DEL', key) end end\" 0");
+    replica.catch_up_with(&primary);
+    assert_same_contents(&mut replica.client(), &contents(&mut client));
+}
