@@ -44,13 +44,9 @@ fn command_rules(ctx: Ctx) -> Option<String> {
         let reply = CallReply::adopt(reply)?;
         let elements =
             (0..usize::MAX).map(|index| api!(RedisModule_CallReplyArrayElement)(reply.0, index));
-        let texts = elements.take_while(|element| !element.is_null()).map(|element| {
-            let mut len = 0;
-            let start = api!(RedisModule_CallReplyStringPtr)(element, &mut len);
-            (!start.is_null()).then(|| {
-                String::from_utf8_lossy(std::slice::from_raw_parts(start.cast(), len)).into_owned()
-            })
-        });
+        let texts = elements
+            .take_while(|element| !element.is_null())
+            .map(|element| api::reply_text(element));
         texts.skip_while(|text| text.as_deref() != Some("commands")).nth(1)?
     }
 }

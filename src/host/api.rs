@@ -147,6 +147,21 @@ impl Kept {
     }
 }
 
+/// The text of a string reply.
+///
+/// # Safety
+/// `reply` must be live.
+pub unsafe fn reply_text(reply: *mut raw::RedisModuleCallReply) -> Option<String> {
+    let mut len = 0;
+    // SAFETY: by the contract above. A reply that is no string gives null.
+    unsafe {
+        let start = api!(RedisModule_CallReplyStringPtr)(reply, &mut len);
+        (!start.is_null()).then(|| {
+            String::from_utf8_lossy(std::slice::from_raw_parts(start.cast(), len)).into_owned()
+        })
+    }
+}
+
 /// The reply to an `RM_Call`, freed on drop.
 pub struct CallReply(pub *mut raw::RedisModuleCallReply);
 

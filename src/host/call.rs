@@ -4,7 +4,7 @@ use super::api::{Ctx, Str, api, failure};
 use super::key::{Key, Kind};
 use super::replication::Writes;
 use super::reply::Reply;
-use super::{access, memory};
+use super::{access, memory, sorted_set};
 use crate::error::{Error, Result};
 use crate::syntax::{self, Param};
 use crate::time::Time;
@@ -45,6 +45,11 @@ impl Call<'_> {
             return Err(Error::OutOfMemory);
         }
         Ok(())
+    }
+
+    /// To be called before the first write, if a key is to become a sorted set.
+    pub fn clear_to_create_sorted_set(&self) -> Result<()> {
+        sorted_set::ensure_creatable(self.ctx)
     }
 
     /// Closes the keys, then tells subscribers about those that were written. Another module may

@@ -3,7 +3,7 @@
 use super::api::{self, Ctx, ERR, OK, Str, api, succeeded, warn};
 use super::definition::{MODULE, Module};
 use super::guard::guarded;
-use super::{clock, config, info, register, replication};
+use super::{clients, clock, config, info, register, replication};
 use crate::error::{Result, invalid};
 use redis_module::raw;
 use std::ffi::{c_int, c_void};
@@ -40,7 +40,7 @@ pub unsafe fn load(module: &'static Module, ctx: Ctx, argv: *mut Str, argc: c_in
     if outcome == Ok(true) {
         return OK;
     }
-    unload();
+    stop();
     ERR
 }
 
@@ -74,7 +74,20 @@ extern "C" fn on_loading(_ctx: Ctx, _event: raw::RedisModuleEvent, stage: u64, _
     });
 }
 
-pub fn unload() -> c_int {
+pub fn unload(ctx: Ctx) -> c_int {
+    let is_safe = guarded(|| {
+        let commands = MODULE.get().map_or(&[][..], |module| module.commands);
+        let closed = clients::disconnect_users_of(ctx, commands);
+        Ok(closed.map_err(|error| warn(&format!("not unloaded: {}", error.fault()))).is_ok())
+    });
+    if is_safe != Ok(true) {
+        return ERR;
+    }
+    stop();
+    OK
+}
+
+fn stop() {
     let _ = guarded(|| {
         replication::stop();
         config::stop();
@@ -83,5 +96,4 @@ pub fn unload() -> c_int {
         }
         Ok(())
     });
-    OK
 }

@@ -7,6 +7,7 @@
 mod access;
 mod api;
 mod call;
+mod clients;
 mod clock;
 mod config;
 mod definition;
@@ -53,9 +54,9 @@ macro_rules! export {
         #[allow(unsafe_code)]
         #[unsafe(no_mangle)]
         extern "C" fn RedisModule_OnUnload(
-            _: *mut $crate::host::RedisModuleCtx,
+            ctx: *mut $crate::host::RedisModuleCtx,
         ) -> std::ffi::c_int {
-            $crate::host::unload()
+            $crate::host::unload(ctx)
         }
     };
 }

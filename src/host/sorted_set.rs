@@ -1,12 +1,12 @@
 //! A sorted set whose scores are all 0, used as an ordered set of byte strings.
 
-use super::api::{OK, Owned, Str, api, succeeded};
+use super::api::{CallReply, Ctx, OK, Owned, Str, api, reply_text, succeeded};
 use super::expiry::Expiry;
 use super::key::{Key, Kind};
 use super::replication;
-use crate::error::Result;
+use crate::error::{Result, invalid};
 use smallvec::SmallVec;
-use std::ffi::c_int;
+use std::ffi::{CStr, c_int};
 use std::ptr::null_mut;
 
 impl Key<'_> {
@@ -66,13 +66,14 @@ impl Key<'_> {
         };
         let (add, remove, score) = (strings(add), strings(remove), Owned::new(b"0"));
         self.begin_write()?;
-        for member in &add {
+        let opener = (self.kind == Kind::Missing && is_redis_6()).then(|| Owned::new(b""));
+        for member in opener.iter().chain(&add) {
             // SAFETY: the handle is open, and the server copies the member.
             let status =
                 unsafe { api!(RedisModule_ZsetAdd)(self.handle, 0.0, member.0, null_mut()) };
             succeeded(status, "add a member")?;
         }
-        for member in &remove {
+        for member in opener.iter().chain(&remove) {
             // SAFETY: the handle is open, and no range is.
             let status = unsafe { api!(RedisModule_ZsetRem)(self.handle, member.0, null_mut()) };
             succeeded(status, "remove a member")?;
@@ -87,6 +88,39 @@ impl Key<'_> {
         replication::with_words(self.ctx, c"ZREM", self.name, &removed)?;
         replication::expiry(self.ctx, self.name, expiry)
     }
+}
+
+/// Redis 6.2.6 crashes if a module's first member doesn't fit the compact encoding. So there a new
+/// set gets an empty member for a moment, which fits unless that encoding is switched off.
+pub fn ensure_creatable(ctx: Ctx) -> Result<()> {
+    const SETTING: &CStr = c"zset-max-ziplist-entries";
+    if !is_redis_6() {
+        return Ok(());
+    }
+    // SAFETY: the context is live and the arguments match the format. The element belongs to the
+    // reply, and is null if there is none.
+    let entries = unsafe {
+        let reply = api!(RedisModule_Call)(
+            ctx,
+            c"CONFIG".as_ptr(),
+            c"cc".as_ptr(),
+            c"GET".as_ptr(),
+            SETTING.as_ptr(),
+        );
+        CallReply::adopt(reply).and_then(|reply| {
+            let value = api!(RedisModule_CallReplyArrayElement)(reply.0, 1);
+            (!value.is_null()).then(|| reply_text(value))?
+        })
+    };
+    match entries.as_deref() {
+        Some("0") => Err(invalid!("on Redis 6.2, ids need {SETTING:?} to be at least 1")),
+        _ => Ok(()),
+    }
+}
+
+fn is_redis_6() -> bool {
+    // SAFETY: the pointer is written once, before any callback runs.
+    unsafe { redis_module::raw::RedisModule_ReplyWithMap }.is_none()
 }
 
 fn range_end(bracket: u8, bound: &[u8]) -> Owned {

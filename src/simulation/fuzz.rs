@@ -46,8 +46,9 @@ pub fn limit_text(text: &[u8]) {
 pub fn arguments(line: &[u8]) {
     let words: Vec<&[u8]> = line.split(|byte| *byte == b' ').collect();
     if let Some((throttle, quantity)) = checked(throttle::parse(&words)) {
-        [0, START.0, u64::MAX]
-            .map(|stored| checked(throttle.decide(Time(stored), START, quantity)));
+        for stored in [0, START.0, u64::MAX] {
+            checked(throttle.decide(Time(stored), START, quantity));
+        }
     }
     for request in [Direction::Up, Direction::Down]
         .map(|way| checked(counter::parse(&words, way)))

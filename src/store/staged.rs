@@ -80,6 +80,9 @@ fn clear_unless(kind: Kind, key: &mut Key, expiry: Expiry) -> Result<Expiry> {
 pub fn commit(call: &Call, keys: &mut [Key], writes: &[Write]) -> Result<()> {
     let (mut all, mut grows) = (Writes::default(), false);
     for (key, write) in keys.iter().zip(writes) {
+        if matches!(write, Write::Members { .. }) && key.kind() != Kind::SortedSet {
+            call.clear_to_create_sorted_set()?;
+        }
         let needs = write.needs(key.kind());
         (all, grows) = (all.and(needs.0), grows || needs.1);
     }

@@ -69,6 +69,25 @@ fn a_hold_ends_once_and_every_later_call_says_how() {
 }
 
 #[test]
+fn ids_work_in_either_encoding_of_a_sorted_set() {
+    for (entries, bytes) in [(128, 64), (1, 0), (0, 64), (1_000, 1_000)] {
+        let config = format!("zset-max-ziplist-entries {entries}\nzset-max-ziplist-value {bytes}");
+        let server = Launch::weir().config(&config).start();
+        let mut client = server.client();
+        if entries == 0 && !client.is_at_least([7, 0]) {
+            client.script("CL.TAKE k 5/1h ID a !! zset-max-ziplist-entries\nDBSIZE => 0");
+            continue;
+        }
+        crate::samples::fill(&mut client);
+        client.script(
+            "CL.TAKE k 'calendar 5/year tz=America/Argentina/Buenos_Aires' ID 12345 HOLD 1h
+             CL.RELEASE 1 k 12345 => [0, ok]
+             ZCARD k => 3",
+        );
+    }
+}
+
+#[test]
 fn stock_is_set_and_adjusted() {
     let (_server, mut client) = Server::with_client();
     client.script(

@@ -27,6 +27,19 @@ fn it_unloads_and_loads_again_over_live_keys() {
 }
 
 #[test]
+fn unloading_closes_only_the_connections_that_point_to_its_commands() {
+    let server = Launch::allowing_module_commands();
+    let [mut admin, mut last, mut queued, mut other] = [(); 4].map(|()| server.client());
+    admin.ok(&format!("MODULE LOAD {}", module()));
+    last.ok("CL.INCR k");
+    queued.script("MULTI\nCL.INCR k\nPING");
+    other.script("CL.INCR k\nMULTI");
+    admin.script("CL.INCR k\nMULTI\nMODULE UNLOAD weir\nEXEC => [OK]\nCLIENT LIST");
+    assert_eq!((last.try_run("CL.INCR k"), queued.try_run("EXEC")), (None, None));
+    other.script("GET k\nEXEC => [3]");
+}
+
+#[test]
 fn a_bad_load_argument_fails_the_load_and_is_named_in_the_log() {
     let faults = [
         ("verbose", "unknown load argument 'verbose'"),

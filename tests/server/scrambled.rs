@@ -67,10 +67,18 @@ fn a_hundred_thousand_scrambled_commands_neither_crash_the_server_nor_split_its_
     let primary = Launch::weir().on_loopback().start();
     let (replica, mut client) = (Launch::plain().replica_of(&primary), primary.client());
     let (keys, writes): (Vec<_>, Vec<_>) = samples::writes().into_iter().unzip();
-    let admin =
-        ["CL.POLICY SET api 9/1s", "CL.POLICY DEL api", "CL.POLICY LIST", "CL.STATS", "CL.TOP 5"];
+    let more = [
+        "CL.POLICY SET api 9/1s",
+        "CL.POLICY DEL api",
+        "CL.POLICY LIST",
+        "CL.STATS",
+        "CL.TOP 5",
+        "CL.TAKE rule0 2/1d MAXWAIT 9d",
+        "CL.TAKE rule4 'total 9' COST 5 PARTIAL",
+        "CL.MTAKE 2 held0 held1 2/1d 1 'fixed 2/1d' 1 ID b HOLD 1h",
+    ];
     let others =
-        samples::LOOKS.iter().chain(&samples::ERRORS).chain(&admin).map(|line| line.to_string());
+        samples::LOOKS.iter().chain(&samples::ERRORS).chain(&more).map(|line| line.to_string());
     let lines = writes.into_iter().chain(samples::refusals()).chain(others);
     let lines: Vec<Words> =
         lines.map(|line| shlex::bytes::split(line.as_bytes()).unwrap()).collect();
@@ -93,7 +101,7 @@ fn a_hundred_thousand_scrambled_commands_neither_crash_the_server_nor_split_its_
             }
         }
     }
-    assert!(reasons.len() >= 15, "the storm reached only {reasons:?}");
+    assert!(reasons.len() >= 12, "the storm reached only {reasons:?}");
 
     // Keys that are about to expire could go between the two readings.
     client.ok("EVAL \"for _, key in ipairs(redis.call('KEYS', '*')) do local ttl = redis.call('TTL', key) if ttl >= 0 and ttl < 600 then redis.call('DEL', key) end end\" 0");

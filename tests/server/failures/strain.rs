@@ -37,8 +37,10 @@ fn at_maxmemory_a_key_loses_only_what_the_policy_evicts() {
         "allkeys-lfu",
         "allkeys-random",
     ] {
-        let primary =
-            Launch::weir().on_loopback().config(&format!("maxmemory-policy {policy}")).start();
+        let primary = Launch::weir()
+            .on_loopback()
+            .config(&format!("maxmemory-policy {policy}\nrepl-backlog-size 16kb"))
+            .start();
         let (replica, mut client) = (Launch::plain().replica_of(&primary), primary.client());
         let connect = || reconnecting(|| primary.path("socket"), false);
         let records = Load::during(1, connect, |load| {
@@ -49,7 +51,7 @@ fn at_maxmemory_a_key_loses_only_what_the_policy_evicts() {
                 let lines = filler
                     .by_ref()
                     .take(20)
-                    .map(|n| format!("SET {n} {} EX 3600", "x".repeat(2_000)));
+                    .map(|n| format!("SET {n} {} PXAT 9999999999999", "x".repeat(2_000)));
                 client.pipeline(lines).iter().any(|reply| reply.is_error())
                     || client.info("stats", "evicted_keys").parse::<u64>().unwrap() > 500
             });
