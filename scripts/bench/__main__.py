@@ -68,7 +68,14 @@ def main() -> None:
             modules[case] = given.cell.resolve() if case.by == "redis-cell" else weir
 
     ratios: dict[Case, float] = {}
-    columns = ["Call", "Instructions", "Against SET PX", "Server µs", "Calls a second", "Bytes a key"]
+    columns = [
+        "Call",
+        "Instructions",
+        "Against SET PX",
+        "Server µs",
+        "Calls a second",
+        "Bytes a key",
+    ]
     table(f"Cost of a call on {name}", columns, costs(modules, ratios))
     chart(ratios, name, CHART)
     if given.only:

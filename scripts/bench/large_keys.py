@@ -10,7 +10,14 @@ from .server import Server, replica_of, start
 TAKES = 200
 WEIR = Case("CL.TAKE stock ID HOLD", f"CL.TAKE sale stock ID cart:{NUMBER} HOLD 3600000", "Weir")
 LUA = Case("Lua hold", f"{lua('hold', 3)} sale holds kept cart:{NUMBER} 1 3600000 300000", "Lua")
-HOLD_COLUMNS = ["Call", "Ids in the key", "Instructions", "Server µs", "Replication bytes", "Bytes an id"]
+HOLD_COLUMNS = [
+    "Call",
+    "Ids in the key",
+    "Instructions",
+    "Server µs",
+    "Replication bytes",
+    "Bytes an id",
+]
 
 
 def scattered(number: int) -> int:
@@ -27,7 +34,12 @@ def fill(server: Server, case: Case, ids: int) -> None:
 
 
 def holds(module: Path) -> Iterator[list[object]]:
-    for case, ids in [(WEIR, 1_000), (WEIR, 1_000_000 - TAKES), (LUA, 1_000), (LUA, 1_000_000 - TAKES)]:
+    for case, ids in [
+        (WEIR, 1_000),
+        (WEIR, 1_000_000 - TAKES),
+        (LUA, 1_000),
+        (LUA, 1_000_000 - TAKES),
+    ]:
         takes = [case.command(scattered(ids + n)) for n in range(TAKES)]
         with start(module) as server:
             before = server.info("used_memory")

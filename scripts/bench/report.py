@@ -30,11 +30,15 @@ def chart(ratios: dict[Case, float], server: str, path: Path) -> None:
         figure = Figure(figsize=(8, 1 + 0.27 * len(ratios)), layout="constrained")
         axes = figure.subplots()
         names, colours = [case.name for case in ratios], [COLOURS[case.by] for case in ratios]
-        axes.bar_label(axes.barh(names, list(ratios.values()), color=colours), fmt="%.2f", padding=3)
+        axes.bar_label(
+            axes.barh(names, list(ratios.values()), color=colours), fmt="%.2f", padding=3
+        )
         axes.margins(x=0.08, y=0.01)
         axes.invert_yaxis()
         axes.spines[["top", "right"]].set_visible(False)
-        axes.set_xlabel(f"Server instructions per call against SET PX, on {server} (less is better)")
+        axes.set_xlabel(
+            f"Server instructions per call against SET PX, on {server} (less is better)"
+        )
         keys = [Patch(color=colour, label=label) for label, colour in COLOURS.items()]
         figure.legend(handles=keys, loc="outside upper right", ncols=len(keys), frameon=False)
         figure.savefig(path, metadata={"Date": None, "Creator": None})

@@ -79,7 +79,9 @@ def start(module: Path | None, *options: object, counted: bool = False) -> Itera
         command += [*map(str, options), *(["--loadmodule", str(module)] if module else [])]
         with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
             try:
-                client = redis.Redis(unix_socket_path=f"{folder}/socket", protocol=2, socket_timeout=None)
+                client = redis.Redis(
+                    unix_socket_path=f"{folder}/socket", protocol=2, socket_timeout=None
+                )
                 while not is_up(client):
                     if process.poll() is not None:
                         raise SystemExit(f"this did not start: {' '.join(command)}")

@@ -1,0 +1,15 @@
+# Redis with Weir loaded. REDIS_IMAGE needs a glibc at least as new as RUST_IMAGE's, so no Alpine.
+ARG RUST_IMAGE=rust:1-bookworm
+ARG REDIS_IMAGE=redis:8
+
+FROM ${RUST_IMAGE} AS build
+WORKDIR /weir
+COPY scripts/setup.sh scripts/
+RUN scripts/setup.sh build
+COPY Cargo.toml Cargo.lock ./
+COPY src src
+RUN cargo build --release --locked
+
+FROM ${REDIS_IMAGE}
+COPY --from=build /weir/target/release/libweir.so /usr/local/lib/weir/libweir.so
+CMD ["redis-server", "--loadmodule", "/usr/local/lib/weir/libweir.so"]

@@ -1,0 +1,18 @@
+-- For redis_exporter's --script option, which exports each pair as redis_script_values{key=...}.
+-- rules.yml turns those into series with labels.
+local pairs_out = {}
+local function export(key, number)
+    table.insert(pairs_out, key)
+    table.insert(pairs_out, string.format('%.0f', number))
+end
+
+local rows = redis.call('CL.STATS')
+for row = 1, #rows, 2 do
+    local name, fields = rows[row], rows[row + 1]
+    for field = 1, #fields, 2 do
+        export('weir/' .. fields[field] .. '/' .. name, fields[field + 1])
+    end
+end
+local digest = string.match(redis.call('INFO', 'weir'), 'weir_policy_digest:(%x+)')
+export('weir/policy_digest', tonumber(digest, 16))
+return pairs_out
