@@ -46,17 +46,20 @@ fn check(timeline: &[(u64, &str, &str)]) {
 
 #[test]
 fn only_sliding_holds_at_the_window_edge() {
-    let admitted = ["calendar 100/minute", "100/1m", "sliding 100/1m"].map(|text| {
+    let admitted = |text: &str, calls_at_first: u64| {
         let (mut world, limit) = (World::new(1, NOW), limit(text));
-        let calls = [59_000, 2_000].map(|pause_ms| {
-            world.pass_ns(pause_ms * NS_PER_MS);
-            let mut take =
-                || world.take(&[(&limit, 1)], &Terms { mode: Mode::Refuse, ticket: None });
-            (0..100).map(|_| take().unwrap()[0].granted).sum::<u64>()
-        });
-        calls[0] + calls[1]
-    });
-    assert_eq!(admitted, [200, 103, 100]);
+        let granted =
+            [(0, calls_at_first), (59_000, 100), (2_000, 100)].map(|(pause_ms, calls)| {
+                world.pass_ns(pause_ms * NS_PER_MS);
+                let mut take =
+                    || world.take(&[(&limit, 1)], &Terms { mode: Mode::Refuse, ticket: None });
+                (0..calls).map(|_| take().unwrap()[0].granted).sum::<u64>()
+            });
+        granted[1] + granted[2]
+    };
+    assert_eq!(admitted("sliding 100/1m", 0), 100);
+    let rules = ["fixed 100/1m", "calendar 100/minute", "100/1m", "sliding 100/1m"];
+    assert_eq!(rules.map(|rule| admitted(rule, 1)), [199, 199, 103, 100]);
 }
 
 #[test]

@@ -10,6 +10,7 @@ mod holds;
 mod jobs;
 mod limits;
 mod loading;
+mod manual;
 mod memory;
 mod operations;
 mod policies;
