@@ -1,8 +1,8 @@
 """Crawlers that share one pace for each host. Each books its turn and sleeps until then."""
 
+import os
 import time
 from concurrent.futures import ThreadPoolExecutor
-import os
 
 import redis
 

@@ -1,7 +1,7 @@
 """A flash sale: two items, one for each buyer, held while the buyer pays."""
 
-import uuid
 import os
+import uuid
 
 import redis
 

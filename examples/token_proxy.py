@@ -1,7 +1,7 @@
 """A proxy for a language model: reserve an estimate, then pay for the tokens really used."""
 
-import uuid
 import os
+import uuid
 
 import redis
 

@@ -16,7 +16,11 @@ from redis.retry import Retry
 
 
 def call(settings: dict[str, Any], *words: str) -> Any:
-    patience = {"socket_timeout": 5, "socket_connect_timeout": 5, "retry": Retry(NoBackoff(), 1)}
+    patience: dict[str, Any] = {
+        "socket_timeout": 5,
+        "socket_connect_timeout": 5,
+        "retry": Retry(NoBackoff(), 1),
+    }
     pool = redis.ConnectionPool(**settings, **patience, protocol=2, decode_responses=True)
     with redis.Redis.from_pool(pool) as client:
         return client.execute_command(*words)
