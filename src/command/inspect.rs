@@ -55,7 +55,7 @@ fn run(call: &Call) -> Result<()> {
     let units = |units: u64| if meter.is_off() { -1 } else { units.cast_signed() };
     let wait = |wait| limiter.for_caller(wait).as_reply();
     let mut fields = vec![
-        ("limit", units(meter.capacity())),
+        ("limit", units(meter.limit())),
         ("used", meter.used().cast_signed()),
         ("remaining", units(remaining)),
         ("reset_ms", wait(limiter.refill_wait().max(locked))),

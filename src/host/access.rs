@@ -17,7 +17,7 @@ pub fn require_right_to(ctx: Ctx, command: &CStr) -> Result<()> {
         let reply = unsafe {
             api!(RedisModule_Call)(ctx, command.as_ptr(), c"CDc".as_ptr(), c"SET".as_ptr())
         };
-        let is_refused = CallReply::adopt(reply).is_some_and(|reply| reply.is_refusal());
+        let is_refused = CallReply::adopt(reply).is_some_and(|reply| reply.refusal().is_some());
         return if is_refused { Err(DENIED) } else { Ok(()) };
     }
     let rules = command_rules(ctx).ok_or(Error::NotAdministrator(

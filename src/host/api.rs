@@ -170,13 +170,15 @@ impl CallReply {
         (!reply.is_null()).then(|| Self(reply))
     }
 
-    /// Whether this reply to a dry run is a refusal. A run that would have gone ahead has no reply
-    /// on Redis, and on Valkey 9.1 an empty one, which is not fit to be parsed.
-    pub fn is_refusal(&self) -> bool {
+    /// The error in this reply to a dry run, as it would be sent. A run that would have gone ahead
+    /// has no reply on Redis, and on Valkey 9.1 an empty one, which is not fit to be parsed.
+    pub fn refusal(&self) -> Option<&[u8]> {
         let mut len = 0;
-        // SAFETY: the reply is ours and not null.
-        unsafe { api!(RedisModule_CallReplyProto)(self.0, &mut len) };
-        len > 0
+        // SAFETY: the reply is ours and not null, and owns the `len` bytes.
+        unsafe {
+            let start = api!(RedisModule_CallReplyProto)(self.0, &mut len);
+            (len > 0).then(|| std::slice::from_raw_parts(start.cast(), len))
+        }
     }
 }
 

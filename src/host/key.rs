@@ -2,7 +2,7 @@
 
 use super::api::{Ctx, Str, api, failure, succeeded};
 use super::expiry::{self, Expiry};
-use super::replication;
+use super::{options, replication};
 use crate::error::{Error, Result};
 use redis_module::raw;
 use std::ffi::c_int;
@@ -10,7 +10,6 @@ use std::marker::PhantomData;
 
 const READ: c_int = raw::REDISMODULE_READ as c_int;
 const WRITE: c_int = raw::REDISMODULE_WRITE as c_int;
-const NO_SIGNAL: c_int = raw::REDISMODULE_OPTION_NO_IMPLICIT_SIGNAL_MODIFIED as c_int;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -139,20 +138,12 @@ impl Key<'_> {
     }
 
     /// Tells WATCH and client caches if the key was written, and only then.
-    ///
-    /// Left to itself, the server signals every key that was opened to write. Switching that for
-    /// each key costs far less than SignalModifiedKey, which looks the key up again.
     #[inline]
     pub(super) fn close(&mut self) {
         if !self.handle.is_null() {
-            // SAFETY: the context is live. The handle is open, and is forgotten below.
-            unsafe {
-                api!(RedisModule_SetModuleOptions)(
-                    self.ctx,
-                    if self.written { 0 } else { NO_SIGNAL },
-                );
-                api!(RedisModule_CloseKey)(self.handle);
-            }
+            options::signal_on_close(self.ctx, self.written);
+            // SAFETY: the handle is open, and is forgotten below.
+            unsafe { api!(RedisModule_CloseKey)(self.handle) };
             self.handle = std::ptr::null_mut();
         }
     }

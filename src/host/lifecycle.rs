@@ -3,7 +3,7 @@
 use super::api::{self, Ctx, ERR, OK, Str, api, succeeded, warn};
 use super::definition::{MODULE, Module};
 use super::guard::guarded;
-use super::{clients, clock, config, info, register, replication};
+use super::{clients, clock, config, info, options, register, replication};
 use crate::error::{Result, invalid};
 use redis_module::raw;
 use std::ffi::{c_int, c_void};
@@ -59,6 +59,7 @@ fn start(module: &'static Module, ctx: Ctx, arguments: &[&[u8]]) -> Result<()> {
             "report on loading",
         )?;
     }
+    options::start(ctx);
     replication::start(ctx);
     register::commands(ctx, module)?;
     info::start(ctx)?;

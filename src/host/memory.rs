@@ -32,7 +32,12 @@ pub fn is_exhausted(ctx: Ctx) -> bool {
                 c"".as_ptr(),
             )
         };
-        return CallReply::adopt(reply).is_some_and(|reply| reply.is_refusal());
+        match CallReply::adopt(reply).as_ref().and_then(CallReply::refusal) {
+            None => return false,
+            Some(error) if error.starts_with(b"-OOM") => return true,
+            // The command was renamed away.
+            Some(_) => {}
+        }
     }
     // SAFETY: it takes no arguments.
     flags & raw::REDISMODULE_CTX_FLAGS_EVICT == 0

@@ -18,6 +18,7 @@ mod info;
 mod key;
 mod lifecycle;
 mod memory;
+mod options;
 mod register;
 mod replication;
 mod reply;

@@ -108,12 +108,14 @@ pub fn unlink(ctx: Ctx, key: Str) -> Result<()> {
     replicate!(ctx, c"UNLINK", c"s", key)
 }
 
-/// `command key words...`, unless there are no words.
+/// `command key words...`, in as many commands as it takes: none for no words.
 pub fn with_words(ctx: Ctx, command: &CStr, key: Str, words: &[Str]) -> Result<()> {
-    if words.is_empty() {
-        return Ok(());
-    }
-    replicate!(ctx, command, c"sv", key, words.as_ptr(), words.len())
+    /// Even, so that no score is parted from its member. A Redis 6.2 replica drops its link at a
+    /// command of over a million words.
+    const MOST_WORDS: usize = 1_024;
+    words
+        .chunks(MOST_WORDS)
+        .try_for_each(|words| replicate!(ctx, command, c"sv", key, words.as_ptr(), words.len()))
 }
 
 pub fn expiry(ctx: Ctx, key: Str, expiry: Expiry) -> Result<()> {

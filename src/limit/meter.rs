@@ -84,6 +84,12 @@ impl Meter {
         matches!(self, Self::Stock(_))
     }
 
+    /// The capacity as replies give it. For `stock` that is available + held + sold, also while
+    /// more is held than there is.
+    pub fn limit(&self) -> u64 {
+        if self.is_stock() { self.capacity().max(self.used()) } else { self.capacity() }
+    }
+
     /// Whether an expired hold gives its units back.
     pub fn reclaims(&self) -> bool {
         matches!(self, Self::Total(_) | Self::Concurrent(_) | Self::Stock(_))

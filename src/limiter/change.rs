@@ -53,20 +53,39 @@ impl Limiter<'_> {
     }
 
     fn ensure_convertible(&mut self, wanted: &Meter) -> Result<()> {
-        let is_stock = self.state.meter.is_stock();
+        let stored = &self.state.meter;
+        let (name, is_stock, is_strict) = (stored.name(), stored.is_stock(), stored.is_strict());
         if !is_stock && wanted.is_off() {
             return Ok(());
         }
-        // Units that are about to be carried over must not include those of expired holds.
-        self.expire_while(|limiter| !is_stock && limiter.state.meter.reclaims())?;
-        let stored = &self.state.meter;
-        if is_stock || (stored.used() > 0 && (stored.is_strict() || wanted.is_strict())) {
-            let (stored, wanted) = (stored.name(), wanted.name());
+        if is_stock || ((is_strict || wanted.is_strict()) && self.is_in_use()?) {
+            let wanted = wanted.name();
             return Err(invalid!(
-                "the key is in use as {stored} and can't change to {wanted}; use another key, or DEL this one"
+                "the key is in use as {name} and can't change to {wanted}; use another key, or DEL this one"
             ));
         }
-        Ok(())
+        // Units that are about to be carried over must not include those of expired holds.
+        self.expire_while(|limiter| limiter.state.meter.reclaims())
+    }
+
+    /// An error writes nothing, so a walk over expired holds that ended in one would be repeated by
+    /// every call. This makes it only when the holds that it can see have charged nothing.
+    fn is_in_use(&mut self) -> Result<bool> {
+        const LOOKED_AT: usize = 32;
+        let (meter, held) = (&self.state.meter, self.ledger.summary.held);
+        if self.lock_wait() != Wait::NONE || meter.used() > if meter.reclaims() { held } else { 0 }
+        {
+            return Ok(true);
+        }
+        if meter.used() == 0 {
+            return Ok(false);
+        }
+        let live = self.ledger.live_holds(self.now().ms(), LOOKED_AT)?;
+        if live.iter().any(|hold| self.is_current(&hold.record) && hold.record.charge.units > 0) {
+            return Ok(true);
+        }
+        self.expire_while(|_| true)?;
+        Ok(self.state.meter.used() > 0)
     }
 
     fn carry_into(&mut self, wanted: &Meter) -> Meter {

@@ -131,6 +131,7 @@ impl<'a> Claim<'a> {
                     "id {id} was used with cost {first}, not {now}; give each take its own id"
                 ));
             }
+            _ if self.is_missing() => Verdict::refusal(Reason::Missing, Wait::Never),
             Status::Expired => Verdict::refusal(Reason::Expired, Wait::Never),
             Status::Released => Verdict::refusal(Reason::Released, Wait::Never),
             Status::Held | Status::Settled(_) => {
@@ -157,6 +158,7 @@ impl<'a> Claim<'a> {
         // The least that would satisfy the caller.
         let least = if mode == Mode::Partial { cost.min(1) } else { cost };
         let wait = self.wait_for(least)?.max(locked);
+        let refusal = if locked == Wait::NONE { Reason::Limited } else { Reason::Locked };
         Ok(match (mode, wait) {
             (Mode::Partial, Wait::NONE) => {
                 let room = self.ramp.capacity().saturating_sub(cost);
@@ -168,28 +170,23 @@ impl<'a> Claim<'a> {
             }
             (_, Wait::NONE) => Verdict::grant(Reason::Ok, cost),
             (Mode::Force, _) => Verdict::grant(Reason::Forced, cost),
-            _ if least > self.limiter.state.meter.capacity() => {
+            _ if least > self.limiter.state.meter.limit() => {
                 Verdict::refusal(Reason::Never, Wait::Never)
             }
             (Mode::MaxWaitMs(most_ms), Wait::Ms(turn_ms)) => {
-                // The call passes once it is unlocked and its turn is near enough.
-                let turn = self.limiter.for_caller(wait).as_reply().unsigned_abs();
-                match (locked, turn_ms.saturating_sub(most_ms)) {
-                    (Wait::NONE, _) if turn <= most_ms => {
-                        Verdict { wait, ..Verdict::grant(Reason::Booked, cost) }
-                    }
-                    (Wait::NONE, early_ms) => {
-                        Verdict::refusal(Reason::Limited, Wait::Ms(early_ms.max(1)))
-                    }
-                    (_, early_ms) => {
-                        Verdict::refusal(Reason::Locked, locked.max(Wait::Ms(early_ms)))
-                    }
+                // A booking is charged at once, which holds its place only if the bucket can't
+                // fill up before its turn. So the cost must be within the warm-up's capacity.
+                let opens =
+                    locked.max(self.ramp.wait(&*self.limit.meter, cost, self.limiter.now()));
+                if opens == Wait::NONE && self.limiter.for_caller(wait) <= Wait::Ms(most_ms) {
+                    return Ok(Verdict { wait, ..Verdict::grant(Reason::Booked, cost) });
                 }
+                Verdict::refusal(
+                    refusal,
+                    opens.max(Wait::Ms(turn_ms.saturating_sub(most_ms).max(1))),
+                )
             }
-            _ => Verdict::refusal(
-                if locked == Wait::NONE { Reason::Limited } else { Reason::Locked },
-                wait,
-            ),
+            _ => Verdict::refusal(refusal, wait),
         })
     }
 
@@ -198,7 +195,7 @@ impl<'a> Claim<'a> {
         self.ramp.capacity().saturating_sub(self.limiter.state.meter.used())
     }
 
-    pub(super) fn wait_for(&mut self, units: u64) -> Result<Wait> {
+    fn wait_for(&mut self, units: u64) -> Result<Wait> {
         let meter = &self.limiter.state.meter;
         match meter.capacity().checked_sub(units) {
             _ if units == 0 => Ok(Wait::NONE),

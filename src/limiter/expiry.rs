@@ -106,8 +106,14 @@ impl Limiter<'_> {
 
     /// How long until the ledger can take a new id.
     pub(super) fn wait_for_room(&mut self) -> Result<Wait> {
-        if self.ledger.is_full() && !self.forget_next(self.now().ms())? {
-            self.expire_while(|limiter| limiter.ledger.is_full())?;
+        // A hold that has only expired would keep its place, so no walk over them makes room.
+        let now_ms = self.now().ms();
+        if self.ledger.is_full()
+            && !self.forget_next(now_ms)?
+            && let Some(Entry { id, record }) = self.ledger.next_due(Queue::Holds, now_ms)?
+            && record.forgotten_ms() <= now_ms
+        {
+            self.expire(&id, record);
         }
         let mut wait = if self.ledger.is_full() { Wait::Never } else { return Ok(Wait::NONE) };
         for queue in [Queue::Holds, Queue::Kept] {

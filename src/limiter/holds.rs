@@ -52,6 +52,7 @@ pub fn end_holds(
             (_, actual) => Record { ends_ms: now_ms, ..limiter.close(record, actual) },
         };
         limiter.remember(id, next);
+        limiter.write_off_shortfall();
         limiter.dirty = true;
     }
     Ok(Reason::Ok)

@@ -3,6 +3,7 @@
 use super::state::State;
 use crate::error::Result;
 use crate::ledger::{Ledger, Summary};
+use crate::limit::Lock;
 use crate::time::{NS_PER_MS, Time, Wait};
 
 pub struct Limiter<'a> {
@@ -13,6 +14,8 @@ pub struct Limiter<'a> {
     /// Whether there is anything worth a write. Changes made without setting it are either
     /// written along with one that does, or made again by the next command.
     pub(super) dirty: bool,
+    /// Whether the key exists.
+    pub(super) is_stored: bool,
     /// How far the wall clock is behind the key's.
     lag_ms: u64,
     was_lasting: bool,
@@ -31,14 +34,22 @@ pub enum Lifetime {
 impl<'a> Limiter<'a> {
     #[inline]
     pub fn new(state: State, ledger: Ledger<'a>) -> Self {
-        Self { state, ledger, has_new_id: false, dirty: false, lag_ms: 0, was_lasting: false }
+        Self {
+            state,
+            ledger,
+            has_new_id: false,
+            dirty: false,
+            is_stored: false,
+            lag_ms: 0,
+            was_lasting: false,
+        }
     }
 
     /// Brings the stored state up to `now`. It comes before anything else.
     #[inline]
     pub fn advance(&mut self, now: Time) -> Result<()> {
         let state = &mut self.state;
-        self.was_lasting = state.meter.is_lasting();
+        (self.is_stored, self.was_lasting) = (state.clock != Time(0), state.meter.is_lasting());
         if now < state.clock {
             self.lag_ms = state.clock.ns_since(now).div_ceil(NS_PER_MS);
         } else {
@@ -69,7 +80,25 @@ impl<'a> Limiter<'a> {
 
     #[inline]
     pub fn lock_wait(&self) -> Wait {
-        self.state.lock.map_or(Wait::NONE, |lock| Wait::until(lock.ends_ms, self.now()))
+        self.lock().map_or(Wait::NONE, |lock| Wait::until(lock.ends_ms, self.now()))
+    }
+
+    #[inline]
+    pub(super) fn shorten_lock(&mut self) {
+        if let Some(lock) = self.lock() {
+            self.state.lock = Some(lock);
+        }
+    }
+
+    #[inline]
+    fn lock(&self) -> Option<Lock> {
+        self.state.lock.map(|lock| lock.shortened(self.unit_wait(), self.now()))
+    }
+
+    /// How long until the limit, at its full capacity, has a unit.
+    pub(super) fn unit_wait(&self) -> Wait {
+        let room = self.state.meter.capacity().checked_sub(1);
+        room.map_or(Wait::Never, |room| self.state.meter.wait_until_used(room, self.now()))
     }
 
     /// How long until nothing is used.
@@ -96,6 +125,7 @@ impl<'a> Limiter<'a> {
         if self.ledger.summary.ids == 0 {
             self.ledger.summary = Summary::default();
         }
+        self.shorten_lock();
         if self.state.meter.is_lasting() {
             return Ok(Some(if self.was_lasting { Lifetime::Users } else { Lifetime::Endless }));
         }

@@ -30,12 +30,13 @@ impl Limiter<'_> {
 
     pub fn set_stock(&mut self, unsold: u64, only_if_new: bool) -> Result<Reason> {
         self.adopt(&STOCK)?;
+        if only_if_new && self.is_stored {
+            return Ok(Reason::Exists);
+        }
         if !self.state.meter.is_stock() {
             (self.state.meter, self.state.lock, self.state.residue) = (STOCK, None, None);
             self.ledger.begin_era();
             self.dirty = true;
-        } else if only_if_new {
-            return Ok(Reason::Exists);
         }
         self.set_unsold(unsold).map(|()| Reason::Ok)
     }
@@ -87,6 +88,14 @@ impl Limiter<'_> {
             )?;
         }
         Ok(Reason::Ok)
+    }
+
+    /// A hold that is sold can no longer pay off a shortfall, and later stock doesn't have to.
+    pub(super) fn write_off_shortfall(&mut self) {
+        let sold = self.levels().sold;
+        if sold > self.state.meter.capacity() {
+            self.state.meter.resize(sold);
+        }
     }
 
     fn set_unsold(&mut self, unsold: u64) -> Result<()> {

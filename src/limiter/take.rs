@@ -32,7 +32,7 @@ pub fn conclude(claims: &mut [Claim], terms: &Terms) -> Result<bool> {
         } else if limited || terms.mode == Mode::Peek {
             (claim.verdict.granted, claim.verdict.charge) = (0, None);
         } else if !claim.is_repeat {
-            claim.charge()?;
+            claim.charge();
             if let Some(ticket) = &terms.ticket {
                 claim.record(ticket)?;
             }
@@ -43,10 +43,12 @@ pub fn conclude(claims: &mut [Claim], terms: &Terms) -> Result<bool> {
 
 impl Claim<'_> {
     #[inline]
-    fn charge(&mut self) -> Result<()> {
+    fn charge(&mut self) {
         let (Some(units @ 1..), now) = (self.verdict.charge, self.limiter.now()) else {
-            return Ok(());
+            return;
         };
+        // With the last unit gone, a lock that had ended early would seem to run on.
+        self.limiter.shorten_lock();
         let lockout = self.limit.lockout.filter(|_| {
             self.lock_wait() == Wait::NONE && (1..=units).contains(&self.full_available())
         });
@@ -54,10 +56,9 @@ impl Claim<'_> {
         self.limiter.state.last_grant = now;
         self.limiter.dirty = true;
         if let Some(lockout) = lockout {
-            let refill = self.wait_for(1)?;
+            let refill = self.limiter.unit_wait();
             self.limiter.state.lock = Some(lockout.lock(self.limiter.state.lock, refill, now));
         }
-        Ok(())
     }
 
     /// A warm-up is the server's doing, so its smaller capacity locks nobody out.
@@ -89,7 +90,9 @@ impl Claim<'_> {
             _ if self.is_missing() => (Some((0, 0)), Wait::Never),
             locked => {
                 let remaining = if locked == Wait::NONE { self.available() } else { 0 };
-                (Some((self.ramp.capacity(), remaining)), self.limiter.refill_wait().max(locked))
+                let meter = &self.limiter.state.meter;
+                let limit = if meter.is_stock() { meter.limit() } else { self.ramp.capacity() };
+                (Some((limit, remaining)), self.limiter.refill_wait().max(locked))
             }
         };
         let (wait, reset) = (self.limiter.for_caller(wait), self.limiter.for_caller(reset));

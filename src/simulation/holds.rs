@@ -144,6 +144,9 @@ impl Shop {
             (sale.state, sale.ends_ms) =
                 (next, now.ms() + if call == Call::Renew { order.hold_ms } else { 0 });
         }
+        if self.is_stock {
+            self.supply = self.supply.max(self.held_and_sold().1);
+        }
         expected
     }
 

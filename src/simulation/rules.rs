@@ -91,7 +91,9 @@ fn every_rule_and_option_answers_as_the_auditor_does() {
                 Mode::Partial if available > 0 => (Reason::Partial, available),
                 _ if cost > full && mode != Mode::Partial => (Reason::Never, 0),
                 _ if is_locked => (Reason::Locked, 0),
-                Mode::MaxWaitMs(_) if turn <= Wait::Ms(most_ms) => (Reason::Booked, cost),
+                Mode::MaxWaitMs(_) if turn <= Wait::Ms(most_ms) && cost <= capacity => {
+                    (Reason::Booked, cost)
+                }
                 _ => (Reason::Limited, 0),
             };
             let answer = take(&mut world, &limit, cost, mode);
@@ -120,8 +122,7 @@ fn every_rule_and_option_answers_as_the_auditor_does() {
             {
                 let doubled_ms =
                     if now.ms() < lock.ends_ms + max_ms { lock.length_ms * 2 } else { 0 };
-                let unlocked = Limit { lockout: None, ..limit.clone() };
-                let refill = take(&mut world, &unlocked, 1, Mode::Peek).wait;
+                let refill = take(&mut world, &promise.limit(""), 1, Mode::Peek).wait;
                 lock.length_ms = doubled_ms.clamp(min_ms, max_ms);
                 lock.ends_ms = Wait::Ms(lock.length_ms).max(refill).ends_ms(now);
             }

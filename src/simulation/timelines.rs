@@ -103,6 +103,33 @@ fn locks_double_and_are_forgotten() {
 }
 
 #[test]
+fn a_lock_that_has_had_its_time_ends_as_soon_as_there_is_a_unit() {
+    check(&[
+        (0, "fixed 1/1d lockout=1s", "0 0 86400000 ok"),
+        (400, "fixed 2/1d lockout=1s", "0 600 86399600 locked"),
+        (1_000, "fixed 2/1d lockout=1s", "0 0 86399000 ok"),
+        (1_500, "fixed 3/1d lockout=1s", "0 500 86398500 locked"),
+    ]);
+    check(&[
+        (0, "fixed 1/1d lockout=1s..3s | ID a HOLD 1m KEEP 0", "0 0 86400000 ok"),
+        (2_000, "release a", "ok"),
+        (2_000, "ttl", "Some(3000)"),
+        (2_000, "fixed 1/1d lockout=1s..3s | COST 0", "1 0 0 ok"),
+    ]);
+}
+
+#[test]
+fn bookings_during_a_warm_up_neither_crowd_nor_overtake() {
+    let limit = "10/1s warmup=100s";
+    check(&[
+        (0, &format!("{limit} | COST 5 MAXWAIT 1h"), "1 50000 0 limited"),
+        (50_000, &format!("{limit} | COST 5 MAXWAIT 1h"), "0 0 500 ok"),
+        (50_000, &format!("{limit} | COST 5 MAXWAIT 1h"), "0 500 1000 booked"),
+        (50_000, &format!("{limit} | MAXWAIT 1h"), "0 600 1100 booked"),
+    ]);
+}
+
+#[test]
 fn debt_ends_with_a_window_but_not_with_a_bucket() {
     check(&[
         (0, "fixed 5/1s | COST 50 FORCE", "0 0 1000 forced"),
@@ -264,6 +291,34 @@ fn a_full_ledger_refuses_new_ids_unless_the_limit_never_refuses() {
             (0, "release b", "ok"),
         ],
     );
+}
+
+#[test]
+fn a_call_that_writes_nothing_does_not_walk_every_expired_hold() {
+    // A walk would come to the damaged member, and give another error.
+    let crowd = |rule: &str| {
+        let mut world = World { max_ids: 100, ..World::new(1, NOW) };
+        for n in 0..100 {
+            let hold_ms = if n == 0 { 9_000 } else { 1_000 + n };
+            play(
+                &mut world,
+                &[(
+                    0,
+                    &format!("{rule} | ID {n} HOLD {hold_ms}"),
+                    &format!("{} 0 9000 ok", 99 - n),
+                )],
+            );
+        }
+        let members = &mut world.keys[0].members;
+        members.retain(|member| !member.starts_with(b"i\x0190"));
+        members.insert(b"x".to_vec());
+        world
+    };
+    play(&mut crowd("fixed 100/9s"), &[(9_000, "fixed 100/9s | ID new", "100 292001 0 busy")]);
+    let mut world = crowd("concurrent 100");
+    world.pass_ns(2_000 * NS_PER_MS);
+    let refusal = world.take(&[(&limit("1/1s"), 1)], &Terms { mode: Mode::Refuse, ticket: None });
+    assert!(refusal.unwrap_err().to_string().contains("in use as concurrent"));
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Ids, holds, `stock` and `concurrent`.
 
-use crate::harness::{Launch, Server, eventually};
+use crate::harness::{Launch, Server, Stream, eventually};
 
 #[test]
 fn an_id_makes_a_take_safe_to_retry() {
@@ -117,6 +117,34 @@ fn stock_is_set_and_adjusted() {
 }
 
 #[test]
+fn a_shortfall_that_was_sold_is_not_taken_from_later_stock() {
+    let (_server, mut client) = Server::with_client();
+    client.script(
+        "CL.STOCK k SET 5
+         CL.TAKE k stock COST 5 ID a HOLD 1h
+         CL.STOCK k SET 0 => [0, 0, 5, 0, ok]
+         CL.PEEK k stock => [1, 5, 0, -1, *, 0, limited]
+         CL.SETTLE 1 k a 5 => [0, ok]
+         CL.PEEK k stock => [1, 5, 0, -1, -1, 0, limited]
+         CL.STOCK k ADD 3 => [0, 3, 0, 5, ok]",
+    );
+}
+
+#[test]
+fn a_key_that_exists_without_stock_is_not_mistaken_for_either() {
+    let (_server, mut client) = Server::with_client();
+    client.script(
+        "CL.TAKE ids off ID a
+         CL.TAKE ids stock ID a => [1, 0, 0, -1, -1, 0, missing]
+         CL.STOCK ids SET 5 NX => [1, 0, 0, 0, exists]
+         CL.STOCK ids SET 5 => [0, 5, 0, 0, ok]
+         CL.TAKE locked 'fixed 1/1ms lockout=1h'",
+    );
+    client.let_pass_ms(2);
+    client.expect_error("CL.STOCK locked SET 5", "in use as fixed");
+}
+
+#[test]
 fn a_settle_survives_a_switch_of_policy() {
     let (_server, mut client) = Server::with_client();
     client.script(
@@ -148,16 +176,20 @@ fn idle_keys_vanish_with_their_ids() {
 
 #[test]
 fn a_take_that_fits_passes_when_many_holds_expire_at_once() {
-    let (_server, mut client) = Server::with_client();
+    let server = Launch::weir().config("repl-diskless-sync no").start();
+    let mut client = server.client();
     client.ok("CL.STOCK k SET 3000");
     client.pipeline((0..3_000).map(|n| format!("CL.TAKE k stock ID {n} HOLD 1h")));
     client.ok("EVAL \"for n = 0, 2999 do redis.call('CL.RENEW', 1, KEYS[1], n, 2000) end\" 1 k");
     client.let_pass_ms(2_000);
+    let mut stream = Stream::attach(&server);
     client.script(
         "CL.PEEK k stock COST 3000 => [0, 3000, 3000, 0, 0, 0, ok]
          CL.TAKE k stock => [0, 3000, *, 0, -1, 1, ok]
          CL.TAKE k stock COST 2999 => [0, 3000, 0, 0, -1, 2999, ok]",
     );
+    // However many expire, no command is too long for a replica.
+    assert_eq!(stream.drain().iter().map(|command| command.items().len()).max(), Some(1_026));
 }
 
 #[test]

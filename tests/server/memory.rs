@@ -67,6 +67,22 @@ fn an_evicting_server_takes_new_keys_and_eviction_never_reopens_a_sale() {
 }
 
 #[test]
+fn an_evicting_server_without_the_function_command_takes_new_keys() {
+    let config = "maxmemory 8mb\nmaxmemory-policy allkeys-lru";
+    let mut server =
+        Launch::weir().config(config).config("rename-command FUNCTION other").prepare();
+    if !server.try_restart() {
+        // Redis 6.2 never had it.
+        server = Launch::weir().config(config).start();
+    }
+    let (mut client, padding) = (server.client(), "x".repeat(2_000));
+    for n in 0..5_000 {
+        client.ok(&format!("CL.TAKE {n}{padding} 5/1h"));
+    }
+    assert_ne!(client.info("stats", "evicted_keys"), "0");
+}
+
+#[test]
 fn a_server_with_nothing_left_to_evict_takes_no_new_key() {
     let server = Launch::weir().config("maxmemory-policy volatile-lru").start();
     server.client().script(

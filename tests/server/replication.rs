@@ -37,6 +37,15 @@ fn a_replica_that_lagged_matches_too() {
 }
 
 #[test]
+fn a_replica_with_the_module_still_loads_straight_from_its_socket() {
+    let primary = Launch::weir().on_loopback().start();
+    samples::fill(&mut primary.client());
+    let replica = Launch::weir().config("repl-diskless-load swapdb").replica_of(&primary);
+    assert!(replica.log().contains("to parser"), "{}", replica.log());
+    assert_same_contents(&mut replica.client(), &contents(&mut primary.client()));
+}
+
+#[test]
 fn the_stream_has_native_writes_with_absolute_times() {
     let server = Launch::weir().config("repl-diskless-sync no").start();
     let (mut client, mut stream) = (server.client(), Stream::attach(&server));

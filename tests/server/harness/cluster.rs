@@ -1,6 +1,6 @@
 //! A Redis Cluster on loopback.
 
-use super::{Launch, Server, eventually};
+use super::{Client, Launch, Server, eventually};
 
 pub struct Cluster {
     /// The primaries come first.
@@ -51,13 +51,37 @@ impl Cluster {
         format!("redis://127.0.0.1:{}", self.nodes[0].port())
     }
 
-    /// Moves the slot of `key` to the next primary, one key at a time, as a reshard does.
-    pub fn move_slot_of(&self, key: &str) {
+    /// The slot of `key`, the primary that has it and the next one, and a client of each node.
+    fn next_move(&self, key: &str) -> (i64, usize, usize, Vec<Client>) {
         let mut clients: Vec<_> = self.nodes.iter().map(Server::client).collect();
-        let slot = clients[0].ok(&format!("CLUSTER KEYSLOT {key}"));
-        let from =
-            clients.iter_mut().position(|client| !client.run(&format!("EXISTS {key}")).is_error());
-        let (from, to) = from.map(|from| (from, (from + 1) % clients.len())).unwrap();
+        let slot = clients[0].ok(&format!("CLUSTER KEYSLOT {key}")).int();
+        let has_key = |client: &mut Client| !client.run(&format!("EXISTS {key}")).is_error();
+        let from = clients.iter_mut().position(has_key).unwrap();
+        (slot, from, (from + 1) % clients.len(), clients)
+    }
+
+    /// Moves the slot of `key` in one step, as Redis 8.4 and Valkey 9 can, or else key by key.
+    pub fn move_slot_at_once(&self, key: &str) {
+        let (slot, from, to, mut clients) = self.next_move(key);
+        if !clients[0].info("server", "valkey_version").is_empty() {
+            clients[from]
+                .ok(&format!("CLUSTER MIGRATESLOTS SLOTSRANGE {slot} {slot} NODE {}", self.id(to)));
+        } else if clients[0].is_at_least([8, 4]) {
+            eventually("the import starts", || {
+                !clients[to].run(&format!("CLUSTER MIGRATION IMPORT {slot} {slot}")).is_error()
+            });
+        } else {
+            return self.move_slot_by_keys(key);
+        }
+        let moved = format!("(error) MOVED {slot} 127.0.0.1:{}", self.nodes[to].port());
+        for (node, client) in clients.iter_mut().enumerate() {
+            client.await_reply(&format!("EXISTS {key}"), if node == to { "1" } else { &moved });
+        }
+    }
+
+    /// Moves the slot of `key` one key at a time, as `redis-cli --cluster reshard` does.
+    pub fn move_slot_by_keys(&self, key: &str) {
+        let (slot, from, to, mut clients) = self.next_move(key);
         clients[to].ok(&format!("CLUSTER SETSLOT {slot} IMPORTING {}", self.id(from)));
         clients[from].ok(&format!("CLUSTER SETSLOT {slot} MIGRATING {}", self.id(to)));
         while let [next] = clients[from].ok(&format!("CLUSTER GETKEYSINSLOT {slot} 1")).items() {
