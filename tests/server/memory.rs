@@ -45,7 +45,9 @@ fn an_evicting_server_takes_new_keys_and_eviction_never_reopens_a_sale() {
         "volatile-random",
         "volatile-ttl",
     ] {
-        let server = Launch::weir().config(&format!("maxmemory-policy {policy}")).start();
+        // Below 100, eviction has a time limit, and falls behind on a slow machine.
+        let config = format!("maxmemory-policy {policy}\nmaxmemory-eviction-tenacity 100");
+        let server = Launch::weir().config(&config).start();
         let mut client = server.client();
         client.script("CL.STOCK sale SET 1\nCL.TAKE sale stock\nCL.TAKE sale stock");
         let used: u64 = client.info("memory", "used_memory").parse().unwrap();
