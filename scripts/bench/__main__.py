@@ -2,48 +2,56 @@
 
 import argparse
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from . import large_keys, measure
 from .cases import BASELINE, CASES, Case
 from .report import chart, table
-from .server import start
+from .server import Server, replica_of, start
 
 CHART = Path("target/performance.svg")
 Modules = dict[Case, Path]
 
 
+@contextmanager
+def servers_for(modules: Modules) -> Iterator[dict[Case, Server]]:
+    with ExitStack() as stack:
+        yield {case: stack.enter_context(start(module)) for case, module in modules.items()}
+
+
 def costs(modules: Modules, ratios: dict[Case, float]) -> Iterator[list[object]]:
+    with servers_for(modules) as servers:
+        timed = measure.race(servers)
+        sizes = {case: measure.key_bytes(servers[case], case, 100_000) for case in servers}
     counts = {}
-    for case, module in modules.items():
-        with start(module, counted=True) as counted:
+    for case, load in timed.items():
+        with start(modules[case], counted=True) as counted:
             counts[case] = measure.instructions(counted, case)
         ratios[case] = counts[case] / counts[BASELINE]
-        with start(module) as server:
-            size = measure.fill(server, case, 100_000)
-            measure.prepare(server, case)
-            load = measure.load(server, case)
-        yield [case.name, counts[case], ratios[case], load.cpu_us, load.per_second, size]
+        yield [case.name, counts[case], ratios[case], load.cpu_us, load.per_second, sizes[case]]
 
 
 def loads(modules: Modules) -> Iterator[list[object]]:
-    for case, module in modules.items():
-        with start(module) as server:
-            measure.prepare(server, case)
-            runs = [measure.load(server, case, pipeline=1), measure.load(server, case)]
-        replicated, sent = measure.with_replica(module, case)
-        figures = [f"{run.per_second:,.0f} ({run.p99_ms:.2f})" for run in [*runs, replicated]]
-        yield [case.name, *figures, sent]
+    with servers_for(modules) as servers, ExitStack() as replicas:
+        races = [measure.race(servers, pipeline=1), measure.race(servers)]
+        for case, server in servers.items():
+            replicas.enter_context(replica_of(server, modules[case]))
+        races.append(measure.race(servers))
+        for case, server in servers.items():
+            figures = [f"{race[case].per_second:,.0f} ({race[case].p99_ms:.2f})" for race in races]
+            yield [case.name, *figures, measure.replication_bytes(server, case)]
 
 
-def scale(modules: Modules) -> Iterator[list[object]]:
-    for case, module in modules.items():
-        row: list[object] = [case.name]
-        for keys in [100_000, 1_000_000]:
-            with start(module) as server:
-                size = measure.fill(server, case, keys)
-                row += [measure.load(server, case, keys=keys).cpu_us, size]
-        yield row
+def scale(modules: Modules) -> list[list[object]]:
+    rows: dict[Case, list[object]] = {case: [case.name] for case in modules}
+    for keys in [100_000, 1_000_000]:
+        with servers_for(modules) as servers:
+            for case, server in servers.items():
+                measure.fill(server, case, keys)
+            for case, load in measure.race(servers, keys=keys).items():
+                rows[case] += [load.cpu_us, measure.key_bytes(servers[case], case, keys)]
+    return list(rows.values())
 
 
 def main() -> None:

@@ -2,12 +2,14 @@
 
 import time
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 
 from .cases import MANY, NUMBER, Case, lua
+from .measure import TURNS
 from .server import Server, replica_of, start
 
-TAKES = 200
+TAKES = 100
 WEIR = Case("CL.TAKE stock ID HOLD", f"CL.TAKE sale stock ID cart:{NUMBER} HOLD 3600000", "Weir")
 LUA = Case("Lua hold", f"{lua('hold', 3)} sale holds kept cart:{NUMBER} 1 3600000 300000", "Lua")
 HOLD_COLUMNS = [
@@ -26,6 +28,7 @@ def scattered(number: int) -> int:
 
 
 def fill(server: Server, case: Case, ids: int) -> None:
+    server.flush()  # A command's first use takes memory, which must not spoil a later count.
     if case.by == "Weir":
         server.call("CL.STOCK", "sale", "SET", MANY)
     else:
@@ -33,29 +36,32 @@ def fill(server: Server, case: Case, ids: int) -> None:
     server.pipe(case.line.replace(NUMBER, f"{scattered(n):012}") for n in range(ids))
 
 
+def take(server: Server, case: Case, first: int) -> float:
+    """Holds under new ids, and returns the microseconds that the server counts for each."""
+    takes = [case.command(scattered(first + n)) for n in range(TAKES)]
+    server.call("CONFIG", "RESETSTAT")
+    if server.run(takes)[-1][-1] != b"ok":
+        raise SystemExit(f"{case.name} was refused")
+    return float(server.info(f"cmdstat_{takes[0][0].lower()}")["usec_per_call"])
+
+
 def holds(module: Path) -> Iterator[list[object]]:
-    for case, ids in [
-        (WEIR, 1_000),
-        (WEIR, 1_000_000 - TAKES),
-        (LUA, 1_000),
-        (LUA, 1_000_000 - TAKES),
-    ]:
-        takes = [case.command(scattered(ids + n)) for n in range(TAKES)]
+    # The larger key ends up with just the million ids that a key can have.
+    for case, ids in product([WEIR, LUA], [1_000, 1_000_000 - (TURNS + 1) * TAKES]):
         with start(module) as server:
-            before = server.info("used_memory")
             fill(server, case, ids)
-            each = (server.info("used_memory") - before) / ids
             server.call("SAVE")
+            micros = min(take(server, case, ids + turn * TAKES) for turn in range(TURNS))
             with start(module, "--dir", server.folder, counted=True) as counted:
+                takes = [case.command(scattered(ids + n)) for n in range(TAKES)]
                 instructions = counted.instructions(takes)
             with replica_of(server, module):
-                server.call("CONFIG", "RESETSTAT")
                 offset = server.info("master_repl_offset")
-                if server.run(takes)[-1][-1] != b"ok":
-                    raise SystemExit(f"{case.name} was refused")
+                take(server, case, ids + TURNS * TAKES)
                 sent = (server.info("master_repl_offset") - offset) / TAKES
-                micros = server.info(f"cmdstat_{takes[0][0].lower()}")["usec_per_call"]
-        yield [case.name, ids, instructions, micros, sent, each]
+        with start(module) as server:
+            fill(server, case, ids)
+            yield [case.name, ids, instructions, micros, sent, server.flush() / ids]
 
 
 def first_take_after_mass_expiry_us(module: Path) -> int:

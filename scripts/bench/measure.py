@@ -4,13 +4,13 @@ import csv
 import subprocess
 import time
 from dataclasses import dataclass
-from pathlib import Path
 
 from .cases import KEY, NUMBER, POLICY, Case
-from .server import PIPELINE, Server, replica_of, start
+from .server import PIPELINE, Server
 
 KEYS = 100
 ROUNDS = 20
+TURNS = 9
 
 
 @dataclass(frozen=True)
@@ -47,30 +47,37 @@ def hammer(server: Server, case: Case, calls: int, pipeline: int, keys: int) -> 
     return Load(float(row["rps"]), float(row["p99_latency_ms"]), cpu_us)
 
 
-def load(server: Server, case: Case, pipeline: int = PIPELINE, keys: int = KEYS) -> Load:
-    """The middle one of three runs, by throughput."""
-    calls = 300_000 if pipeline > 1 else 60_000
-    runs = [hammer(server, case, calls, pipeline, keys) for _ in range(3)]
-    return sorted(runs, key=lambda run: run.per_second)[1]
+def race(
+    servers: dict[Case, Server], pipeline: int = PIPELINE, keys: int = KEYS
+) -> dict[Case, Load]:
+    """The best run of each case. They take turns, so that a noisy minute falls on all alike."""
+    calls = 200_000 if pipeline > 1 else 40_000
+    runs: dict[Case, list[Load]] = {case: [] for case in servers}
+    for _ in range(TURNS):
+        for case, server in servers.items():
+            if keys == KEYS:
+                prepare(server, case)
+            runs[case].append(hammer(server, case, calls, pipeline, keys))
+    return {case: max(runs[case], key=lambda run: run.per_second) for case in servers}
 
 
-def with_replica(module: Path | None, case: Case) -> tuple[Load, float]:
-    """The pipelined load, and the replication bytes of one call."""
-    with start(module) as server, replica_of(server, module):
-        prepare(server, case)
-        before = server.info("master_repl_offset")
-        server.run(case.command(key) for key in range(KEYS))
-        sent = (server.info("master_repl_offset") - before) / KEYS
-        return load(server, case), sent
+def replication_bytes(primary: Server, case: Case) -> float:
+    prepare(primary, case)
+    before = primary.info("master_repl_offset")
+    primary.run(case.command(key) for key in range(KEYS))
+    return float((primary.info("master_repl_offset") - before) / KEYS)
 
 
-def fill(server: Server, case: Case, keys: int) -> float:
-    """Makes one call on each of so many fresh keys, and returns the bytes that a key takes."""
+def fill(server: Server, case: Case, keys: int) -> None:
+    """Makes one call on each of so many fresh keys."""
     prepare(server, case)
     server.call("FLUSHALL")
-    before = server.info("used_memory")
     server.pipe(case.line.replace(NUMBER, f"{key:012}") for key in range(keys))
     # Reads move a resize of the key table on, until the old table is freed.
-    reads = Case("", f"EXISTS {KEY}", "native")
-    hammer(server, reads, keys, PIPELINE, keys)
-    return float((server.info("used_memory") - before) / server.call("DBSIZE"))
+    hammer(server, Case("", f"EXISTS {KEY}", "native"), keys, PIPELINE, keys)
+
+
+def key_bytes(server: Server, case: Case, keys: int) -> float:
+    fill(server, case, keys)
+    count: int = server.call("DBSIZE")
+    return server.flush() / count

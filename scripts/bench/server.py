@@ -35,6 +35,12 @@ class Server:
     def cpu_seconds(self) -> float:
         return float(self.info("used_cpu_user") + self.info("used_cpu_sys"))
 
+    def flush(self) -> int:
+        """Deletes every key, and returns the bytes that this frees: the data's, and no buffer's."""
+        full = self.info("used_memory")
+        self.call("FLUSHALL", "SYNC")
+        return int(full - self.info("used_memory"))
+
     def run(self, commands: Iterable[Command]) -> list[Any]:
         """Sends the commands in pipelines, and returns the replies to the last one."""
         replies, remaining = [], iter(commands)

@@ -6,8 +6,8 @@ use crate::error::Result;
 use crate::ledger::{Entry, Queue, Record, Status, Summary};
 use crate::time::Wait;
 
-/// Holds that a command expires unasked. Each takes a few microseconds.
-const EXPIRE_SHARE: usize = 32;
+/// Holds that a command expires unasked. In a large key each takes some tens of microseconds.
+const EXPIRE_SHARE: usize = 8;
 /// Ids that a write forgets. A write adds at most one, so a backlog always shrinks.
 const FORGET_SHARE: usize = 8;
 

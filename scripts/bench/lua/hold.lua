@@ -10,7 +10,7 @@ if not levels[1] then
 end
 local available, held, first = tonumber(levels[1]), tonumber(levels[2]), levels[4]
 
-for _, gone in ipairs(redis.call('ZRANGEBYSCORE', holds, 0, now, 'LIMIT', 0, 32)) do
+for _, gone in ipairs(redis.call('ZRANGEBYSCORE', holds, 0, now, 'LIMIT', 0, 8)) do
     local units, keep = string.match(redis.call('HGET', stock, 'id:' .. gone), '(%d+) (%d+)')
     available, held = available + units, held - units
     redis.call('HSET', stock, 'available', available, 'held', held, 'id:' .. gone, 'expired')
