@@ -83,3 +83,13 @@ fn big_numbers_stop_at_4000_digits() {
         assert_eq!(BigInt::parse(text.as_bytes()), None, "{text}");
     }
 }
+
+#[test]
+fn only_narrow_numbers_reply_as_integers_and_statistics_saturate() {
+    let narrow = i128::parse(b"9223372036854775807").unwrap();
+    assert_eq!((narrow.as_integer(), narrow.units()), (Some(i64::MAX), i64::MAX as u64));
+    assert_eq!(i128::parse(b"9223372036854775808"), None);
+    assert_eq!(((narrow + 1).as_integer(), (narrow * 3).units()), (None, u64::MAX));
+    let big = BigInt::from(7);
+    assert_eq!((big.as_integer(), big.units(), big.pow(40).units()), (None, 7, u64::MAX));
+}

@@ -176,7 +176,7 @@ mod tests {
             ("100/2 fortnights", "not 'fortnights'"),
             ("100/month", "'calendar 100/month'"),
             ("100/1m30s", "'1m30s'"),
-            ("100/1.5s", "'1.5s'"),
+            ("100/1.5s", "'1.5s' must be a whole number and one unit"),
             ("100/mss", "'mss'"),
             ("100/0s", "'0s' must be from 1 ms to 10 years"),
             ("100/3654d", "'3654d'"),

@@ -262,6 +262,22 @@ fn a_key_lasts_as_long_as_its_last_id() {
 }
 
 #[test]
+fn live_holds_are_listed_soonest_first_and_up_to_a_count() {
+    let mut world = World::new(1, NOW);
+    play(
+        &mut world,
+        &[
+            (0, "total 9 | ID a HOLD 4s", "8 0 4000 ok"),
+            (0, "total 9 | ID b HOLD 3s", "7 0 4000 ok"),
+            (0, "total 9 | ID c HOLD 2s", "6 0 4000 ok"),
+            (0, "total 9 | ID d HOLD 1s", "5 0 4000 ok"),
+        ],
+    );
+    let listed = world.change(|keys| keys[0].ledger.live_holds(after_ms(1_000).ms(), 2)).unwrap();
+    assert_eq!(listed.into_iter().map(|hold| hold.id).collect::<Vec<_>>(), [b"c", b"b"]);
+}
+
+#[test]
 fn a_full_ledger_refuses_new_ids_unless_the_limit_never_refuses() {
     let full = || World { max_ids: 2, ..World::new(1, NOW) };
     play(
@@ -334,8 +350,8 @@ fn clean_up_is_bounded_but_never_refuses_a_take_that_fits() {
     play(
         &mut crowd("total 100"),
         &[
-            (1_000, "total 100", "31 0 -1 ok"),
-            (1_000, "total 100 | COST 100", "63 -1 -1 limited"),
+            (1_000, "total 100", "7 0 -1 ok"),
+            (1_000, "total 100 | COST 100", "15 -1 -1 limited"),
             (1_000, "total 100 | COST 200 PARTIAL", "0 0 -1 partial"),
             (1_000, "total 101", "0 0 -1 ok"),
         ],
@@ -352,5 +368,5 @@ fn clean_up_is_bounded_but_never_refuses_a_take_that_fits() {
             .unwrap();
         world.keys[0].members.len() / 2
     });
-    assert_eq!(sizes, [61, 21, 9]);
+    assert_eq!(sizes, [85, 77, 69]);
 }

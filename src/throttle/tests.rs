@@ -70,6 +70,12 @@ fn a_wait_is_exact_to_the_nanosecond() {
     assert_eq!(call(stored, stored, [0, 1, 3, 1]).unwrap().0, [0, 1, 0, -1, 3]);
 }
 
+#[test]
+fn a_peek_is_limited_while_the_debt_is_past_the_limit() {
+    let (_, stored) = call(0, NOW.ns(), [9, 1, 1, 10]).unwrap();
+    assert_eq!(call(stored, NOW.ns(), [0, 1, 1, 0]), Some(([1, 1, 0, 9, 10], stored)));
+}
+
 proptest! {
     #![proptest_config(seeded(20_000))]
 
