@@ -157,10 +157,8 @@ mod tests {
             }
         }
         assert_eq!([canonical("Stock"), canonical("OFF")], ["stock", "off"]);
-        assert_eq!(
-            parse(b" @Api ").unwrap(),
-            Named { name: Name::parse(b"Api").ok(), limit: None }
-        );
+        let Named { name, limit } = parse(b" @Api ").unwrap();
+        assert_eq!((name.unwrap().as_str(), limit), ("Api", None));
         assert!(parse(format!("{:512}", "1/s").as_bytes()).is_ok());
     }
 

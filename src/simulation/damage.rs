@@ -2,7 +2,9 @@
 
 use super::World;
 use super::auditor::limit;
+use crate::error::Error;
 use crate::limiter::{Mode, Terms, Ticket};
+use crate::store::format::{TAG, VERSION};
 use crate::testing::NOW;
 
 const RULES: [&str; 6] = [
@@ -57,4 +59,18 @@ fn no_flipped_bit_and_no_cut_opens_a_spent_limit() {
             }
         }
     }
+}
+
+#[test]
+fn a_newer_format_and_a_missing_member_each_get_their_error() {
+    let ticket = Some(Ticket { id: b"a", hold_ms: None, keep_ms: 9_000 });
+    let (mut world, limit) = (World::new(1, NOW), limit("total 2"));
+    let take =
+        |world: &mut World| world.take(&[(&limit, 1)], &Terms { mode: Mode::Refuse, ticket });
+    take(&mut world).unwrap();
+    let mut newer = world.clone();
+    newer.keys[0].header.as_mut().unwrap()[TAG.len()] = VERSION + 1;
+    assert_eq!(take(&mut newer), Err(Error::UnknownVersion(VERSION + 1)));
+    world.keys[0].members.clear();
+    assert_eq!(take(&mut world), Err(Error::Damaged));
 }

@@ -1,0 +1,137 @@
+//! Changing the limit on a live key.
+
+use super::{World, call, check, play};
+use crate::testing::NOW;
+
+#[test]
+fn a_change_carries_units_used_or_units_available() {
+    check(&[
+        (0, "fixed 10/1m | COST 4", "6 0 60000 ok"),
+        (5_000, "fixed 10/1m | COST 2", "4 0 55000 ok"),
+        (6_000, "fixed 6/1m", "0 54000 54000 limited"),
+        (7_000, "sliding 6/10s", "0 8000 8000 limited"),
+        (8_000, "total 20", "13 0 -1 ok"),
+        (8_000, "ttl", "None"),
+        (9_000, "100/100s", "12 0 88000 ok"),
+        (9_000, "100/100s burst=5", "4 0 1000 ok"),
+        (9_500, "1/10s burst=5", "3 0 15000 ok"),
+        (9_500, "fixed 8/1m", "2 0 60000 ok"),
+    ]);
+}
+
+#[test]
+fn a_change_to_any_figure_of_a_rule_counts() {
+    check(&[
+        (0, "sliding 2/10s", "1 0 10000 ok"),
+        (4_000, "sliding 2/10s", "0 0 10000 ok"),
+        (5_000, "sliding 3/10s | COST 2", "1 5000 9000 limited"),
+        (5_000, "sliding 3/1m | COST 2", "1 59000 59000 limited"),
+    ]);
+    check(&[(0, "calendar 2/minute", "1 0 60000 ok"), (0, "calendar 2/hour", "0 0 3600000 ok")]);
+}
+
+#[test]
+fn a_new_bucket_starts_with_the_units_available_and_no_refill() {
+    check(&[(0, "fixed 10/1m | COST 4", "6 0 60000 ok"), (30_000, "100/100s", "5 0 95000 ok")]);
+}
+
+#[test]
+fn a_short_limit_in_between_does_not_reset_a_long_one() {
+    check(&[
+        (0, "fixed 10/1h | COST 10", "0 0 3600000 ok"),
+        (5_000, "fixed 10/1s", "9 0 1000 ok"),
+        (5_000, "ttl", "Some(3595000)"),
+        (9_000, "fixed 10/1h", "0 3591000 3591000 limited"),
+    ]);
+    check(&[
+        (0, "calendar 10/hour", "9 0 3600000 ok"),
+        (0, "fixed 1/1s", "0 1000 1000 limited"),
+        (0, "calendar 10/hour | COST 9", "0 0 3600000 ok"),
+        (5_000, "fixed 1/1s", "0 0 1000 ok"),
+        (5_000, "calendar 10/hour", "0 3595000 3595000 limited"),
+    ]);
+}
+
+#[test]
+fn as_many_units_as_the_long_limit_left_are_dated_from_the_later_grant() {
+    check(&[
+        (0, "fixed 10/1h | COST 3", "7 0 3600000 ok"),
+        (70_000, "fixed 10/1m | COST 3", "7 0 60000 ok"),
+        (71_000, "fixed 10/1h | COST 0", "7 0 3599000 ok"),
+    ]);
+}
+
+#[test]
+fn a_settle_that_charges_nothing_more_is_no_grant() {
+    check(&[
+        (0, "fixed 10/1m | COST 4 ID a HOLD 1h", "6 0 60000 ok"),
+        (30_000, "settle a 4", "ok"),
+        (30_000, "sliding 10/1m | COST 0", "6 0 30000 ok"),
+    ]);
+}
+
+#[test]
+fn two_windows_that_alternate_do_not_keep_each_other_shut() {
+    check(&[
+        (0, "fixed 3/90s | COST 3", "0 0 90000 ok"),
+        (60_000, "fixed 3/1m", "2 0 60000 ok"),
+        (61_000, "fixed 3/90s", "0 29000 29000 limited"),
+        (62_000, "fixed 3/1m", "1 0 58000 ok"),
+        (90_000, "fixed 3/90s", "0 0 62000 ok"),
+    ]);
+}
+
+#[test]
+fn a_bucket_that_alternates_with_a_window_still_refills() {
+    check(&[
+        (0, "2/20s | COST 2", "0 0 20000 ok"),
+        (1_000, "fixed 2/1h", "0 3599000 3599000 limited"),
+        (9_000, "2/20s", "0 1000 11000 limited"),
+        (9_500, "fixed 2/1h", "0 3590500 3590500 limited"),
+        (10_000, "2/20s", "0 0 20000 ok"),
+    ]);
+}
+
+#[test]
+fn a_refund_does_not_cross_a_change_of_rule_but_a_higher_cost_does() {
+    check(&[
+        (0, "fixed 10/1m | COST 3 ID a HOLD 1h", "7 0 60000 ok"),
+        (0, "fixed 10/1m | COST 3 ID b HOLD 1h", "4 0 60000 ok"),
+        (0, "off | COST 3 ID c HOLD 1h", "0 0 0 ok"),
+        (0, "total 10 | COST 0", "4 0 -1 ok"),
+        (0, "release a", "ok"),
+        (0, "settle b 5", "ok"),
+        (0, "settle c 5", "ok"),
+        (0, "total 10 | COST 0", "2 0 -1 ok"),
+    ]);
+}
+
+#[test]
+fn a_lock_keeps_an_idle_key_from_becoming_concurrent() {
+    check(&[
+        (0, "fixed 1/1s lockout=5s", "0 0 5000 ok"),
+        (4_999, "concurrent 2 | ID a HOLD 1s", "error: in use as fixed"),
+        (5_000, "concurrent 2 | ID a HOLD 1s", "1 0 1000 ok"),
+    ]);
+}
+
+#[test]
+fn only_a_live_hold_that_has_units_keeps_a_key_concurrent() {
+    // More expired holds than a call clears unasked, and more empty ones than it looks at.
+    let crowd = || {
+        let mut world = World::new(1, NOW);
+        for n in 0..40 {
+            call(&mut world, &format!("concurrent 99 | ID short{n} HOLD 1s")).unwrap();
+            call(&mut world, &format!("concurrent 99 | COST 0 ID empty{n} HOLD 1m")).unwrap();
+        }
+        world
+    };
+    play(&mut crowd(), &[(1_000, "fixed 5/1s", "4 0 1000 ok")]);
+    play(
+        &mut crowd(),
+        &[
+            (0, "concurrent 99 | ID long HOLD 1h", "58 0 3600000 ok"),
+            (1_000, "fixed 5/1s", "error: in use as concurrent"),
+        ],
+    );
+}

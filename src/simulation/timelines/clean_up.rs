@@ -1,0 +1,149 @@
+//! Keys with many ids: the bound on them, and the bounded share of clean-up.
+
+use super::{World, call, play};
+use crate::testing::NOW;
+
+fn room_for_two() -> World {
+    World { max_ids: 2, ..World::new(1, NOW) }
+}
+
+/// A key with a hundred ids, each from a take with these options.
+fn hundred(rule: &str, options: &str) -> World {
+    let mut world = World::new(1, NOW);
+    for n in 0..100 {
+        let reply = call(&mut world, &format!("{rule} | ID {n} {options}")).unwrap();
+        assert!(reply.ends_with(" ok"), "{reply}");
+    }
+    world
+}
+
+#[test]
+fn a_full_ledger_refuses_new_ids_unless_the_limit_never_refuses() {
+    play(
+        &mut room_for_two(),
+        &[
+            (0, "total 9 | ID a KEEP 5s", "8 0 -1 ok"),
+            (0, "total 9 | ID b HOLD 1s KEEP 2s", "7 0 -1 ok"),
+            (500, "total 9 | ID c", "7 2500 -1 busy"),
+            (500, "total 9 | ID a", "7 0 -1 replayed"),
+            (500, "total 9", "6 0 -1 ok"),
+            (2_999, "total 9 | ID c", "7 1 -1 busy"),
+            (3_000, "total 9 | ID c", "6 0 -1 ok"),
+            (3_000, "total 9 shadow | ID d", "5 0 -1 ok"),
+            (3_000, "release a", "unknown"),
+            (3_000, "off | ID e KEEP 1h", "0 0 0 ok"),
+            (3_000, "release c", "unknown"),
+            (3_000, "release d", "settled"),
+        ],
+    );
+    play(
+        &mut room_for_two(),
+        &[
+            (0, "concurrent 9 shadow | ID a HOLD 1s", "8 0 1000 ok"),
+            (0, "concurrent 9 shadow | ID b HOLD 2s", "7 0 2000 ok"),
+            (0, "concurrent 9 shadow | ID c HOLD 3s", "7 0 3000 ok"),
+            (0, "release a", "unknown"),
+            (0, "release b", "ok"),
+        ],
+    );
+}
+
+#[test]
+fn a_full_ledger_gives_up_only_the_ids_that_it_must() {
+    play(
+        &mut room_for_two(),
+        &[
+            (0, "fixed 9/1h | ID a HOLD 1s KEEP 1s", "8 0 3600000 ok"),
+            (0, "fixed 9/1h | ID b HOLD 1h", "7 0 3600000 ok"),
+            (0, "off | ID c KEEP 0", "0 0 0 ok"),
+            (1_999, "fixed 9/1h | ID c", "7 1 3598001 busy"),
+            (2_000, "fixed 9/1h | ID c", "6 0 3598000 ok"),
+        ],
+    );
+}
+
+#[test]
+fn a_full_ledger_refuses_stock_under_a_new_id() {
+    play(
+        &mut room_for_two(),
+        &[
+            (0, "set 0", "0 0 0 ok"),
+            (0, "add 1 a", "1 0 0 ok"),
+            (0, "add 1 b", "2 0 0 ok"),
+            (299_999, "add 1 c", "2 0 0 busy"),
+            (300_000, "add 1 c", "3 0 0 ok"),
+        ],
+    );
+}
+
+#[test]
+fn a_call_that_writes_nothing_does_not_walk_every_expired_hold() {
+    // A walk would come to the damaged member, and give another error.
+    let crowd = |rule: &str| {
+        let mut world = World { max_ids: 100, ..World::new(1, NOW) };
+        for n in 0..100 {
+            let hold_ms = if n == 0 { 9_000 } else { 1_000 + n };
+            play(
+                &mut world,
+                &[(
+                    0,
+                    &format!("{rule} | ID {n} HOLD {hold_ms}"),
+                    &format!("{} 0 9000 ok", 99 - n),
+                )],
+            );
+        }
+        let members = &mut world.keys[0].members;
+        members.retain(|member| !member.starts_with(b"i\x0190"));
+        members.insert(b"x".to_vec());
+        world
+    };
+    play(&mut crowd("fixed 100/9s"), &[(9_000, "fixed 100/9s | ID new", "100 292001 0 busy")]);
+    play(&mut crowd("concurrent 100"), &[(2_000, "1/1s", "error: in use as concurrent")]);
+}
+
+#[test]
+fn clean_up_is_bounded_but_never_refuses_a_take_that_fits() {
+    let crowd = |rule| hundred(rule, "HOLD 1s KEEP 1s");
+    play(
+        &mut crowd("total 100"),
+        &[
+            (1_000, "total 100", "7 0 -1 ok"),
+            (1_000, "total 100 | COST 100", "15 -1 -1 limited"),
+            (1_000, "total 100 | COST 30 PARTIAL", "0 0 -1 ok"),
+            (1_000, "total 100 | COST 200 PARTIAL", "0 0 -1 partial"),
+            (1_000, "total 101", "0 0 -1 ok"),
+        ],
+    );
+    play(&mut crowd("total 100"), &[(1_000, "total 100 | COST 100", "0 0 -1 ok")]);
+    play(&mut crowd("total 100"), &[(1_000, "fixed 100/1h", "99 0 3600000 ok")]);
+    play(
+        &mut crowd("fixed 100/1s"),
+        &[
+            (1_000, "fixed 100/1s | ID last KEEP 1h", "99 0 1000 ok"),
+            (2_000, "fixed 100/1s", "99 0 1000 ok"),
+            (2_000, "ids", "85"),
+            (2_000, "fixed 100/1s", "98 0 1000 ok"),
+            (2_000, "ids", "77"),
+        ],
+    );
+}
+
+#[test]
+fn ids_whose_time_is_over_go_together_unless_they_still_have_units_to_return() {
+    play(
+        &mut hundred("fixed 200/1h", "HOLD 1s KEEP 1s"),
+        &[(2_000, "fixed 200/1h", "99 0 3598000 ok"), (2_000, "ids", "0")],
+    );
+    play(
+        &mut hundred("total 200", "KEEP 1s"),
+        &[(1_000, "total 200", "99 0 -1 ok"), (1_000, "ids", "0")],
+    );
+    play(
+        &mut hundred("total 200", "HOLD 1s KEEP 1s"),
+        &[
+            (2_000, "total 200", "107 0 -1 ok"),
+            (2_000, "ids", "92"),
+            (2_000, "total 200 | COST 199", "0 0 -1 ok"),
+        ],
+    );
+}

@@ -1,0 +1,68 @@
+//! Worked cases on one key. Each row is a time in milliseconds, a call and its reply.
+
+mod changes;
+mod clean_up;
+mod holds;
+mod rules;
+mod stock;
+
+use super::World;
+use super::auditor::limit;
+use crate::command::take::parse;
+use crate::error::Result;
+use crate::limiter::{Ending, Limiter, Standing};
+use crate::reason::Reason;
+use crate::testing::{NOW, after_ms};
+
+/// The calls and their replies:
+///
+/// - `limit | options`: remaining, wait_ms, reset_ms and reason
+/// - `settle id n`, `release id` and `renew id ms`: the reason
+/// - `set n`, `add n` and `add n id`: the stock available, held and sold, and the reason
+/// - `ttl`, and `ids` for how many the key stores
+fn call(world: &mut World, line: &str) -> Result<String> {
+    let mut end = |id: &str, ending| Ok(world.end(id.as_bytes(), ending)?.name().to_owned());
+    match line.split(' ').collect::<Vec<_>>()[..] {
+        ["settle", id, actual] => end(id, Ending::Settle(&[actual.parse().unwrap()])),
+        ["release", id] => end(id, Ending::Release),
+        ["renew", id, ms] => end(id, Ending::RenewMs(ms.parse().unwrap())),
+        ["set", n] => restock(world, |key| key.set_stock(n.parse().unwrap(), false)),
+        ["add", n, ref id @ ..] => restock(world, |key| {
+            key.add_stock(n.parse().unwrap(), id.first().map(|id| id.as_bytes()))
+        }),
+        ["ttl"] => Ok(format!("{:?}", world.keys[0].expires_ms.map(|at| at - world.now.ms()))),
+        ["ids"] => Ok((world.keys[0].members.len() / 2).to_string()),
+        _ => {
+            let (text, options) = line.split_once(" | ").unwrap_or((line, ""));
+            let options: Vec<_> = options.split_whitespace().map(str::as_bytes).collect();
+            let (cost, terms) = parse(&options, false).unwrap();
+            let Standing { reason, units, wait, reset, .. } =
+                world.take(&[(&limit(text), cost)], &terms)?[0];
+            let remaining = units.unwrap_or_default().1;
+            Ok(format!("{remaining} {} {} {}", wait.as_reply(), reset.as_reply(), reason.name()))
+        }
+    }
+}
+
+fn restock(world: &mut World, work: impl FnOnce(&mut Limiter) -> Result<Reason>) -> Result<String> {
+    let (reason, levels) = world.change(|keys| Ok((work(&mut keys[0])?, keys[0].levels())))?;
+    Ok(format!("{} {} {} {}", levels.available, levels.held, levels.sold, reason.name()))
+}
+
+/// A reply of `error: words` expects an error that has those words.
+fn play(world: &mut World, timeline: &[(u64, &str, &str)]) {
+    for (at_ms, line, expected) in timeline {
+        world.pass_ns(after_ms(*at_ms).0 - world.now.0);
+        match (call(world, line), expected.strip_prefix("error: ")) {
+            (Err(error), Some(words)) if error.to_string().contains(words) => {}
+            (reply, _) => assert_eq!(reply.as_deref(), Ok(*expected), "{line} at {at_ms} ms"),
+        }
+    }
+}
+
+/// Plays a timeline on a missing key, and returns what it leaves.
+fn check(timeline: &[(u64, &str, &str)]) -> World {
+    let mut world = World::new(1, NOW);
+    play(&mut world, timeline);
+    world
+}
