@@ -54,10 +54,11 @@ fn a_full_ledger_gives_up_only_the_ids_that_it_must() {
         &mut room_for_two(),
         &[
             (0, "fixed 9/1h | ID a HOLD 1s KEEP 1s", "8 0 3600000 ok"),
-            (0, "fixed 9/1h | ID b HOLD 1h", "7 0 3600000 ok"),
+            (0, "fixed 9/1h | ID b KEEP 1h", "7 0 3600000 ok"),
             (0, "off | ID c KEEP 0", "0 0 0 ok"),
             (1_999, "fixed 9/1h | ID c", "7 1 3598001 busy"),
             (2_000, "fixed 9/1h | ID c", "6 0 3598000 ok"),
+            (2_000, "fixed 9/1h | ID b", "6 0 3598000 replayed"),
         ],
     );
 }
@@ -113,6 +114,17 @@ fn clean_up_is_bounded_but_never_refuses_a_take_that_fits() {
             (1_000, "total 100 | COST 200 PARTIAL", "0 0 -1 partial"),
             (1_000, "total 101", "0 0 -1 ok"),
         ],
+    );
+    play(
+        &mut crowd("total 101"),
+        &[
+            (0, "total 101 | ID live HOLD 5s", "0 0 5000 ok"),
+            (1_000, "total 101 | COST 101", "100 4000 4000 limited"),
+        ],
+    );
+    play(
+        &mut crowd("total 100"),
+        &[(1_000, "total 100 | COST 50", "0 0 -1 ok"), (1_000, "total 100", "7 0 -1 ok")],
     );
     play(&mut crowd("total 100"), &[(1_000, "total 100 | COST 100", "0 0 -1 ok")]);
     play(&mut crowd("total 100"), &[(1_000, "fixed 100/1h", "99 0 3600000 ok")]);
