@@ -158,6 +158,7 @@ mod tests {
         }
         assert_eq!([canonical("Stock"), canonical("OFF")], ["stock", "off"]);
         let Named { name, limit } = parse(b" @Api ").unwrap();
+        assert_eq!(name, Name::parse(b"Api").ok());
         assert_eq!((name.unwrap().as_str(), limit), ("Api", None));
         assert!(parse(format!("{:512}", "1/s").as_bytes()).is_ok());
     }

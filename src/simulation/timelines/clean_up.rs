@@ -1,18 +1,18 @@
 //! Keys with many ids: the bound on them, and the bounded share of clean-up.
 
-use super::{World, call, play};
+use super::{World, limit, play};
 use crate::testing::NOW;
 
 fn room_for_two() -> World {
     World { max_ids: 2, ..World::new(1, NOW) }
 }
 
-/// A key with a hundred ids, each from a take with these options.
-fn hundred(rule: &str, options: &str) -> World {
-    let mut world = World::new(1, NOW);
+/// A key with the ids 0 to 99, each from a take with its own options that answers with `reset_ms`.
+fn hundred(rule: &str, reset_ms: i64, options: impl Fn(u64) -> String) -> World {
+    let (mut world, capacity) = (World::new(1, NOW), limit(rule).meter.capacity());
     for n in 0..100 {
-        let reply = call(&mut world, &format!("{rule} | ID {n} {options}")).unwrap();
-        assert!(reply.ends_with(" ok"), "{reply}");
+        let reply = format!("{} 0 {reset_ms} ok", capacity - 1 - n);
+        play(&mut world, &[(0, &format!("{rule} | ID {n} {}", options(n)), &reply)]);
     }
     world
 }
@@ -81,18 +81,8 @@ fn a_full_ledger_refuses_stock_under_a_new_id() {
 fn a_call_that_writes_nothing_does_not_walk_every_expired_hold() {
     // A walk would come to the damaged member, and give another error.
     let crowd = |rule: &str| {
-        let mut world = World { max_ids: 100, ..World::new(1, NOW) };
-        for n in 0..100 {
-            let hold_ms = if n == 0 { 9_000 } else { 1_000 + n };
-            play(
-                &mut world,
-                &[(
-                    0,
-                    &format!("{rule} | ID {n} HOLD {hold_ms}"),
-                    &format!("{} 0 9000 ok", 99 - n),
-                )],
-            );
-        }
+        let hold = |n| format!("HOLD {}", if n == 0 { 9_000 } else { 1_000 + n });
+        let mut world = World { max_ids: 100, ..hundred(rule, 9_000, hold) };
         let members = &mut world.keys[0].members;
         members.retain(|member| !member.starts_with(b"i\x0190"));
         members.insert(b"x".to_vec());
@@ -104,7 +94,7 @@ fn a_call_that_writes_nothing_does_not_walk_every_expired_hold() {
 
 #[test]
 fn clean_up_is_bounded_but_never_refuses_a_take_that_fits() {
-    let crowd = |rule| hundred(rule, "HOLD 1s KEEP 1s");
+    let crowd = |rule| hundred(rule, 1_000, |_| "HOLD 1s KEEP 1s".into());
     play(
         &mut crowd("total 100"),
         &[
@@ -136,6 +126,8 @@ fn clean_up_is_bounded_but_never_refuses_a_take_that_fits() {
             (2_000, "ids", "85"),
             (2_000, "fixed 100/1s", "98 0 1000 ok"),
             (2_000, "ids", "77"),
+            (3_000, "fixed 100/1s", "99 0 1000 ok"),
+            (3_000, "ids", "69"),
         ],
     );
 }
@@ -143,15 +135,15 @@ fn clean_up_is_bounded_but_never_refuses_a_take_that_fits() {
 #[test]
 fn ids_whose_time_is_over_go_together_unless_they_still_have_units_to_return() {
     play(
-        &mut hundred("fixed 200/1h", "HOLD 1s KEEP 1s"),
+        &mut hundred("fixed 200/1h", 3_600_000, |_| "HOLD 1s KEEP 1s".into()),
         &[(2_000, "fixed 200/1h", "99 0 3598000 ok"), (2_000, "ids", "0")],
     );
     play(
-        &mut hundred("total 200", "KEEP 1s"),
+        &mut hundred("total 200", -1, |_| "KEEP 1s".into()),
         &[(1_000, "total 200", "99 0 -1 ok"), (1_000, "ids", "0")],
     );
     play(
-        &mut hundred("total 200", "HOLD 1s KEEP 1s"),
+        &mut hundred("total 200", 1_000, |_| "HOLD 1s KEEP 1s".into()),
         &[
             (2_000, "total 200", "107 0 -1 ok"),
             (2_000, "ids", "92"),
