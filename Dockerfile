@@ -1,6 +1,6 @@
 # Redis with Weir loaded. REDIS_IMAGE needs a glibc at least as new as RUST_IMAGE's, so no Alpine.
 ARG RUST_IMAGE=rust:1-bookworm
-ARG REDIS_IMAGE=redis:8
+ARG REDIS_IMAGE=redis:8.8.0
 
 FROM ${RUST_IMAGE} AS build
 WORKDIR /weir
@@ -12,4 +12,6 @@ RUN cargo build --release --locked
 
 FROM ${REDIS_IMAGE}
 COPY --from=build /weir/target/release/libweir.so /usr/local/lib/weir/libweir.so
-CMD ["redis-server", "--loadmodule", "/usr/local/lib/weir/libweir.so"]
+COPY scripts/entrypoint.sh /usr/local/bin/weir-entrypoint.sh
+ENTRYPOINT ["weir-entrypoint.sh"]
+CMD ["redis-server"]

@@ -7,7 +7,7 @@ LIBRARY := target/release/libweir.so
 export PATH := $(CURDIR)/target/tools/bin:$(PATH)
 export WEIR_SERVER
 
-.PHONY: build run test test-matrix test-docker lint bench fuzz dist install
+.PHONY: build run test test-matrix test-docker test-upgrade lint bench fuzz dist install
 
 build:
 	@scripts/setup.sh build
@@ -27,12 +27,18 @@ test: build
 test-matrix: build
 	@scripts/setup.sh test matrix
 	@for server in '$(CURDIR)'/target/servers/*/bin/redis-server; do \
-		"$$server" --version && WEIR_SERVER="$$server" cargo test --locked --quiet --test server || exit; \
+		case "$$server" in */redis-8.8/* | */valkey-9/*) all=--include-ignored ;; *) all= ;; esac; \
+		"$$server" --version && WEIR_SERVER="$$server" cargo test --locked --quiet --test server -- $$all || exit; \
 	done
 
 test-docker: build
 	@scripts/setup.sh test docker
 	scripts/test-docker.sh
+
+test-upgrade: build
+	@scripts/setup.sh test
+	scripts/build-released.sh
+	cargo test --locked --features upgrade-tests --test server upgrade::
 
 lint:
 	@scripts/setup.sh lint

@@ -3,7 +3,7 @@ services:
   primary:
     build: .
     image: ${WEIR_IMAGE:-weir}
-    command: redis-server --loadmodule /usr/local/lib/weir/libweir.so --appendonly yes --protected-mode no
+    command: --appendonly yes --protected-mode no
     ports:
       - 127.0.0.1:${PORT-6379}:6379
     volumes:
@@ -12,7 +12,7 @@ services:
   # It follows without the module too, but needs it for peeks and to take over.
   replica:
     image: ${WEIR_IMAGE:-weir}
-    command: redis-server --loadmodule /usr/local/lib/weir/libweir.so --replicaof primary 6379
+    command: --replicaof primary 6379
     depends_on:
       - primary
 

@@ -11,6 +11,7 @@ echo "Building base images from Debian's packages"
 debootstrap --variant=minbase --include=redis-tools bookworm "$root" >/dev/null
 rm -rf "$root"/var/cache/apt/archives/*.deb
 ln -s redis-check-rdb "$root/usr/bin/redis-server"
+printf '#!/bin/sh\nexec "$@"\n' | install -m 755 /dev/stdin "$root/usr/local/bin/docker-entrypoint.sh"
 tar -C "$root" -c . | docker import --change 'WORKDIR /data' - "$2" >/dev/null
 
 rust=$(rustc --print sysroot)

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Sets or deletes one policy on every node of a cluster or a Sentinel group, replicas included.
+"""Sets or deletes one policy on every node of a deployment, replicas included.
 
 It prints a line for each node, and exits with 1 if it missed any. It needs redis-py.
 """
@@ -28,10 +28,41 @@ def call(settings: dict[str, Any], *words: str) -> Any:
 
 def cluster_nodes(seed: dict[str, Any]) -> list[tuple[str, int]]:
     """Nodes that are down are listed too, so that they are reported as missed."""
-    lines = call(seed, "CLUSTER", "NODES").splitlines()
-    addresses = [line.split()[1].partition("@")[0].rpartition(":") for line in lines]
-    # A node that has met no other doesn't know its own address.
-    return [(host or seed["host"], int(port)) for host, _, port in addresses]
+    nodes = []
+    for line in call(seed, "CLUSTER", "NODES").splitlines():
+        address, _, rest = line.split()[1].partition("@")
+        ip, _, port = address.rpartition(":")
+        # A certificate is for the announced host name, if there is one. A node that has met no
+        # other doesn't know its own address.
+        host_name = [*rest.split(","), ""][1]
+        nodes.append((host_name or ip or seed["host"], int(port)))
+    return nodes
+
+
+def replication_nodes(seed: dict[str, Any]) -> list[tuple[str, int]]:
+    """The given server, and every server that replication links to it."""
+    nodes, seen = [(seed.get("host", "localhost"), seed.get("port", 6379))], set()
+    distinct = []
+    for host, port in nodes:
+        try:
+            info = info_of(seed | {"host": host, "port": port})
+        except redis.RedisError:
+            info = {"run_id": f"{host}:{port}"}
+        # One server may go by several addresses.
+        if info["run_id"] in seen:
+            continue
+        seen.add(info["run_id"])
+        distinct.append((host, port))
+        if "master_host" in info:
+            nodes.append((info["master_host"], info["master_port"]))
+        replicas = [info[f"slave{n}"] for n in range(info.get("connected_slaves", 0))]
+        nodes.extend((replica["ip"], replica["port"]) for replica in replicas)
+    return distinct
+
+
+def info_of(settings: dict[str, Any]) -> dict[str, Any]:
+    info: dict[str, Any] = call(settings, "INFO")
+    return info
 
 
 def sentinel_nodes(sentinel: dict[str, Any], group: str) -> list[tuple[str, int]]:
@@ -46,7 +77,7 @@ def main() -> int:
         description=__doc__,
         epilog="WEIR_USER and WEIR_PASSWORD log in to the nodes, in place of the URL's login.",
     )
-    parser.add_argument("url", help="any cluster node, or a Sentinel: redis://host:port")
+    parser.add_argument("url", help="any node, or a Sentinel: redis://host:port")
     parser.add_argument("name")
     action = parser.add_mutually_exclusive_group(required=True)
     action.add_argument("limit", nargs="?", help="such as '100/1m burst=20'")
@@ -60,10 +91,15 @@ def main() -> int:
 
     try:
         seed = parse_url(given.url)
-        nodes = (
-            sentinel_nodes(seed, given.sentinel) if given.sentinel else cluster_nodes(seed | login)
-        )
-    except (ValueError, redis.RedisError) as error:
+        if given.sentinel:
+            nodes = sentinel_nodes(seed, given.sentinel)
+        elif "path" in seed:
+            parser.error("give a host and a port, by which the other nodes can be reached too")
+        elif info_of(seed | login)["cluster_enabled"]:
+            nodes = cluster_nodes(seed | login)
+        else:
+            nodes = replication_nodes(seed | login)
+    except (KeyError, ValueError, redis.RedisError) as error:
         parser.error(f"can't list the nodes (for a Sentinel, give --sentinel): {error}")
     missed = 0
     for host, port in nodes:

@@ -71,7 +71,7 @@ matrix() {
 for job in "$@"; do
     case $job in
     build | run | matrix) "$job" ;;
-    test) run; python; prometheus ;;
+    test) run; python; prometheus; has openssl || install openssl ;;
     bench) run; python; has valgrind || install valgrind ;;
     lint) build; python; has shellcheck || install shellcheck ;;
     docker) has docker || install docker.io; has debootstrap || install debootstrap ;;

@@ -38,6 +38,14 @@ await() {
 }
 alone=$(docker run --detach --rm --network none --label "$WEIR_IMAGE" "$WEIR_IMAGE")
 await 16 docker exec "$alone" redis-cli CL.THROTTLE user:1 15 30 60
+with_flags=$(docker run --detach --rm --network none --label "$WEIR_IMAGE" "$WEIR_IMAGE" --appendonly yes)
+await 16 docker exec "$with_flags" redis-cli CL.THROTTLE user:1 15 30 60
+# CONFIG REWRITE puts the module into the file, and the next start must not load it twice.
+with_file=$(docker run --detach --network none --label "$WEIR_IMAGE" "$WEIR_IMAGE" \
+    sh -c 'touch /data/redis.conf && exec weir-entrypoint.sh /data/redis.conf')
+await OK docker exec "$with_file" redis-cli CONFIG REWRITE
+docker restart "$with_file" >/dev/null
+await 16 docker exec "$with_file" redis-cli CL.THROTTLE user:1 15 30 60
 "${compose[@]}" up --detach --no-build
 await ok "${compose[@]}" exec -T primary redis-cli CL.TAKE user:1 1/1h
 await limited "${compose[@]}" exec -T replica redis-cli CL.PEEK user:1 1/1h

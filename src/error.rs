@@ -18,6 +18,8 @@ pub enum Error {
     Foreign(&'static str),
     #[error("ERR the key holds limit state of format version {0}, which needs a newer Weir")]
     UnknownVersion(u8),
+    #[error("ERR a newer Weir wrote this key's limit state; upgrade this node to read it")]
+    Newer,
     #[error("ERR the key's limit state is damaged; DEL the key to start it afresh")]
     Damaged,
     #[error("OOM command not allowed when used memory > 'maxmemory'.")]

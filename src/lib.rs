@@ -38,11 +38,9 @@ mod wire;
 static MODULE: host::Module = host::Module {
     name: c"weir",
     commands: command::TABLE,
-    start: |arguments, now| {
-        node::from_load_arguments(arguments).map(|policies| node::start(policies, now))
-    },
+    start: |arguments| node::from_load_arguments(arguments).map(node::start),
     stop: node::stop,
-    data_loaded: |now| _ = node::with(|node| node.started = now),
+    data_loaded: || _ = node::with(node::Node::restart_warm_up),
     info: command::stats::info_fields,
     setting: command::policy::SETTING,
 };

@@ -6,6 +6,12 @@ local function export(key, number)
     table.insert(pairs_out, string.format('%.0f', number))
 end
 
+-- A replica may run without the module. An error here would mark the whole node as down.
+local digest = string.match(redis.call('INFO', 'weir'), 'weir_policy_digest:(%x+)')
+if not digest then
+    return {}
+end
+
 local rows = redis.call('CL.STATS')
 for row = 1, #rows, 2 do
     local name, fields = rows[row], rows[row + 1]
@@ -13,6 +19,5 @@ for row = 1, #rows, 2 do
         export('weir/' .. fields[field] .. '/' .. name, fields[field + 1])
     end
 end
-local digest = string.match(redis.call('INFO', 'weir'), 'weir_policy_digest:(%x+)')
 export('weir/policy_digest', tonumber(digest, 16))
 return pairs_out

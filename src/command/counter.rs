@@ -34,6 +34,8 @@ pub const INCR: Command = Command {
     keys: Keys::First,
     arity: -2,
     params: &[KEY, SIZE, MAX, SATURATE, START, IFEQ, EXPIRY, BIG],
+    tips: "",
+    actions: &[],
     run: |call| run(call, Direction::Up),
 };
 
@@ -59,6 +61,8 @@ pub const MINCR: Command = Command {
         XX.optional(),
         EXPIRY,
     ],
+    tips: "",
+    actions: &[],
     run: run_batch,
 };
 

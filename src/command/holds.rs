@@ -18,6 +18,8 @@ pub const SETTLE: Command = Command {
     keys: Keys::Counted,
     arity: -5,
     params: &[NUMKEYS, KEYS, text("id"), integer("actual").repeated()],
+    tips: "",
+    actions: &[],
     run: |call| {
         let (id, actuals) = parse_settle(call.args, call.keys.len())?;
         run(call, id, Ending::Settle(&actuals))

@@ -16,6 +16,8 @@ pub const INFO: Command = Command {
     keys: Keys::First,
     arity: 2,
     params: &[KEY],
+    tips: "nondeterministic_output",
+    actions: &[],
     run,
 };
 

@@ -1,10 +1,23 @@
 //! `CL.POLICY`, and the setting that shows the same table.
 
 use crate::error::{Quoted, Result, invalid};
-use crate::host::{Access, Call, Command, Keys, Setting};
+use crate::host::{Access, Action, Call, Command, Keys, Setting};
 use crate::limit::Name;
 use crate::node::{self, Policies};
 use crate::syntax::{flag, one_of, sequence, text};
+
+const ON_EVERY_NODE: &str = "request_policy:all_nodes response_policy:all_succeeded";
+const ACTIONS: &[Action] = &[
+    Action { name: c"set", changes: true, tips: ON_EVERY_NODE },
+    Action { name: c"get", changes: false, tips: "nondeterministic_output" },
+    Action {
+        name: c"del",
+        changes: true,
+        tips: "request_policy:all_nodes response_policy:agg_max",
+    },
+    Action { name: c"list", changes: false, tips: "nondeterministic_output" },
+    Action { name: c"help", changes: false, tips: "" },
+];
 
 pub const POLICY: Command = Command {
     name: c"cl.policy",
@@ -22,6 +35,8 @@ pub const POLICY: Command = Command {
             flag("LIST"),
         ],
     )],
+    tips: "",
+    actions: ACTIONS,
     run,
 };
 
@@ -66,6 +81,8 @@ fn run(call: &Call) -> Result<()> {
                 reply.bytes(name.as_str()).bytes(policy.text);
             }
         }
+        // The server points here when it doesn't know an action.
+        [] if is("HELP") => _ = reply.array(1).bytes(call.usage()),
         [_, _, _, ..] if is("SET") => {
             return Err(invalid!("a limit is one argument, so put it in quotes"));
         }

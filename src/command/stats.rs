@@ -1,7 +1,6 @@
 //! `CL.STATS`, `CL.TOP` and the fields of `INFO weir`.
 
 use super::options;
-use super::policy::POLICY;
 use crate::decimal;
 use crate::error::Result;
 use crate::host::{Access, Call, Command, Keys};
@@ -18,6 +17,8 @@ pub const STATS: Command = Command {
     keys: Keys::None,
     arity: -1,
     params: &[RESET],
+    tips: "nondeterministic_output request_policy:all_nodes response_policy:special",
+    actions: &[],
     run: stats,
 };
 
@@ -29,12 +30,14 @@ pub const TOP: Command = Command {
     keys: Keys::None,
     arity: -1,
     params: &[integer("n").optional()],
+    tips: "nondeterministic_output request_policy:all_shards response_policy:special",
+    actions: &[],
     run: top,
 };
 
 fn stats(call: &Call) -> Result<()> {
     if let [Some(_)] = options::read(call.args, &[RESET])? {
-        call.require_right_to(POLICY.name)?;
+        call.require_right_to("cl.policy", &[b"SET"])?;
         node::with(Node::reset_stats)?;
         call.reply().ok();
         return Ok(());

@@ -21,6 +21,8 @@ pub const STOCK: Command = Command {
     keys: Keys::First,
     arity: -4,
     params: &[KEY, one_of("action", &[SET, ADD])],
+    tips: "",
+    actions: &[],
     run,
 };
 

@@ -33,6 +33,8 @@ pub const TAKE: Command = Command {
     keys: Keys::First,
     arity: -3,
     params: &[KEY, LIMIT, COST, one_of("mode", &[PARTIAL, FORCE, MAXWAIT]).optional(), TICKET],
+    tips: "",
+    actions: &[],
     run: |call| run(call, false),
 };
 
@@ -41,6 +43,7 @@ pub const PEEK: Command = Command {
     summary: "Says what a take would answer, and takes nothing.",
     access: Access::Read,
     params: &[KEY, LIMIT, COST],
+    tips: "nondeterministic_output",
     run: |call| run(call, true),
     ..TAKE
 };
@@ -53,6 +56,8 @@ pub const MTAKE: Command = Command {
     keys: Keys::Counted,
     arity: -5,
     params: &[NUMKEYS, KEYS, CLAIMS, FORCE.optional(), TICKET],
+    tips: "",
+    actions: &[],
     run: |call| run_batch(call, false),
 };
 
@@ -61,6 +66,7 @@ pub const MPEEK: Command = Command {
     summary: "Says what a take from several limits would answer, and takes nothing.",
     access: Access::Read,
     params: &[NUMKEYS, KEYS, CLAIMS],
+    tips: "nondeterministic_output",
     run: |call| run_batch(call, true),
     ..MTAKE
 };
@@ -122,8 +128,9 @@ pub fn parse_batch<'a>(args: &[&'a [u8]], is_peek: bool) -> Result<Terms<'a>> {
 fn run(call: &Call, is_peek: bool) -> Result<()> {
     let (text, args) = call.args.split_first().ok_or_else(|| invalid!("the limit is missing"))?;
     let (cost, mut terms) = parse(args, is_peek).map_err(|error| hint_at_quotes(error, args))?;
-    let (resolved, started) = node::with(|node| (node.resolve(text), node.started))?;
-    let resolved = resolved?;
+    let (uptime_ms, resolved) = node::with(|node| {
+        node.resolve(text).map(|resolved| (node.uptime_ms(&resolved.limit), resolved))
+    })??;
     // The caller who asked for a booking can't know that an operator has changed the rule.
     if resolved.is_policy
         && matches!(terms.mode, Mode::MaxWaitMs(_))
@@ -135,7 +142,7 @@ fn run(call: &Call, is_peek: bool) -> Result<()> {
     let (standing, outcome) = {
         let mut claims = [Claim::new(store::limiter::blank(&keys[0]), &resolved.limit, cost)];
         store::limiter::load(&mut claims[0].limiter, &keys[0], call.now)?;
-        claims[0].judge(&terms, started)?;
+        claims[0].judge(&terms, uptime_ms)?;
         limiter::conclude(&mut claims, &terms)?;
         let answer = (claims[0].standing(), outcome(&claims[0]));
         if !is_peek {
@@ -146,7 +153,8 @@ fn run(call: &Call, is_peek: bool) -> Result<()> {
     if !is_peek {
         store::commit(call, &mut keys, &writes)?;
         node::with(|node| {
-            call.keys.iter().for_each(|key| node.count(resolved.row, outcome, key, call.now))
+            let row = node.row_of(&resolved);
+            call.keys.iter().for_each(|key| node.count(row, outcome, key, call.now))
         })?;
     }
     reply(call.reply(), &standing);
@@ -171,14 +179,14 @@ fn run_batch(call: &Call, is_peek: bool) -> Result<()> {
     let terms = parse_batch(rest, is_peek)?;
     let in_key = |index| move |error| batch::in_key(call, index, error);
     let mut asked = PerKey::<(Arc<Resolved>, u64)>::new();
-    let started = node::with(|node| {
+    let uptime_ms = node::with(|node| {
         for (index, [text, units]) in pairs.iter().enumerate() {
             asked.push((
                 node.resolve(text).map_err(in_key(index))?,
                 cost("cost", Some(units)).map_err(in_key(index))?,
             ));
         }
-        Ok(node.started)
+        Ok(asked.iter().map(|(resolved, _)| node.uptime_ms(&resolved.limit)).max().unwrap_or(0))
     })??;
     let (mut keys, mut writes, mut answers) = (PerKey::new(), PerKey::new(), PerKey::new());
     batch::open_all(call, &mut keys)?;
@@ -187,7 +195,7 @@ fn run_batch(call: &Call, is_peek: bool) -> Result<()> {
         claims.push(Claim::new(store::limiter::blank(key), &resolved.limit, *cost));
         if let Some(claim) = claims.last_mut() {
             store::limiter::load(&mut claim.limiter, key, call.now)
-                .and_then(|()| claim.judge(&terms, started))
+                .and_then(|()| claim.judge(&terms, uptime_ms))
                 .map_err(in_key(index))?;
         }
     }
@@ -207,7 +215,8 @@ fn run_batch(call: &Call, is_peek: bool) -> Result<()> {
             for (((_, outcome), (resolved, _)), key) in answers.iter().zip(&asked).zip(call.keys) {
                 // In a refused call, a limit that would have allowed it decided nothing.
                 if !limited || !matches!(outcome, Outcome::Allowed(_)) {
-                    node.count(resolved.row, *outcome, key, call.now);
+                    let row = node.row_of(resolved);
+                    node.count(row, *outcome, key, call.now);
                 }
             }
         })?;

@@ -24,6 +24,8 @@ pub const THROTTLE: Command = Command {
         integer("period_seconds"),
         integer("quantity").optional(),
     ],
+    tips: "",
+    actions: &[],
     run,
 };
 

@@ -3,77 +3,100 @@
 //! It can't for `CL.STATS RESET`, since a command that runs bare can have no subcommands, nor
 //! before Redis 7.2, where module commands are in no category.
 
-use super::api::{self, CallReply, Ctx, Owned, api};
+use super::api::{self, Ctx, Owned, api};
+use super::native::{self, Check};
 use crate::error::{Error, Result};
 use redis_module::raw;
-use std::ffi::CStr;
+use std::collections::BTreeSet;
 
 const DENIED: Error = Error::NotAdministrator("it needs the @admin and @dangerous categories");
+const UNREADABLE: Error = Error::NotAdministrator(
+    "before Redis 7.2 it must come from a client, not a script, and needs the ACL command",
+);
 
-pub fn require_right_to(ctx: Ctx, command: &CStr) -> Result<()> {
-    if api::has_categories_and_dry_runs() {
-        // SAFETY: the arguments match the format. `D` runs nothing and `C` applies the caller's
-        // ACL, inside a script too.
-        let reply = unsafe {
-            api!(RedisModule_Call)(ctx, command.as_ptr(), c"CDc".as_ptr(), c"SET".as_ptr())
+/// Refuses a user who may not run `command` with `args`.
+pub fn require_right_to(ctx: Ctx, command: &str, args: &[&[u8]]) -> Result<()> {
+    let is_allowed = if api::has_categories_and_dry_runs() {
+        native::objection(ctx, Check::Access, command, args).is_none()
+    } else {
+        let members = |category: &str| {
+            native::run(ctx, "ACL", &["CAT", category]).map(|all| all.texts()).unwrap_or_default()
         };
-        let is_refused = CallReply::adopt(reply).is_some_and(|reply| reply.refusal().is_some());
-        return if is_refused { Err(DENIED) } else { Ok(()) };
-    }
-    let rules = command_rules(ctx).ok_or(Error::NotAdministrator(
-        "before Redis 7.2 it must come from a client, not a script, and needs the ACL command",
-    ))?;
-    if grants(&rules, &command.to_string_lossy()) { Ok(()) } else { Err(DENIED) }
+        grants(&command_rules(ctx).ok_or(UNREADABLE)?, command, members)
+    };
+    if is_allowed { Ok(()) } else { Err(DENIED) }
 }
 
-/// The `commands` field of ACL GETUSER for the connected client's user.
-fn command_rules(ctx: Ctx) -> Option<String> {
-    // SAFETY: the context is live and the arguments match the format. Elements belong to the
-    // reply, and one past the end is null. GetCurrentUserName would see through scripts, but
-    // crashes on a client that has no user.
+/// The name of the connected client's user. A script's client has none.
+pub fn user_name(ctx: Ctx) -> Option<Owned> {
+    // SAFETY: the context is live, and the string is ours to free. GetCurrentUserName would see
+    // through scripts, but crashes on a client that has no user.
     unsafe {
-        let client = api!(RedisModule_GetClientId)(ctx);
-        let user = Owned::adopt(raw::RedisModule_GetClientUserNameById?(ctx, client))?;
-        let reply = api!(RedisModule_Call)(
-            ctx,
-            c"ACL".as_ptr(),
-            c"cs".as_ptr(),
-            c"GETUSER".as_ptr(),
-            user.0,
-        );
-        let reply = CallReply::adopt(reply)?;
-        let elements =
-            (0..usize::MAX).map(|index| api!(RedisModule_CallReplyArrayElement)(reply.0, index));
-        let texts = elements
-            .take_while(|element| !element.is_null())
-            .map(|element| api::reply_text(element));
-        texts.skip_while(|text| text.as_deref() != Some("commands")).nth(1)?
+        let client = api!(RedisModule_GetClientId)(ctx.raw());
+        Owned::adopt(raw::RedisModule_GetClientUserNameById?(ctx.raw(), client))
     }
 }
 
-/// Reads ACL rules as if `command` were in `@admin` and `@dangerous`.
-fn grants(rules: &str, command: &str) -> bool {
-    rules.split(' ').fold(false, |granted, rule| match rule.split_at_checked(1) {
-        Some(("+", target)) if target == "@all" || target.split('|').next() == Some(command) => {
-            true
+/// The `commands` field of ACL GETUSER.
+fn command_rules(ctx: Ctx) -> Option<String> {
+    let user = user_name(ctx)?;
+    let fields = native::run(ctx, "ACL", &[b"GETUSER", user.as_str().bytes()])?.texts();
+    fields.into_iter().skip_while(|text| text != "commands").nth(1)
+}
+
+/// Whether the rules name `command`, or start from everything and keep most of `@admin`.
+///
+/// These servers rebuild the rules from a bitmap, so `+@all -@dangerous -@slow` may come back
+/// without the word `dangerous`. Only their effect counts. `members` lists a category's commands.
+fn grants(rules: &str, command: &str, members: impl Fn(&str) -> Vec<String>) -> bool {
+    let family = |name: &str| name.split('|').next().unwrap_or_default().to_owned();
+    let admin = BTreeSet::from_iter(members("admin"));
+    let (mut kept, mut by_name) = (BTreeSet::new(), None);
+    for (sign, target) in rules.split(' ').filter_map(|rule| rule.split_at_checked(1)) {
+        let covered = match target.strip_prefix('@') {
+            Some("all") => admin.iter().cloned().collect(),
+            Some(category) => members(category),
+            None => admin.iter().filter(|name| family(name) == target).cloned().collect(),
+        };
+        for name in covered.into_iter().chain([target.to_owned()]) {
+            _ = if sign == "+" { kept.insert(name) } else { kept.remove(&name) };
         }
-        Some(("-", target)) if ["@all", "@admin", "@dangerous", command].contains(&target) => false,
-        _ => granted,
-    })
+        if family(target) == command && (sign == "+" || target == command) {
+            by_name = Some(sign == "+");
+        }
+    }
+    let keeps_most = kept.intersection(&admin).count() > admin.len() / 2;
+    by_name.unwrap_or(rules.starts_with("+@all") && keeps_most)
 }
 
 #[cfg(test)]
 mod tests {
-    use super::grants;
+    fn grants(rules: &str) -> bool {
+        super::grants(rules, "cl.policy", |category| {
+            let names: &[&str] = match category {
+                "admin" | "dangerous" => &["config|set", "config|get", "debug", "module", "save"],
+                "slow" => &["config|set", "config|get", "debug", "module", "keys"],
+                _ => &["publish"],
+            };
+            names.iter().map(|name| name.to_string()).collect()
+        })
+    }
 
     #[test]
-    fn the_last_rule_that_covers_the_command_decides() {
-        for rules in ["+@all", "+@all -flushall", "-@all +@read -@dangerous +cl.policy"] {
-            assert!(grants(rules, "cl.policy"), "{rules}");
+    fn the_effect_of_the_rules_decides_and_not_their_spelling() {
+        for rules in ["+@all", "+@all -debug", "+@all -@pubsub", "-@all +@read +cl.policy"] {
+            assert!(grants(rules), "{rules}");
         }
-        for rules in ["", "-@all +cl.top", "+@all -@dangerous", "+@all -@admin", "+@all -cl.policy"]
-        {
-            assert!(!grants(rules, "cl.policy"), "{rules}");
+        for rules in [
+            "",
+            "-@all +cl.top",
+            "-@all +@admin",
+            "+@all -@dangerous",
+            "+@all -@slow -save",
+            "+@all -config -module",
+            "+@all -cl.policy",
+        ] {
+            assert!(!grants(rules), "{rules}");
         }
     }
 }

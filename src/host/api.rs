@@ -1,13 +1,15 @@
-//! The API's function pointers, and its strings.
+//! The API's function pointers, its context and its strings.
 
 use crate::error::{Error, Result};
 use redis_module::raw;
 use std::ffi::{CString, c_int};
-use std::mem::MaybeUninit;
+use std::marker::PhantomData;
+use std::mem::{ManuallyDrop, MaybeUninit};
 use std::ptr::null_mut;
+use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
-pub type Ctx = *mut raw::RedisModuleCtx;
-pub type Str = *mut raw::RedisModuleString;
+pub type RawCtx = *mut raw::RedisModuleCtx;
+pub type RawStr = *mut raw::RedisModuleString;
 
 pub const OK: c_int = raw::REDISMODULE_OK as c_int;
 pub const ERR: c_int = raw::REDISMODULE_ERR as c_int;
@@ -30,11 +32,46 @@ pub fn absent(name: &str) -> ! {
     panic!("this server lacks {name}")
 }
 
+/// The context of a callback that is still running.
+#[derive(Clone, Copy)]
+pub struct Ctx<'a>(RawCtx, PhantomData<&'a ()>);
+
+impl Ctx<'_> {
+    /// # Safety
+    /// `raw` must be the running callback's context, and the result must not outlive the callback.
+    pub unsafe fn new(raw: RawCtx) -> Self {
+        Self(raw, PhantomData)
+    }
+
+    pub fn raw(self) -> RawCtx {
+        self.0
+    }
+
+    pub fn flags(self) -> u32 {
+        // SAFETY: the context is live.
+        unsafe { api!(RedisModule_GetContextFlags)(self.0) }.cast_unsigned()
+    }
+}
+
+/// Whether the server is Redis 6.2, which lacks much that came with 7.0.
+pub fn is_redis_6() -> bool {
+    // SAFETY: the pointer is written once, before any callback runs.
+    unsafe { raw::RedisModule_ReplyWithMap }.is_none()
+}
+
 /// Whether the server is of Redis 7.2's generation or later, which brought ACL categories for
 /// module commands and dry runs of `RM_Call`.
 pub fn has_categories_and_dry_runs() -> bool {
     // SAFETY: the pointer is written once, before any callback runs.
     unsafe { raw::RedisModule_SetCommandACLCategories }.is_some()
+}
+
+pub fn is_valkey() -> bool {
+    let mut function = null_mut::<std::ffi::c_void>();
+    // SAFETY: the server writes one pointer, if it knows the name.
+    unsafe {
+        api!(RedisModule_GetApi)(c"ValkeyModule_Call".as_ptr(), (&raw mut function).cast()) == OK
+    }
 }
 
 pub fn succeeded(status: c_int, action: &str) -> Result<()> {
@@ -60,14 +97,29 @@ pub fn warn(message: &str) {
     }
 }
 
-/// # Safety
-/// `string` must stay alive and unchanged for `'a`.
-pub unsafe fn bytes<'a>(string: Str) -> &'a [u8] {
-    let mut len = 0;
-    // SAFETY: the server returns a non-null buffer of `len` bytes, which lives as the string does.
-    unsafe {
-        let start = api!(RedisModule_StringPtrLen)(string, &mut len);
-        std::slice::from_raw_parts(start.cast(), len)
+/// A server string that stays alive and unchanged for `'a`.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Str<'a>(RawStr, PhantomData<&'a [u8]>);
+
+impl<'a> Str<'a> {
+    /// # Safety
+    /// `raw` must stay alive and unchanged for `'a`.
+    pub unsafe fn new(raw: RawStr) -> Self {
+        Self(raw, PhantomData)
+    }
+
+    pub fn raw(self) -> RawStr {
+        self.0
+    }
+
+    pub fn bytes(self) -> &'a [u8] {
+        let mut len = 0;
+        // SAFETY: the server returns a non-null buffer of `len` bytes that lives as the string does.
+        unsafe {
+            let start = api!(RedisModule_StringPtrLen)(self.0, &mut len);
+            std::slice::from_raw_parts(start.cast(), len)
+        }
     }
 }
 
@@ -75,32 +127,32 @@ pub unsafe fn bytes<'a>(string: Str) -> &'a [u8] {
 ///
 /// # Safety
 /// `argv` must hold `argc` strings that outlive the call.
-#[inline(always)]
+#[inline]
 pub unsafe fn with_arguments<T>(
-    argv: *mut Str,
+    argv: *mut RawStr,
     argc: c_int,
     read: impl FnOnce(&[Str], &[&[u8]]) -> T,
 ) -> T {
-    let strings = match usize::try_from(argc) {
+    let strings: &[Str] = match usize::try_from(argc) {
         // SAFETY: by the contract above. With no arguments `argv` may be null.
-        Ok(count @ 1..) => unsafe { std::slice::from_raw_parts(argv, count) },
+        Ok(count @ 1..) => unsafe { std::slice::from_raw_parts(argv.cast(), count) },
         _ => &[],
     };
+    // Collecting into a SmallVec instead costs 1% of a call.
     let (mut few, mut many) = ([MaybeUninit::uninit(); 24], Vec::new());
     let room = few.get_mut(..strings.len()).unwrap_or_else(|| {
         many = vec![MaybeUninit::uninit(); strings.len()];
         &mut many
     });
     for (word, string) in room.iter_mut().zip(strings) {
-        // SAFETY: by the contract above.
-        word.write(unsafe { bytes(*string) });
+        word.write(string.bytes());
     }
     // SAFETY: `room` is as long as `strings`, so all of it was written.
     read(strings, unsafe { std::slice::from_raw_parts(room.as_ptr().cast(), room.len()) })
 }
 
 /// A reference to a server string, given up on drop.
-pub struct Owned(pub Str);
+pub struct Owned(RawStr);
 
 impl Owned {
     pub fn new(bytes: &[u8]) -> Self {
@@ -111,13 +163,24 @@ impl Owned {
     }
 
     /// Takes over a string that the server returned, unless it returned null.
-    pub fn adopt(string: Str) -> Option<Self> {
+    ///
+    /// # Safety
+    /// `string` must be null, or a reference that is the caller's to free.
+    pub unsafe fn adopt(string: RawStr) -> Option<Self> {
         (!string.is_null()).then(|| Self(string))
     }
 
-    pub fn bytes(&self) -> &[u8] {
-        // SAFETY: `self` holds a reference, and nothing changes the string.
-        unsafe { bytes(self.0) }
+    /// Hands the reference to whoever will free it.
+    pub fn into_raw(self) -> RawStr {
+        ManuallyDrop::new(self).0
+    }
+
+    pub fn as_str(&self) -> Str<'_> {
+        Str(self.0, PhantomData)
+    }
+
+    pub fn raw(&self) -> RawStr {
+        self.0
     }
 }
 
@@ -129,62 +192,20 @@ impl Drop for Owned {
 }
 
 /// A server string that is kept from one callback to the next.
-pub struct Kept(std::sync::atomic::AtomicPtr<raw::RedisModuleString>);
+pub struct Kept(AtomicPtr<raw::RedisModuleString>);
 
 impl Kept {
     pub const fn empty() -> Self {
-        Self(std::sync::atomic::AtomicPtr::new(null_mut()))
+        Self(AtomicPtr::new(null_mut()))
     }
 
-    pub fn get(&self) -> Str {
-        self.0.load(std::sync::atomic::Ordering::Relaxed)
+    pub fn get(&self) -> RawStr {
+        self.0.load(Relaxed)
     }
 
     pub fn set(&self, bytes: Option<&[u8]>) {
-        let new =
-            bytes.map_or(null_mut(), |bytes| std::mem::ManuallyDrop::new(Owned::new(bytes)).0);
-        drop(Owned::adopt(self.0.swap(new, std::sync::atomic::Ordering::Relaxed)));
-    }
-}
-
-/// The text of a string reply.
-///
-/// # Safety
-/// `reply` must be live.
-pub unsafe fn reply_text(reply: *mut raw::RedisModuleCallReply) -> Option<String> {
-    let mut len = 0;
-    // SAFETY: by the contract above. A reply that is no string gives null.
-    unsafe {
-        let start = api!(RedisModule_CallReplyStringPtr)(reply, &mut len);
-        (!start.is_null()).then(|| {
-            String::from_utf8_lossy(std::slice::from_raw_parts(start.cast(), len)).into_owned()
-        })
-    }
-}
-
-/// The reply to an `RM_Call`, freed on drop.
-pub struct CallReply(pub *mut raw::RedisModuleCallReply);
-
-impl CallReply {
-    pub fn adopt(reply: *mut raw::RedisModuleCallReply) -> Option<Self> {
-        (!reply.is_null()).then(|| Self(reply))
-    }
-
-    /// The error in this reply to a dry run, as it would be sent. A run that would have gone ahead
-    /// has no reply on Redis, and on Valkey 9.1 an empty one, which is not fit to be parsed.
-    pub fn refusal(&self) -> Option<&[u8]> {
-        let mut len = 0;
-        // SAFETY: the reply is ours and not null, and owns the `len` bytes.
-        unsafe {
-            let start = api!(RedisModule_CallReplyProto)(self.0, &mut len);
-            (len > 0).then(|| std::slice::from_raw_parts(start.cast(), len))
-        }
-    }
-}
-
-impl Drop for CallReply {
-    fn drop(&mut self) {
-        // SAFETY: the reply is ours and not null.
-        unsafe { api!(RedisModule_FreeCallReply)(self.0) }
+        let new = bytes.map_or(null_mut(), |bytes| Owned::new(bytes).into_raw());
+        // SAFETY: the old string came from `into_raw` above, or is null.
+        drop(unsafe { Owned::adopt(self.0.swap(new, Relaxed)) });
     }
 }

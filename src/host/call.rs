@@ -12,12 +12,12 @@ use redis_module::raw;
 use std::ffi::{CStr, c_int};
 
 pub struct Call<'a> {
-    pub(super) ctx: Ctx,
+    pub(super) ctx: Ctx<'a>,
     pub(super) name: &'static CStr,
     pub(super) params: &'static [Param],
     pub(super) writes: bool,
     /// The declared keys, and no others: an undeclared key would bypass ACLs and slots.
-    pub(super) key_strings: &'a [Str],
+    pub(super) key_strings: &'a [Str<'a>],
     /// The declared keys' names.
     pub keys: &'a [&'a [u8]],
     /// The arguments that follow the keys.
@@ -32,8 +32,7 @@ impl Call<'_> {
     #[inline]
     pub fn open(&self, index: usize) -> Result<Key<'_>> {
         let name = self.key_strings.get(index).ok_or_else(|| failure("open an undeclared key"))?;
-        // SAFETY: the context and the name live until the command returns, which `Key` can't outlast.
-        Ok(unsafe { Key::open(self.ctx, *name, self.writes) })
+        Ok(Key::open(self.ctx, *name, self.writes))
     }
 
     /// To be called before the first write, so that a command writes everything or nothing.
@@ -41,7 +40,7 @@ impl Call<'_> {
     #[inline]
     pub fn clear_to_write(&self, writes: Writes, grows: bool) -> Result<()> {
         writes.ensure_replicable()?;
-        if grows && memory::is_exhausted(self.ctx) {
+        if grows && memory::is_exhausted(self.ctx, true) {
             return Err(Error::OutOfMemory);
         }
         Ok(())
@@ -65,17 +64,17 @@ impl Call<'_> {
             // SAFETY: the context and the key's name are live.
             unsafe {
                 api!(RedisModule_NotifyKeyspaceEvent)(
-                    self.ctx,
+                    self.ctx.raw(),
                     class,
                     self.name.as_ptr(),
-                    key.name,
+                    key.name.raw(),
                 );
             }
         }
     }
 
     pub fn reply(&self) -> Reply<'_> {
-        Reply::new(&self.ctx)
+        Reply::new(self.ctx)
     }
 
     pub fn usage(&self) -> String {
@@ -83,7 +82,7 @@ impl Call<'_> {
     }
 
     /// Refuses a user who may not run `command`, one of the module's administrative commands.
-    pub fn require_right_to(&self, command: &CStr) -> Result<()> {
-        access::require_right_to(self.ctx, command)
+    pub fn require_right_to(&self, command: &str, args: &[&[u8]]) -> Result<()> {
+        access::require_right_to(self.ctx, command, args)
     }
 }

@@ -1,12 +1,11 @@
 //! The module's setting, on servers that have module settings (Redis 7.0 and later).
 
-use super::api::{self, Ctx, ERR, Kept, OK, Owned, Str, api, failure, succeeded};
+use super::api::{Ctx, ERR, Kept, OK, Owned, RawStr, Str, api, failure, succeeded};
 use super::definition::{MODULE, Setting};
 use super::guard::guarded;
 use crate::error::Result;
 use redis_module::raw;
 use std::ffi::{c_char, c_int, c_void};
-use std::mem::ManuallyDrop;
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -21,7 +20,7 @@ pub fn start(ctx: Ctx, setting: &Setting) -> Result<()> {
             return Ok(());
         };
         let status = register(
-            ctx,
+            ctx.raw(),
             setting.name.as_ptr(),
             c"".as_ptr(),
             0,
@@ -32,7 +31,7 @@ pub fn start(ctx: Ctx, setting: &Setting) -> Result<()> {
         );
         succeeded(status, "register the setting")?;
         LOADING.store(true, Relaxed);
-        let status = api!(RedisModule_LoadConfigs)(ctx);
+        let status = api!(RedisModule_LoadConfigs)(ctx.raw());
         LOADING.store(false, Relaxed);
         succeeded(status, "load the setting; the line above says why")
     }
@@ -46,7 +45,7 @@ fn setting() -> Result<&'static Setting> {
     MODULE.get().map(|module| &module.setting).ok_or_else(|| failure("load the module"))
 }
 
-extern "C" fn get(_name: *const c_char, _data: *mut c_void) -> Str {
+extern "C" fn get(_name: *const c_char, _data: *mut c_void) -> RawStr {
     let _ = guarded(|| {
         SHOWN.set(Some((setting()?.get)().as_bytes()));
         Ok(())
@@ -56,19 +55,19 @@ extern "C" fn get(_name: *const c_char, _data: *mut c_void) -> Str {
 
 unsafe extern "C" fn set(
     _name: *const c_char,
-    value: Str,
+    value: RawStr,
     _data: *mut c_void,
-    fault: *mut Str,
+    fault: *mut RawStr,
 ) -> c_int {
     let outcome = guarded(|| {
         let apply = if LOADING.load(Relaxed) { setting()?.init } else { setting()?.set };
         // SAFETY: the server keeps the value until this callback returns.
-        apply(unsafe { api::bytes(value) })
+        apply(unsafe { Str::new(value) }.bytes())
     });
     let Err(error) = outcome else { return OK };
     let _ = guarded(|| {
         // SAFETY: `fault` is the server's place for a message, which it frees.
-        unsafe { *fault = ManuallyDrop::new(Owned::new(error.fault().as_bytes())).0 };
+        unsafe { *fault = Owned::new(error.fault().as_bytes()).into_raw() };
         Ok(())
     });
     ERR

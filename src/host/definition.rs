@@ -3,7 +3,6 @@
 use super::call::Call;
 use crate::error::Result;
 use crate::syntax::Param;
-use crate::time::Time;
 use std::ffi::CStr;
 use std::sync::OnceLock;
 
@@ -11,10 +10,10 @@ pub struct Module {
     pub name: &'static CStr,
     pub commands: &'static [Command],
     /// Takes the load arguments. An error fails the load.
-    pub start: fn(&[&[u8]], Time) -> Result<()>,
+    pub start: fn(&[&[u8]]) -> Result<()>,
     /// Frees everything that `start` and the commands allocated.
     pub stop: fn(),
-    pub data_loaded: fn(Time),
+    pub data_loaded: fn(),
     /// The fields of the module's INFO section.
     pub info: fn() -> Vec<(&'static str, String)>,
     pub setting: Setting,
@@ -39,8 +38,21 @@ pub struct Command {
     /// As COMMAND INFO gives it: the number of words with the name, negated if it is a minimum.
     pub arity: i32,
     pub params: &'static [Param],
+    /// What COMMAND INFO tells clients about routing and caching, with spaces between.
+    pub tips: &'static str,
+    /// Registered as subcommands where the server has those. `run` serves them all.
+    pub actions: &'static [Action],
     /// Replies, or returns an error having replied and written nothing.
     pub run: fn(&Call) -> Result<()>,
+}
+
+/// The keyword that follows a keyless command.
+pub struct Action {
+    /// In lower case.
+    pub name: &'static CStr,
+    /// Whether it changes the node, which a read-only script must not do.
+    pub changes: bool,
+    pub tips: &'static str,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

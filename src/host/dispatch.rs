@@ -1,16 +1,25 @@
 //! From the server's command callback to a handler.
 
-use super::api::{self, Ctx, OK, Str, api, failure};
+use super::api::{self, Ctx, OK, RawCtx, RawStr, Str, api, failure};
 use super::call::Call;
 use super::definition::{Access, Command, Keys, MODULE};
 use super::guard::guarded;
 use super::reply::Reply;
 use super::{access, clock};
 use crate::error::{Result, invalid};
+use crate::time::Time;
 use crate::{numkeys, syntax};
 use std::ffi::c_int;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-type Entry = unsafe extern "C" fn(Ctx, *mut Str, c_int) -> c_int;
+static LAST_CALL_NS: AtomicU64 = AtomicU64::new(0);
+
+/// When a command of the module last ran.
+pub fn last_call() -> Time {
+    Time(LAST_CALL_NS.load(Relaxed))
+}
+
+type Entry = unsafe extern "C" fn(RawCtx, *mut RawStr, c_int) -> c_int;
 
 macro_rules! entries {
     ($($row:literal)*) => { &[$(entry::<$row>),*] };
@@ -18,9 +27,9 @@ macro_rules! entries {
 
 /// A callback is told nothing about its command, so each row of the table has its own.
 pub const ENTRIES: &[Entry] =
-    entries!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23);
+    entries!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27);
 
-unsafe extern "C" fn entry<const ROW: usize>(ctx: Ctx, argv: *mut Str, argc: c_int) -> c_int {
+unsafe extern "C" fn entry<const ROW: usize>(ctx: RawCtx, argv: *mut RawStr, argc: c_int) -> c_int {
     // SAFETY: these are the server's own arguments, passed on unchanged.
     unsafe { dispatch(ctx, argv, argc, ROW) }
 }
@@ -28,12 +37,14 @@ unsafe extern "C" fn entry<const ROW: usize>(ctx: Ctx, argv: *mut Str, argc: c_i
 /// # Safety
 /// The first three arguments must be those of a running command callback.
 #[inline(never)]
-unsafe fn dispatch(ctx: Ctx, argv: *mut Str, argc: c_int, row: usize) -> c_int {
+unsafe fn dispatch(ctx: RawCtx, argv: *mut RawStr, argc: c_int, row: usize) -> c_int {
+    // SAFETY: by the contract above.
+    let ctx = unsafe { Ctx::new(ctx) };
     let outcome = guarded(|| {
         let command = MODULE.get().and_then(|module| module.commands.get(row));
         let command = command.ok_or_else(|| failure("route a command"))?;
         // SAFETY: the context is live.
-        let asks_for_keys = || unsafe { api!(RedisModule_IsKeysPositionRequest)(ctx) } != 0;
+        let asks_for_keys = || unsafe { api!(RedisModule_IsKeysPositionRequest)(ctx.raw()) } != 0;
         let answer = |strings: &[Str], words: &[&[u8]]| {
             if command.keys == Keys::Counted && asks_for_keys() {
                 declare_keys(ctx, words);
@@ -46,7 +57,7 @@ unsafe fn dispatch(ctx: Ctx, argv: *mut Str, argc: c_int, row: usize) -> c_int {
     });
     if let Err(error) = outcome {
         let _ = guarded(|| {
-            Reply::new(&ctx).error(&error);
+            Reply::new(ctx).error(&error);
             Ok(())
         });
     }
@@ -59,7 +70,7 @@ fn declare_keys(ctx: Ctx, words: &[&[u8]]) {
     let keys = numkeys::keys(words.get(1..).unwrap_or_default()).unwrap_or_default();
     for position in (2..=c_int::MAX).take(keys.len()) {
         // SAFETY: the context is live and the position is among the arguments.
-        unsafe { api!(RedisModule_KeyAtPos)(ctx, position) };
+        unsafe { api!(RedisModule_KeyAtPos)(ctx.raw(), position) };
     }
 }
 
@@ -81,8 +92,10 @@ fn run(ctx: Ctx, command: &Command, strings: &[Str], words: &[&[u8]]) -> Result<
         }
     };
     if command.access == Access::Admin && !api::has_categories_and_dry_runs() {
-        access::require_right_to(ctx, command.name)?;
+        access::require_right_to(ctx, &command.name.to_string_lossy(), &[])?;
     }
+    let now = clock::now();
+    LAST_CALL_NS.store(now.ns(), Relaxed);
     (command.run)(&Call {
         ctx,
         name: command.name,
@@ -91,6 +104,6 @@ fn run(ctx: Ctx, command: &Command, strings: &[Str], words: &[&[u8]]) -> Result<
         args: words.get(key_range.end..).unwrap_or_default(),
         keys: words.get(key_range.clone()).unwrap_or_default(),
         key_strings: strings.get(key_range).unwrap_or_default(),
-        now: clock::now(),
+        now,
     })
 }

@@ -9,7 +9,7 @@ use std::ffi::c_int;
 
 pub fn start(ctx: Ctx) -> Result<()> {
     // SAFETY: the context is the load's.
-    let status = unsafe { api!(RedisModule_RegisterInfoFunc)(ctx, Some(report)) };
+    let status = unsafe { api!(RedisModule_RegisterInfoFunc)(ctx.raw(), Some(report)) };
     succeeded(status, "add an INFO section")
 }
 

@@ -6,7 +6,6 @@ use super::{options, replication};
 use crate::error::{Error, Result};
 use redis_module::raw;
 use std::ffi::c_int;
-use std::marker::PhantomData;
 
 const READ: c_int = raw::REDISMODULE_READ as c_int;
 const WRITE: c_int = raw::REDISMODULE_WRITE as c_int;
@@ -20,24 +19,21 @@ pub enum Kind {
 }
 
 pub struct Key<'a> {
-    pub(super) ctx: Ctx,
-    pub(super) name: Str,
+    pub(super) ctx: Ctx<'a>,
+    pub(super) name: Str<'a>,
     /// Null once closed, and for a missing key that was opened to read.
     pub(super) handle: *mut raw::RedisModuleKey,
     pub(super) kind: Kind,
     pub(super) written: bool,
-    call: PhantomData<&'a ()>,
 }
 
-impl Key<'_> {
-    /// # Safety
-    /// `ctx` and `name` must outlive the key.
+impl<'a> Key<'a> {
     #[inline]
-    pub(super) unsafe fn open(ctx: Ctx, name: Str, to_write: bool) -> Self {
+    pub(super) fn open(ctx: Ctx<'a>, name: Str<'a>, to_write: bool) -> Self {
         let mode = if to_write { READ | WRITE } else { READ };
-        // SAFETY: by the contract above. KeyType accepts a null handle.
+        // SAFETY: the context and the name are live. KeyType accepts a null handle.
         let (handle, kind) = unsafe {
-            let handle = api!(RedisModule_OpenKey)(ctx, name, mode);
+            let handle = api!(RedisModule_OpenKey)(ctx.raw(), name.raw(), mode);
             (handle, api!(RedisModule_KeyType)(handle))
         };
         let kind = match kind as isize {
@@ -46,7 +42,7 @@ impl Key<'_> {
             raw::REDISMODULE_KEYTYPE_ZSET => Kind::SortedSet,
             _ => Kind::Other,
         };
-        Self { ctx, name, handle, kind, written: false, call: PhantomData }
+        Self { ctx, name, handle, kind, written: false }
     }
 
     pub fn kind(&self) -> Kind {

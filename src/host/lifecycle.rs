@@ -1,12 +1,13 @@
 //! Loading and unloading.
 
-use super::api::{self, Ctx, ERR, OK, Str, api, succeeded, warn};
+use super::api::{self, Ctx, ERR, OK, RawCtx, RawStr, api, succeeded, warn};
 use super::definition::{MODULE, Module};
 use super::guard::guarded;
-use super::{clients, clock, config, info, options, register, replication};
+use super::{clock, config, dispatch, info, options, register, replication, unloading};
 use crate::error::{Result, invalid};
 use redis_module::raw;
 use std::ffi::{c_int, c_void};
+use std::time::Duration;
 
 /// As MODULE LIST shows it: 1.2.3 is 10203.
 fn version() -> c_int {
@@ -16,7 +17,7 @@ fn version() -> c_int {
 
 /// # Safety
 /// The last three arguments must be those of `RedisModule_OnLoad`.
-pub unsafe fn load(module: &'static Module, ctx: Ctx, argv: *mut Str, argc: c_int) -> c_int {
+pub unsafe fn load(module: &'static Module, ctx: RawCtx, argv: *mut RawStr, argc: c_int) -> c_int {
     // Nothing may allocate before this. It also fails if the module is loaded already, whose state
     // must then be left alone.
     // SAFETY: by the contract above.
@@ -33,8 +34,9 @@ pub unsafe fn load(module: &'static Module, ctx: Ctx, argv: *mut Str, argc: c_in
     }
     let outcome = guarded(|| {
         // SAFETY: by the contract above.
-        let started =
-            unsafe { api::with_arguments(argv, argc, |_, words| start(module, ctx, words)) };
+        let started = unsafe {
+            api::with_arguments(argv, argc, |_, words| start(module, Ctx::new(ctx), words))
+        };
         Ok(started.map_err(|error| warn(&format!("not loaded: {}", error.fault()))).is_ok())
     });
     if outcome == Ok(true) {
@@ -50,12 +52,12 @@ fn start(module: &'static Module, ctx: Ctx, arguments: &[&[u8]]) -> Result<()> {
         return Err(invalid!("Weir needs Redis 6.2 or later, or Valkey"));
     }
     MODULE.get_or_init(|| module);
-    (module.start)(arguments, clock::now())?;
+    (module.start)(arguments)?;
     // SAFETY: the context is the load's.
     unsafe {
         let loading = raw::RedisModuleEvent { id: raw::REDISMODULE_EVENT_LOADING, dataver: 1 };
         succeeded(
-            api!(RedisModule_SubscribeToServerEvent)(ctx, loading, Some(on_loading)),
+            api!(RedisModule_SubscribeToServerEvent)(ctx.raw(), loading, Some(on_loading)),
             "report on loading",
         )?;
     }
@@ -66,20 +68,30 @@ fn start(module: &'static Module, ctx: Ctx, arguments: &[&[u8]]) -> Result<()> {
     config::start(ctx, &module.setting)
 }
 
-extern "C" fn on_loading(_ctx: Ctx, _event: raw::RedisModuleEvent, stage: u64, _data: *mut c_void) {
+extern "C" fn on_loading(
+    _ctx: RawCtx,
+    _event: raw::RedisModuleEvent,
+    stage: u64,
+    _data: *mut c_void,
+) {
     let _ = guarded(|| {
         if let (raw::REDISMODULE_SUBEVENT_LOADING_ENDED, Some(module)) = (stage, MODULE.get()) {
-            (module.data_loaded)(clock::now());
+            (module.data_loaded)();
         }
         Ok(())
     });
 }
 
-pub fn unload(ctx: Ctx) -> c_int {
+/// # Safety
+/// `ctx` must be that of `RedisModule_OnUnload`.
+pub unsafe fn unload(ctx: RawCtx) -> c_int {
+    // SAFETY: by the contract above.
+    let ctx = unsafe { Ctx::new(ctx) };
     let is_safe = guarded(|| {
         let commands = MODULE.get().map_or(&[][..], |module| module.commands);
-        let closed = clients::disconnect_users_of(ctx, commands);
-        Ok(closed.map_err(|error| warn(&format!("not unloaded: {}", error.fault()))).is_ok())
+        let idle = Duration::from_nanos(clock::now().ns_since(dispatch::last_call()));
+        let prepared = unloading::prepare(ctx, commands, idle);
+        Ok(prepared.map_err(|error| warn(&format!("not unloaded: {}", error.fault()))).is_ok())
     });
     if is_safe != Ok(true) {
         return ERR;

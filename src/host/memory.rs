@@ -2,39 +2,33 @@
 //!
 //! Weir's commands don't carry `deny-oom`, because existing keys must still be decided then.
 
-use super::api::{self, CallReply, Ctx, api};
+use super::api::{self, Ctx, api};
+use super::native::{self, Check};
 use redis_module::raw;
 
-const REPLAYING: u32 = raw::REDISMODULE_CTX_FLAGS_REPLICATED
+/// Replayed commands were decided once already. A script is let through because a server lets it
+/// finish once it has written, or if it has `allow-oom`, and tells a module of neither.
+const NEVER_REFUSED: u32 = raw::REDISMODULE_CTX_FLAGS_REPLICATED
     | raw::REDISMODULE_CTX_FLAGS_LOADING
-    | raw::REDISMODULE_CTX_FLAGS_ASYNC_LOADING;
+    | raw::REDISMODULE_CTX_FLAGS_ASYNC_LOADING
+    | raw::REDISMODULE_CTX_FLAGS_LUA;
 
 /// How far past `maxmemory` an evicting server that can't be asked must be to count as full.
 const EVICTION_SLACK: f32 = 1.01;
 
-pub fn is_exhausted(ctx: Ctx) -> bool {
-    // SAFETY: the context is live.
-    let flags = unsafe { api!(RedisModule_GetContextFlags)(ctx) }.cast_unsigned();
-    if flags & raw::REDISMODULE_CTX_FLAGS_OOM == 0 || flags & REPLAYING != 0 {
+/// `in_command` is false in a timer or a callback, where the server's own verdict is stale.
+pub fn is_exhausted(ctx: Ctx, in_command: bool) -> bool {
+    let flags = ctx.flags();
+    if flags & raw::REDISMODULE_CTX_FLAGS_OOM == 0 || flags & NEVER_REFUSED != 0 {
         return false;
     }
     // An evicting server hovers at its limit, so the flag is often raised by this very command's
     // few bytes. What matters is whether eviction failed before the command began.
-    if api::has_categories_and_dry_runs() {
-        // SAFETY: the arguments match the format. `D` runs nothing and `M` applies the memory
-        // check. This is a `deny-oom` command that names no key.
-        let reply = unsafe {
-            api!(RedisModule_Call)(
-                ctx,
-                c"FUNCTION".as_ptr(),
-                c"DMcc".as_ptr(),
-                c"LOAD".as_ptr(),
-                c"".as_ptr(),
-            )
-        };
-        match CallReply::adopt(reply).as_ref().and_then(CallReply::refusal) {
+    if in_command && api::has_categories_and_dry_runs() {
+        // This is a `deny-oom` command that names no key.
+        match native::objection(ctx, Check::Memory, "FUNCTION", &["LOAD", ""]) {
             None => return false,
-            Some(error) if error.starts_with(b"-OOM") => return true,
+            Some(error) if error.starts_with("OOM") => return true,
             // The command was renamed away.
             Some(_) => {}
         }

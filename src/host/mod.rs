@@ -7,7 +7,6 @@
 mod access;
 mod api;
 mod call;
-mod clients;
 mod clock;
 mod config;
 mod definition;
@@ -18,14 +17,16 @@ mod info;
 mod key;
 mod lifecycle;
 mod memory;
+mod native;
 mod options;
 mod register;
 mod replication;
 mod reply;
 mod sorted_set;
+mod unloading;
 
 pub use call::Call;
-pub use definition::{Access, Command, Keys, Module, Setting};
+pub use definition::{Access, Action, Command, Keys, Module, Setting};
 pub use expiry::Expiry;
 pub use key::{Key, Kind};
 pub use lifecycle::{load, unload};
@@ -54,10 +55,11 @@ macro_rules! export {
 
         #[allow(unsafe_code)]
         #[unsafe(no_mangle)]
-        extern "C" fn RedisModule_OnUnload(
+        unsafe extern "C" fn RedisModule_OnUnload(
             ctx: *mut $crate::host::RedisModuleCtx,
         ) -> std::ffi::c_int {
-            $crate::host::unload(ctx)
+            // SAFETY: this is the server's own argument, passed on unchanged.
+            unsafe { $crate::host::unload(ctx) }
         }
     };
 }

@@ -1,8 +1,8 @@
 //! What the module tells the server about itself.
 
-use super::api::{Ctx, OK, api};
+use super::api::{Ctx, api, is_valkey};
 use redis_module::raw;
-use std::ffi::{c_int, c_void};
+use std::ffi::c_int;
 use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 
 const NO_SIGNAL: c_int = raw::REDISMODULE_OPTION_NO_IMPLICIT_SIGNAL_MODIFIED as c_int;
@@ -15,12 +15,7 @@ static HANDLED: AtomicI32 = AtomicI32::new(0);
 /// A server switches off diskless loading and atomic slot migration unless every module says that
 /// it copes with them. Weir has no data outside its keys, so it does.
 pub fn start(ctx: Ctx) {
-    let mut function = std::ptr::null_mut::<c_void>();
-    // SAFETY: the server writes one pointer, if it knows the name.
-    let is_valkey = unsafe {
-        api!(RedisModule_GetApi)(c"ValkeyModule_Call".as_ptr(), (&raw mut function).cast())
-    } == OK;
-    HANDLED.store(ASYNC_LOAD | if is_valkey { ATOMIC_SLOT_MIGRATION } else { 0 }, Relaxed);
+    HANDLED.store(ASYNC_LOAD | if is_valkey() { ATOMIC_SLOT_MIGRATION } else { 0 }, Relaxed);
     signal_on_close(ctx, false);
 }
 
@@ -30,5 +25,5 @@ pub fn start(ctx: Ctx) {
 pub fn signal_on_close(ctx: Ctx, signals: bool) {
     let options = HANDLED.load(Relaxed) | if signals { 0 } else { NO_SIGNAL };
     // SAFETY: the context is live.
-    unsafe { api!(RedisModule_SetModuleOptions)(ctx, options) };
+    unsafe { api!(RedisModule_SetModuleOptions)(ctx.raw(), options) };
 }

@@ -1,12 +1,12 @@
 //! Registers the command table, with as much metadata as the server takes.
 
-use super::api::{Ctx, OK, api, c_string, failure, succeeded};
-use super::definition::{Access, Command, Keys, Module};
+use super::api::{Ctx, OK, api, c_string, failure, is_redis_6, succeeded};
+use super::definition::{Access, Action, Command, Keys, Module};
 use super::dispatch::ENTRIES;
 use crate::error::Result;
 use crate::syntax::{Param, Shape};
 use redis_module::raw;
-use std::ffi::{CString, c_char, c_int};
+use std::ffi::{CStr, CString, c_char, c_int};
 use std::mem::zeroed;
 use std::ptr::{null, null_mut};
 
@@ -15,7 +15,7 @@ pub fn commands(ctx: Ctx, module: &Module) -> Result<()> {
     // fails, harmlessly.
     unsafe {
         if let Some(add_category) = raw::RedisModule_AddACLCategory {
-            add_category(ctx, module.name.as_ptr());
+            add_category(ctx.raw(), module.name.as_ptr());
         }
     }
     for (row, command) in module.commands.iter().enumerate() {
@@ -23,23 +23,56 @@ pub fn commands(ctx: Ctx, module: &Module) -> Result<()> {
         // SAFETY: the context is the load's, and the command exists now.
         unsafe {
             if let Some(find) = raw::RedisModule_GetCommand {
-                let created = find(ctx, command.name.as_ptr());
-                describe(created, command)?;
-                categorize(created, command.access, &module.name.to_string_lossy())?;
+                let created = find(ctx.raw(), command.name.as_ptr());
+                let category = module.name.to_string_lossy();
+                describe(created, command, None)?;
+                categorize(created, command.access, &category)?;
+                for action in command.actions {
+                    let name = create_action(created, row, command, action)?;
+                    describe(find(ctx.raw(), name.as_ptr()), command, Some(action))?;
+                    categorize(find(ctx.raw(), name.as_ptr()), command.access, &category)?;
+                }
             }
         }
     }
     Ok(())
 }
 
-fn create(ctx: Ctx, row: usize, command: &Command) -> Result<()> {
-    let entry = ENTRIES.get(row).ok_or_else(|| failure("take this many commands"))?;
-    let access = match command.access {
+fn access_flags(access: Access) -> &'static str {
+    match access {
         Access::Write => "write fast",
         Access::Read => "readonly fast",
         Access::Monitor => "allow-loading allow-stale",
         Access::Admin => "admin allow-loading allow-stale",
-    };
+    }
+}
+
+/// Returns the subcommand's full name.
+///
+/// # Safety
+/// `parent` must be a command of the module that is loading.
+unsafe fn create_action(
+    parent: *mut raw::RedisModuleCommand,
+    row: usize,
+    command: &Command,
+    action: &Action,
+) -> Result<CString> {
+    // This is the one flag besides `write` that keeps a command out of read-only scripts.
+    let changes = if action.changes { " may-replicate" } else { "" };
+    let flags = c_string(&format!("{}{changes}", access_flags(command.access)));
+    let (name, entry) = (action.name.as_ptr(), ENTRIES.get(row).copied());
+    // SAFETY: by the contract above, and the server copies the strings.
+    let status =
+        unsafe { api!(RedisModule_CreateSubcommand)(parent, name, entry, flags.as_ptr(), 0, 0, 0) };
+    succeeded(status, "create a subcommand")?;
+    Ok(c_string(&[command.name, action.name].map(CStr::to_string_lossy).join("|")))
+}
+
+fn create(ctx: Ctx, row: usize, command: &Command) -> Result<()> {
+    let entry = ENTRIES.get(row).ok_or_else(|| failure("take this many commands"))?;
+    let access = access_flags(command.access);
+    // A command with subcommands has no function of its own.
+    let entry = (command.actions.is_empty() || is_redis_6()).then_some(*entry);
     // A key spec alone gives no CROSSSLOT error before Redis 8.8, and no ACL check on 6.2.
     let find_keys = if command.keys == Keys::Counted { " getkeys-api" } else { "" };
     let flags = c_string(&format!("{access}{find_keys}"));
@@ -47,9 +80,9 @@ fn create(ctx: Ctx, row: usize, command: &Command) -> Result<()> {
     // SAFETY: the context is the load's, and the server copies the strings.
     let status = unsafe {
         api!(RedisModule_CreateCommand)(
-            ctx,
+            ctx.raw(),
             command.name.as_ptr(),
-            Some(*entry),
+            entry,
             flags.as_ptr(),
             first,
             first,
@@ -90,7 +123,11 @@ unsafe fn categorize(
 
 /// # Safety
 /// `created` must be a command of the module that is loading.
-unsafe fn describe(created: *mut raw::RedisModuleCommand, command: &Command) -> Result<()> {
+unsafe fn describe(
+    created: *mut raw::RedisModuleCommand,
+    command: &Command,
+    action: Option<&Action>,
+) -> Result<()> {
     let version = raw::RedisModuleCommandInfoVersion {
         version: 1,
         sizeof_historyentry: size_of::<raw::RedisModuleCommandHistoryEntry>(),
@@ -106,10 +143,13 @@ unsafe fn describe(created: *mut raw::RedisModuleCommand, command: &Command) -> 
         complexity: arena.text(command.complexity),
         since: null(),
         history: null_mut(),
-        tips: null(),
+        tips: match action.map_or(command.tips, |action| action.tips) {
+            "" => null(),
+            tips => arena.text(tips),
+        },
         arity: command.arity,
         key_specs: if command.keys == Keys::None { null_mut() } else { key_specs.as_mut_ptr() },
-        args: arena.params(command.params),
+        args: arena.params(if action.is_none() { command.params } else { &[] }),
     };
     // SAFETY: everything that `info` points to lives to the end of this function, and is copied.
     succeeded(unsafe { api!(RedisModule_SetCommandInfo)(created, &info) }, "describe a command")

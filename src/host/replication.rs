@@ -77,7 +77,9 @@ fn exists(ctx: Ctx, command: &str) -> bool {
     let mut key_count: c_int = 0;
     // SAFETY: one live argument. Each of these commands needs more, so there is no list to free,
     // and errno tells an unknown command from a wrong count.
-    unsafe { api!(RedisModule_GetCommandKeys)(ctx, [name.0].as_mut_ptr(), 1, &mut key_count) };
+    unsafe {
+        api!(RedisModule_GetCommandKeys)(ctx.raw(), [name.raw()].as_mut_ptr(), 1, &mut key_count)
+    };
     std::io::Error::last_os_error().raw_os_error() != Some(libc::ENOENT)
 }
 
@@ -85,7 +87,7 @@ macro_rules! replicate {
     ($ctx:expr, $command:expr, $format:literal, $($argument:expr),+) => {{
         // SAFETY: the arguments match the format: `s` is a live string, `b` a buffer and its
         // length, `v` an array of live strings and its length. The server copies or retains each.
-        let status = unsafe { api!(RedisModule_Replicate)($ctx, $command.as_ptr(), $format.as_ptr(), $($argument),+) };
+        let status = unsafe { api!(RedisModule_Replicate)($ctx.raw(), $command.as_ptr(), $format.as_ptr(), $($argument),+) };
         succeeded(status, "replicate a write")
     }};
 }
@@ -94,18 +96,28 @@ macro_rules! replicate {
 pub fn set(ctx: Ctx, key: Str, value: &[u8], expiry: Expiry) -> Result<()> {
     let (start, len) = (value.as_ptr(), value.len());
     match expiry {
-        Expiry::Keep => replicate!(ctx, c"SET", c"sbs", key, start, len, KEEPTTL.get()),
-        Expiry::Never => replicate!(ctx, c"SET", c"sb", key, start, len),
+        Expiry::Keep => replicate!(ctx, c"SET", c"sbs", key.raw(), start, len, KEEPTTL.get()),
+        Expiry::Never => replicate!(ctx, c"SET", c"sb", key.raw(), start, len),
         Expiry::AtMs(at_ms) => {
             let mut digits = itoa::Buffer::new();
             let at = digits.format(at_ms);
-            replicate!(ctx, c"SET", c"sbsb", key, start, len, PXAT.get(), at.as_ptr(), at.len())
+            replicate!(
+                ctx,
+                c"SET",
+                c"sbsb",
+                key.raw(),
+                start,
+                len,
+                PXAT.get(),
+                at.as_ptr(),
+                at.len()
+            )
         }
     }
 }
 
 pub fn unlink(ctx: Ctx, key: Str) -> Result<()> {
-    replicate!(ctx, c"UNLINK", c"s", key)
+    replicate!(ctx, c"UNLINK", c"s", key.raw())
 }
 
 /// `command key words...`, in as many commands as it takes: none for no words.
@@ -113,19 +125,19 @@ pub fn with_words(ctx: Ctx, command: &CStr, key: Str, words: &[Str]) -> Result<(
     /// Even, so that no score is parted from its member. A Redis 6.2 replica drops its link at a
     /// command of over a million words.
     const MOST_WORDS: usize = 1_024;
-    words
-        .chunks(MOST_WORDS)
-        .try_for_each(|words| replicate!(ctx, command, c"sv", key, words.as_ptr(), words.len()))
+    words.chunks(MOST_WORDS).try_for_each(|words| {
+        replicate!(ctx, command, c"sv", key.raw(), words.as_ptr(), words.len())
+    })
 }
 
 pub fn expiry(ctx: Ctx, key: Str, expiry: Expiry) -> Result<()> {
     match expiry {
         Expiry::Keep => Ok(()),
-        Expiry::Never => replicate!(ctx, c"PERSIST", c"s", key),
+        Expiry::Never => replicate!(ctx, c"PERSIST", c"s", key.raw()),
         Expiry::AtMs(at_ms) => {
             let mut digits = itoa::Buffer::new();
             let at = digits.format(at_ms);
-            replicate!(ctx, c"PEXPIREAT", c"sb", key, at.as_ptr(), at.len())
+            replicate!(ctx, c"PEXPIREAT", c"sb", key.raw(), at.as_ptr(), at.len())
         }
     }
 }

@@ -5,19 +5,19 @@ use crate::error::Error;
 use redis_module::raw;
 use std::ffi::c_long;
 
-/// Each method adds one element. Every `unsafe` block here needs only a live context, which the
-/// borrow vouches for, and buffers that the server copies before it returns.
+/// Each method adds one element. Every `unsafe` block here needs only a live context, which `Ctx`
+/// vouches for, and buffers that the server copies before it returns.
 #[derive(Clone, Copy)]
-pub struct Reply<'a>(&'a Ctx);
+pub struct Reply<'a>(Ctx<'a>);
 
 impl<'a> Reply<'a> {
-    pub(super) fn new(ctx: &'a Ctx) -> Self {
+    pub(super) fn new(ctx: Ctx<'a>) -> Self {
         Self(ctx)
     }
 
     pub fn array(self, len: usize) -> Self {
         // SAFETY: see the type.
-        unsafe { api!(RedisModule_ReplyWithArray)(*self.0, len as c_long) };
+        unsafe { api!(RedisModule_ReplyWithArray)(self.0.raw(), len as c_long) };
         self
     }
 
@@ -26,7 +26,7 @@ impl<'a> Reply<'a> {
         // SAFETY: see the type.
         unsafe {
             match raw::RedisModule_ReplyWithMap {
-                Some(map) => map(*self.0, pairs as c_long),
+                Some(map) => map(self.0.raw(), pairs as c_long),
                 None => return self.array(pairs.saturating_mul(2)),
             }
         };
@@ -35,7 +35,7 @@ impl<'a> Reply<'a> {
 
     pub fn integer(self, value: i64) -> Self {
         // SAFETY: see the type.
-        unsafe { api!(RedisModule_ReplyWithLongLong)(*self.0, value) };
+        unsafe { api!(RedisModule_ReplyWithLongLong)(self.0.raw(), value) };
         self
     }
 
@@ -52,25 +52,29 @@ impl<'a> Reply<'a> {
         let value = value.as_ref();
         // SAFETY: see the type.
         unsafe {
-            api!(RedisModule_ReplyWithStringBuffer)(*self.0, value.as_ptr().cast(), value.len())
+            api!(RedisModule_ReplyWithStringBuffer)(
+                self.0.raw(),
+                value.as_ptr().cast(),
+                value.len(),
+            )
         };
         self
     }
 
     pub fn nil(self) {
         // SAFETY: see the type.
-        unsafe { api!(RedisModule_ReplyWithNull)(*self.0) };
+        unsafe { api!(RedisModule_ReplyWithNull)(self.0.raw()) };
     }
 
     pub fn ok(self) {
         // SAFETY: see the type.
-        unsafe { api!(RedisModule_ReplyWithSimpleString)(*self.0, c"OK".as_ptr()) };
+        unsafe { api!(RedisModule_ReplyWithSimpleString)(self.0.raw(), c"OK".as_ptr()) };
     }
 
     #[cold]
     pub(super) fn error(self, error: &Error) {
         let line = c_string(&error.to_string());
         // SAFETY: see the type.
-        unsafe { api!(RedisModule_ReplyWithError)(*self.0, line.as_ptr()) };
+        unsafe { api!(RedisModule_ReplyWithError)(self.0.raw(), line.as_ptr()) };
     }
 }

@@ -1,12 +1,12 @@
 //! A sorted set whose scores are all 0, used as an ordered set of byte strings.
 
-use super::api::{CallReply, Ctx, OK, Owned, Str, api, reply_text, succeeded};
+use super::api::{Ctx, OK, Owned, Str, api, is_redis_6, succeeded};
 use super::expiry::Expiry;
 use super::key::{Key, Kind};
-use super::replication;
+use super::{native, replication};
 use crate::error::{Result, invalid};
 use smallvec::SmallVec;
-use std::ffi::{CStr, c_int};
+use std::ffi::c_int;
 use std::ptr::null_mut;
 
 impl Key<'_> {
@@ -26,14 +26,16 @@ impl Key<'_> {
     pub fn member_from(&self, bound: &[u8]) -> Option<Vec<u8>> {
         let (low, high) = (range_end(b'[', bound), Owned::new(b"+"));
         // SAFETY: `seek` passes an open handle, and the server copies the range.
-        self.seek(|key| unsafe { api!(RedisModule_ZsetFirstInLexRange)(key, low.0, high.0) })
+        self.seek(|key| unsafe {
+            api!(RedisModule_ZsetFirstInLexRange)(key, low.raw(), high.raw())
+        })
     }
 
     /// The last member that is below `bound`.
     pub fn member_before(&self, bound: &[u8]) -> Option<Vec<u8>> {
         let (low, high) = (Owned::new(b"-"), range_end(b'(', bound));
         // SAFETY: `seek` passes an open handle, and the server copies the range.
-        self.seek(|key| unsafe { api!(RedisModule_ZsetLastInLexRange)(key, low.0, high.0) })
+        self.seek(|key| unsafe { api!(RedisModule_ZsetLastInLexRange)(key, low.raw(), high.raw()) })
     }
 
     /// Reads one member and ends the iteration at once: a removal during one can crash the server.
@@ -50,7 +52,7 @@ impl Key<'_> {
             api!(RedisModule_ZsetRangeStop)(self.handle);
             Owned::adopt(member)
         };
-        member.map(|member| member.bytes().to_vec())
+        member.map(|member| member.as_str().bytes().to_vec())
     }
 
     /// Changes a missing or sorted-set key, which must end up with members. It adds before it
@@ -70,20 +72,21 @@ impl Key<'_> {
         for member in opener.iter().chain(&add) {
             // SAFETY: the handle is open, and the server copies the member.
             let status =
-                unsafe { api!(RedisModule_ZsetAdd)(self.handle, 0.0, member.0, null_mut()) };
+                unsafe { api!(RedisModule_ZsetAdd)(self.handle, 0.0, member.raw(), null_mut()) };
             succeeded(status, "add a member")?;
         }
         for member in opener.iter().chain(&remove) {
             // SAFETY: the handle is open, and no range is.
-            let status = unsafe { api!(RedisModule_ZsetRem)(self.handle, member.0, null_mut()) };
+            let status =
+                unsafe { api!(RedisModule_ZsetRem)(self.handle, member.raw(), null_mut()) };
             succeeded(status, "remove a member")?;
         }
         self.kind = Kind::SortedSet;
         let expiry = self.apply(expiry)?;
 
         let scored: SmallVec<[Str; 8]> =
-            add.iter().flat_map(|member| [score.0, member.0]).collect();
-        let removed: SmallVec<[Str; 8]> = remove.iter().map(|member| member.0).collect();
+            add.iter().flat_map(|member| [score.as_str(), member.as_str()]).collect();
+        let removed: SmallVec<[Str; 8]> = remove.iter().map(Owned::as_str).collect();
         replication::with_words(self.ctx, c"ZADD", self.name, &scored)?;
         replication::with_words(self.ctx, c"ZREM", self.name, &removed)?;
         replication::expiry(self.ctx, self.name, expiry)
@@ -93,34 +96,11 @@ impl Key<'_> {
 /// Redis 6.2.6 crashes if a module's first member doesn't fit the compact encoding. So there a new
 /// set gets an empty member for a moment, which fits unless that encoding is switched off.
 pub fn ensure_creatable(ctx: Ctx) -> Result<()> {
-    const SETTING: &CStr = c"zset-max-ziplist-entries";
-    if !is_redis_6() {
-        return Ok(());
+    const SETTING: &str = "zset-max-ziplist-entries";
+    if is_redis_6() && native::setting(ctx, SETTING).as_deref() == Some("0") {
+        return Err(invalid!("on Redis 6.2, this many ids need {SETTING} to be at least 1"));
     }
-    // SAFETY: the context is live and the arguments match the format. The element belongs to the
-    // reply, and is null if there is none.
-    let entries = unsafe {
-        let reply = api!(RedisModule_Call)(
-            ctx,
-            c"CONFIG".as_ptr(),
-            c"cc".as_ptr(),
-            c"GET".as_ptr(),
-            SETTING.as_ptr(),
-        );
-        CallReply::adopt(reply).and_then(|reply| {
-            let value = api!(RedisModule_CallReplyArrayElement)(reply.0, 1);
-            (!value.is_null()).then(|| reply_text(value))?
-        })
-    };
-    match entries.as_deref() {
-        Some("0") => Err(invalid!("on Redis 6.2, ids need {SETTING:?} to be at least 1")),
-        _ => Ok(()),
-    }
-}
-
-fn is_redis_6() -> bool {
-    // SAFETY: the pointer is written once, before any callback runs.
-    unsafe { redis_module::raw::RedisModule_ReplyWithMap }.is_none()
+    Ok(())
 }
 
 fn range_end(bracket: u8, bound: &[u8]) -> Owned {

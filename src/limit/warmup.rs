@@ -15,9 +15,8 @@ impl Ramp {
     pub const NONE: Self = Self { full: 0, length_ms: 0, left_ms: 0 };
 
     #[inline]
-    pub fn new(full: u64, warmup_ms: Option<u64>, started: Time, now: Time) -> Self {
-        let left_ms =
-            warmup_ms.map_or(0, |ms| ms.saturating_sub(now.ms().saturating_sub(started.ms())));
+    pub fn new(full: u64, warmup_ms: Option<u64>, uptime_ms: u64) -> Self {
+        let left_ms = warmup_ms.map_or(0, |ms| ms.saturating_sub(uptime_ms));
         Self { full, length_ms: warmup_ms.unwrap_or(0), left_ms }
     }
 

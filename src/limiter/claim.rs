@@ -5,7 +5,7 @@ use crate::error::{Quoted, Result, invalid};
 use crate::ledger::{Record, Status};
 use crate::limit::{Limit, Meter, Ramp};
 use crate::reason::Reason;
-use crate::time::{NS_PER_MS, Time, Wait};
+use crate::time::{NS_PER_MS, Wait};
 
 /// What to do with a cost that doesn't fit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,18 +70,13 @@ impl<'a> Claim<'a> {
         Self { limiter, limit, cost, verdict, is_repeat: false, ramp: Ramp::NONE }
     }
 
-    /// Reaches the verdict and charges nothing. `started` is when a warm-up began.
+    /// Reaches the verdict and charges nothing.
     #[inline]
-    pub fn judge(&mut self, terms: &Terms, started: Time) -> Result<()> {
+    pub fn judge(&mut self, terms: &Terms, uptime_ms: u64) -> Result<()> {
         let limit = self.limit;
         ensure_compatible(&limit.meter, terms)?;
         self.limiter.adopt(&limit.meter)?;
-        self.ramp = Ramp::new(
-            self.limiter.state.meter.capacity(),
-            limit.warmup_ms,
-            started,
-            self.limiter.now(),
-        );
+        self.ramp = Ramp::new(self.limiter.state.meter.capacity(), limit.warmup_ms, uptime_ms);
         if let Some(ticket) = terms.ticket
             && let Some(record) = self.limiter.recall(ticket.id)?
         {

@@ -4,10 +4,11 @@ use super::policies::Policies;
 use super::stats::{Outcome, Row, Stats};
 use super::top::Top;
 use crate::error::{Error, Result, invalid};
-use crate::limit::{self, Limit};
+use crate::limit::{self, Limit, Name};
 use crate::time::Time;
 use ahash::AHashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::time::Instant;
 
 /// Limit texts whose meaning is kept. When there are more, all are dropped and parsed anew.
 const MAX_RESOLVED: usize = 1_024;
@@ -15,14 +16,16 @@ const MAX_RESOLVED: usize = 1_024;
 /// What a limit text means on this node.
 pub struct Resolved {
     pub limit: Limit,
-    pub row: Row,
+    name: Option<Name>,
+    /// Found when the limit first decides a take, so that peeks and errors use up no row.
+    row: OnceLock<Row>,
     pub is_policy: bool,
 }
 
 #[derive(Default)]
 pub struct Node {
-    /// When the module and the data had both loaded.
-    pub started: Time,
+    /// When the module and the data had both loaded, on a clock that never steps.
+    started: Option<Instant>,
     pub top: Top,
     policies: Policies,
     stats: Stats,
@@ -40,6 +43,8 @@ impl Node {
 
     #[cold]
     fn parse(&mut self, text: &[u8]) -> Result<Arc<Resolved>> {
+        #[cfg(feature = "panic-test")]
+        assert!(text != b"panic", "a test asked for a panic");
         let limit::Named { name, limit: inline } = limit::parse(text)?;
         let is_stock = inline.as_ref().is_some_and(|limit| limit.meter.is_stock());
         let policy =
@@ -51,13 +56,29 @@ impl Node {
                 "this node has no policy {name}; set one, or add a default as in '@{name} 100/1m'"
             )
         })?;
-        let row = name.map_or(Row::OTHER, |name| self.stats.row(name));
         if self.resolved.len() >= MAX_RESOLVED {
             self.resolved.clear();
         }
-        let resolved = Arc::new(Resolved { limit, row, is_policy });
+        let resolved = Arc::new(Resolved { limit, name, row: OnceLock::new(), is_policy });
         self.resolved.insert(text.into(), resolved.clone());
         Ok(resolved)
+    }
+
+    pub fn restart_warm_up(&mut self) {
+        self.started = Some(Instant::now());
+    }
+
+    /// How far the warm-up of `limit` has come. The clock is read only if it has one.
+    #[inline]
+    pub fn uptime_ms(&self, limit: &Limit) -> u64 {
+        let started = self.started.filter(|_| limit.warmup_ms.is_some());
+        started.map_or(0, |started| started.elapsed().as_millis() as u64)
+    }
+
+    #[inline]
+    pub fn row_of(&mut self, resolved: &Resolved) -> Row {
+        let find = || resolved.name.clone().map_or(Row::OTHER, |name| self.stats.row(name));
+        *resolved.row.get_or_init(find)
     }
 
     pub fn policies(&self) -> &Policies {
@@ -91,9 +112,9 @@ impl Node {
 /// Commands run on one thread, so nothing ever waits for this lock.
 static NODE: Mutex<Option<Node>> = Mutex::new(None);
 
-pub fn start(policies: Policies, now: Time) {
+pub fn start(policies: Policies) {
     *NODE.lock().unwrap_or_else(PoisonError::into_inner) =
-        Some(Node { policies, started: now, ..Node::default() });
+        Some(Node { policies, started: Some(Instant::now()), ..Node::default() });
 }
 
 pub fn stop() {

@@ -1,6 +1,6 @@
 //! Decisions counted by name.
 
-use crate::limit::Name;
+use crate::limit::{MAX_COUNT, Name};
 use std::collections::BTreeMap;
 
 const MAX_NAMES: usize = 1_024;
@@ -36,7 +36,9 @@ impl Tally {
 
     #[inline]
     fn add(&mut self, other: Self) {
-        self.0.iter_mut().zip(other.0).for_each(|(sum, more)| *sum = sum.saturating_add(more));
+        // A figure that outgrows a reply starts again, which Prometheus reads as a restart.
+        let sum = |sum: u64, more| sum.wrapping_add(more) & i64::MAX.unsigned_abs();
+        self.0.iter_mut().zip(other.0).for_each(|(own, more)| *own = sum(*own, more));
     }
 }
 
@@ -64,11 +66,12 @@ impl Stats {
         })
     }
 
+    /// A step of a BIG counter counts as the largest cost, so that later units still show.
     #[inline]
     pub fn count(&mut self, row: Row, outcome: Outcome) {
         if let Some(tally) = self.tallies.get_mut(row.0) {
             tally.add(Tally(match outcome {
-                Outcome::Allowed(units) => [1, 0, 0, units],
+                Outcome::Allowed(units) => [1, 0, 0, units.min(MAX_COUNT)],
                 Outcome::Refused => [0, 1, 0, 0],
                 Outcome::Shadowed(units) => [0, 0, 1, units],
             }));

@@ -86,7 +86,9 @@ impl World {
         let claims = self.open()?.into_iter().zip(asked);
         let mut claims: Vec<_> =
             claims.map(|(key, (limit, cost))| Claim::new(key, limit, *cost)).collect();
-        claims.iter_mut().try_for_each(|claim| claim.judge(terms, self.started))?;
+        claims.iter_mut().try_for_each(|claim| {
+            claim.judge(terms, self.now.ms().saturating_sub(self.started.ms()))
+        })?;
         limiter::conclude(&mut claims, terms)?;
         let standings = claims.iter().map(Claim::standing).collect();
         if terms.mode != Mode::Peek {

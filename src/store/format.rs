@@ -49,7 +49,11 @@ pub fn decode(
             let is_whole = read(header, state, ids).is_some()
                 && (ids.ids as usize).checked_mul(2) == Some(other_members)
                 && ids.holds <= ids.ids;
-            if is_whole { Ok(()) } else { Err(Error::Damaged) }
+            match is_whole {
+                true => Ok(()),
+                false if has_unknown_rule(header) == Some(true) => Err(Error::Newer),
+                false => Err(Error::Damaged),
+            }
         }
     }
 }
@@ -72,4 +76,11 @@ fn read(header: &[u8], state: &mut State, ids: &mut Summary) -> Option<()> {
         *ids = Summary::decode(&mut input)?;
     }
     input.finish(()).filter(|()| flags <= HAS_LOCK | HAS_RESIDUE | HAS_IDS)
+}
+
+#[cold]
+fn has_unknown_rule(header: &[u8]) -> Option<bool> {
+    let mut input = Reader::unseal(header)?;
+    input.array::<14>().and_then(|_| input.varint())?;
+    Some(!b"ogfsctnk".contains(&input.byte()?))
 }

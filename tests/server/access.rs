@@ -1,6 +1,6 @@
 //! ACLs and cluster slots see every key, and administration is for administrators.
 
-use crate::harness::{Cluster, Server};
+use crate::harness::{Cluster, Launch, Server};
 
 const ON_TWO_KEYS: [&str; 6] = [
     "CL.MINCR 2 {keys} 1 none 1 none",
@@ -79,4 +79,39 @@ fn an_application_can_take_but_not_administer_even_from_lua() {
     assert!(admin.ok("CL.STATS").field("api").field("allowed").is("1"));
     admin.ok("ACL SETUSER app -@all +cl.policy +cl.stats +cl.top");
     app.script("CL.POLICY DEL api => 1\nCL.STATS RESET => OK\nCL.TOP => []");
+}
+
+#[test]
+fn no_spelling_of_the_rules_makes_an_application_an_administrator() {
+    let (server, mut admin) = Server::with_client();
+    for (rules, reply) in [
+        ("+@all -@dangerous -@slow", "(error)"),
+        ("+@all -@slow -@dangerous +get", "(error)"),
+        ("+@all -@admin -@write -@slow", "(error)"),
+        ("+@all -flushall", "OK"),
+        ("+@all -@pubsub", "OK"),
+    ] {
+        admin.ok(&format!("ACL SETUSER app reset on nopass ~* {rules}"));
+        let mut app = server.client();
+        app.ok("AUTH app any");
+        assert!(app.run("CL.POLICY SET z off").to_string().starts_with(reply), "{rules}");
+    }
+}
+
+#[test]
+fn a_read_only_script_changes_no_policy() {
+    let (_server, mut client) = Server::with_client();
+    let call = "'return redis.call(unpack(ARGV))' 0";
+    client.ok("CL.POLICY SET api 1/s");
+    for action in ["SET api off", "DEL api"] {
+        client.expect_error(&format!("EVAL_RO {call} CL.POLICY {action}"), "");
+        let flagged = "#!lua flags=no-writes\nreturn redis.call(unpack(ARGV))";
+        let words = ["EVAL", flagged, "0", "CL.POLICY"].into_iter().chain(action.split(' '));
+        assert!(client.run_words(&words.collect::<Vec<_>>()).is_error());
+    }
+    client.expect("CL.POLICY GET api", "1/s");
+    if Launch::is_at_least([7, 2]) {
+        client.expect(&format!("EVAL_RO {call} CL.POLICY GET api"), "1/s");
+        client.expect(&format!("EVAL {call} CL.POLICY SET api off"), "OK");
+    }
 }

@@ -74,7 +74,7 @@ fn ids_work_in_either_encoding_of_a_sorted_set() {
         let config = format!("zset-max-ziplist-entries {entries}\nzset-max-ziplist-value {bytes}");
         let server = Launch::weir().config(&config).start();
         let mut client = server.client();
-        if entries == 0 && !client.is_at_least([7, 0]) {
+        if entries == 0 && !Launch::is_at_least([7, 0]) {
             client.script("CL.TAKE k 5/1h ID a !! zset-max-ziplist-entries\nDBSIZE => 0");
             continue;
         }

@@ -192,10 +192,30 @@ fn info_names_a_keys_fields() {
          CL.INFO k => [type, fixed, rule, fixed 2/1h, limit, 2, used, 2, remaining, 0, reset_ms, ~86400000, locked_ms, ~86400000, ttl_ms, ~86400000, format, 1, ids, 1, holds, 1, held, 2, next_holds, [[cart, 2, ~600000]]]
          HELLO 3",
     );
-    let shape = if client.is_at_least([7, 0]) {
+    let shape = if Launch::is_at_least([7, 0]) {
         "{type, integer, value, 5, ttl_ms, *}"
     } else {
         "[type, integer, value, 5, ttl_ms, *]"
     };
     client.expect("CL.INFO n", shape);
+}
+
+#[test]
+fn a_warm_up_does_not_follow_the_wall_clock() {
+    let (server, mut client) = Server::with_stopped_clock();
+    server.set_clock(-3_600_000);
+    let take = "CL.TAKE new '1000/1s warmup=30s' COST 10";
+    let wait_ms = client.ok(take)[3].int();
+    assert!(wait_ms <= 300);
+    std::thread::sleep(std::time::Duration::from_millis(wait_ms as u64 + 1));
+    assert!(client.ok("CL.TAKE other '1000/1s warmup=30s' COST 10").is_allowed());
+}
+
+#[test]
+fn a_rule_that_this_build_does_not_know_is_a_newer_weirs() {
+    let (_server, mut client) = Server::with_client();
+    let mut header = [&b"WEIR\x01\0"[..], &[1; 8], b"\0Z\x05"].concat();
+    header.extend((xxhash_rust::xxh3::xxh3_64(&header) as u32).to_be_bytes());
+    client.run_words(&[&b"SET"[..], b"k", &header]);
+    client.expect_error("CL.TAKE k 1/s", "a newer Weir wrote");
 }

@@ -1,6 +1,6 @@
 //! Loading, unloading, and what the server says about the commands.
 
-use crate::harness::{Launch, Server, assert_same_contents, contents, module};
+use crate::harness::{Launch, Server, assert_same_contents, contents, module, module_with};
 use crate::samples;
 
 #[test]
@@ -24,19 +24,6 @@ fn it_unloads_and_loads_again_over_live_keys() {
         assert_same_contents(&mut client, &before);
     }
     client.expect("CL.SETTLE 1 stock b 2", "[0, ok]");
-}
-
-#[test]
-fn unloading_closes_only_the_connections_that_point_to_its_commands() {
-    let server = Launch::allowing_module_commands();
-    let [mut admin, mut last, mut queued, mut other] = [(); 4].map(|()| server.client());
-    admin.ok(&format!("MODULE LOAD {}", module()));
-    last.ok("CL.INCR k");
-    queued.script("MULTI\nCL.INCR k\nPING");
-    other.script("CL.INCR k\nMULTI");
-    admin.script("CL.INCR k\nMULTI\nMODULE UNLOAD weir\nEXEC => [OK]\nCLIENT LIST");
-    assert_eq!((last.try_run("CL.INCR k"), queued.try_run("EXEC")), (None, None));
-    other.script("GET k\nEXEC => [3]");
 }
 
 #[test]
@@ -76,19 +63,44 @@ fn commands_are_described_as_far_as_the_server_allows() {
     let has = |list: &crate::harness::Reply, word| list.items().iter().any(|item| item.is(word));
     assert!(has(&take[2], "write") && !has(&take[2], "denyoom"));
     assert!(has(&peek[2], "readonly") && has(&top[2], "admin"));
-    if client.is_at_least([7, 0]) {
+    if Launch::is_at_least([7, 0]) {
         let docs = client.ok("COMMAND DOCS cl.take")[1].clone();
         assert!(docs.field("summary").is("Takes units from a limit."));
         assert!(docs.field("arguments")[2].field("token").is("COST"));
+        for name in ["peek", "mpeek", "info"] {
+            assert!(
+                client.ok(&format!("COMMAND INFO cl.{name}"))[0][7].is("[nondeterministic_output]")
+            );
+        }
+        for name in ["stats", "top", "policy|set", "policy|del"] {
+            let tips = client.ok(&format!("COMMAND INFO cl.{name}"))[0][7].to_string();
+            assert!(tips.contains("request_policy:all_"), "{name}: {tips}");
+        }
         assert!(take[8][0].field("flags").is("[RW, access, update]"));
         assert!(peek[8][0].field("flags").is("[RO, access]"));
     }
-    if client.is_at_least([7, 2]) {
+    if Launch::is_at_least([7, 2]) {
         assert!(has(&take[6], "@write") && has(&peek[6], "@read") && has(&top[6], "@dangerous"));
     }
-    if client.is_at_least([7, 4]) {
+    if Launch::is_at_least([7, 4]) {
         assert!(has(&take[6], "@weir") && has(&peek[6], "@weir") && !has(&top[6], "@weir"));
     }
     client.expect_error("CL.TAKE k", "wrong number of arguments");
     client.expect_error("CL.INFO a b", "wrong number of arguments");
+}
+
+#[test]
+fn a_panic_inside_a_server_is_an_error_reply_and_the_next_call_is_decided() {
+    let mut server = Launch::plain().prepare();
+    let library = server.path("libweir.so");
+    std::fs::copy(module_with("panic-test"), &library).unwrap();
+    server.edit_config(|text| format!("{text}loadmodule {}\n", library.display()));
+    server.restart();
+    server.client().script(
+        "CL.TAKE k 'total 2' => [0, 2, 1, 0, -1, 1, ok]
+         CL.TAKE k panic !! internal error in Weir: a test asked for a panic
+         CL.TAKE k 'total 2' => [0, 2, 0, 0, -1, 1, ok]",
+    );
+    assert!(server.log().contains("caught a panic"));
+    server.clear_log();
 }

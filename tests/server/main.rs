@@ -20,4 +20,7 @@ mod scrambled;
 mod statistics;
 mod stored_forms;
 mod throttle;
+mod unloading;
+#[cfg(feature = "upgrade-tests")]
+mod upgrade;
 mod writes;

@@ -97,3 +97,24 @@ fn a_server_with_nothing_left_to_evict_takes_no_new_key() {
          CL.INCR lasting => [0, 2, 1, -1, ok]",
     );
 }
+
+#[test]
+fn over_maxmemory_a_script_is_not_stopped_halfway() {
+    let (_server, mut client) = Server::with_client();
+    client.script(
+        "SET a 1
+         CONFIG SET maxmemory 1
+         EVAL \"redis.call('DEL', 'a') return redis.call('CL.INCR', 'new')\" 0 => [0, 1, 1, -1, ok]",
+    );
+    if Launch::is_at_least([7, 0]) {
+        let mut run = |flags: &str| {
+            client.run_words(&[
+                "EVAL",
+                &format!("#!lua {flags}\nreturn redis.call('CL.INCR', 'other')"),
+                "0",
+            ])
+        };
+        assert!(run("").to_string().contains("OOM"));
+        assert!(run("flags=allow-oom").is_allowed());
+    }
+}

@@ -17,7 +17,7 @@ fn a_policy_from_any_route_governs_the_next_call_and_shows_in_the_others() {
          CL.TAKE k '@API total 9' => [0, 9, 6, 0, -1, 1, ok]
          CL.TAKE sale '@api stock' => [1, 0, 0, -1, -1, 0, missing]",
     );
-    if client.is_at_least([7, 0]) {
+    if Launch::is_at_least([7, 0]) {
         client.script(
             "CONFIG GET weir.policies => [weir.policies, api=Total 3; login=sliding 5/15m]
              CONFIG SET weir.policies 'api = total 7; login=off'
@@ -46,7 +46,7 @@ fn config_rewrite_and_a_restart_keep_the_table() {
         client.run_words(&["CL.POLICY", "SET", "added", "fixed\r\n5/1s\u{2028}shadow\t"]).is("OK")
     );
     // Redis 6.2 has no module settings, so there a restart goes back to the load arguments.
-    let expected = match client.is_at_least([7, 0]) {
+    let expected = match Launch::is_at_least([7, 0]) {
         true => {
             "[added, fixed 5/1s shadow, edited, calendar 9/month tz=+08:00, kept, 100 per minute burst=5]"
         }
@@ -69,14 +69,16 @@ fn a_bad_policy_names_its_fault_and_changes_nothing() {
          CL.POLICY SET api stock !! can't be stock
          CL.POLICY SET api fixed 5/1s !! put it in quotes
          CL.POLICY SET 'a b' 5/1s !! can't be 'a b'
-         CL.POLICY PUT api !! usage: CL.POLICY SET name limit",
+         CL.POLICY PUT api !! 'PUT'
+         CL.POLICY GET !! usage: CL.POLICY SET name limit
+         CL.POLICY HELP => [CL.POLICY SET name limit | GET name | DEL name | LIST]",
     );
     for text in ["a\r\nweir_allowed:9", "a\"\nport 1", "a;b=off", "a\0", "%s%n", "a#"] {
         assert!(client.run_words(&["CL.POLICY", "SET", text, "off"]).is_error());
         assert!(client.run_words(&["CL.POLICY", "SET", "api", &format!("off {text}")]).is_error());
         assert!(client.run_words(&["CL.TAKE", "k", &format!("@{text} off")]).is_error());
     }
-    if client.is_at_least([7, 0]) {
+    if Launch::is_at_least([7, 0]) {
         client.expect_error(
             "CONFIG SET weir.policies 'new=1/s; api=5/1'",
             "policy api: bad limit '5/1'",

@@ -44,6 +44,12 @@ fn scramble(random: &mut Rng, lines: &[Words]) -> Words {
             (_, Some(old)) => *old = word,
         }
     }
+    // The server quotes an unknown subcommand as it is, and the tests' parser takes only UTF-8.
+    if let [name, action, ..] = &mut words[..]
+        && name == b"CL.POLICY"
+    {
+        action.retain(u8::is_ascii);
+    }
     words
 }
 

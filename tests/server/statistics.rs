@@ -77,3 +77,20 @@ fn top_finds_ten_heavy_keys_among_a_million_names_in_under_two_megabytes() {
     assert_eq!(stats.items().len(), 2 * (1_024 + 3));
     assert_eq!(stats.field("(other)").field("refused").int(), 1_000_000 - 1_024);
 }
+
+#[test]
+fn units_go_on_moving_after_a_huge_step() {
+    let (_server, mut client) = Server::with_client();
+    client.script("CL.INCR wei 25000000000000000000 BIG\nCL.INCR small 7");
+    assert_eq!(client.info("weir", "weir_units"), "1000000000000007");
+}
+
+#[test]
+fn peeks_and_errors_use_up_no_row() {
+    let (_server, mut client) = Server::with_client();
+    client.pipeline((0..1_024).map(|n| format!("CL.PEEK k '@peeked{n} 1/s'")));
+    client.pipeline((0..1_024).map(|n| format!("CL.TAKE k '@wrong{n} concurrent 1'")));
+    client.ok("CL.TAKE k '@api 1/s'");
+    let stats = client.ok("CL.STATS");
+    assert!(stats.items().len() == 2 * 4 && stats.field("api").field("allowed").is("1"));
+}

@@ -67,7 +67,10 @@ fn redis_py_loses_no_count_or_hold() {
     reshard_under_load(redis_py, Cluster::move_slot_by_keys);
 }
 
+/// `make test-matrix` has servers with it and servers without, and runs it on exactly the former.
 #[test]
+#[ignore = "needs Redis 8.4 or Valkey 9; make test-matrix runs it on those"]
 fn atomic_slot_migration_loses_no_count_or_hold() {
+    assert!(Cluster::start(1, 0).can_move_slots_at_once(), "this server has no atomic migration");
     reshard_under_load(redis_rs, Cluster::move_slot_at_once);
 }

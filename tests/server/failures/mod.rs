@@ -2,9 +2,9 @@
 
 mod cluster;
 mod failover;
-mod load;
+pub mod load;
 #[cfg(feature = "docker-tests")]
 mod partition;
-mod records;
+pub mod records;
 mod restart;
 mod strain;

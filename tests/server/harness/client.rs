@@ -109,10 +109,14 @@ impl Client {
         value.unwrap_or_default().to_owned()
     }
 
-    /// Whether the server has what Redis had in this version. Valkey reports 7.2.
-    pub fn is_at_least(&mut self, version: [u32; 2]) -> bool {
-        let running = self.info("server", "redis_version");
-        running.split('.').map(|part| part.parse::<u32>().unwrap()).ge(version)
+    pub fn is_valkey(&mut self) -> bool {
+        !self.info("server", "valkey_version").is_empty()
+    }
+
+    /// Sends commands in one write, and leaves their replies unread.
+    pub fn send_together(&mut self, lines: &[&str]) {
+        let packed: Vec<_> = lines.iter().map(|line| pack(&split(line))).collect();
+        self.socket.write_all(&packed.concat()).unwrap();
     }
 
     /// The server's clock, in Unix milliseconds.

@@ -12,7 +12,11 @@ const SLOTS: usize = 16_384;
 impl Cluster {
     /// The slots are shared evenly. Each replica follows the primary of its own number.
     pub fn start(primaries: usize, replicas: usize) -> Self {
-        let node = |_| Launch::weir().on_loopback().config("cluster-enabled yes").start();
+        Self::start_with(primaries, replicas, Launch::weir)
+    }
+
+    pub fn start_with(primaries: usize, replicas: usize, launch: impl Fn() -> Launch) -> Self {
+        let node = |_| launch().on_loopback().config("cluster-enabled yes").start();
         let cluster = Self { nodes: (0..primaries + replicas).map(node).collect() };
         for (index, node) in cluster.nodes.iter().enumerate() {
             let mut client = node.client();
@@ -60,18 +64,22 @@ impl Cluster {
         (slot, from, (from + 1) % clients.len(), clients)
     }
 
-    /// Moves the slot of `key` in one step, as Redis 8.4 and Valkey 9 can, or else key by key.
+    /// Whether the server says that it can move a slot in one step.
+    pub fn can_move_slots_at_once(&self) -> bool {
+        let help = self.nodes[0].client().ok("CLUSTER HELP").to_string();
+        help.contains("MIGRATESLOTS") || help.contains("MIGRATION")
+    }
+
+    /// Moves the slot of `key` in one step, as Redis 8.4 and Valkey 9 can.
     pub fn move_slot_at_once(&self, key: &str) {
         let (slot, from, to, mut clients) = self.next_move(key);
-        if !clients[0].info("server", "valkey_version").is_empty() {
+        if clients[0].is_valkey() {
             clients[from]
                 .ok(&format!("CLUSTER MIGRATESLOTS SLOTSRANGE {slot} {slot} NODE {}", self.id(to)));
-        } else if clients[0].is_at_least([8, 4]) {
+        } else {
             eventually("the import starts", || {
                 !clients[to].run(&format!("CLUSTER MIGRATION IMPORT {slot} {slot}")).is_error()
             });
-        } else {
-            return self.move_slot_by_keys(key);
         }
         let moved = format!("(error) MOVED {slot} 127.0.0.1:{}", self.nodes[to].port());
         for (node, client) in clients.iter_mut().enumerate() {

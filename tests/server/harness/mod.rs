@@ -7,6 +7,7 @@
 //! | `WEIR_IMAGE` | a Docker image to run each server in | none |
 
 mod client;
+mod clock;
 mod cluster;
 mod contents;
 mod group;
@@ -16,10 +17,11 @@ mod server;
 mod stream;
 
 pub use client::Client;
+pub use clock::START_MS;
 pub use cluster::Cluster;
 pub use contents::{assert_same_contents, contents, expires_at};
 pub use group::Group;
-pub use process::{Process, free_port, module, output, tool};
+pub use process::{Process, free_port, module, module_with, output, tool};
 pub use reply::Reply;
 pub use server::{Launch, Server};
 pub use stream::Stream;

@@ -38,6 +38,13 @@ pub fn module() -> &'static str {
     &PATH
 }
 
+/// A build of the library with a feature that users never get.
+pub fn module_with(feature: &str) -> String {
+    let folder = format!("{ROOT}/target/{feature}");
+    output(tool(env!("CARGO")).args(["build", "--features", feature, "--target-dir", &folder]));
+    format!("{folder}/debug/libweir.{}", std::env::consts::DLL_EXTENSION)
+}
+
 /// A loopback port that no other test gets. It and its cluster bus port, 10,000 higher, lie below
 /// the range that outgoing connections draw from.
 pub fn free_port() -> u16 {

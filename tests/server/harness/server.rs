@@ -1,9 +1,11 @@
 //! One server, in a folder of its own.
 
-use super::{Client, Process, eventually, free_port, module, output, tool};
+use super::{Client, Process, START_MS, clock, eventually, free_port, module, output, tool};
+use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
+use std::sync::Mutex;
 use tempfile::TempDir;
 
 /// A server that is yet to start.
@@ -12,13 +14,23 @@ pub struct Launch {
     port: u16,
     flags: Vec<&'static str>,
     docker_flags: Vec<String>,
+    has_stopped_clock: bool,
+    /// The certificate and its key, if the port speaks TLS.
+    tls: Option<String>,
 }
 
 impl Launch {
     /// A server without the module.
     pub fn plain() -> Self {
         let docker_flags = vec!["--network=host".into()];
-        Self { config: Vec::new(), port: 0, flags: Vec::new(), docker_flags }
+        Self {
+            config: Vec::new(),
+            port: 0,
+            flags: Vec::new(),
+            docker_flags,
+            has_stopped_clock: false,
+            tls: None,
+        }
     }
 
     pub fn weir() -> Self {
@@ -39,6 +51,22 @@ impl Launch {
         self
     }
 
+    /// The wall clock shows [`START_MS`] until the test moves it.
+    pub fn with_stopped_clock(self) -> Self {
+        Self { has_stopped_clock: true, ..self }
+    }
+
+    /// Its port and its cluster bus speak TLS, with one certificate for all servers of `subject`.
+    pub fn with_tls(self, subject: &'static str) -> Self {
+        static MADE: Mutex<BTreeMap<&str, String>> = Mutex::new(BTreeMap::new());
+        let make = || {
+            let mut openssl = tool("openssl");
+            openssl.args("req -x509 -newkey rsa:2048 -nodes -keyout - -subj /CN=weir".split(' '));
+            output(openssl.args(["-addext", &format!("subjectAltName={subject}")]))
+        };
+        Self { tls: Some(MADE.lock().unwrap().entry(subject).or_insert_with(make).clone()), ..self }
+    }
+
     /// Listens on a port too, for replicas and other programs.
     pub fn on_loopback(self) -> Self {
         Self { port: free_port(), ..self }
@@ -53,9 +81,20 @@ impl Launch {
 
     /// Starts a server without the module that takes MODULE LOAD.
     pub fn allowing_module_commands() -> Server {
-        let mut server = Self::plain().config("enable-module-command yes").prepare();
-        // Redis 6.2 has no such setting, and always does.
-        if server.try_restart() { server } else { Self::plain().start() }
+        Self::plain().with_module_commands().start()
+    }
+
+    pub fn with_module_commands(self) -> Self {
+        // Redis 6.2 has no such setting, and always takes them.
+        if Self::is_at_least([7, 0]) { self.config("enable-module-command yes") } else { self }
+    }
+
+    /// Whether the servers that the tests start have what Redis had in this version.
+    pub fn is_at_least(version: [u32; 2]) -> bool {
+        static RUNNING: std::sync::LazyLock<String> = std::sync::LazyLock::new(|| {
+            Launch::plain().start().client().info("server", "redis_version")
+        });
+        RUNNING.split('.').map(|part| part.parse::<u32>().unwrap()).ge(version)
     }
 
     pub fn replica_of(self, primary: &Server) -> Server {
@@ -76,8 +115,18 @@ impl Launch {
         if self.flags.is_empty() {
             lines.push("save \"\"\nrepl-diskless-sync-delay 0\nrepl-ping-replica-period 3600\nrepl-timeout 7200".into());
         }
+        if let Some(certificate) = &self.tls {
+            fs::write(folder.path().join("tls.crt"), certificate).unwrap();
+            lines.push(format!("port 0\ntls-port {port}\ntls-cluster yes\ntls-auth-clients no"));
+            lines.extend(
+                ["cert", "key", "ca-cert"].map(|part| format!("tls-{part}-file {path}/tls.crt")),
+            );
+        }
         lines.extend(self.config.iter().cloned());
         fs::write(folder.path().join("server.conf"), lines.join("\n") + "\n").unwrap();
+        if self.has_stopped_clock {
+            clock::install(folder.path());
+        }
         Server { process: None, folder, launch: self }
     }
 
@@ -106,6 +155,19 @@ impl Server {
         let server = Launch::weir().start();
         let client = server.client();
         (server, client)
+    }
+
+    /// A server with the module and a stopped clock, and a client of it.
+    #[track_caller]
+    pub fn with_stopped_clock() -> (Self, Client) {
+        let server = Launch::weir().with_stopped_clock().start();
+        let client = server.client();
+        (server, client)
+    }
+
+    /// Puts a stopped clock so many milliseconds after its start.
+    pub fn set_clock(&self, after_ms: i64) {
+        clock::set(self.folder.path(), START_MS + after_ms);
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -137,6 +199,11 @@ impl Server {
         String::from_utf8_lossy(&fs::read(self.path("log")).unwrap_or_default()).into_owned()
     }
 
+    /// Empties the log, for a test that has seen what would otherwise fail it there.
+    pub fn clear_log(&self) {
+        fs::write(self.path("log"), "").unwrap();
+    }
+
     pub fn edit_config(&self, edit: impl FnOnce(String) -> String) {
         let path = self.path("server.conf");
         fs::write(&path, edit(fs::read_to_string(&path).unwrap())).unwrap();
@@ -152,12 +219,19 @@ impl Server {
         self.kill();
         let binary = std::env::var("WEIR_SERVER").unwrap_or("redis-server".into());
         let mut command = tool(if image().is_some() { "docker" } else { &binary });
+        let variables = match self.launch.has_stopped_clock {
+            true => clock::variables(self.folder.path()),
+            false => Vec::new(),
+        };
         if let Some(image) = image() {
             let (path, owner) =
                 (self.folder.path().display(), self.folder.path().metadata().unwrap());
             command.args(["run", "--rm", "--label", &image, "--name", &self.container()]);
             command.arg(format!("--volume={path}:{path}")).arg(format!("--user={}", owner.uid()));
+            command.args(variables.iter().map(|(name, value)| format!("--env={name}={value}")));
             command.args(&self.launch.docker_flags).args(["--entrypoint", &binary, &image]);
+        } else {
+            command.envs(variables);
         }
         let log = fs::File::options().create(true).append(true).open(self.path("log")).unwrap();
         command.arg(self.path("server.conf")).args(&self.launch.flags);

@@ -1,0 +1,107 @@
+//! Running the server's own commands. Nothing on a call's usual path does this.
+
+use super::api::{Ctx, Owned, RawStr, api, c_string};
+use redis_module::raw;
+use std::ffi::CStr;
+
+/// The reply to a command, freed on drop.
+pub struct Answer(*mut raw::RedisModuleCallReply);
+
+impl Drop for Answer {
+    fn drop(&mut self) {
+        // SAFETY: the reply is ours and not null.
+        unsafe { api!(RedisModule_FreeCallReply)(self.0) }
+    }
+}
+
+impl Answer {
+    /// The text of a string reply, and otherwise nothing.
+    pub fn text(&self) -> String {
+        // SAFETY: the reply is live.
+        unsafe { text_of(self.0) }
+    }
+
+    /// The text of each element of an array reply.
+    pub fn texts(&self) -> Vec<String> {
+        // SAFETY: the reply is live and owns its elements. One past the end is null.
+        unsafe {
+            (0..usize::MAX)
+                .map(|index| api!(RedisModule_CallReplyArrayElement)(self.0, index))
+                .take_while(|element| !element.is_null())
+                .map(|element| text_of(element))
+                .collect()
+        }
+    }
+}
+
+/// # Safety
+/// `reply` must be live.
+unsafe fn text_of(reply: *mut raw::RedisModuleCallReply) -> String {
+    let mut len = 0;
+    // SAFETY: by the contract above. A reply that is no string gives null.
+    unsafe {
+        let start = api!(RedisModule_CallReplyStringPtr)(reply, &mut len);
+        if start.is_null() {
+            return String::new();
+        }
+        String::from_utf8_lossy(std::slice::from_raw_parts(start.cast(), len)).into_owned()
+    }
+}
+
+/// `format` must be flags followed by one `v`.
+fn call(ctx: Ctx, format: &CStr, command: &str, args: &[impl AsRef<[u8]>]) -> Option<Answer> {
+    let args: Vec<Owned> = args.iter().map(|word| Owned::new(word.as_ref())).collect();
+    let strings: Vec<RawStr> = args.iter().map(Owned::raw).collect();
+    // SAFETY: the context is live, and `v` is an array of live strings and its length.
+    let reply = unsafe {
+        api!(RedisModule_Call)(
+            ctx.raw(),
+            c_string(command).as_ptr(),
+            format.as_ptr(),
+            strings.as_ptr(),
+            strings.len(),
+        )
+    };
+    (!reply.is_null()).then(|| Answer(reply))
+}
+
+/// `None` if the command is renamed away, or in a cluster if its keys are not served here.
+pub fn run(ctx: Ctx, command: &str, args: &[impl AsRef<[u8]>]) -> Option<Answer> {
+    call(ctx, c"v", command, args)
+}
+
+/// The value of one of the server's settings.
+pub fn setting(ctx: Ctx, name: &str) -> Option<String> {
+    run(ctx, "CONFIG", &["GET", name])?.texts().into_iter().nth(1)
+}
+
+/// What a dry run checks, besides the command's name, its arity and its slot.
+#[derive(Clone, Copy)]
+pub enum Check {
+    /// The caller's ACL, inside a script too.
+    Access,
+    Memory,
+}
+
+/// The error that the server would give in place of running the command, without the leading
+/// minus. Only for servers that have dry runs.
+pub fn objection(
+    ctx: Ctx,
+    check: Check,
+    command: &str,
+    args: &[impl AsRef<[u8]>],
+) -> Option<String> {
+    let format = match check {
+        Check::Access => c"DCv",
+        Check::Memory => c"DMv",
+    };
+    let answer = call(ctx, format, command, args)?;
+    let mut len = 0;
+    // SAFETY: the reply is live, and owns the `len` bytes.
+    let sent: &[u8] = unsafe {
+        let start = api!(RedisModule_CallReplyProto)(answer.0, &mut len);
+        // A run that would have gone ahead has no reply on Redis, and an empty one on Valkey 9.1.
+        (len > 0).then(|| std::slice::from_raw_parts(start.cast(), len))?
+    };
+    Some(String::from_utf8_lossy(sent).trim_start_matches('-').trim_end().to_owned())
+}

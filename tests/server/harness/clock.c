@@ -1,0 +1,29 @@
+/* Preloaded into a server, this makes its wall clock show the Unix millisecond that is in the
+ * file WEIR_CLOCK. Monotonic clocks run on. */
+#include <fcntl.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/time.h>
+#include <time.h>
+#include <unistd.h>
+
+static int64_t now_ms(void) {
+    static volatile int64_t *shown;
+    if (!shown) shown = mmap(NULL, 8, PROT_READ, MAP_SHARED, open(getenv("WEIR_CLOCK"), O_RDONLY), 0);
+    return *shown;
+}
+
+int clock_gettime(clockid_t clock, struct timespec *time) {
+    if (clock != CLOCK_REALTIME) return syscall(SYS_clock_gettime, clock, time);
+    int64_t ms = now_ms();
+    *time = (struct timespec){ms / 1000, ms % 1000 * 1000000};
+    return 0;
+}
+
+int gettimeofday(struct timeval *time, void *zone) {
+    int64_t ms = now_ms();
+    *time = (struct timeval){ms / 1000, ms % 1000 * 1000};
+    return 0;
+}

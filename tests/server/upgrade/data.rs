@@ -1,0 +1,65 @@
+//! This build goes on from the released build's data.
+
+use super::replies::compare;
+use super::{released, upgrade};
+use crate::failures::load::{Load, reconnecting};
+use crate::harness::eventually;
+use fastrand::Rng;
+use std::sync::Mutex;
+
+/// Two servers of the released build get the same calls. One is upgraded, and they go on alike.
+#[test]
+fn an_rdb_and_an_aof_open_with_their_holds_locks_and_ids() {
+    for (seed, config, save) in [(2, "", "SAVE"), (3, "appendonly yes\nappendfsync always", "PING")]
+    {
+        let [old, mut new] =
+            ["", config].map(|config| released().config(config).with_stopped_clock().start());
+        let (mut random, mut now_ms) = (Rng::with_seed(seed), 0);
+        compare([&old, &new], &mut random, &mut now_ms, 2_000);
+        for server in [&old, &new] {
+            let mut client = server.client();
+            client.script("CL.STOCK sale SET 500\nCL.TAKE login 'fixed 1/1s lockout=1h..1d'");
+            client.pipeline((0..300).map(|n| format!("CL.TAKE sale stock ID cart{n} HOLD 1h")));
+            client.ok("CL.SETTLE 1 sale cart0 1");
+        }
+        new.client().ok(save);
+        upgrade(&mut new);
+        new.client().script(
+            "CL.TAKE login 'fixed 1/1s lockout=1h..1d' => [1, 1, 0, 3600000, 3600000, 0, locked]
+             CL.SETTLE 1 sale cart0 1 => [0, replayed]
+             CL.SETTLE 1 sale cart1 1 => [0, ok]
+             CL.RELEASE 1 sale cart2 => [0, ok]
+             CL.TAKE sale stock ID cart3 HOLD 1h => [0, 500, 201, 0, -1, 1, replayed]
+             CL.STOCK sale ADD 0 => [0, 201, 297, 2, ok]",
+        );
+        compare([&old, &new], &mut random, &mut now_ms, 4_000);
+        new.set_clock(now_ms + 3_600_000);
+        new.client().expect("CL.TAKE sale stock COST 498", "[0, 500, 0, 0, -1, 498, ok]");
+    }
+}
+
+#[test]
+fn the_manuals_upgrade_under_load_loses_no_count_or_hold() {
+    let mut primary = released().on_loopback().start();
+    let mut replica = released().on_loopback().replica_of(&primary);
+    let socket = Mutex::new(primary.path("socket"));
+    let connect = || reconnecting(|| socket.lock().unwrap().clone(), false);
+    let records = Load::during(1, connect, |load| {
+        upgrade(&mut replica);
+        replica.await_link();
+        load.await_progress();
+        primary.client().await_reply("FAILOVER", "OK");
+        eventually("the replica has taken over", || {
+            replica.client().info("replication", "role") == "master"
+        });
+        *socket.lock().unwrap() = replica.path("socket");
+        load.await_progress();
+        primary.edit_config(|text| format!("{text}replicaof 127.0.0.1 {}\n", replica.port()));
+        upgrade(&mut primary);
+        primary.await_link();
+        load.await_progress();
+    });
+    primary.catch_up_with(&replica);
+    primary.client().ok("REPLICAOF NO ONE");
+    records[0].assert_whole(&mut reconnecting(|| primary.path("socket"), false));
+}
