@@ -4,47 +4,20 @@ use crate::error::{Quoted, Result, invalid};
 use std::ops::RangeInclusive;
 
 /// Digits only, within 64 bits.
-#[inline(always)]
+#[inline]
 pub fn unsigned(digits: &[u8]) -> Option<u64> {
+    let digit = |byte: &u8| Some(u64::from(byte.wrapping_sub(b'0'))).filter(|digit| *digit < 10);
     match digits.len() {
-        // So few digits can't overflow.
-        1..8 => digits
-            .iter()
-            .try_fold(0u64, |value, byte| Some(value.wrapping_mul(10).wrapping_add(digit(*byte)?))),
         0 => None,
-        _ => long(digits),
+        // So few digits can't overflow. Leaving that check out, and std's check for UTF-8, saves
+        // 2% of a CL.THROTTLE.
+        1..20 => digits
+            .iter()
+            .try_fold(0u64, |sum, byte| Some(sum.wrapping_mul(10).wrapping_add(digit(byte)?))),
+        _ => {
+            digits.iter().try_fold(0u64, |sum, byte| sum.checked_mul(10)?.checked_add(digit(byte)?))
+        }
     }
-}
-
-#[inline]
-fn digit(byte: u8) -> Option<u64> {
-    Some(u64::from(byte.wrapping_sub(b'0'))).filter(|digit| *digit < 10)
-}
-
-/// A stored arrival time has nineteen digits, so these are read eight at a time.
-fn long(digits: &[u8]) -> Option<u64> {
-    let (blocks, rest) = digits.as_chunks();
-    let mut value = 0u64;
-    for block in blocks {
-        value = value.checked_mul(100_000_000)?.checked_add(eight_digits(*block)?)?;
-    }
-    rest.iter().try_fold(value, |value, byte| value.checked_mul(10)?.checked_add(digit(*byte)?))
-}
-
-#[inline]
-fn eight_digits(block: [u8; 8]) -> Option<u64> {
-    const EACH_BYTE: u64 = 0x0101_0101_0101_0101;
-    let ones = u64::from_le_bytes(block) ^ (EACH_BYTE * 0x30);
-    // A byte above 9 has its top bit set, either as it is or with 118 added.
-    if (ones | ones.wrapping_add(EACH_BYTE * 118)) & (EACH_BYTE * 0x80) != 0 {
-        return None;
-    }
-    // Neighbours join into lanes of two, four and eight digits.
-    let join =
-        |lanes: u64, scale: u64, bits: u32| lanes.wrapping_mul(scale).wrapping_add(lanes >> bits);
-    let twos = join(ones, 10, 8) & 0x00ff_00ff_00ff_00ff;
-    let fours = join(twos, 100, 16) & 0x0000_ffff_0000_ffff;
-    Some(join(fours, 10_000, 32) & 0xffff_ffff)
 }
 
 /// Whether there is a minus sign, and what follows the sign.
@@ -56,7 +29,7 @@ pub fn split_sign(text: &[u8]) -> (bool, &[u8]) {
 }
 
 /// A signed 64-bit argument. `+5` and `05` pass.
-#[inline(always)]
+#[inline]
 pub fn signed(text: &[u8]) -> Option<i64> {
     match split_sign(text) {
         (true, digits) => 0i64.checked_sub_unsigned(unsigned(digits)?),
@@ -65,7 +38,7 @@ pub fn signed(text: &[u8]) -> Option<i64> {
 }
 
 /// The argument `name`, which must lie in `range`.
-#[inline(always)]
+#[inline]
 pub fn within(name: &str, text: &[u8], range: RangeInclusive<u64>) -> Result<u64> {
     signed(text)
         .and_then(|value| u64::try_from(value).ok())

@@ -28,17 +28,35 @@ pub enum Error {
     Renamed(&'static str),
     #[error("NOPERM this command is for administrators: {0}")]
     NotAdministrator(&'static str),
+    /// In the server's own words.
+    #[error("{0}")]
+    Server(String),
     #[error("ERR internal error in Weir: {0}")]
     Internal(String),
     #[error("{0} (key {1})")]
     InKey(Box<Error>, String),
+    /// With the key's place in the call, until [`Error::naming`] puts its name there.
+    #[error("{0}")]
+    AtKey(Box<Error>, usize),
 }
 
 impl Error {
-    /// Says which key of a batch is at fault.
+    /// Notes which of a call's keys is at fault.
     #[cold]
-    pub fn in_key(self, key: &[u8]) -> Self {
-        Self::InKey(Box::new(self), Quoted(key).to_string())
+    pub fn at_key(self, index: usize) -> Self {
+        Self::AtKey(Box::new(self), index)
+    }
+
+    /// Names the key that is at fault, if the call has several `keys`.
+    #[cold]
+    pub fn naming(self, keys: &[&[u8]]) -> Self {
+        match (self, keys.len()) {
+            (Self::AtKey(error, _), ..=1) => *error,
+            (Self::AtKey(error, index), _) => {
+                Self::InKey(error, Quoted(keys.get(index).unwrap_or(&&b""[..])).to_string())
+            }
+            (other, _) => other,
+        }
     }
 
     /// Puts `subject` in front of a complaint about the request.
@@ -113,7 +131,7 @@ mod tests {
 
     #[test]
     fn context_keeps_the_error_code_first() {
-        let fault = invalid!("too big").about("COST").in_key(b"k");
+        let fault = invalid!("too big").about("COST").at_key(1).naming(&[b"j", b"k"]);
         assert_eq!(fault.to_string(), "ERR COST: too big (key 'k')");
         assert_eq!(invalid!("too big").fault(), "too big");
     }

@@ -13,34 +13,49 @@
     )
 )]
 
+mod background;
 mod bucket;
 mod command;
 mod counter;
 mod decimal;
+mod engine;
 mod error;
+mod format;
 mod host;
-mod ledger;
-mod limit;
-mod limiter;
+mod ids;
 mod node;
 mod numkeys;
+mod policy;
 mod reason;
+mod rules;
 #[cfg(any(test, fuzzing))]
 pub mod simulation;
+mod spec;
+mod state;
+mod stats;
 mod store;
 mod syntax;
 #[cfg(test)]
 mod testing;
 mod throttle;
 mod time;
+mod waiting;
 mod wire;
 
 static MODULE: host::Module = host::Module {
     name: c"weir",
     commands: command::TABLE,
-    start: |arguments| node::from_load_arguments(arguments).map(node::start),
+    start: |arguments| {
+        policy::from_load_arguments(arguments).map(|own| node::start(own, host::warn))
+    },
     stop: node::stop,
-    data_loaded: || _ = node::with(node::Node::restart_warm_up),
+    data_loaded: background::data_loaded,
+    tick: background::tick,
+    alarm: background::alarm,
+    receive: background::sharing::receive,
+    is_called: command::waiting::is_called,
+    time_out: command::waiting::time_out,
+    waiter_gone: command::waiting::leave,
     info: command::stats::info_fields,
     setting: command::policy::SETTING,
 };

@@ -71,6 +71,7 @@ impl Param {
         let words: Vec<&str> = self.token.into_iter().chain(value.as_deref()).collect();
         let once = words.join(" ");
         match self {
+            Self { repeated: true, optional: true, .. } => format!("[{once} ...]"),
             Self { repeated: true, .. } => format!("{once} [{once} ...]"),
             Self { optional: true, .. } => format!("[{once}]"),
             _ => once,

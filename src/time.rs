@@ -33,14 +33,28 @@ pub enum Wait {
 impl Wait {
     pub const NONE: Self = Self::Ms(0);
 
+    /// Whether there is no need to wait.
+    pub const fn is_none(self) -> bool {
+        matches!(self, Self::NONE)
+    }
+
+    /// As [`Wait::until`], for a time that is `u64::MAX` if it never comes.
+    pub const fn until_deadline(at_ms: u64, now: Time) -> Self {
+        if at_ms == u64::MAX { Self::Never } else { Self::until(at_ms, now) }
+    }
+
     pub const fn until(at_ms: u64, now: Time) -> Self {
         Self::Ms(at_ms.saturating_sub(now.ms()))
     }
 
     /// The Unix millisecond at which a wait that starts `now` is over.
     pub const fn ends_ms(self, now: Time) -> u64 {
+        self.ends_ms_from(now.ms())
+    }
+
+    pub const fn ends_ms_from(self, now_ms: u64) -> u64 {
         match self {
-            Self::Ms(ms) => now.ms().saturating_add(ms),
+            Self::Ms(ms) => now_ms.saturating_add(ms),
             Self::Never => u64::MAX,
         }
     }
@@ -52,4 +66,12 @@ impl Wait {
             Self::Never => -1,
         }
     }
+}
+
+/// What a write does to the key's expiry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Expiry {
+    Keep,
+    AtMs(u64),
+    Never,
 }

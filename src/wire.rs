@@ -3,15 +3,32 @@
 use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_64;
 
-/// Holds the state of every rule but `sliding` without an allocation.
-pub type Bytes = SmallVec<[u8; 128]>;
+/// Holds the state of a few rules, or of one with a few ids, without an allocation.
+pub type Bytes = SmallVec<[u8; 256]>;
 
 const SEAL_BYTES: usize = 4;
 /// A Unix millisecond takes six bytes, which last until the year 10889.
-pub const INSTANT_BYTES: usize = 6;
+const INSTANT_BYTES: usize = 6;
+/// How many of a round number's trailing zeros are left out, at most.
+const MOST_ZEROS: u64 = 7;
 
 fn seal_of(body: &[u8]) -> [u8; SEAL_BYTES] {
     (xxh3_64(body) as u32).to_be_bytes()
+}
+
+/// Gives `push` the bytes of `value` in unsigned LEB128.
+#[inline]
+fn spell_varint(mut value: u64, mut push: impl FnMut(u8)) {
+    while value >= 0x80 {
+        push(value as u8 | 0x80);
+        value >>= 7;
+    }
+    push(value as u8);
+}
+
+#[inline]
+pub fn push_varint(bytes: &mut Vec<u8>, value: u64) {
+    spell_varint(value, |byte| bytes.push(byte));
 }
 
 /// Fixed-width numbers are big-endian, so that they sort as bytes. Figures that move with every
@@ -20,36 +37,49 @@ fn seal_of(body: &[u8]) -> [u8; SEAL_BYTES] {
 pub struct Writer(pub Bytes);
 
 impl Writer {
-    #[inline(always)]
+    #[inline]
     pub fn byte(&mut self, value: u8) -> &mut Self {
         self.0.push(value);
         self
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn raw(&mut self, bytes: &[u8]) -> &mut Self {
         self.0.extend_from_slice(bytes);
         self
     }
 
-    /// Unsigned LEB128.
-    #[inline(always)]
-    pub fn varint(&mut self, mut value: u64) -> &mut Self {
-        while value >= 0x80 {
-            self.byte(value as u8 | 0x80);
-            value >>= 7;
-        }
-        self.byte(value as u8)
+    #[inline]
+    pub fn fixed(&mut self, value: u64) -> &mut Self {
+        self.raw(&value.to_be_bytes())
     }
 
-    #[inline(always)]
+    #[inline]
+    pub fn varint(&mut self, value: u64) -> &mut Self {
+        spell_varint(value, |byte| self.0.push(byte));
+        self
+    }
+
+    /// A number that people chose, which mostly ends in zeros: 60,000 takes one byte. It must be
+    /// below 2^61.
+    #[inline]
+    pub fn round(&mut self, mut value: u64) -> &mut Self {
+        debug_assert!(value < 1 << 61);
+        let mut zeros = 0;
+        while zeros < MOST_ZEROS && value != 0 && value.is_multiple_of(10) {
+            (value, zeros) = (value / 10, zeros.saturating_add(1));
+        }
+        self.varint(value << 3 | zeros)
+    }
+
+    #[inline]
     pub fn instant(&mut self, ms: u64) -> &mut Self {
-        let [_, _, low @ ..] = ms.min((1 << 48) - 1).to_be_bytes();
+        let [_, _, low @ ..] = ms.min(Reader::LAST_INSTANT).to_be_bytes();
         self.raw(&low)
     }
 
     /// Appends the checksum of everything written so far.
-    #[inline(always)]
+    #[inline]
     pub fn seal(&mut self) {
         let seal = seal_of(&self.0);
         self.raw(&seal);
@@ -61,36 +91,46 @@ impl Writer {
 pub struct Reader<'a>(pub &'a [u8]);
 
 impl<'a> Reader<'a> {
+    /// Any later instant is stored as this one.
+    pub const LAST_INSTANT: u64 = (1 << 48) - 1;
+
     /// What comes before the checksum, if that is right.
-    #[inline(always)]
+    #[inline]
     pub fn unseal(sealed: &'a [u8]) -> Option<Self> {
         let (body, seal) = sealed.split_last_chunk()?;
         (seal_of(body) == *seal).then_some(Self(body))
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn array<const N: usize>(&mut self) -> Option<[u8; N]> {
         let (first, rest) = self.0.split_first_chunk()?;
         self.0 = rest;
         Some(*first)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn byte(&mut self) -> Option<u8> {
         self.array().map(u8::from_be_bytes)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn raw(&mut self, len: usize) -> Option<&'a [u8]> {
         self.0.split_off(..len)
     }
 
-    #[inline(always)]
+    /// A `varint` length, and then so many bytes.
+    #[inline]
+    pub fn counted(&mut self) -> Option<&'a [u8]> {
+        let len = self.varint()?;
+        self.raw(len.try_into().ok()?)
+    }
+
+    #[inline]
     pub fn fixed(&mut self) -> Option<u64> {
         self.array().map(u64::from_be_bytes)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn varint(&mut self) -> Option<u64> {
         let mut value = 0;
         for shift in [0, 7, 14, 21, 28, 35, 42, 49, 56, 63] {
@@ -103,19 +143,21 @@ impl<'a> Reader<'a> {
         None
     }
 
-    #[inline(always)]
-    pub fn varint_in(&mut self, range: std::ops::RangeInclusive<u64>) -> Option<u64> {
-        self.varint().filter(|value| range.contains(value))
+    #[inline]
+    pub fn round(&mut self) -> Option<u64> {
+        const SCALES: [u64; 8] = [1, 10, 100, 1_000, 10_000, 100_000, 1_000_000, 10_000_000];
+        let packed = self.varint()?;
+        (packed >> 3).checked_mul(*SCALES.get((packed & MOST_ZEROS) as usize)?)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn instant(&mut self) -> Option<u64> {
         let [a, b, c, d, e, f] = self.array::<INSTANT_BYTES>()?;
         Some(u64::from_be_bytes([0, 0, a, b, c, d, e, f]))
     }
 
     /// `value`, if no bytes are left over.
-    #[inline(always)]
+    #[inline]
     pub fn finish<T>(self, value: T) -> Option<T> {
         self.0.is_empty().then_some(value)
     }
@@ -137,5 +179,14 @@ mod tests {
             assert_eq!(input.finish(()), Some(()));
         }
         assert_eq!(Reader(&[0x80; 11]).varint(), None);
+    }
+
+    #[test]
+    fn a_round_number_is_short() {
+        for (value, bytes) in [(0, 1), (15, 1), (16, 2), (60_000, 1), (10u64.pow(18), 6)] {
+            let mut out = Writer::default();
+            out.round(value);
+            assert_eq!((Reader(&out.0).round(), out.0.len()), (Some(value), bytes));
+        }
     }
 }

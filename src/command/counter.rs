@@ -5,11 +5,12 @@ use super::options;
 use crate::counter::{Direction, Number, Outcome, Step};
 use crate::decimal;
 use crate::error::{Quoted, Result, invalid};
-use crate::host::{Access, Call, Command, Expiry, Key, Keys, Kind, Reply};
-use crate::node::{self, Node, Row};
-use crate::store::{self, Write};
+use crate::host::{Access, Call, Command, DeclaredKeys, Key, Keys, Kind, Reply};
+use crate::node::{self, Node};
+use crate::stats::{self, Row};
+use crate::store::{self, Change};
 use crate::syntax::{KEY, Param, flag, integer, one_of, sequence, text};
-use crate::time::{Time, Wait};
+use crate::time::{Expiry, Time, Wait};
 use crate::wire::Writer;
 use num_bigint::BigInt;
 
@@ -36,14 +37,14 @@ pub const INCR: Command = Command {
     params: &[KEY, SIZE, MAX, SATURATE, START, IFEQ, EXPIRY, BIG],
     tips: "",
     actions: &[],
-    run: |call| run(call, Direction::Up),
+    run: |call, keys| run(call, keys, Direction::Up),
 };
 
 pub const DECR: Command = Command {
     name: c"cl.decr",
     summary: "Lowers a counter, never past a floor.",
     params: &[KEY, SIZE, MIN, SATURATE, START, IFEQ, EXPIRY, BIG],
-    run: |call| run(call, Direction::Down),
+    run: |call, keys| run(call, keys, Direction::Down),
     ..INCR
 };
 
@@ -80,7 +81,7 @@ pub struct Request<'a> {
     ttl_ms: Option<u64>,
 }
 
-#[inline(always)]
+#[inline]
 pub fn parse<'a>(args: &[&'a [u8]], direction: Direction) -> Result<Request<'a>> {
     let (size, args) = match args {
         [size, rest @ ..] if !size.first().is_some_and(u8::is_ascii_alphabetic) => {
@@ -110,7 +111,7 @@ pub fn parse<'a>(args: &[&'a [u8]], direction: Direction) -> Result<Request<'a>>
 }
 
 impl Request<'_> {
-    #[inline(always)]
+    #[inline]
     pub fn step<N: Number>(&self) -> Result<Step<N>> {
         let mut step = Step {
             direction: self.direction,
@@ -143,7 +144,7 @@ impl Request<'_> {
     }
 }
 
-#[inline(always)]
+#[inline]
 fn ttl_ms(ex: Option<&[u8]>, px: Option<&[u8]>) -> Result<Option<u64>> {
     const MAX_S: u64 = 1_000_000_000_000;
     match (ex, px) {
@@ -191,7 +192,7 @@ struct Plan<N> {
 }
 
 impl<N: Number> Plan<N> {
-    #[inline(always)]
+    #[inline]
     fn new(key: &Key, step: &Step<N>, ttl_ms: Option<u64>, now: Time) -> Result<Self> {
         let outcome = step.apply(key.string()?.map(N::stored).transpose()?);
         outcome.after.ensure_storable()?;
@@ -207,13 +208,13 @@ impl<N: Number> Plan<N> {
     #[inline]
     fn count(&self, node: &mut Node, key: &[u8], now: Time) {
         let outcome = match self.outcome.reason.refuses() {
-            true => node::Outcome::Refused,
-            false => node::Outcome::Allowed(self.outcome.applied.units()),
+            true => stats::Outcome::Refused,
+            false => stats::Outcome::Allowed(self.outcome.applied.units()),
         };
-        node.count(Row::COUNTER, outcome, key, now);
+        node.stats.count(Row::COUNTER, outcome, key, now);
     }
 
-    #[inline(always)]
+    #[inline]
     fn reply(&self, reply: Reply, now: Time) {
         let Outcome { reason, after, applied, .. } = &self.outcome;
         reply.array(5).flag(reason.refuses());
@@ -232,39 +233,37 @@ impl<N: Number> Plan<N> {
     }
 }
 
-#[inline(always)]
-fn run(call: &Call, direction: Direction) -> Result<()> {
+#[inline]
+fn run(call: &Call, keys: DeclaredKeys, direction: Direction) -> Result<()> {
     let request = parse(call.args, direction)?;
     if request.is_big {
-        run_step::<BigInt>(call, &request)
+        run_step::<BigInt>(call, keys, &request)
     } else {
-        run_step::<i128>(call, &request)
+        run_step::<i128>(call, keys, &request)
     }
 }
 
 #[inline(never)]
-fn run_step<N: Number>(call: &Call, request: &Request) -> Result<()> {
+fn run_step<N: Number>(call: &Call, keys: DeclaredKeys, request: &Request) -> Result<()> {
     let step = request.step::<N>()?;
-    let mut keys = [call.open(0)?];
-    let plan = Plan::new(&keys[0], &step, request.ttl_ms, call.now)?;
+    let mut keys = keys.open_one()?;
+    let plan = Plan::new(&keys[0], &step, request.ttl_ms, call.scope.now)?;
     if let Some(expiry) = plan.write {
         plan.outcome
             .after
-            .with_text(|value| store::commit_string(call, &mut keys, value, expiry))?;
+            .with_text(|value| store::commit_string(&call.scope, &mut keys, value, expiry))?;
     }
-    node::with(|node| call.keys.iter().for_each(|key| plan.count(node, key, call.now)))?;
-    plan.reply(call.reply(), call.now);
+    node::with(|node| call.keys.iter().for_each(|key| plan.count(node, key, call.scope.now)))?;
+    plan.reply(call.reply(), call.scope.now);
     Ok(())
 }
 
-fn run_batch(call: &Call) -> Result<()> {
+fn run_batch(call: &Call, keys: DeclaredKeys) -> Result<()> {
     let (steps, ttl_ms) = parse_batch(call.args, call.keys.len())?;
-    let (mut keys, mut plans) = (PerKey::new(), PerKey::new());
-    batch::open_all(call, &mut keys)?;
+    let (mut keys, mut plans) = (keys.open_all(), PerKey::new());
     for (index, (key, step)) in keys.iter().zip(&steps).enumerate() {
         plans.push(
-            Plan::new(key, step, ttl_ms, call.now)
-                .map_err(|error| batch::in_key(call, index, error))?,
+            Plan::new(key, step, ttl_ms, call.scope.now).map_err(|error| error.at_key(index))?,
         );
     }
     let limited = plans.iter().any(|plan| plan.outcome.reason.refuses());
@@ -275,13 +274,17 @@ fn run_batch(call: &Call) -> Result<()> {
     }
     let writes = plans.iter().map(|plan| {
         let value = plan.outcome.after.with_text(|digits| Writer(digits.into()));
-        plan.write.map_or(Write::Nothing, |expiry| Write::String(value, expiry))
+        plan.write.map_or(Change::Nothing, |expiry| Change::String {
+            value,
+            expiry,
+            has_new_id: false,
+        })
     });
-    store::commit(call, &mut keys, &writes.collect::<PerKey<_>>())?;
+    store::commit(&call.scope, &mut keys, &writes.collect::<Vec<_>>())?;
     let deciding =
         plans.iter().zip(call.keys).filter(|(plan, _)| plan.outcome.reason.refuses() == limited);
-    node::with(|node| deciding.for_each(|(plan, key)| plan.count(node, key, call.now)))?;
+    node::with(|node| deciding.for_each(|(plan, key)| plan.count(node, key, call.scope.now)))?;
     let reply = call.reply().array(2).flag(limited).array(plans.len());
-    plans.iter().for_each(|plan| plan.reply(reply, call.now));
+    plans.iter().for_each(|plan| plan.reply(reply, call.scope.now));
     Ok(())
 }

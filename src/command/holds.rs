@@ -1,13 +1,13 @@
-//! `CL.SETTLE`, `CL.RELEASE` and `CL.RENEW`.
+//! `CL.SETTLE`, `CL.RELEASE`, `CL.RENEW` and `CL.REFUND`.
 
-use super::batch::{self, KEYS, NUMKEYS, PerKey};
-use super::options;
-use crate::decimal;
+use super::batch::{KEYS, NUMKEYS, PerKey};
+use super::{options, waiting};
+use crate::background::cleaning::store_of;
+use crate::engine::{self, Ending};
 use crate::error::{Result, invalid};
-use crate::host::{Access, Call, Command, Keys};
-use crate::limit::{MAX_COUNT, duration};
-use crate::limiter::{self, Ending};
-use crate::store::{self, Write};
+use crate::host::{Access, Call, Command, DeclaredKeys, Keys};
+use crate::spec::duration;
+use crate::store;
 use crate::syntax::{integer, text};
 
 pub const SETTLE: Command = Command {
@@ -20,9 +20,9 @@ pub const SETTLE: Command = Command {
     params: &[NUMKEYS, KEYS, text("id"), integer("actual").repeated()],
     tips: "",
     actions: &[],
-    run: |call| {
+    run: |call, keys| {
         let (id, actuals) = parse_settle(call.args, call.keys.len())?;
-        run(call, id, Ending::Settle(&actuals))
+        run(call, keys, id, Ending::Settle(&actuals))
     },
 };
 
@@ -31,8 +31,8 @@ pub const RELEASE: Command = Command {
     summary: "Gives a hold back on every key that still has it.",
     arity: -4,
     params: &[NUMKEYS, KEYS, text("id")],
-    run: |call| match call.args {
-        [id] => run(call, options::id(id)?, Ending::Release),
+    run: |call, keys| match call.args {
+        [id] => run(call, keys, options::id(id)?, Ending::Release),
         _ => Err(invalid!("one id must follow the keys; usage: {}", call.usage())),
     },
     ..SETTLE
@@ -42,11 +42,29 @@ pub const RENEW: Command = Command {
     name: c"cl.renew",
     summary: "Moves a hold's deadline, on every key or none.",
     params: &[NUMKEYS, KEYS, text("id"), text("duration")],
-    run: |call| match call.args {
-        [id, text] => {
-            run(call, options::id(id)?, Ending::RenewMs(duration::argument("duration", text, 1)?))
-        }
+    run: |call, keys| match call.args {
+        [id, text] => run(
+            call,
+            keys,
+            options::id(id)?,
+            Ending::RenewMs(duration::argument("duration", text, 1)?),
+        ),
         _ => Err(invalid!("an id and a duration must follow the keys; usage: {}", call.usage())),
+    },
+    ..SETTLE
+};
+
+pub const REFUND: Command = Command {
+    name: c"cl.refund",
+    summary: "Lowers the real cost of a settled take, on every key or none.",
+    arity: -4,
+    params: &[NUMKEYS, KEYS, text("id"), integer("actual").repeated().optional()],
+    run: |call, keys| {
+        let (id, actuals) = match call.args {
+            [id] => (options::id(id)?, PerKey::from_elem(0, call.keys.len())),
+            args => parse_settle(args, call.keys.len())?,
+        };
+        run(call, keys, id, Ending::Refund(&actuals))
     },
     ..SETTLE
 };
@@ -54,7 +72,7 @@ pub const RENEW: Command = Command {
 pub fn parse_settle<'a>(args: &[&'a [u8]], key_count: usize) -> Result<(&'a [u8], PerKey<u64>)> {
     match args {
         [id, actuals @ ..] if actuals.len() == key_count => {
-            let actuals = actuals.iter().map(|text| decimal::within("actual", text, 0..=MAX_COUNT));
+            let actuals = actuals.iter().map(|text| options::units("actual", text));
             Ok((options::id(id)?, actuals.collect::<Result<_>>()?))
         }
         _ => Err(invalid!(
@@ -63,22 +81,12 @@ pub fn parse_settle<'a>(args: &[&'a [u8]], key_count: usize) -> Result<(&'a [u8]
     }
 }
 
-fn run(call: &Call, id: &[u8], ending: Ending) -> Result<()> {
-    let in_key = |index, error| batch::in_key(call, index, error);
-    let (mut keys, mut writes) = (PerKey::new(), PerKey::new());
-    batch::open_all(call, &mut keys)?;
-    let opened = keys.iter().enumerate().map(|(index, key)| {
-        store::limiter::open(key, call.now).map_err(|error| in_key(index, error))
-    });
-    let mut limiters = opened.collect::<Result<Vec<_>>>()?;
-    let reason = limiter::end_holds(&mut limiters, id, ending, in_key)?;
-    writes.resize_with(keys.len(), Write::default);
-    for (index, ((mut limiter, key), write)) in
-        limiters.into_iter().zip(&keys).zip(&mut writes).enumerate()
-    {
-        store::limiter::stage(&mut limiter, key, write).map_err(|error| in_key(index, error))?;
-    }
-    store::commit(call, &mut keys, &writes)?;
+fn run<'a>(call: &Call<'a>, keys: DeclaredKeys<'a>, id: &[u8], ending: Ending) -> Result<()> {
+    let mut keys = keys.open_all();
+    let reason = store::transact(&mut store_of(&call.scope, &mut keys), |keys| {
+        engine::end_holds(keys, id, ending)
+    })?;
+    waiting::call_waiters(call)?;
     call.reply().array(2).flag(reason.refuses()).bytes(reason.name());
     Ok(())
 }

@@ -1,15 +1,19 @@
 //! The commands. Each family has one file with its metadata, its parser and its handler.
 
 mod batch;
+pub mod controls;
 pub mod counter;
+mod decisions;
 pub mod holds;
-mod inspect;
+pub mod inspect;
 mod options;
 pub mod policy;
+mod share;
 pub mod stats;
 pub mod stock;
 pub mod take;
 pub mod throttle;
+pub mod waiting;
 
 use crate::host::Command;
 
@@ -25,9 +29,17 @@ pub const TABLE: &[Command] = &[
     holds::SETTLE,
     holds::RELEASE,
     holds::RENEW,
+    holds::REFUND,
+    inspect::HOLDS,
     stock::STOCK,
+    controls::SUSPEND,
+    controls::RESUME,
+    controls::OVERRIDE,
+    controls::CREDIT,
+    controls::RESET,
     inspect::INFO,
     policy::POLICY,
+    share::SHARE,
     stats::STATS,
     stats::TOP,
 ];

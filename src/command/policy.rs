@@ -1,10 +1,12 @@
 //! `CL.POLICY`, and the setting that shows the same table.
 
 use crate::error::{Quoted, Result, invalid};
-use crate::host::{Access, Action, Call, Command, Keys, Setting};
-use crate::limit::Name;
-use crate::node::{self, Policies};
+use crate::host::{Access, Action, Call, Command, DeclaredKeys, Keys, Setting};
+use crate::node::{self, Node};
+use crate::policy::{self, Policies};
+use crate::spec::Name;
 use crate::syntax::{flag, one_of, sequence, text};
+use crate::{background, host};
 
 const ON_EVERY_NODE: &str = "request_policy:all_nodes response_policy:all_succeeded";
 const ACTIONS: &[Action] = &[
@@ -42,7 +44,7 @@ pub const POLICY: Command = Command {
 
 pub const SETTING: Setting = Setting {
     name: c"policies",
-    get: || node::with(|node| node::setting(node.policies())).unwrap_or_default(),
+    get: || node::with(|node| policy::setting(node.limits.own())).unwrap_or_default(),
     init: |text| apply(text, Policies::clone),
     set: |text| apply(text, |old| Policies { loaded: old.loaded.clone(), ..Policies::default() }),
 };
@@ -50,35 +52,58 @@ pub const SETTING: Setting = Setting {
 /// Replaces the table with `text` on top of `base`, or changes nothing.
 fn apply(text: &[u8], base: fn(&Policies) -> Policies) -> Result<()> {
     node::with(|node| {
-        node::overlay(base(node.policies()), text).map(|new| *node.policies_mut() = new)
+        policy::overlay(base(node.limits.own()), text).map(|new| *own_policies(node) = new)
     })?
 }
 
-fn run(call: &Call) -> Result<()> {
+/// The node's own policies, to be changed. Waiters try again, at the next tick if not sooner.
+fn own_policies(node: &mut Node) -> &mut Policies {
+    node.line.call_every_first(host::now().ms());
+    node.limits.own_mut()
+}
+
+fn set(node: &mut Node, name: Name, limit: &[u8]) -> Result<()> {
+    if node.limits.shared().table.contains_key(&name) {
+        return Err(invalid!(
+            "policy {name} is shared, which comes before a node's own; change it with CL.SHARE"
+        ));
+    }
+    own_policies(node).set(name, limit)
+}
+
+fn run(call: &Call, _: DeclaredKeys) -> Result<()> {
     let (action, args) = call.args.split_first().ok_or_else(|| invalid!("no action"))?;
     let is = |keyword: &str| action.eq_ignore_ascii_case(keyword.as_bytes());
     let (reply, name) = (call.reply(), |text: &[u8]| Name::parse(text.trim_ascii()));
     match args {
         [text, limit] if is("SET") => {
-            node::with(|node| node.policies_mut().set(name(text)?, limit))??;
+            node::with(|node| set(node, name(text)?, limit))??;
+            background::set_alarm(&call.scope)?;
             reply.ok();
         }
         [text] if is("GET") => {
             let name = name(text)?;
-            match node::with(|node| node.policies().table.get(&name).cloned())? {
-                Some(policy) => _ = reply.bytes(policy.text),
+            match node::with(|node| {
+                node.limits.policy(&name).map(|(policy, _)| policy.text.clone())
+            })? {
+                Some(text) => _ = reply.bytes(text),
                 None => reply.nil(),
             }
         }
         [text] if is("DEL") => {
             let name = name(text)?;
-            reply.flag(node::with(|node| node.policies_mut().table.remove(&name).is_some())?);
+            let was_there = node::with(|node| own_policies(node).table.remove(&name).is_some())?;
+            background::set_alarm(&call.scope)?;
+            reply.flag(was_there);
         }
         [] if is("LIST") => {
-            let table = node::with(|node| node.policies().table.clone())?;
+            let table = node::with(|node| {
+                let table = node.limits.in_force().into_iter();
+                table.map(|(name, policy)| (name.clone(), policy.text.clone())).collect::<Vec<_>>()
+            })?;
             reply.map(table.len());
-            for (name, policy) in table {
-                reply.bytes(name.as_str()).bytes(policy.text);
+            for (name, text) in table {
+                reply.bytes(name.as_str()).bytes(text);
             }
         }
         // The server points here when it doesn't know an action.

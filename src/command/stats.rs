@@ -2,12 +2,16 @@
 
 use super::options;
 use crate::decimal;
-use crate::error::Result;
-use crate::host::{Access, Call, Command, Keys};
+use crate::error::{Quoted, Result, invalid};
+use crate::host::{Access, Call, Command, DeclaredKeys, Keys};
 use crate::node::{self, Node};
-use crate::syntax::{Param, flag, integer};
+use crate::policy;
+use crate::stats::{Measure, TRACKED};
+use crate::syntax::{Param, flag, integer, one_of};
 
 const RESET: Param = flag("RESET").optional();
+const MEASURES: [Param; 3] = [flag("REFUSALS"), flag("UNITS"), flag("SHADOWED")];
+const BY: Param = one_of("measure", &MEASURES).after("BY").optional();
 
 pub const STATS: Command = Command {
     name: c"cl.stats",
@@ -24,25 +28,25 @@ pub const STATS: Command = Command {
 
 pub const TOP: Command = Command {
     name: c"cl.top",
-    summary: "Lists the keys that this node has refused most of late.",
+    summary: "Lists the keys that this node has refused most, or granted most, of late.",
     complexity: "O(1)",
     access: Access::Admin,
     keys: Keys::None,
     arity: -1,
-    params: &[integer("n").optional()],
+    params: &[integer("n").optional(), BY],
     tips: "nondeterministic_output request_policy:all_shards response_policy:special",
     actions: &[],
     run: top,
 };
 
-fn stats(call: &Call) -> Result<()> {
+fn stats(call: &Call, _: DeclaredKeys) -> Result<()> {
     if let [Some(_)] = options::read(call.args, &[RESET])? {
         call.require_right_to("cl.policy", &[b"SET"])?;
         node::with(Node::reset_stats)?;
         call.reply().ok();
         return Ok(());
     }
-    let rows = node::with(|node| node.stats().rows())?;
+    let rows = node::with(|node| node.stats.tallies.rows())?;
     let reply = call.reply().map(rows.len());
     for (name, tally) in rows {
         reply.bytes(name).map(tally.fields().len());
@@ -53,16 +57,26 @@ fn stats(call: &Call) -> Result<()> {
     Ok(())
 }
 
-fn top(call: &Call) -> Result<()> {
-    let (count, rest) =
-        call.args.split_first().map_or((&b"10"[..], call.args), |(n, rest)| (*n, rest));
-    let [] = options::read(rest, &[])?;
-    let count = decimal::within("n", count, 0..=i64::MAX.unsigned_abs())?;
-    let keys =
-        node::with(|node| node.top.list(count.min(node::TRACKED as u64) as usize, call.now))?;
+fn top(call: &Call, _: DeclaredKeys) -> Result<()> {
+    let (count, rest) = match call.args {
+        [count, rest @ ..] if !count.eq_ignore_ascii_case(b"BY") => (*count, rest),
+        rest => (&b"10"[..], rest),
+    };
+    let [by] = options::read(rest, &[BY])?;
+    let count = decimal::within("n", count, 0..=i64::MAX.unsigned_abs())?.min(TRACKED as u64);
+    let measure = match &by.unwrap_or(b"REFUSALS").to_ascii_uppercase()[..] {
+        b"REFUSALS" => Measure::Refusals,
+        b"UNITS" => Measure::Units,
+        b"SHADOWED" => Measure::Shadowed,
+        _ => {
+            let by = Quoted(by.unwrap_or_default());
+            return Err(invalid!("BY takes REFUSALS, UNITS or SHADOWED, not {by}"));
+        }
+    };
+    let keys = node::with(|node| node.stats.top.list(measure, count as usize, call.scope.now))?;
     let reply = call.reply().array(keys.len());
-    for (key, refusals) in keys {
-        reply.array(2).bytes(key).count(refusals);
+    for (key, weight) in keys {
+        reply.array(2).bytes(key).count(weight);
     }
     Ok(())
 }
@@ -71,9 +85,15 @@ fn top(call: &Call) -> Result<()> {
 pub fn info_fields() -> Vec<(&'static str, String)> {
     let mut fields = vec![("version", env!("CARGO_PKG_VERSION").to_owned())];
     node::try_with(|node| {
-        fields.extend(node.stats().total().fields().map(|(name, value)| (name, value.to_string())));
-        fields.push(("policies", node.policies().table.len().to_string()));
-        fields.push(("policy_digest", format!("{:012x}", node.policies().digest())));
+        fields.extend(
+            node.stats.tallies.total().fields().map(|(name, value)| (name, value.to_string())),
+        );
+        let (in_force, shared) = (node.limits.in_force(), node.limits.shared());
+        fields.push(("policies", in_force.len().to_string()));
+        fields.push(("policy_digest", format!("{:012x}", policy::digest(in_force))));
+        fields.push(("shared_policies", shared.table.len().to_string()));
+        fields.push(("shared_policy_faults", shared.faults.len().to_string()));
+        fields.push(("waiting", node.line.len().to_string()));
     });
     fields
 }

@@ -1,11 +1,10 @@
 //! `CL.STOCK`.
 
-use super::options;
+use super::{options, waiting};
 use crate::decimal;
 use crate::error::{Quoted, Result, invalid};
-use crate::host::{Access, Call, Command, Keys};
-use crate::limit::MAX_COUNT;
-use crate::store::{self, Write};
+use crate::host::{Access, Call, Command, DeclaredKeys, Keys};
+use crate::rules::MAX_COUNT;
 use crate::syntax::{KEY, Param, flag, integer, one_of, sequence, text};
 
 const NX: Param = flag("NX").optional();
@@ -42,15 +41,7 @@ pub fn parse<'a>(args: &[&'a [u8]]) -> Result<Request<'a>> {
         }
         [action, n, rest @ ..] if action.eq_ignore_ascii_case(b"ADD") => {
             let [id] = options::read(rest, &[ID])?;
-            let delta = decimal::signed(n)
-                .filter(|delta| delta.unsigned_abs() <= MAX_COUNT)
-                .ok_or_else(|| {
-                    invalid!(
-                        "n must be a whole number from -{MAX_COUNT} to {MAX_COUNT}, not {}",
-                        Quoted(n)
-                    )
-                })?;
-            Ok(Request::Add { delta, id: id.map(options::id).transpose()? })
+            Ok(Request::Add { delta: options::delta(n)?, id: id.map(options::id).transpose()? })
         }
         _ => Err(invalid!(
             "SET n or ADD n must follow the key, not {}",
@@ -59,18 +50,15 @@ pub fn parse<'a>(args: &[&'a [u8]]) -> Result<Request<'a>> {
     }
 }
 
-fn run(call: &Call) -> Result<()> {
+fn run<'a>(call: &Call<'a>, keys: DeclaredKeys<'a>) -> Result<()> {
     let request = parse(call.args)?;
-    let (mut keys, mut writes) = ([call.open(0)?], [Write::Nothing]);
-    let mut limiter = store::limiter::open(&keys[0], call.now)?;
-    let reason = match request {
-        Request::Set { unsold, only_if_new } => limiter.set_stock(unsold, only_if_new)?,
-        Request::Add { delta, id } => limiter.add_stock(delta, id)?,
-    };
-    let levels = limiter.levels();
-    store::limiter::stage(&mut limiter, &keys[0], &mut writes[0])?;
-    drop(limiter);
-    store::commit(call, &mut keys, &writes)?;
+    let (reason, levels) = waiting::change_key(call, keys, |key| {
+        let reason = match request {
+            Request::Set { unsold, only_if_new } => key.set_stock(unsold, only_if_new)?,
+            Request::Add { delta, id } => key.add_stock(delta, id)?,
+        };
+        Ok((reason, key.levels()))
+    })?;
     let reply = call.reply().array(5).flag(reason.refuses());
     reply.count(levels.available).count(levels.held).count(levels.sold).bytes(reason.name());
     Ok(())

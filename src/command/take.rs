@@ -1,28 +1,29 @@
 //! `CL.TAKE`, `CL.PEEK`, `CL.MTAKE` and `CL.MPEEK`.
 
 use super::batch::{self, KEYS, NUMKEYS, PerKey};
-use super::options;
-use crate::decimal;
-use crate::error::{Error, Result, invalid};
-use crate::host::{Access, Call, Command, Keys, Reply};
-use crate::limit::{MAX_COUNT, Meter, duration};
-use crate::limiter::{self, Claim, DEFAULT_KEEP_MS, Mode, Standing, Terms, Ticket};
-use crate::node::{self, Outcome, Resolved};
-use crate::reason::Reason;
-use crate::store::{self, Write};
+use super::{decisions, options, waiting};
+use crate::background::cleaning::store_of;
+use crate::engine::{self, Ahead, Ask, DEFAULT_KEEP_MS, IdTerms, Mode, Terms};
+use crate::error::{Result, invalid};
+use crate::host::{Access, Call, Command, DeclaredKeys, Keys};
+use crate::node::{self, LastRefusal};
+use crate::spec::duration;
+use crate::store;
 use crate::syntax::{KEY, Param, flag, integer, one_of, sequence, text};
-use crate::time::Wait;
-use std::sync::Arc;
+use crate::waiting::{NEWCOMER, Next, next_step};
+use std::cell::LazyCell;
 
 const LIMIT: Param = text("limit");
 const COST: Param = integer("n").after("COST").optional();
 const PARTIAL: Param = flag("PARTIAL");
 const FORCE: Param = flag("FORCE");
 const MAXWAIT: Param = text("d").after("MAXWAIT");
+const BLOCK: Param = text("d").after("BLOCK");
+const DETAIL: Param = flag("DETAIL").optional();
 const ID: Param = text("id").after("ID");
 const HOLD: Param = text("d").after("HOLD").optional();
 const KEEP: Param = text("d").after("KEEP").optional();
-const TICKET: Param = sequence("ticket", &[ID, HOLD, KEEP]).optional();
+const ID_TERMS: Param = sequence("id_terms", &[ID, HOLD, KEEP]).optional();
 const CLAIMS: Param = sequence("claim", &[LIMIT, integer("cost")]).repeated();
 
 pub const TAKE: Command = Command {
@@ -32,19 +33,26 @@ pub const TAKE: Command = Command {
     access: Access::Write,
     keys: Keys::First,
     arity: -3,
-    params: &[KEY, LIMIT, COST, one_of("mode", &[PARTIAL, FORCE, MAXWAIT]).optional(), TICKET],
+    params: &[
+        KEY,
+        LIMIT,
+        COST,
+        one_of("mode", &[PARTIAL, FORCE, MAXWAIT, BLOCK]).optional(),
+        ID_TERMS,
+        DETAIL,
+    ],
     tips: "",
     actions: &[],
-    run: |call| run(call, false),
+    run: |call, keys| run(call, keys, false),
 };
 
 pub const PEEK: Command = Command {
     name: c"cl.peek",
     summary: "Says what a take would answer, and takes nothing.",
     access: Access::Read,
-    params: &[KEY, LIMIT, COST],
+    params: &[KEY, LIMIT, COST, DETAIL],
     tips: "nondeterministic_output",
-    run: |call| run(call, true),
+    run: |call, keys| run(call, keys, true),
     ..TAKE
 };
 
@@ -55,39 +63,42 @@ pub const MTAKE: Command = Command {
     access: Access::Write,
     keys: Keys::Counted,
     arity: -5,
-    params: &[NUMKEYS, KEYS, CLAIMS, FORCE.optional(), TICKET],
+    params: &[NUMKEYS, KEYS, CLAIMS, one_of("mode", &[FORCE, BLOCK]).optional(), ID_TERMS, DETAIL],
     tips: "",
     actions: &[],
-    run: |call| run_batch(call, false),
+    run: |call, keys| run_batch(call, keys, false),
 };
 
 pub const MPEEK: Command = Command {
     name: c"cl.mpeek",
     summary: "Says what a take from several limits would answer, and takes nothing.",
     access: Access::Read,
-    params: &[NUMKEYS, KEYS, CLAIMS],
+    params: &[NUMKEYS, KEYS, CLAIMS, DETAIL],
     tips: "nondeterministic_output",
-    run: |call| run_batch(call, true),
+    run: |call, keys| run_batch(call, keys, true),
     ..MTAKE
 };
 
-const PEEKING: Terms = Terms { mode: Mode::Peek, ticket: None };
-
-#[inline(always)]
-fn cost(name: &str, text: Option<&[u8]>) -> Result<u64> {
-    text.map_or(Ok(1), |text| decimal::within(name, text, 0..=MAX_COUNT))
+/// The options of a take or a peek.
+pub struct Request<'a> {
+    /// Of the one key. A batch gives a cost with each limit.
+    pub cost: u64,
+    pub terms: Terms<'a>,
+    block_ms: Option<u64>,
 }
 
-#[inline(always)]
-fn ticket<'a>(
-    id: Option<&'a [u8]>,
-    hold: Option<&[u8]>,
-    keep: Option<&[u8]>,
-) -> Result<Option<Ticket<'a>>> {
+impl Request<'_> {
+    const fn plain(is_peek: bool) -> Self {
+        let terms = Terms::of(if is_peek { Mode::Peek } else { Mode::Refuse });
+        Self { cost: 1, terms, block_ms: None }
+    }
+}
+
+fn id_terms<'a>([id, hold, keep]: [Option<&'a [u8]>; 3]) -> Result<Option<IdTerms<'a>>> {
     match id {
         None if hold.or(keep).is_some() => Err(invalid!("HOLD and KEEP need an ID")),
         None => Ok(None),
-        Some(id) => Ok(Some(Ticket {
+        Some(id) => Ok(Some(IdTerms {
             id: options::id(id)?,
             hold_ms: hold.map(|text| duration::argument("HOLD", text, 1)).transpose()?,
             keep_ms: keep
@@ -96,162 +107,153 @@ fn ticket<'a>(
     }
 }
 
-/// The cost and the terms, from the arguments that follow the limit.
-#[inline(always)]
-pub fn parse<'a>(args: &[&'a [u8]], is_peek: bool) -> Result<(u64, Terms<'a>)> {
+fn block_ms(text: Option<&[u8]>) -> Result<Option<u64>> {
+    text.map(|text| duration::argument("BLOCK", text, 1)).transpose()
+}
+
+/// From the arguments that follow the limit.
+pub fn parse<'a>(args: &[&'a [u8]], is_peek: bool) -> Result<Request<'a>> {
+    let cost = |text: Option<&[u8]>| text.map_or(Ok(1), |text| options::units("COST", text));
     if is_peek {
-        let [units] = options::read(args, &[COST])?;
-        return Ok((cost("COST", units)?, PEEKING));
+        let [units, detail] = options::read(args, &[COST, DETAIL])?;
+        let terms = Terms { wants_detail: detail.is_some(), ..Terms::of(Mode::Peek) };
+        return Ok(Request { cost: cost(units)?, terms, block_ms: None });
     }
-    let [units, id, hold, keep, partial, force, max_wait] =
-        options::read(args, &[COST, ID, HOLD, KEEP, PARTIAL, FORCE, MAXWAIT])?;
-    let mode = match (partial, force, max_wait) {
-        (None, None, None) => Mode::Refuse,
-        (Some(_), None, None) => Mode::Partial,
-        (None, Some(_), None) => Mode::Force,
-        (None, None, Some(text)) => Mode::MaxWaitMs(duration::argument("MAXWAIT", text, 0)?),
-        _ => return Err(options::clash("PARTIAL, FORCE and MAXWAIT")),
+    let [units, id, hold, keep, partial, force, max_wait, block, detail] =
+        options::read(args, &[COST, ID, HOLD, KEEP, PARTIAL, FORCE, MAXWAIT, BLOCK, DETAIL])?;
+    let mode = match (partial, force, max_wait, block) {
+        (None, None, None, _) => Mode::Refuse,
+        (Some(_), None, None, None) => Mode::Partial,
+        (None, Some(_), None, None) => Mode::Force,
+        (None, None, Some(text), None) => Mode::MaxWaitMs(duration::argument("MAXWAIT", text, 0)?),
+        (.., None) => return Err(options::clash("PARTIAL, FORCE and MAXWAIT")),
+        _ => return Err(options::clash("PARTIAL, FORCE, MAXWAIT and BLOCK")),
     };
-    Ok((cost("COST", units)?, Terms { mode, ticket: ticket(id, hold, keep)? }))
+    let cost = cost(units)?;
+    let terms = Terms { mode, id: id_terms([id, hold, keep])?, wants_detail: detail.is_some() };
+    Ok(Request { cost, terms, block_ms: block_ms(block)? })
 }
 
-/// The terms, from the arguments that follow the last cost.
-#[inline(always)]
-pub fn parse_batch<'a>(args: &[&'a [u8]], is_peek: bool) -> Result<Terms<'a>> {
+/// From the arguments that follow the last cost.
+pub fn parse_batch<'a>(args: &[&'a [u8]], is_peek: bool) -> Result<Request<'a>> {
+    let mut request = Request::plain(is_peek);
     if is_peek {
-        return options::read(args, &[]).map(|[]| PEEKING);
+        request.terms.wants_detail = options::read(args, &[DETAIL])? != [None];
+        return Ok(request);
     }
-    let [id, hold, keep, force] = options::read(args, &[ID, HOLD, KEEP, FORCE])?;
-    Ok(Terms { mode: force.map_or(Mode::Refuse, |_| Mode::Force), ticket: ticket(id, hold, keep)? })
+    let [id, hold, keep, force, block, detail] =
+        options::read(args, &[ID, HOLD, KEEP, FORCE, BLOCK, DETAIL])?;
+    if force.and(block).is_some() {
+        return Err(options::clash("FORCE and BLOCK"));
+    }
+    let mode = force.map_or(Mode::Refuse, |_| Mode::Force);
+    let terms = Terms { mode, id: id_terms([id, hold, keep])?, wants_detail: detail.is_some() };
+    Ok(Request { terms, block_ms: block_ms(block)?, ..request })
 }
 
-fn run(call: &Call, is_peek: bool) -> Result<()> {
+/// CL.TAKE and CL.PEEK. The usual call, where nobody waits, takes a short way that is a fifth
+/// cheaper than [`take_or_wait`].
+fn run<'a>(call: &Call<'a>, keys: DeclaredKeys<'a>, is_peek: bool) -> Result<()> {
     let (text, args) = call.args.split_first().ok_or_else(|| invalid!("the limit is missing"))?;
-    let (cost, mut terms) = parse(args, is_peek).map_err(|error| hint_at_quotes(error, args))?;
-    let (uptime_ms, resolved) = node::with(|node| {
-        node.resolve(text).map(|resolved| (node.uptime_ms(&resolved.limit), resolved))
-    })??;
-    // The caller who asked for a booking can't know that an operator has changed the rule.
-    if resolved.is_policy
-        && matches!(terms.mode, Mode::MaxWaitMs(_))
-        && !matches!(resolved.limit.meter, Meter::Gcra(_))
-    {
-        terms.mode = Mode::Refuse;
-    }
-    let (mut keys, mut writes) = ([call.open(0)?], [Write::Nothing]);
-    let (standing, outcome) = {
-        let mut claims = [Claim::new(store::limiter::blank(&keys[0]), &resolved.limit, cost)];
-        store::limiter::load(&mut claims[0].limiter, &keys[0], call.now)?;
-        claims[0].judge(&terms, uptime_ms)?;
-        limiter::conclude(&mut claims, &terms)?;
-        let answer = (claims[0].standing(), outcome(&claims[0]));
-        if !is_peek {
-            store::limiter::stage(&mut claims[0].limiter, &keys[0], &mut writes[0])?;
-        }
-        answer
+    let request = match args {
+        [] => Request::plain(is_peek),
+        _ => parse(args, is_peek).map_err(|error| options::hint_at_quotes(error, args))?,
     };
-    if !is_peek {
-        store::commit(call, &mut keys, &writes)?;
+    let (limit, has_waiters) =
+        node::with(|node| (node.limits.resolve(text), !node.line.is_empty()))?;
+    if has_waiters || request.block_ms.is_some() {
+        return take_or_wait(call, keys, &[text], &[request.cost], &request, false);
+    }
+    let (limit, uptime_ms) = (limit?, LazyCell::new(node::uptime_ms));
+    let ask =
+        Ask { asked: &limit.asked, cost: request.cost, ahead: None, uptime_ms: &|| *uptime_ms };
+    let mut keys = keys.open_one()?;
+    let decision = store::transact_one(&mut store_of(&call.scope, &mut keys), |key| {
+        engine::take(key, &ask, &request.terms)
+    })?;
+    if let (Some(key), false) = (call.keys.first(), is_peek) {
         node::with(|node| {
-            let row = node.row_of(&resolved);
-            call.keys.iter().for_each(|key| node.count(row, outcome, key, call.now))
+            let row = node.row_of(&limit);
+            node.stats.count(row, decisions::outcome(&decision), key, call.scope.now);
         })?;
     }
-    reply(call.reply(), &standing);
+    decisions::reply(call.reply(), &decision);
     Ok(())
 }
 
-/// A limit that was typed without quotes arrives as several arguments.
-#[cold]
-fn hint_at_quotes(error: Error, args: &[&[u8]]) -> Error {
-    let is_limit_word = |word: &&[u8]| {
-        !word.iter().all(u8::is_ascii_alphabetic)
-            || [&b"shadow"[..], b"per", b"stock", b"off"].contains(word)
-    };
-    match args.first().is_some_and(is_limit_word) {
-        true => invalid!("{}. A limit is one argument, so put it in quotes", error.fault()),
-        false => error,
+fn run_batch<'a>(call: &Call<'a>, keys: DeclaredKeys<'a>, is_peek: bool) -> Result<()> {
+    let (pairs, rest) = batch::pairs(call.args, call.keys.len(), "a limit and a cost")?;
+    let request = parse_batch(rest, is_peek)?;
+    let (mut texts, mut costs) = (PerKey::new(), PerKey::new());
+    for (index, [text, cost]) in pairs.iter().enumerate() {
+        texts.push(*text);
+        costs.push(options::units("cost", cost).map_err(|error| error.at_key(index))?);
     }
+    take_or_wait(call, keys, &texts, &costs, &request, true)
 }
 
-fn run_batch(call: &Call, is_peek: bool) -> Result<()> {
-    let (pairs, rest) = batch::pairs(call.args, call.keys.len(), "a limit and a cost")?;
-    let terms = parse_batch(rest, is_peek)?;
-    let in_key = |index| move |error| batch::in_key(call, index, error);
-    let mut asked = PerKey::<(Arc<Resolved>, u64)>::new();
-    let uptime_ms = node::with(|node| {
-        for (index, [text, units]) in pairs.iter().enumerate() {
-            asked.push((
-                node.resolve(text).map_err(in_key(index))?,
-                cost("cost", Some(units)).map_err(in_key(index))?,
-            ));
-        }
-        Ok(asked.iter().map(|(resolved, _)| node.uptime_ms(&resolved.limit)).max().unwrap_or(0))
-    })??;
-    let (mut keys, mut writes, mut answers) = (PerKey::new(), PerKey::new(), PerKey::new());
-    batch::open_all(call, &mut keys)?;
-    let mut claims = PerKey::new();
-    for (index, (key, (resolved, cost))) in keys.iter().zip(&asked).enumerate() {
-        claims.push(Claim::new(store::limiter::blank(key), &resolved.limit, *cost));
-        if let Some(claim) = claims.last_mut() {
-            store::limiter::load(&mut claim.limiter, key, call.now)
-                .and_then(|()| claim.judge(&terms, uptime_ms))
-                .map_err(in_key(index))?;
-        }
-    }
-    let limited = limiter::conclude(&mut claims, &terms)?;
-    writes.resize_with(keys.len(), Write::default);
-    for (index, ((claim, key), write)) in claims.iter_mut().zip(&keys).zip(&mut writes).enumerate()
+/// One try of a take from any number of keys, by a caller who has just come or has been woken.
+fn take_or_wait<'a>(
+    call: &Call<'a>,
+    keys: DeclaredKeys<'a>,
+    texts: &[&[u8]],
+    costs: &[u64],
+    request: &Request,
+    is_batch: bool,
+) -> Result<()> {
+    if let Some(ticket) = call.woken
+        && !waiting::may_try(call)?
     {
-        answers.push((claim.standing(), outcome(claim)));
-        if !is_peek {
-            store::limiter::stage(&mut claim.limiter, key, write).map_err(in_key(index))?;
-        }
+        call.block(ticket);
+        return Ok(());
     }
-    drop(claims);
-    if !is_peek {
-        store::commit(call, &mut keys, &writes)?;
+    let (now, left_ms) = (call.scope.now, waiting::time_left_ms(call, request.block_ms)?);
+    let (mut limits, mut aheads, mut names) =
+        (PerKey::new(), PerKey::<Option<Ahead>>::new(), waiting::key_names(call));
+    node::with(|node| {
+        for (index, text) in texts.iter().enumerate() {
+            limits.push(node.limits.resolve(text).map_err(|error| error.at_key(index))?);
+            let key = if node.line.is_empty() { None } else { names.next() };
+            aheads.push(
+                key.and_then(|key| node.line.ahead(&key, call.woken.unwrap_or(NEWCOMER), now.ms())),
+            );
+        }
+        Ok(())
+    })??;
+    let uptime = LazyCell::new(node::uptime_ms);
+    let uptime_ms = &|| *uptime;
+    let asks = limits.iter().zip(costs).zip(aheads);
+    let asks: PerKey<_> = asks
+        .map(|((limit, cost), ahead)| Ask { asked: &limit.asked, cost: *cost, ahead, uptime_ms })
+        .collect();
+
+    let (decisions, next) =
+        store::transact(&mut store_of(&call.scope, &mut keys.open_all()), |keys| {
+            let decisions = engine::take_all(keys, &asks, &request.terms)?;
+            let next = left_ms.map_or(Next::Reply, |left_ms| next_step(keys, &decisions, left_ms));
+            Ok((decisions, next))
+        })?;
+    if let (Next::Wait(shortages), Some(left_ms)) = (next, left_ms) {
+        let names = limits.iter().map(|limit| limit.asked.name.clone()).collect();
+        let refusal =
+            LastRefusal { at_ms: now.ms(), decisions: decisions.into_vec(), names, is_batch };
+        return waiting::wait(call, costs, left_ms, &shortages, refusal);
+    }
+    if let Some(ticket) = call.woken {
+        waiting::leave(&call.scope, ticket)?;
+    }
+    if request.terms.mode != Mode::Peek {
         node::with(|node| {
-            for (((_, outcome), (resolved, _)), key) in answers.iter().zip(&asked).zip(call.keys) {
-                // In a refused call, a limit that would have allowed it decided nothing.
-                if !limited || !matches!(outcome, Outcome::Allowed(_)) {
-                    let row = node.row_of(resolved);
-                    node.count(row, *outcome, key, call.now);
+            for ((outcome, limit), key) in
+                decisions::outcomes(&decisions).zip(&limits).zip(call.keys)
+            {
+                if let Some(outcome) = outcome {
+                    let row = node.row_of(limit);
+                    node.stats.count(row, outcome, key, now);
                 }
             }
         })?;
     }
-    let waits = answers
-        .iter()
-        .filter(|(standing, _)| standing.reason.refuses())
-        .map(|(standing, _)| standing.wait);
-    let out = call
-        .reply()
-        .array(3)
-        .flag(limited)
-        .integer(waits.max().unwrap_or(Wait::NONE).as_reply())
-        .array(answers.len());
-    answers.iter().for_each(|(standing, _)| reply(out, standing));
+    decisions::reply_to_call(call.reply(), &decisions, is_batch);
     Ok(())
-}
-
-#[inline(always)]
-fn outcome(claim: &Claim) -> Outcome {
-    match claim.verdict.reason {
-        Reason::Shadow => Outcome::Shadowed(claim.verdict.charge.unwrap_or(0)),
-        Reason::Replayed => Outcome::Allowed(0),
-        reason if reason.refuses() => Outcome::Refused,
-        _ => Outcome::Allowed(claim.verdict.granted),
-    }
-}
-
-#[inline(always)]
-fn reply(out: Reply, standing: &Standing) {
-    out.array(7).flag(standing.reason.refuses());
-    match standing.units {
-        Some((limit, remaining)) => out.count(limit).count(remaining),
-        None => out.integer(-1).integer(-1),
-    };
-    out.integer(standing.wait.as_reply()).integer(standing.reset.as_reply());
-    out.count(standing.granted).bytes(standing.reason.name());
 }

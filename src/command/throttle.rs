@@ -2,9 +2,10 @@
 
 use crate::decimal;
 use crate::error::{Error, Escaped, Result};
-use crate::host::{Access, Call, Command, Keys};
-use crate::node::{self, Outcome, Row};
-use crate::store::{self, Write};
+use crate::host::{Access, Call, Command, DeclaredKeys, Keys};
+use crate::node;
+use crate::stats::{Outcome, Row};
+use crate::store::{self, Change};
 use crate::syntax::{KEY, integer};
 use crate::throttle::Throttle;
 use crate::time::Time;
@@ -48,24 +49,24 @@ pub fn parse(args: &[&[u8]]) -> Result<(Throttle, i64)> {
     Ok((Throttle::new(max_burst, count, period)?, quantity))
 }
 
-fn run(call: &Call) -> Result<()> {
+fn run(call: &Call, keys: DeclaredKeys) -> Result<()> {
     let (throttle, quantity) = parse(call.args)?;
-    let mut keys = [call.open(0)?];
+    let (mut keys, now) = (keys.open_one()?, call.scope.now);
     let stored = match keys[0].string()? {
         Some(digits) => match decimal::unsigned(digits) {
             Some(arrival_ns) => Time(arrival_ns),
             None => return Err(Error::Foreign("CL.THROTTLE's arrival time")),
         },
-        None => call.now,
+        None => now,
     };
-    let decision = throttle.decide(stored, call.now, quantity)?;
+    let decision = throttle.decide(stored, now, quantity)?;
     match decision.arrival {
-        Some(arrival) if arrival > call.now => {
+        Some(arrival) if arrival > now => {
             let mut digits = itoa::Buffer::new();
             let value = digits.format(arrival.ns()).as_bytes();
-            store::commit_string(call, &mut keys, value, store::expiry_after(arrival.ms()))?;
+            store::commit_string(&call.scope, &mut keys, value, store::expiry_after(arrival.ms()))?;
         }
-        Some(_) => store::commit(call, &mut keys, &[Write::Delete])?,
+        Some(_) => store::commit(&call.scope, &mut keys, &[Change::Delete])?,
         None => {}
     }
     if let (Some(key), true) = (call.keys.first(), quantity != 0) {
@@ -74,7 +75,7 @@ fn run(call: &Call) -> Result<()> {
         } else {
             Outcome::Allowed(quantity.try_into().unwrap_or(0))
         };
-        node::with(|node| node.count(Row::THROTTLE, outcome, key, call.now))?;
+        node::with(|node| node.stats.count(Row::THROTTLE, outcome, key, now))?;
     }
     let reply = call
         .reply()

@@ -1,9 +1,9 @@
-//! Who is an administrator, where the server's own ACL check can't say.
+//! Who may run a command, where the server's own check can't say.
 //!
 //! It can't for `CL.STATS RESET`, since a command that runs bare can have no subcommands, nor
-//! before Redis 7.2, where module commands are in no category.
+//! before Redis 7.2, where module commands are in no category, nor for a client that has waited.
 
-use super::api::{self, Ctx, Owned, api};
+use super::api::{self, Ctx, OK, Owned, RawStr, Str, api};
 use super::native::{self, Check};
 use crate::error::{Error, Result};
 use redis_module::raw;
@@ -27,8 +27,55 @@ pub fn require_right_to(ctx: Ctx, command: &str, args: &[&[u8]]) -> Result<()> {
     if is_allowed { Ok(()) } else { Err(DENIED) }
 }
 
+/// Refuses a woken client's `command` if the server would refuse it as a new one.
+pub fn check_as_if_new(ctx: Ctx, command: &[Str]) -> Result<()> {
+    let words: Vec<&[u8]> = command.iter().map(|word| word.bytes()).collect();
+    let Some((name, args)) = words.split_first() else { return Ok(()) };
+    let objection = if api::has_categories_and_dry_runs() {
+        native::objection(ctx, Check::Admission, &String::from_utf8_lossy(name), args)
+    } else if !is_still_permitted(ctx, command) {
+        Some("NOPERM this user may no longer run the command on these keys".into())
+    } else {
+        lacks_replicas(ctx).then(|| "NOREPLICAS Not enough good replicas to write.".into())
+    };
+    objection.map_or(Ok(()), |error| Err(Error::Server(error)))
+}
+
+/// Redis 6.2 gives a module no way to know.
+fn is_still_permitted(ctx: Ctx, command: &[Str]) -> bool {
+    let mut words: Vec<RawStr> = command.iter().map(|word| word.raw()).collect();
+    // SAFETY: the strings are live, and the user, if there is one, is ours to free.
+    unsafe {
+        let (Some(find), Some(name)) = (raw::RedisModule_GetModuleUserFromUserName, user_name(ctx))
+        else {
+            return true;
+        };
+        let user = find(name.raw());
+        if user.is_null() {
+            return false;
+        }
+        let status = api!(RedisModule_ACLCheckCommandPermissions)(
+            user,
+            words.as_mut_ptr(),
+            words.len() as _,
+        );
+        api!(RedisModule_FreeModuleUser)(user);
+        status == OK
+    }
+}
+
+/// INFO counts the good replicas only while `min-replicas-to-write` is in force.
+fn lacks_replicas(ctx: Ctx) -> bool {
+    let info =
+        native::run(ctx, "INFO", &["replication"]).map(|info| info.text()).unwrap_or_default();
+    let good =
+        info.lines().find_map(|line| line.strip_prefix("min_slaves_good_slaves:")?.parse().ok());
+    let wanted = || native::setting(ctx, "min-replicas-to-write")?.parse::<u64>().ok();
+    good.is_some_and(|good| Some(good) < wanted())
+}
+
 /// The name of the connected client's user. A script's client has none.
-pub fn user_name(ctx: Ctx) -> Option<Owned> {
+fn user_name(ctx: Ctx) -> Option<Owned> {
     // SAFETY: the context is live, and the string is ours to free. GetCurrentUserName would see
     // through scripts, but crashes on a client that has no user.
     unsafe {

@@ -1,88 +1,79 @@
 //! One running command.
 
-use super::api::{Ctx, Str, api, failure};
-use super::key::{Key, Kind};
-use super::replication::Writes;
+use super::api::{Ctx, Str, failure};
+use super::key::{Key, Use};
 use super::reply::Reply;
-use super::{access, memory, sorted_set};
-use crate::error::{Error, Result};
+use super::scope::Scope;
+use super::{access, blocking};
+use crate::error::Result;
 use crate::syntax::{self, Param};
-use crate::time::Time;
-use redis_module::raw;
-use std::ffi::{CStr, c_int};
+use std::cell::Cell;
 
 pub struct Call<'a> {
-    pub(super) ctx: Ctx<'a>,
-    pub(super) name: &'static CStr,
+    pub scope: Scope<'a>,
     pub(super) params: &'static [Param],
-    pub(super) writes: bool,
-    /// The declared keys, and no others: an undeclared key would bypass ACLs and slots.
+    /// The whole command, from its name on.
+    pub(super) strings: &'a [Str<'a>],
     pub(super) key_strings: &'a [Str<'a>],
     /// The declared keys' names.
     pub keys: &'a [&'a [u8]],
     /// The arguments that follow the keys.
     pub args: &'a [&'a [u8]],
-    /// The command's one reading of the clock.
-    pub now: Time,
+    /// The ticket of a blocked client whose command is being tried again.
+    pub woken: Option<u64>,
+    pub(super) stays_blocked: Cell<bool>,
+}
+
+/// A command's declared keys, and no others: an undeclared key would bypass ACLs and slots. They
+/// can be opened once, since a second handle would dangle after a write through the first.
+pub struct DeclaredKeys<'a> {
+    pub(super) ctx: Ctx<'a>,
+    pub(super) names: &'a [Str<'a>],
+    pub(super) purpose: Use,
+}
+
+impl<'a> DeclaredKeys<'a> {
+    #[inline]
+    pub fn open_one(self) -> Result<[Key<'a>; 1]> {
+        let name = self.names.first().ok_or_else(|| failure("open an undeclared key"))?;
+        Ok([Key::open(self.ctx, *name, self.purpose)])
+    }
+
+    pub fn open_all(self) -> Vec<Key<'a>> {
+        self.names.iter().map(|name| Key::open(self.ctx, *name, self.purpose)).collect()
+    }
 }
 
 impl Call<'_> {
-    /// Opens the declared key at `index`. Open each at most once: a second handle would dangle
-    /// after a write through the first.
-    #[inline]
-    pub fn open(&self, index: usize) -> Result<Key<'_>> {
-        let name = self.key_strings.get(index).ok_or_else(|| failure("open an undeclared key"))?;
-        Ok(Key::open(self.ctx, *name, self.writes))
-    }
-
-    /// To be called before the first write, so that a command writes everything or nothing.
-    /// `grows` says that it would create a key or add an id.
-    #[inline]
-    pub fn clear_to_write(&self, writes: Writes, grows: bool) -> Result<()> {
-        writes.ensure_replicable()?;
-        if grows && memory::is_exhausted(self.ctx, true) {
-            return Err(Error::OutOfMemory);
-        }
-        Ok(())
-    }
-
-    /// To be called before the first write, if a key is to become a sorted set.
-    pub fn clear_to_create_sorted_set(&self) -> Result<()> {
-        sorted_set::ensure_creatable(self.ctx)
-    }
-
-    /// Closes the keys, then tells subscribers about those that were written. Another module may
-    /// react by writing to them, so none may still be open.
-    #[inline]
-    pub fn announce(&self, keys: &mut [Key]) {
-        keys.iter_mut().for_each(Key::close);
-        for key in keys.iter().filter(|key| key.written) {
-            let class: c_int = match key.kind {
-                Kind::SortedSet => raw::REDISMODULE_NOTIFY_ZSET,
-                _ => raw::REDISMODULE_NOTIFY_STRING,
-            };
-            // SAFETY: the context and the key's name are live.
-            unsafe {
-                api!(RedisModule_NotifyKeyspaceEvent)(
-                    self.ctx.raw(),
-                    class,
-                    self.name.as_ptr(),
-                    key.name.raw(),
-                );
-            }
-        }
-    }
-
     pub fn reply(&self) -> Reply<'_> {
-        Reply::new(self.ctx)
+        Reply::new(self.scope.ctx)
     }
 
     pub fn usage(&self) -> String {
-        syntax::usage(&self.name.to_string_lossy(), self.params)
+        syntax::usage(&self.scope.event.to_string_lossy(), self.params)
     }
 
     /// Refuses a user who may not run `command`, one of the module's administrative commands.
     pub fn require_right_to(&self, command: &str, args: &[&[u8]]) -> Result<()> {
-        access::require_right_to(self.ctx, command, args)
+        access::require_right_to(self.scope.ctx, command, args)
+    }
+
+    /// False in MULTI and in a script.
+    pub fn may_block(&self) -> bool {
+        self.woken.is_some() || blocking::is_allowed(self.scope.ctx)
+    }
+
+    /// In place of a reply: blocks the client under `ticket`, or leaves a woken one blocked.
+    pub fn block(&self, ticket: u64) {
+        match self.woken {
+            Some(_) => self.stays_blocked.set(true),
+            None => blocking::block(self.scope.ctx, self.key_strings, ticket),
+        }
+    }
+
+    /// The error that the server would give if the command came now. It checks a woken client
+    /// against neither its ACL nor `min-replicas-to-write`.
+    pub fn check_as_if_new(&self) -> Result<()> {
+        access::check_as_if_new(self.scope.ctx, self.strings)
     }
 }

@@ -1,6 +1,8 @@
 //! What the rest of the crate hands to the host.
 
-use super::call::Call;
+use super::call::{Call, DeclaredKeys};
+use super::reply::Reply;
+use super::scope::Scope;
 use crate::error::Result;
 use crate::syntax::Param;
 use std::ffi::CStr;
@@ -13,7 +15,20 @@ pub struct Module {
     pub start: fn(&[&[u8]]) -> Result<()>,
     /// Frees everything that `start` and the commands allocated.
     pub stop: fn(),
-    pub data_loaded: fn(),
+    /// Runs when the module has loaded, and again whenever the server has loaded its data.
+    pub data_loaded: fn(&mut Scope) -> Result<()>,
+    /// Runs `hz` times a second.
+    pub tick: fn(&mut Scope) -> Result<()>,
+    /// Runs at the time given to [`Scope::set_alarm`].
+    pub alarm: fn(&mut Scope) -> Result<()>,
+    /// Takes a message from the cluster bus, with the id of its sender.
+    pub receive: fn(String, &[u8]) -> Result<()>,
+    /// Whether the command of the blocked client with this ticket is to be tried again.
+    pub is_called: fn(u64) -> bool,
+    /// Replies to a blocked client whose wait is over.
+    pub time_out: fn(&Scope, u64, Reply) -> Result<()>,
+    /// Hears that a client is no longer blocked, for whatever reason.
+    pub waiter_gone: fn(&Scope, u64) -> Result<()>,
     /// The fields of the module's INFO section.
     pub info: fn() -> Vec<(&'static str, String)>,
     pub setting: Setting,
@@ -43,7 +58,7 @@ pub struct Command {
     /// Registered as subcommands where the server has those. `run` serves them all.
     pub actions: &'static [Action],
     /// Replies, or returns an error having replied and written nothing.
-    pub run: fn(&Call) -> Result<()>,
+    pub run: for<'a> fn(&Call<'a>, DeclaredKeys<'a>) -> Result<()>,
 }
 
 /// The keyword that follows a keyless command.
@@ -62,6 +77,8 @@ pub enum Access {
     /// Reads this node's figures and no key.
     Monitor,
     Admin,
+    /// For administrators, and writes its key.
+    AdminWrite,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -75,3 +92,9 @@ pub enum Keys {
 
 /// The loaded module, for callbacks that are given no pointer of their own.
 pub(super) static MODULE: OnceLock<&'static Module> = OnceLock::new();
+
+impl Access {
+    pub(super) fn writes(self) -> bool {
+        matches!(self, Self::Write | Self::AdminWrite)
+    }
+}

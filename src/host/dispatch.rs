@@ -1,14 +1,17 @@
 //! From the server's command callback to a handler.
 
 use super::api::{self, Ctx, OK, RawCtx, RawStr, Str, api, failure};
-use super::call::Call;
+use super::call::{Call, DeclaredKeys};
 use super::definition::{Access, Command, Keys, MODULE};
 use super::guard::guarded;
+use super::key::Use;
 use super::reply::Reply;
+use super::scope::Scope;
 use super::{access, clock};
 use crate::error::{Result, invalid};
 use crate::time::Time;
 use crate::{numkeys, syntax};
+use std::cell::Cell;
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -40,7 +43,7 @@ unsafe extern "C" fn entry<const ROW: usize>(ctx: RawCtx, argv: *mut RawStr, arg
 unsafe fn dispatch(ctx: RawCtx, argv: *mut RawStr, argc: c_int, row: usize) -> c_int {
     // SAFETY: by the contract above.
     let ctx = unsafe { Ctx::new(ctx) };
-    let outcome = guarded(|| {
+    replying_with_errors(ctx, || {
         let command = MODULE.get().and_then(|module| module.commands.get(row));
         let command = command.ok_or_else(|| failure("route a command"))?;
         // SAFETY: the context is live.
@@ -50,18 +53,43 @@ unsafe fn dispatch(ctx: RawCtx, argv: *mut RawStr, argc: c_int, row: usize) -> c
                 declare_keys(ctx, words);
                 return Ok(());
             }
-            run(ctx, command, strings, words)
+            run(ctx, command, strings, words, None).map(drop)
         };
         // SAFETY: the server keeps the arguments until the callback returns.
         unsafe { api::with_arguments(argv, argc, answer) }
     });
-    if let Err(error) = outcome {
+    OK
+}
+
+/// Runs a blocked client's command again, and says whether it has replied.
+///
+/// # Safety
+/// The first three arguments must be those of a running reply callback.
+pub unsafe fn try_again(ctx: RawCtx, argv: *mut RawStr, argc: c_int, ticket: u64) -> bool {
+    // SAFETY: by the contract above.
+    let (ctx, mut has_replied) = (unsafe { Ctx::new(ctx) }, true);
+    let answer = |strings: &[Str], words: &[&[u8]]| {
+        let is_named = |row: &&Command| {
+            words.first().is_some_and(|name| name.eq_ignore_ascii_case(row.name.to_bytes()))
+        };
+        let command = MODULE.get().and_then(|module| module.commands.iter().find(is_named));
+        let command = command.ok_or_else(|| failure("route a command"))?;
+        run(ctx, command, strings, words, Some(ticket)).map(|replied| has_replied = replied)
+    };
+    // SAFETY: the server keeps a blocked client's arguments.
+    replying_with_errors(ctx, || unsafe { api::with_arguments(argv, argc, answer) });
+    has_replied
+}
+
+/// Runs a callback that owes a reply. Its error or its panic becomes that reply.
+#[inline]
+pub fn replying_with_errors(ctx: Ctx, callback: impl FnOnce() -> Result<()>) {
+    if let Err(error) = guarded(callback) {
         let _ = guarded(|| {
             Reply::new(ctx).error(&error);
             Ok(())
         });
     }
-    OK
 }
 
 /// Tells the server where the keys are, for ACLs and slots. This may run on an I/O thread and
@@ -74,8 +102,15 @@ fn declare_keys(ctx: Ctx, words: &[&[u8]]) {
     }
 }
 
-#[inline]
-fn run(ctx: Ctx, command: &Command, strings: &[Str], words: &[&[u8]]) -> Result<()> {
+/// Returns false if a woken client stays blocked. Inlining it saves 1% of a call.
+#[inline(always)]
+fn run(
+    ctx: Ctx,
+    command: &Command,
+    strings: &[Str],
+    words: &[&[u8]],
+    woken: Option<u64>,
+) -> Result<bool> {
     // Redis 6.2 checks no arity for modules.
     let needed = command.arity.unsigned_abs() as usize;
     if words.len() < needed || (command.arity > 0 && words.len() > needed) {
@@ -91,19 +126,26 @@ fn run(ctx: Ctx, command: &Command, strings: &[Str], words: &[&[u8]]) -> Result<
             2..keys.len().saturating_add(2)
         }
     };
-    if command.access == Access::Admin && !api::has_categories_and_dry_runs() {
+    if matches!(command.access, Access::Admin | Access::AdminWrite)
+        && !api::has_categories_and_dry_runs()
+    {
         access::require_right_to(ctx, &command.name.to_string_lossy(), &[])?;
     }
     let now = clock::now();
     LAST_CALL_NS.store(now.ns(), Relaxed);
-    (command.run)(&Call {
-        ctx,
-        name: command.name,
+    let (writes, names) =
+        (command.access.writes(), strings.get(key_range.clone()).unwrap_or_default());
+    let call = Call {
+        scope: Scope { ctx, event: command.name, is_command: woken.is_none(), writes, now },
         params: command.params,
-        writes: command.access == Access::Write,
+        strings,
+        key_strings: names,
         args: words.get(key_range.end..).unwrap_or_default(),
-        keys: words.get(key_range.clone()).unwrap_or_default(),
-        key_strings: strings.get(key_range).unwrap_or_default(),
-        now,
-    })
+        keys: words.get(key_range).unwrap_or_default(),
+        woken,
+        stays_blocked: Cell::new(false),
+    };
+    let keys = DeclaredKeys { ctx, names, purpose: if writes { Use::Write } else { Use::Read } };
+    (command.run)(&call, keys).map_err(|error| error.naming(call.keys))?;
+    Ok(!call.stays_blocked.get())
 }

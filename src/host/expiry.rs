@@ -8,14 +8,6 @@ type Handle = *mut raw::RedisModuleKey;
 
 const NO_EXPIRY: i64 = -1;
 
-/// What a write does to the key's expiry.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Expiry {
-    Keep,
-    AtMs(u64),
-    Never,
-}
-
 /// # Safety
 /// `key` must be open.
 #[inline]

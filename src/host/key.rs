@@ -1,9 +1,9 @@
 //! An open key, and its string value. Every write here also replicates itself.
 
 use super::api::{Ctx, Str, api, failure, succeeded};
-use super::expiry::{self, Expiry};
-use super::{options, replication};
+use super::{expiry, options, replication};
 use crate::error::{Error, Result};
+use crate::time::Expiry;
 use redis_module::raw;
 use std::ffi::c_int;
 
@@ -15,7 +15,18 @@ pub enum Kind {
     Missing,
     String,
     SortedSet,
+    Hash,
     Other,
+}
+
+/// What a key is opened for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Use {
+    Read,
+    /// Unlike a read, this counts as neither a hit nor a miss in the server's statistics.
+    Write,
+    /// To write, without making the key look recently used to eviction.
+    Upkeep,
 }
 
 pub struct Key<'a> {
@@ -29,8 +40,12 @@ pub struct Key<'a> {
 
 impl<'a> Key<'a> {
     #[inline]
-    pub(super) fn open(ctx: Ctx<'a>, name: Str<'a>, to_write: bool) -> Self {
-        let mode = if to_write { READ | WRITE } else { READ };
+    pub(super) fn open(ctx: Ctx<'a>, name: Str<'a>, purpose: Use) -> Self {
+        let mode = match purpose {
+            Use::Read => READ,
+            Use::Write => READ | WRITE,
+            Use::Upkeep => READ | WRITE | raw::REDISMODULE_OPEN_KEY_NOTOUCH as c_int,
+        };
         // SAFETY: the context and the name are live. KeyType accepts a null handle.
         let (handle, kind) = unsafe {
             let handle = api!(RedisModule_OpenKey)(ctx.raw(), name.raw(), mode);
@@ -40,6 +55,7 @@ impl<'a> Key<'a> {
             raw::REDISMODULE_KEYTYPE_EMPTY => Kind::Missing,
             raw::REDISMODULE_KEYTYPE_STRING => Kind::String,
             raw::REDISMODULE_KEYTYPE_ZSET => Kind::SortedSet,
+            raw::REDISMODULE_KEYTYPE_HASH => Kind::Hash,
             _ => Kind::Other,
         };
         Self { ctx, name, handle, kind, written: false }
@@ -47,6 +63,16 @@ impl<'a> Key<'a> {
 
     pub fn kind(&self) -> Kind {
         self.kind
+    }
+
+    pub fn name(&self) -> &[u8] {
+        self.name.bytes()
+    }
+
+    /// The members of a sorted set, or the fields of a hash.
+    pub fn len(&self) -> usize {
+        // SAFETY: ValueLength accepts a null handle.
+        unsafe { api!(RedisModule_ValueLength)(self.handle) }
     }
 
     /// The value of a string key, or `None` if the key is missing.

@@ -3,7 +3,10 @@
 use super::api::{self, Ctx, ERR, OK, RawCtx, RawStr, api, succeeded, warn};
 use super::definition::{MODULE, Module};
 use super::guard::guarded;
-use super::{clock, config, dispatch, info, options, register, replication, unloading};
+use super::scope::Scope;
+use super::{
+    blocking, bus, clock, config, dispatch, info, options, register, replication, timer, unloading,
+};
 use crate::error::{Result, invalid};
 use redis_module::raw;
 use std::ffi::{c_int, c_void};
@@ -53,32 +56,40 @@ fn start(module: &'static Module, ctx: Ctx, arguments: &[&[u8]]) -> Result<()> {
     }
     MODULE.get_or_init(|| module);
     (module.start)(arguments)?;
-    // SAFETY: the context is the load's.
-    unsafe {
-        let loading = raw::RedisModuleEvent { id: raw::REDISMODULE_EVENT_LOADING, dataver: 1 };
-        succeeded(
-            api!(RedisModule_SubscribeToServerEvent)(ctx.raw(), loading, Some(on_loading)),
-            "report on loading",
-        )?;
+    for id in [raw::REDISMODULE_EVENT_LOADING, raw::REDISMODULE_EVENT_CRON_LOOP] {
+        let event = raw::RedisModuleEvent { id, dataver: 1 };
+        // SAFETY: the context is the load's.
+        let status =
+            unsafe { api!(RedisModule_SubscribeToServerEvent)(ctx.raw(), event, Some(on_event)) };
+        succeeded(status, "report its events")?;
     }
     options::start(ctx);
     replication::start(ctx);
     register::commands(ctx, module)?;
     info::start(ctx)?;
-    config::start(ctx, &module.setting)
+    config::start(ctx, &module.setting)?;
+    (module.data_loaded)(&mut Scope::in_background(ctx))?;
+    // Last, because a load that fails must leave no receiver behind.
+    bus::start(ctx);
+    Ok(())
 }
 
-extern "C" fn on_loading(
-    _ctx: RawCtx,
-    _event: raw::RedisModuleEvent,
+unsafe extern "C" fn on_event(
+    ctx: RawCtx,
+    event: raw::RedisModuleEvent,
     stage: u64,
     _data: *mut c_void,
 ) {
     let _ = guarded(|| {
-        if let (raw::REDISMODULE_SUBEVENT_LOADING_ENDED, Some(module)) = (stage, MODULE.get()) {
-            (module.data_loaded)();
+        // SAFETY: this is the running callback's context.
+        let mut scope = Scope::in_background(unsafe { Ctx::new(ctx) });
+        match (MODULE.get(), event.id, stage) {
+            (Some(module), raw::REDISMODULE_EVENT_CRON_LOOP, _) => (module.tick)(&mut scope),
+            (Some(module), _, raw::REDISMODULE_SUBEVENT_LOADING_ENDED) => {
+                (module.data_loaded)(&mut scope)
+            }
+            _ => Ok(()),
         }
-        Ok(())
     });
 }
 
@@ -96,6 +107,12 @@ pub unsafe fn unload(ctx: RawCtx) -> c_int {
     if is_safe != Ok(true) {
         return ERR;
     }
+    let _ = guarded(|| {
+        bus::stop(ctx);
+        // Redis 6.2 would unload the module with its timer pending, and crash when that fires.
+        timer::set(ctx, None);
+        Ok(())
+    });
     stop();
     OK
 }
@@ -104,6 +121,7 @@ fn stop() {
     let _ = guarded(|| {
         replication::stop();
         config::stop();
+        blocking::stop();
         if let Some(module) = MODULE.get() {
             (module.stop)();
         }

@@ -6,6 +6,8 @@
 
 mod access;
 mod api;
+mod blocking;
+mod bus;
 mod call;
 mod clock;
 mod config;
@@ -13,6 +15,7 @@ mod definition;
 mod dispatch;
 mod expiry;
 mod guard;
+mod hash;
 mod info;
 mod key;
 mod lifecycle;
@@ -22,17 +25,21 @@ mod options;
 mod register;
 mod replication;
 mod reply;
+mod scope;
 mod sorted_set;
+mod timer;
 mod unloading;
 
-pub use call::Call;
+pub use api::warn;
+pub use call::{Call, DeclaredKeys};
+pub use clock::now;
 pub use definition::{Access, Action, Command, Keys, Module, Setting};
-pub use expiry::Expiry;
-pub use key::{Key, Kind};
+pub use key::{Key, Kind, Use};
 pub use lifecycle::{load, unload};
 pub use redis_module::raw::{RedisModuleCtx, RedisModuleString};
-pub use replication::Writes;
+pub use replication::NativeCommands;
 pub use reply::Reply;
+pub use scope::Scope;
 
 // Weir's memory counts toward `used_memory`. Tests and fuzzers have no server to allocate from.
 #[cfg(not(any(test, fuzzing)))]

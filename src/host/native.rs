@@ -21,6 +21,12 @@ impl Answer {
         unsafe { text_of(self.0) }
     }
 
+    /// The value of an integer reply.
+    pub fn integer(&self) -> i64 {
+        // SAFETY: the reply is live.
+        unsafe { api!(RedisModule_CallReplyInteger)(self.0) }
+    }
+
     /// The text of each element of an array reply.
     pub fn texts(&self) -> Vec<String> {
         // SAFETY: the reply is live and owns its elements. One past the end is null.
@@ -81,6 +87,10 @@ pub enum Check {
     /// The caller's ACL, inside a script too.
     Access,
     Memory,
+    /// Nothing more.
+    Slot,
+    /// The caller's ACL, and whether the server takes writes.
+    Admission,
 }
 
 /// The error that the server would give in place of running the command, without the leading
@@ -94,6 +104,8 @@ pub fn objection(
     let format = match check {
         Check::Access => c"DCv",
         Check::Memory => c"DMv",
+        Check::Slot => c"Dv",
+        Check::Admission => c"DCSv",
     };
     let answer = call(ctx, format, command, args)?;
     let mut len = 0;

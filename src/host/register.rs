@@ -43,6 +43,7 @@ fn access_flags(access: Access) -> &'static str {
         Access::Write => "write fast",
         Access::Read => "readonly fast",
         Access::Monitor => "allow-loading allow-stale",
+        Access::AdminWrite => "admin write",
         Access::Admin => "admin allow-loading allow-stale",
     }
 }
@@ -112,6 +113,7 @@ unsafe fn categorize(
         Access::Write => ("write fast", true),
         Access::Read => ("read fast", true),
         Access::Monitor => ("slow", false),
+        Access::AdminWrite => ("admin dangerous slow write", false),
         Access::Admin => ("admin dangerous slow", false),
     };
     // Redis 7.2 has no custom categories, and one unknown name drops them all.
@@ -158,9 +160,9 @@ unsafe fn describe(
 fn key_spec(command: &Command) -> raw::RedisModuleCommandKeySpec {
     // SAFETY: plain C data, for which zero means "not given".
     let mut spec: raw::RedisModuleCommandKeySpec = unsafe { zeroed() };
-    let usage = match command.access {
-        Access::Write => raw::REDISMODULE_CMD_KEY_RW | raw::REDISMODULE_CMD_KEY_UPDATE,
-        _ => raw::REDISMODULE_CMD_KEY_RO,
+    let usage = match command.access.writes() {
+        true => raw::REDISMODULE_CMD_KEY_RW | raw::REDISMODULE_CMD_KEY_UPDATE,
+        false => raw::REDISMODULE_CMD_KEY_RO,
     };
     spec.flags = (usage | raw::REDISMODULE_CMD_KEY_ACCESS).into();
     spec.begin_search_type = raw::RedisModuleKeySpecBeginSearchType_REDISMODULE_KSPEC_BS_INDEX;

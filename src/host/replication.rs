@@ -4,22 +4,24 @@
 //! points, so no write ever skips this.
 
 use super::api::{Ctx, Kept, Owned, Str, api, succeeded, warn};
-use super::expiry::Expiry;
 use crate::error::{Error, Result};
+use crate::time::Expiry;
 use std::ffi::{CStr, c_int};
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 /// Which kinds of write a command is about to make.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub struct Writes(u8);
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct NativeCommands(u8);
 
-const NEEDS: [(Writes, &str); 6] = [
-    (Writes::STRING, "SET"),
-    (Writes::DELETE, "UNLINK"),
-    (Writes::SORTED_SET, "ZADD"),
-    (Writes::SORTED_SET, "ZREM"),
-    (Writes::SORTED_SET, "PEXPIREAT"),
-    (Writes::SORTED_SET, "PERSIST"),
+const NEEDS: [(NativeCommands, &str); 8] = [
+    (NativeCommands::STRING, "SET"),
+    (NativeCommands::DELETE, "UNLINK"),
+    (NativeCommands::SORTED_SET, "ZADD"),
+    (NativeCommands::SORTED_SET, "ZREM"),
+    (NativeCommands::SORTED_SET, "PEXPIREAT"),
+    (NativeCommands::SORTED_SET, "PERSIST"),
+    (NativeCommands::HASH, "HSET"),
+    (NativeCommands::HASH, "HDEL"),
 ];
 
 /// One bit for each row of `NEEDS` whose command is gone.
@@ -28,10 +30,12 @@ static RENAMED: AtomicU8 = AtomicU8::new(0);
 static PXAT: Kept = Kept::empty();
 static KEEPTTL: Kept = Kept::empty();
 
-impl Writes {
+impl NativeCommands {
+    pub const NONE: Self = Self(0);
     pub const STRING: Self = Self(1);
     pub const DELETE: Self = Self(2);
     pub const SORTED_SET: Self = Self(4);
+    pub const HASH: Self = Self(8);
 
     pub const fn and(self, other: Self) -> Self {
         Self(self.0 | other.0)

@@ -1,58 +1,66 @@
 //! A sorted set whose scores are all 0, used as an ordered set of byte strings.
 
 use super::api::{Ctx, OK, Owned, Str, api, is_redis_6, succeeded};
-use super::expiry::Expiry;
 use super::key::{Key, Kind};
 use super::{native, replication};
 use crate::error::{Result, invalid};
+use crate::time::Expiry;
+use redis_module::raw::RedisModuleKey;
 use smallvec::SmallVec;
 use std::ffi::c_int;
 use std::ptr::null_mut;
 
 impl Key<'_> {
-    pub fn member_count(&self) -> usize {
-        // SAFETY: ValueLength accepts a null handle.
-        unsafe { api!(RedisModule_ValueLength)(self.handle) }
-    }
-
     pub fn first_member(&self) -> Option<Vec<u8>> {
-        // SAFETY: `seek` passes an open handle.
-        self.seek(|key| unsafe {
+        // SAFETY: `walk` passes an open handle.
+        self.first_of(|key| unsafe {
             api!(RedisModule_ZsetFirstInScoreRange)(key, f64::NEG_INFINITY, f64::INFINITY, 0, 0)
         })
     }
 
-    /// The first member that is not below `bound`.
-    pub fn member_from(&self, bound: &[u8]) -> Option<Vec<u8>> {
-        let (low, high) = (range_end(b'[', bound), Owned::new(b"+"));
-        // SAFETY: `seek` passes an open handle, and the server copies the range.
-        self.seek(|key| unsafe {
-            api!(RedisModule_ZsetFirstInLexRange)(key, low.raw(), high.raw())
+    /// Shows `visit` each member that is not below `start`, in order, until it returns false.
+    pub fn visit_members_from(&self, start: &[u8], visit: &mut dyn FnMut(&[u8]) -> bool) {
+        let (low, high) = (range_end(b'[', start), Owned::new(b"+"));
+        // SAFETY: `walk` passes an open handle, and the server copies the range.
+        self.walk(
+            |key| unsafe { api!(RedisModule_ZsetFirstInLexRange)(key, low.raw(), high.raw()) },
+            visit,
+        );
+    }
+
+    /// The last member that is below `end`.
+    pub fn member_before(&self, end: &[u8]) -> Option<Vec<u8>> {
+        let (low, high) = (Owned::new(b"-"), range_end(b'(', end));
+        // SAFETY: `walk` passes an open handle, and the server copies the range.
+        self.first_of(|key| unsafe {
+            api!(RedisModule_ZsetLastInLexRange)(key, low.raw(), high.raw())
         })
     }
 
-    /// The last member that is below `bound`.
-    pub fn member_before(&self, bound: &[u8]) -> Option<Vec<u8>> {
-        let (low, high) = (Owned::new(b"-"), range_end(b'(', bound));
-        // SAFETY: `seek` passes an open handle, and the server copies the range.
-        self.seek(|key| unsafe { api!(RedisModule_ZsetLastInLexRange)(key, low.raw(), high.raw()) })
+    fn first_of(&self, start: impl FnOnce(*mut RedisModuleKey) -> c_int) -> Option<Vec<u8>> {
+        let mut first = None;
+        self.walk(start, &mut |member| first.replace(member.to_vec()).is_some());
+        first
     }
 
-    /// Reads one member and ends the iteration at once: a removal during one can crash the server.
-    fn seek(
+    /// The iteration has ended when this returns: a removal during one can crash the server.
+    fn walk(
         &self,
-        start: impl FnOnce(*mut redis_module::raw::RedisModuleKey) -> c_int,
-    ) -> Option<Vec<u8>> {
+        start: impl FnOnce(*mut RedisModuleKey) -> c_int,
+        visit: &mut dyn FnMut(&[u8]) -> bool,
+    ) {
         if self.kind != Kind::SortedSet || self.handle.is_null() || start(self.handle) != OK {
-            return None;
+            return;
         }
-        // SAFETY: the handle is open and has a range. An empty range gives null.
-        let member = unsafe {
-            let member = api!(RedisModule_ZsetRangeCurrentElement)(self.handle, null_mut());
+        // SAFETY: the handle is open. An empty or ended range gives null, and has no next member.
+        unsafe {
+            while let Some(member) =
+                Owned::adopt(api!(RedisModule_ZsetRangeCurrentElement)(self.handle, null_mut()))
+                && visit(member.as_str().bytes())
+                && api!(RedisModule_ZsetRangeNext)(self.handle) != 0
+            {}
             api!(RedisModule_ZsetRangeStop)(self.handle);
-            Owned::adopt(member)
-        };
-        member.map(|member| member.as_str().bytes().to_vec())
+        }
     }
 
     /// Changes a missing or sorted-set key, which must end up with members. It adds before it

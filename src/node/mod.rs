@@ -1,14 +1,97 @@
-//! What belongs to this server and not to its data: policies, statistics and the most refused
-//! keys. None of it is stored in keys or replicated.
+//! What belongs to this server and not to its data: policies, statistics, the callers who wait and
+//! the keys that need cleaning. None of it is stored in keys or replicated.
 
-mod policies;
-mod policy_text;
-mod shared;
-mod stats;
-mod top;
+mod limits;
+mod watch_list;
 
-pub use policies::Policies;
-pub use policy_text::{from_load_arguments, overlay, setting};
-pub use shared::{Node, Resolved, start, stop, try_with, with};
-pub use stats::{Outcome, Row};
-pub use top::TRACKED;
+pub use limits::{Limits, Resolved};
+
+use crate::engine::Decision;
+use crate::error::{Error, Result};
+use crate::policy::{Inbox, Policies};
+use crate::spec::Name;
+use crate::stats::{Row, Stats};
+use crate::waiting::Line;
+use std::sync::{Mutex, PoisonError};
+use std::time::Instant;
+use watch_list::WatchList;
+
+pub struct Node {
+    /// When the module and the data had both loaded, on a clock that never steps.
+    pub started: Instant,
+    pub limits: Limits,
+    pub stats: Stats,
+    pub line: Line<LastRefusal>,
+    pub watched: WatchList,
+    pub inbox: Inbox,
+    /// When the shared policies were last read from their hash, and last announced by another node.
+    pub shared_read: Option<Instant>,
+    pub shared_heard: Option<Instant>,
+}
+
+/// What a waiting caller is told if its time runs out.
+pub struct LastRefusal {
+    pub at_ms: u64,
+    pub decisions: Vec<Decision>,
+    /// The `@name` of each key's limit, for the statistics.
+    pub names: Vec<Option<Name>>,
+    /// Whether the command was CL.MTAKE.
+    pub is_batch: bool,
+}
+
+impl Node {
+    /// Found when the limit first decides a take, so that peeks and errors use up no row.
+    #[inline]
+    pub fn row_of(&mut self, limit: &Resolved) -> Row {
+        *limit.row.get_or_init(|| self.stats.tallies.row(limit.asked.name.clone()))
+    }
+
+    pub fn reset_stats(&mut self) {
+        // A resolved limit remembers its row.
+        self.limits.forget_resolved();
+        self.stats = Stats::default();
+    }
+}
+
+/// Commands run on one thread, so nothing ever waits for this lock.
+static NODE: Mutex<Option<Node>> = Mutex::new(None);
+
+/// `warn` writes a line to the server's log.
+pub fn start(policies: Policies, warn: fn(&str)) {
+    *NODE.lock().unwrap_or_else(PoisonError::into_inner) = Some(Node {
+        started: Instant::now(),
+        limits: Limits::new(policies, warn),
+        stats: Stats::default(),
+        line: Line::default(),
+        watched: WatchList::default(),
+        inbox: Inbox::default(),
+        shared_read: None,
+        shared_heard: None,
+    });
+}
+
+pub fn stop() {
+    *NODE.lock().unwrap_or_else(PoisonError::into_inner) = None;
+    jiff::tz::db().reset();
+}
+
+/// `work` must not call the server, through which another module could call back in.
+#[inline]
+pub fn with<T>(work: impl FnOnce(&mut Node) -> T) -> Result<T> {
+    let mut node = NODE.lock().unwrap_or_else(PoisonError::into_inner);
+    node.as_mut().map(work).ok_or_else(|| Error::Internal("the module is not loaded".into()))
+}
+
+/// For INFO, which a crash report also asks for, perhaps from inside [`with`].
+pub fn try_with<T>(work: impl FnOnce(&Node) -> T) -> Option<T> {
+    let node = match NODE.try_lock() {
+        Err(std::sync::TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
+        other => other.ok()?,
+    };
+    node.as_ref().map(work)
+}
+
+/// How far a warm-up has come.
+pub fn uptime_ms() -> u64 {
+    with(|node| node.started.elapsed().as_millis() as u64).unwrap_or(0)
+}

@@ -1,6 +1,8 @@
 //! What each rule promises, worked out from the whole history every time.
 
-use crate::limit::Limit;
+use super::World;
+use crate::engine::{Decision, IdTerms, Mode, Terms};
+use crate::rules::Limit;
 use crate::time::{NS_PER_MS, Time};
 use fastrand::Rng;
 
@@ -28,7 +30,21 @@ pub struct Promise {
 pub type History = [(Time, u64)];
 
 pub fn limit(text: &str) -> Limit {
-    crate::limit::parse(text.as_bytes()).unwrap().limit.unwrap()
+    crate::spec::parse(text.as_bytes()).unwrap().limit.unwrap()
+}
+
+pub fn take(world: &mut World, limit: &Limit, cost: u64, mode: Mode) -> Decision {
+    world.take(&[(limit, cost)], &Terms::of(mode)).unwrap().remove(0)
+}
+
+pub fn held(id: &[u8], hold_ms: u64, keep_ms: u64) -> Terms<'_> {
+    Terms { id: Some(IdTerms { id, hold_ms: Some(hold_ms), keep_ms }), ..Terms::of(Mode::Refuse) }
+}
+
+impl Kind {
+    pub fn name(&self) -> std::mem::Discriminant<Self> {
+        std::mem::discriminant(self)
+    }
 }
 
 impl Promise {
@@ -50,6 +66,22 @@ impl Promise {
     }
 
     pub fn limit(&self, options: &str) -> Limit {
+        limit(&self.text(options))
+    }
+
+    pub fn is_gcra(&self) -> bool {
+        matches!(self.kind, Kind::Gcra { .. })
+    }
+
+    pub fn period(&self) -> Option<u64> {
+        (self.kind != Kind::Total).then_some(self.period_ms)
+    }
+
+    pub fn empty_to_full_ms(&self) -> u64 {
+        (self.capacity * self.period_ms).div_ceil(self.rate().max(1))
+    }
+
+    pub fn text(&self, options: &str) -> String {
         let (count, ms) = (self.capacity, self.period_ms);
         let rule = match self.kind {
             Kind::Gcra { rate } => format!("{rate}/{ms}ms burst={count}"),
@@ -58,7 +90,7 @@ impl Promise {
             Kind::Calendar => format!("calendar {count}/minute tz=Asia/Kolkata"),
             Kind::Total => format!("total {count}"),
         };
-        limit(&format!("{rule} {options}"))
+        format!("{rule} {options}")
     }
 
     /// Units that come back in a period.

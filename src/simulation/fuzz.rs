@@ -1,14 +1,16 @@
 //! What the fuzz targets run. Any bytes may give an error, but none a panic or an endless loop.
 
 use super::World;
-use crate::command::{counter, holds, stock, take, throttle};
+use super::world::inline;
+use crate::command::{controls, counter, holds, inspect, stock, take, throttle};
 use crate::counter::Direction;
+use crate::engine::Ending;
 use crate::error::{Error, Result};
-use crate::limit::{self, Limit, Named};
-use crate::limiter::Ending;
-use crate::time::Time;
+use crate::rules::Limit;
+use crate::spec::{self, Named};
+use crate::time::{Time, Wait};
 use crate::wire::Writer;
-use crate::{node, numkeys};
+use crate::{numkeys, policy};
 use num_bigint::BigInt;
 
 const START: Time = Time(1_800_000_000_000_000_000);
@@ -20,23 +22,26 @@ fn checked<T>(outcome: Result<T>) -> Option<T> {
 
 /// A limit means the same in its canonical spelling and as a policy, and it can be taken from.
 pub fn limit_text(text: &[u8]) {
-    if let Some(policies) = checked(node::overlay(node::Policies::default(), text)) {
-        let setting = node::setting(&policies);
+    if let Some(policies) = checked(policy::overlay(policy::Policies::default(), text)) {
+        let setting = policy::setting(&policies);
         assert_eq!(
-            node::overlay(node::Policies::default(), setting.as_bytes()).unwrap().digest(),
-            policies.digest()
+            policy::overlay(policy::Policies::default(), setting.as_bytes()).unwrap().table,
+            policies.table
         );
         assert!(
             setting.bytes().all(|byte| matches!(byte, b' '..=b'~') && !b"\"'\\#".contains(&byte))
         );
     }
-    checked(node::from_load_arguments(&[text]));
-    if let Some(Named { limit: Some(limit), .. }) = checked(limit::parse(text)) {
-        assert_eq!(
-            limit::parse(limit.to_string().as_bytes()).unwrap().limit.as_ref(),
-            Some(&limit)
-        );
-        let (cost, terms) = take::parse(&[b"ID", b"a", b"HOLD", b"1"], false).unwrap();
+    if let Ok(policy) = policy::Policy::parse(&spec::Name::parse(b"a").unwrap(), text) {
+        assert!(!policy.text.contains(';'));
+        assert_eq!(spec::parse(policy.text.as_bytes()).unwrap().limit, Some(policy.limit));
+    }
+    policy::Message::decode(&tampered(&[text, &[0; 5]].concat(), 0, b't'));
+    checked(policy::from_load_arguments(&[text]));
+    if let Some(Named { limit: Some(limit), .. }) = checked(spec::parse(text)) {
+        assert_eq!(spec::parse(limit.to_string().as_bytes()).unwrap().limit.as_ref(), Some(&limit));
+        let take::Request { cost, terms, .. } =
+            take::parse(&[b"ID", b"a", b"HOLD", b"1", b"DETAIL"], false).unwrap();
         let mut world = World::new(1, START);
         (0..2).for_each(|_| _ = world.take(&[(&limit, cost)], &terms).unwrap());
     }
@@ -66,13 +71,19 @@ pub fn arguments(line: &[u8]) {
     checked(counter::parse_batch(&words, 2));
     checked(holds::parse_settle(&words, 2));
     checked(stock::parse(&words));
+    checked(controls::length("FOR", line));
+    checked(inspect::read_cursor(line));
     for is_peek in [false, true] {
         checked(take::parse(&words, is_peek));
         checked(take::parse_batch(&words, is_peek));
     }
 }
 
-const LIMITS: [&str; 12] = [
+const LIMITS: [&str; 16] = [
+    "3/1s and fixed 5/1m lockout=1s and 2/1s shadow",
+    "0.5/s,calendar 4/quarter at=13:40;sliding 3/1m warmup=1h",
+    "total 2 shadow",
+    "fixed 9/1s",
     "3/1s",
     "1/3653d burst=1000000000000000 warmup=1s",
     "1000000000000000/1ms lockout=1ms..1d",
@@ -87,7 +98,7 @@ const LIMITS: [&str; 12] = [
     "off",
 ];
 const OPTIONS: [&str; 8] = [
-    "COST 1",
+    "COST 1 DETAIL",
     "COST 1000000000000000 FORCE",
     "COST 4 PARTIAL",
     "MAXWAIT 3653d ID a",
@@ -109,14 +120,34 @@ fn tampered(sealed: &[u8], at: u8, byte: u8) -> Vec<u8> {
 /// Each three bytes are a call, a move of the clock, or a change to the stored bytes. State that
 /// nobody changed must always be read back.
 pub fn stored_state(script: &[u8]) {
-    static PARSED: std::sync::LazyLock<[Limit; 12]> = std::sync::LazyLock::new(|| {
-        LIMITS.map(|text| limit::parse(text.as_bytes()).unwrap().limit.unwrap())
+    static PARSED: std::sync::LazyLock<[Limit; 16]> = std::sync::LazyLock::new(|| {
+        LIMITS.map(|text| spec::parse(text.as_bytes()).unwrap().limit.unwrap())
     });
-    let (mut world, mut is_tampered) = (World { max_ids: 3, ..World::new(1, START) }, false);
+    let (mut world, mut is_tampered) = (World::new(1, START).with_most_ids(3), false);
+    world = world.with_most_inline(script.first().map_or(0, |byte| u32::from(byte % 5)));
     for &[step, first, second] in script.as_chunks().0.iter().take(64) {
         let (id, amount) = ([b'a' + first % 4], 1 << (second % 50));
         let key = &mut world.keys[0];
-        let outcome = match step % 12 {
+        let limit = &PARSED[usize::from(first % 16)];
+        let outcome = match step % 20 {
+            8 => world.end(&id, Ending::Refund(&[amount / 4])).map(drop),
+            9 => world
+                .change(|keys| {
+                    keys[0].credit(&inline(limit), second.cast_signed().into(), Some(&id))
+                })
+                .map(drop),
+            10 => {
+                world.change(|keys| keys[0].set_override(limit.clone(), Wait::Ms(amount % 99_999)))
+            }
+            11 => world
+                .change(|keys| match first % 4 {
+                    0 => Ok(keys[0].suspend(Wait::Ms(amount % 99_999)).is_none()),
+                    1 => Ok(keys[0].resume()),
+                    2 => Ok(keys[0].delete_override()),
+                    _ => keys[0].reset(),
+                })
+                .map(drop),
+            12 => world.look(|keys| keys[0].report()).and_then(|_| world.clean()).map(drop),
             0 => world.end(&id, Ending::Settle(&[amount - 1])).map(drop),
             1 => world.end(&id, Ending::Release).map(drop),
             2 => world.end(&id, Ending::RenewMs(1 << (second % 38))).map(drop),
@@ -138,7 +169,7 @@ pub fn stored_state(script: &[u8]) {
                 continue;
             }
             7 => {
-                if let Some(member) = key.members.iter().nth(usize::from(step / 12) % 6).cloned() {
+                if let Some(member) = key.members.iter().nth(usize::from(step / 20) % 6).cloned() {
                     key.members.remove(&member);
                     key.members.insert(tampered(&member, first, second));
                     is_tampered = true;
@@ -148,8 +179,8 @@ pub fn stored_state(script: &[u8]) {
             _ => {
                 let options: Vec<_> =
                     OPTIONS[usize::from(second % 8)].split(' ').map(str::as_bytes).collect();
-                let (cost, terms) = take::parse(&options, false).unwrap();
-                world.take(&[(&PARSED[usize::from(first % 12)], cost)], &terms).map(drop)
+                let take::Request { cost, terms, .. } = take::parse(&options, false).unwrap();
+                world.take(&[(limit, cost)], &terms).map(drop)
             }
         };
         assert!(is_tampered || matches!(outcome, Ok(()) | Err(Error::Invalid(_))), "{outcome:?}");

@@ -1,8 +1,8 @@
 //! Ids and holds, with calls that are duplicated, dropped and reordered, and policies that switch.
 
 use super::World;
-use super::auditor::{Kind, Promise, limit};
-use crate::limiter::{Ending, Mode, Terms, Ticket};
+use super::auditor::{Kind, Promise, held, limit};
+use crate::engine::Ending;
 use crate::reason::Reason;
 use crate::testing::{NOW, each_seed};
 use crate::time::{NS_PER_MS, Time};
@@ -24,6 +24,7 @@ enum Call {
     Settle,
     Release,
     Renew,
+    Refund,
 }
 
 /// A granted take. An id that was forgotten and then used again has two.
@@ -33,6 +34,8 @@ struct Sale {
     /// `Ok` while it is held, and then how it ended.
     state: Reason,
     ends_ms: u64,
+    /// Once it has settled: the actual cost, less any refund.
+    real_cost: u64,
     /// Whether the `concurrent` key and the timed key really charged it.
     has_slot: bool,
     is_metered: bool,
@@ -68,7 +71,7 @@ impl Shop {
     fn held_and_sold(&self) -> (u64, u64) {
         (
             self.sum(Reason::Ok, |sale| sale.order.cost),
-            self.sum(Reason::Settled, |sale| sale.order.actual),
+            self.sum(Reason::Settled, |sale| sale.real_cost),
         )
     }
 
@@ -89,10 +92,8 @@ impl Shop {
             _ => [limit(&format!("concurrent {SLOTS} {policy}")), self.timed.limit(policy)],
         };
         let (id, now) = (order.id.to_be_bytes(), self.world.now);
-        let ticket = Ticket { id: &id, hold_ms: Some(order.hold_ms), keep_ms: order.keep_ms };
         let asked = [(&pool, order.cost), (&slots, 1), (&timed, order.cost)];
-        let answers =
-            self.world.take(&asked, &Terms { mode: Mode::Refuse, ticket: Some(ticket) }).unwrap();
+        let answers = self.world.take(&asked, &held(&id, order.hold_ms, order.keep_ms)).unwrap();
         if let Some(first) = self.remembered(order.id) {
             let state = self.sales[first].state(now);
             let reason = if matches!(state, Reason::Ok | Reason::Settled) {
@@ -100,7 +101,9 @@ impl Shop {
             } else {
                 state
             };
-            assert!(answers.iter().all(|answer| answer.reason == reason), "{answers:?}");
+            let has_lost_slot = state == Reason::Settled && policy != "off";
+            let expected = [reason, if has_lost_slot { state } else { reason }, reason];
+            assert!(answers.iter().map(|answer| answer.reason).eq(expected), "{answers:?}");
             return reason;
         }
         let (held, sold) = self.held_and_sold();
@@ -115,11 +118,34 @@ impl Shop {
             at: now,
             state: Reason::Ok,
             ends_ms: now.ms() + order.hold_ms,
+            real_cost: order.actual,
             has_slot: has_room && policy != "off",
             is_metered: answers[2].reason == Reason::Ok && policy != "off",
             window_ends_ms: answers[2].reset.ends_ms(now),
         });
         Reason::Ok
+    }
+
+    /// Lowers a settled order's cost by half.
+    fn refund(&mut self, order: Order) -> Reason {
+        let (lower, now) = (order.actual / 2, self.world.now);
+        let sale = self.remembered(order.id).map(|index| &mut self.sales[index]);
+        let expected = match sale {
+            None => Reason::Unknown,
+            Some(sale) => match sale.state(now) {
+                Reason::Ok => Reason::Held,
+                Reason::Settled if std::mem::replace(&mut sale.real_cost, lower) > lower => {
+                    Reason::Ok
+                }
+                Reason::Settled => Reason::Replayed,
+                state => state,
+            },
+        };
+        assert_eq!(
+            self.world.end(&order.id.to_be_bytes(), Ending::Refund(&[lower; 3])),
+            Ok(expected)
+        );
+        expected
     }
 
     fn end(&mut self, order: Order, call: Call) -> Reason {
@@ -167,13 +193,8 @@ impl Shop {
         let ((held, sold), holders) =
             (self.held_and_sold(), self.sum(Reason::Ok, |sale| sale.has_slot.into()));
         let look = self.world.clone().change(|keys| {
-            keys.iter_mut().try_for_each(|key| key.expire_while(|_| true))?;
-            Ok((
-                keys[0].ledger.summary.held,
-                keys[0].state.meter.used(),
-                keys[1].state.meter.used(),
-                keys[0].levels(),
-            ))
+            let (pool, slots) = (keys[0].report()?, keys[1].report()?);
+            Ok((pool.held, pool.used, slots.used, keys[0].levels()))
         });
         let (found_held, used, slots_used, levels) = look.unwrap();
         assert_eq!((found_held, used, slots_used), (held, held + sold, holders));
@@ -192,7 +213,7 @@ impl Shop {
         for sale in self.sales.iter().filter(|sale| sale.is_metered) {
             let units = match sale.state {
                 Reason::Released => continue,
-                Reason::Settled => sale.order.actual.min(sale.order.cost),
+                Reason::Settled => sale.real_cost.min(sale.order.cost),
                 _ => sale.order.cost,
             };
             history.push((sale.at, units));
@@ -217,7 +238,7 @@ fn nothing_is_lost_sold_twice_or_minted() {
         let timed =
             promises.find(|any| any.rate() > 0 && any.capacity < 99 && any.period_ms > 1).unwrap();
         let mut shop = Shop {
-            world: World::new(3, NOW),
+            world: World::new(3, NOW).with_most_inline(random.choice([0, 4, 16]).unwrap()),
             is_stock: random.bool(),
             supply: 60,
             timed,
@@ -232,23 +253,28 @@ fn nothing_is_lost_sold_twice_or_minted() {
             let actual = random.u64(0..=if shop.is_stock { cost } else { cost + 2 });
             let keep_ms = random.choice([0, span_ms, 20 * span_ms]).unwrap();
             let order = Order { id, cost, actual, hold_ms: random.u64(1..span_ms), keep_ms };
-            for (call, most) in
-                [(Call::Take, 3), (Call::Renew, 1), (Call::Release, 1), (Call::Settle, 2)]
-            {
+            for (call, most) in [
+                (Call::Take, 3),
+                (Call::Renew, 1),
+                (Call::Release, 1),
+                (Call::Settle, 2),
+                (Call::Refund, 2),
+            ] {
                 in_flight.extend(vec![(order, call); random.usize(0..=most)]);
             }
             while in_flight.len() > 8 {
                 shop.world.pass_ns(timed.any_pause_ns(random) / 2);
                 let (order, call) = in_flight.remove(random.usize(0..5));
-                seen.insert(if call == Call::Take {
-                    shop.take(order, policy)
-                } else {
-                    shop.end(order, call)
+                seen.insert(match call {
+                    Call::Take => shop.take(order, policy),
+                    Call::Refund => shop.refund(order),
+                    _ => shop.end(order, call),
                 });
                 shop.assert_conserved();
             }
             match random.u8(0..12) {
                 0 => policy = random.choice(["", "", "shadow", "off"]).unwrap(),
+                2 => _ = shop.world.clean().unwrap(),
                 1 if shop.is_stock => shop.restock(random),
                 _ => {}
             }
@@ -258,5 +284,5 @@ fn nothing_is_lost_sold_twice_or_minted() {
         assert!(shop.world.keys[1..].iter().all(|key| key.header.is_none()), "idle keys vanish");
     });
     use Reason::*;
-    assert_eq!(seen, [Ok, Replayed, Limited, Settled, Released, Expired, Unknown].into());
+    assert_eq!(seen, [Ok, Replayed, Limited, Held, Settled, Released, Expired, Unknown].into());
 }

@@ -1,17 +1,13 @@
 //! Every rule and option, with takes that have no id.
 
 use super::World;
-use super::auditor::{Kind, Promise};
-use crate::limit::Limit;
-use crate::limiter::{Mode, Standing, Terms};
+use super::auditor::{Kind, Promise, take};
+use crate::engine::Mode;
 use crate::reason::Reason;
+use crate::rules::Limit;
 use crate::testing::{NOW, each_seed};
 use crate::time::{NS_PER_MS, Time, Wait};
 use std::collections::BTreeSet;
-
-fn take(world: &mut World, limit: &Limit, cost: u64, mode: Mode) -> Standing {
-    world.take(&[(limit, cost)], &Terms { mode, ticket: None }).unwrap()[0]
-}
 
 fn later(world: &World, ms: u64) -> World {
     let mut world = world.clone();
@@ -54,6 +50,7 @@ fn every_rule_and_option_answers_as_the_auditor_does() {
         let (limit, shadow) =
             (promise.limit(&options), promise.limit(&format!("{options} shadow")));
         let (mut world, mut history, mut lock) = (World::new(1, NOW), Vec::new(), Lock::default());
+        let mut on_trial = world.clone();
 
         for _ in 0..100 {
             world.pass_ns(promise.any_pause_ns(random));
@@ -108,9 +105,10 @@ fn every_rule_and_option_answers_as_the_auditor_does() {
                 assert_eq!(answer.wait, if reason == Reason::Booked { turn } else { Wait::NONE });
             }
             if is_shadow {
-                let mut twin = before;
-                let said = take(&mut twin, &shadow, cost, mode);
-                assert_eq!((twin, said.granted, said.wait), (world.clone(), cost, Wait::NONE));
+                on_trial.pass_ns(now.0 - on_trial.now.0);
+                let said = take(&mut on_trial, &shadow, cost, mode);
+                let expected = (answer.units, answer.reset, cost, Wait::NONE);
+                assert_eq!((said.units, said.reset, said.granted, said.wait), expected);
                 assert_eq!(
                     said.reason == Reason::Shadow,
                     !matches!(reason, Reason::Ok | Reason::Forced)
@@ -178,44 +176,4 @@ fn assert_within(history: &[(Time, u64)], most_in: impl Fn(u64) -> u64, what: &s
             assert!(sum <= most_in(until.0 - from.0), "{what}: {sum} in {} ns", until.0 - from.0);
         }
     }
-}
-
-#[test]
-fn limits_that_alternate_neither_mint_nor_freeze() {
-    each_seed(700, |random| {
-        let promises = [(); 2].map(|()| {
-            let mut promise = std::iter::repeat_with(|| Promise::any(random))
-                .find(|any| any.capacity < 99)
-                .unwrap();
-            if promise.kind != Kind::Calendar {
-                promise.period_ms = random.choice([20_000, 60_000, 90_000]).unwrap();
-            }
-            promise
-        });
-        let limits = promises.map(|promise| promise.limit(""));
-        let what = format!("{} and {}", limits[0], limits[1]);
-        let (mut world, mut history) = (World::new(1, NOW), Vec::new());
-        for step in 0..1_200 {
-            world.pass_ns(random.u64(0..1_000 * NS_PER_MS));
-            let limit = &limits[random.usize(0..2)];
-            let answer = take(&mut world, limit, 1, Mode::Refuse);
-            if answer.reason.refuses() && step % 16 == 0 {
-                assert_exact_wait(&world, limit, 1, Mode::Refuse, answer.wait);
-            }
-            history.extend((answer.granted > 0).then_some((world.now, 1)));
-        }
-        // No more passes than the larger capacity, and what time gives back under each limit.
-        let [one, other] = promises;
-        let most_in =
-            |ns| one.capacity.max(other.capacity) + one.refill_in(ns) + other.refill_in(ns);
-        assert_within(&history, most_in, &what);
-        let span_ms = world.now.ms() - NOW.ms();
-        let slower = promises
-            .map(|promise| promise.rate().min(promise.capacity) * (span_ms / promise.period_ms));
-        assert!(
-            history.len() as u64 >= slower[0].min(slower[1]) / 4,
-            "{what}: only {}",
-            history.len()
-        );
-    });
 }

@@ -2,13 +2,14 @@
 
 use crate::harness::{Cluster, Launch, Server};
 
-const ON_TWO_KEYS: [&str; 6] = [
+const ON_TWO_KEYS: [&str; 7] = [
     "CL.MINCR 2 {keys} 1 none 1 none",
     "CL.MTAKE 2 {keys} 5/1h 1 5/1h 1 ID a HOLD 1h",
     "CL.MPEEK 2 {keys} 5/1h 1 5/1h 1",
     "CL.RENEW 2 {keys} a 1h",
     "CL.SETTLE 2 {keys} a 1 1",
     "CL.RELEASE 2 {keys} a",
+    "CL.REFUND 2 {keys} a",
 ];
 
 #[test]
@@ -39,6 +40,13 @@ fn key_patterns_cover_every_key() {
         "PEEK secret 1/s",
         "STOCK secret SET 1",
         "INFO secret",
+        "HOLDS secret",
+        "SUSPEND secret 1s",
+        "RESUME secret",
+        "OVERRIDE secret DEL",
+        "CREDIT secret 'total 1' 1",
+        "RESET secret",
+        "SHARE weir:policies DEL api",
     ] {
         app.expect_error(&format!("CL.{line}"), "NOPERM");
     }
@@ -68,6 +76,7 @@ fn an_application_can_take_but_not_administer_even_from_lua() {
         "CL.STATS RESET",
         "cl.stats reset",
         "CL.TOP",
+        "CL.SHARE weir:policies SET api off",
     ] {
         app.expect_error(line, "NOPERM");
         app.expect_error(&format!("EVAL 'return redis.call(unpack(ARGV))' 0 {line}"), "");

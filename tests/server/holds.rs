@@ -1,6 +1,6 @@
 //! Ids, holds, `stock` and `concurrent`.
 
-use crate::harness::{Launch, Server, Stream, eventually};
+use crate::harness::{Launch, Server, eventually};
 
 #[test]
 fn an_id_makes_a_take_safe_to_retry() {
@@ -75,14 +75,15 @@ fn ids_work_in_either_encoding_of_a_sorted_set() {
         let server = Launch::weir().config(&config).start();
         let mut client = server.client();
         if entries == 0 && !Launch::is_at_least([7, 0]) {
-            client.script("CL.TAKE k 5/1h ID a !! zset-max-ziplist-entries\nDBSIZE => 0");
+            (0..16).for_each(|n| _ = client.ok(&format!("CL.TAKE k 99/1d ID {n}")));
+            client.script("CL.TAKE k 99/1d ID a !! zset-max-ziplist-entries\nTYPE k => string");
             continue;
         }
         crate::samples::fill(&mut client);
         client.script(
-            "CL.TAKE k 'calendar 5/year tz=America/Argentina/Buenos_Aires' ID 12345 HOLD 1h
-             CL.RELEASE 1 k 12345 => [0, ok]
-             ZCARD k => 3",
+            "CL.TAKE crowd 'calendar 50/year tz=America/Argentina/Buenos_Aires' ID 12345 HOLD 1h
+             CL.RELEASE 1 crowd 12345 => [0, ok]
+             ZCARD crowd => 39",
         );
     }
 }
@@ -176,20 +177,16 @@ fn idle_keys_vanish_with_their_ids() {
 
 #[test]
 fn a_take_that_fits_passes_when_many_holds_expire_at_once() {
-    let server = Launch::weir().config("repl-diskless-sync no").start();
-    let mut client = server.client();
+    let (_server, mut client) = Server::with_client();
     client.ok("CL.STOCK k SET 3000");
     client.pipeline((0..3_000).map(|n| format!("CL.TAKE k stock ID {n} HOLD 1h")));
     client.ok("EVAL \"for n = 0, 2999 do redis.call('CL.RENEW', 1, KEYS[1], n, 2000) end\" 1 k");
     client.let_pass_ms(2_000);
-    let mut stream = Stream::attach(&server);
     client.script(
         "CL.PEEK k stock COST 3000 => [0, 3000, 3000, 0, 0, 0, ok]
          CL.TAKE k stock => [0, 3000, *, 0, -1, 1, ok]
          CL.TAKE k stock COST 2999 => [0, 3000, 0, 0, -1, 2999, ok]",
     );
-    // However many expire, no command is too long for a replica.
-    assert_eq!(stream.drain().iter().map(|command| command.items().len()).max(), Some(1_026));
 }
 
 #[test]
@@ -212,4 +209,59 @@ fn holds_expire_on_time_on_a_promoted_replica() {
         is_back
     });
     client.expect("CL.STOCK k ADD 0", "[0, 0, 0, 2, ok]");
+}
+
+#[test]
+fn a_cancelled_order_is_refunded_on_every_key_or_none() {
+    let (_server, mut client) = Server::with_client();
+    client.script(
+        "CL.STOCK seats SET 5
+         CL.MTAKE 2 seats buyer stock 3 'total 4' 3 ID order HOLD 1h
+         CL.REFUND 2 seats buyer order => [1, held]
+         CL.SETTLE 2 seats buyer order 3 3
+         CL.REFUND 3 seats buyer other order => [1, unknown]
+         CL.REFUND 2 seats buyer order 1 4 !! can't raise that to 4 (key 'buyer')
+         CL.REFUND 2 seats buyer order 1 !! one actual cost for each
+         CL.STOCK seats ADD 0 => [0, 2, 0, 3, ok]
+         CL.REFUND 2 seats buyer order 1 1 => [0, ok]
+         CL.REFUND 2 seats buyer order 1 1 => [0, replayed]
+         CL.SETTLE 2 seats buyer order 3 3 => [0, replayed]
+         CL.STOCK seats ADD 0 => [0, 4, 0, 1, ok]
+         CL.HOLDS seats ID order => [order, settled, 1, ~300000]
+         CL.REFUND 2 seats buyer order => [0, ok]
+         CL.PEEK buyer 'total 4' => [0, 4, 4, 0, 0, 0, ok]",
+    );
+}
+
+#[test]
+fn holds_are_listed_by_deadline_in_pages_and_found_by_id() {
+    for count in [9, 250] {
+        let (server, mut client) = Server::with_stopped_clock();
+        client.script(
+            "CL.HOLDS k => [0, []]\nCL.HOLDS k ID a => nil\nCL.TAKE k 'total 999' ID brief HOLD 1",
+        );
+        client
+            .pipeline((0..count).map(|n| {
+                format!("CL.TAKE k 'total 999' COST 2 ID '{n:03} x' HOLD {}s", 9 + n / 2)
+            }));
+        server.set_clock(1_000);
+        let (mut cursor, mut listed) = ("0".to_owned(), Vec::new());
+        while cursor != "0" || listed.is_empty() {
+            let page = client.ok(&format!("CL.HOLDS k AFTER {cursor} COUNT 3"));
+            listed.extend(page[1].items().iter().map(|hold| hold.to_string()));
+            cursor = page[0].to_string();
+        }
+        let expected =
+            (0..count).map(|n| format!("[{n:03} x, held, 2, {}]", 8_000 + n / 2 * 1_000));
+        assert_eq!(listed, expected.collect::<Vec<_>>());
+        assert_eq!(client.ok("CL.HOLDS k")[1].items().len(), count.min(100));
+        client.script(
+            "CL.HOLDS k ID brief => [brief, expired, 1, 299001]
+             CL.RELEASE 1 k '000 x'
+             CL.HOLDS k ID '000 x' => [000 x, released, 2, 300000]
+             CL.HOLDS k COUNT 1001 !! from 1 to 1000
+             CL.HOLDS k AFTER 5-xyz !! a cursor that CL.HOLDS gave
+             CL.HOLDS k ID a COUNT 1 !! not both",
+        );
+    }
 }

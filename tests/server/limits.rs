@@ -63,7 +63,7 @@ fn a_changed_limit_takes_effect_at_once() {
          EXPIRE k 5000
          CL.TAKE k 'total 20' ID a => [0, 20, 12, 0, -1, 1, ok]
          TTL k => ~5000
-         CL.TAKE k 100/100d => [0, 100, 11, 0, *, 1, ok]
+         CL.TAKE k 100/100d => [0, 100, 91, 0, *, 1, ok]
          CL.TAKE k 5/5d => [0, 5, 4, 0, *, 1, ok]
          CL.TAKE k stock !! in use as gcra and can't change to stock
          CL.TAKE k 'concurrent 1' ID b HOLD 1s !! can't change to concurrent",
@@ -112,7 +112,7 @@ fn bad_input_is_named_and_changes_nothing() {
          CL.MTAKE 2 k new 5/1h 1 5/1h x !! cost must be
          CL.MTAKE 2 k k 5/1h 1 5/1h 1 !! given twice
          CL.MTAKE 1 k 5/1h 1 PARTIAL !! unknown option
-         CL.MPEEK 1 k 5/1h 1 FORCE !! too many",
+         CL.MPEEK 1 k 5/1h 1 FORCE !! the options here are DETAIL",
     );
     client.expect_error(&format!("CL.TAKE k '{:513}'", "5/1h"), "at most 512 bytes");
     client.expect_error(&format!("CL.TAKE k 5/1h ID {}", "i".repeat(257)), "1 to 256 bytes");
@@ -129,10 +129,10 @@ fn damaged_state_is_an_error_and_stays_as_it_is() {
          APPEND longer x
          CL.TAKE newer 'total 1'
          SETRANGE newer 4 9
-         SET shorter WEIR
-         CL.TAKE thinned 'total 1' ID a
-         ZPOPMAX thinned",
+         SET shorter WEIR",
     );
+    client.pipeline((0..20).map(|n| format!("CL.TAKE thinned 'total 20' ID {n}")));
+    client.ok("ZPOPMAX thinned");
     let before = contents(&mut client);
     for (key, words) in [
         ("flipped", "damaged"),
@@ -189,7 +189,7 @@ fn info_names_a_keys_fields() {
          CL.INCR n 5 EX 100
          CL.INFO n => [type, integer, value, 5, ttl_ms, ~100000]
          CL.TAKE k 'fixed 2 per hour lockout=1d' COST 2 ID cart HOLD 10m
-         CL.INFO k => [type, fixed, rule, fixed 2/1h, limit, 2, used, 2, remaining, 0, reset_ms, ~86400000, locked_ms, ~86400000, ttl_ms, ~86400000, format, 1, ids, 1, holds, 1, held, 2, next_holds, [[cart, 2, ~600000]]]
+         CL.INFO k => [type, fixed, rule, fixed 2/1h, limit, 2, used, 2, remaining, 0, reset_ms, ~86400000, locked_ms, ~86400000, ttl_ms, ~86400000, format, 2, ids, 1, holds, 1, held, 2, next_holds, [[cart, 2, ~600000]]]
          HELLO 3",
     );
     let shape = if Launch::is_at_least([7, 0]) {

@@ -3,6 +3,8 @@
 mod harness;
 
 mod access;
+mod clean_up;
+mod controls;
 mod counters;
 mod examples;
 mod failures;
@@ -17,10 +19,13 @@ mod policies;
 mod replication;
 mod samples;
 mod scrambled;
+mod several_rules;
+mod sharing;
 mod statistics;
 mod stored_forms;
 mod throttle;
 mod unloading;
 #[cfg(feature = "upgrade-tests")]
 mod upgrade;
+mod waiting;
 mod writes;

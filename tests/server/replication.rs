@@ -54,13 +54,18 @@ fn the_stream_has_native_writes_with_absolute_times() {
     let sets: Vec<_> = stream.drain().into_iter().filter(|command| command[0].is("SET")).collect();
     assert!(sets[0].is("[SET, k, 5, PXAT, *]") && sets[1].is("[SET, k, 10, KEEPTTL]"));
     assert_eq!(Some(sets[0][4].int()), crate::harness::expires_at(&mut client, "k"));
+    client.pipeline((0..15).map(|n| format!("CL.TAKE full 99/1d ID {n}")));
+    stream.drain();
     let effects = [
         ("CL.THROTTLE t 5 1 3600", "SET"),
         ("CL.THROTTLE t 5 1 3600 -5", "UNLINK"),
         ("CL.MINCR 2 a b 1 none 1 none", "MULTI SET SET EXEC"),
         ("CL.MTAKE 2 c d 9/1d 1 'total 9' 1", "MULTI SET SET EXEC"),
-        ("CL.TAKE c 9/1d ID x", "MULTI UNLINK ZADD PEXPIREAT EXEC"),
-        ("CL.TAKE c 'total 9' ID y", "MULTI ZADD ZREM PERSIST EXEC"),
+        ("CL.TAKE full 99/1d ID x", "SET"),
+        ("CL.TAKE full 99/1d ID y", "MULTI UNLINK ZADD PEXPIREAT EXEC"),
+        ("CL.TAKE full 'total 99' ID z", "MULTI ZADD ZREM PERSIST EXEC"),
+        ("CL.SHARE weir:policies SET login 1/s", "HSET"),
+        ("CL.SHARE weir:policies DEL login", "HDEL"),
         ("CL.POLICY SET api 1/s", ""),
     ];
     for (line, names) in effects {

@@ -36,6 +36,18 @@ pub fn writes() -> Vec<(String, String)> {
         ("brief", "CL.SETTLE 1 brief a 3"),
         ("changed", "CL.TAKE changed 5/1d ID a"),
         ("changed", "CL.TAKE changed 'total 5' ID b"),
+        ("changed", "CL.REFUND 1 changed b"),
+        ("plan", "CL.TAKE plan '9/1d and fixed 2/1d and 1/1d shadow' COST 2 DETAIL"),
+        ("plan", "CL.CREDIT plan '9/1d and fixed 2/1d' 1 ID gift"),
+        ("plan", "CL.TAKE plan '9/1d and fixed 2/1d' BLOCK 1s"),
+        ("banned", "CL.OVERRIDE banned SET 5/1d FOR 1d"),
+        ("banned", "CL.SUSPEND banned FOREVER"),
+        ("banned", "CL.TAKE banned off FORCE"),
+        ("banned", "CL.RESET banned"),
+        ("pardoned", "CL.SUSPEND pardoned 1d"),
+        ("pardoned", "CL.OVERRIDE pardoned SET off"),
+        ("pardoned", "CL.RESUME pardoned"),
+        ("pardoned", "CL.OVERRIDE pardoned DEL"),
     ];
     let takes = RULES.iter().enumerate().flat_map(|(index, rule)| {
         let take = |key: String, rest| (key.clone(), format!("CL.TAKE {key} '{rule}' {rest}"));
@@ -46,7 +58,22 @@ pub fn writes() -> Vec<(String, String)> {
             take(format!("held{index}"), "ID b HOLD 1h"),
         ]
     });
-    single.map(|(key, line)| (key.to_owned(), line.to_owned())).into_iter().chain(takes).collect()
+    // So many ids make a sorted set of the key, and their release a string again.
+    let crowd = |key: &'static str| {
+        (0..18).map(move |n| {
+            (key.into(), format!("CL.TAKE {key} 20/1d ID {n} HOLD {}h KEEP 0", n + 1))
+        })
+    };
+    let thinning = (0..15).map(|n| ("thinned".into(), format!("CL.RELEASE 1 thinned {n}")));
+    let lasting = [("crowd".into(), "CL.TAKE crowd 'total 19'".into())];
+    let single = single.map(|(key, line)| (key.to_owned(), line.to_owned())).into_iter();
+    single
+        .chain(takes)
+        .chain(crowd("crowd"))
+        .chain(lasting)
+        .chain(crowd("thinned"))
+        .chain(thinning)
+        .collect()
 }
 
 /// After [`writes`], each of these is refused.
@@ -72,6 +99,11 @@ pub fn refusals() -> Vec<String> {
         "CL.SETTLE 2 stock none b 1 1",
         "CL.RELEASE 1 slots a",
         "CL.RENEW 2 slots none b 1h",
+        "CL.REFUND 1 slots b",
+        "CL.TAKE banned off",
+        "CL.TAKE plan '9/1d and fixed 2/1d' BLOCK 1",
+        "CL.CREDIT plan '9/1d and fixed 2/1d' -1",
+        "CL.TAKE crowd 'total 19' ID new",
     ];
     let takes = RULES.iter().enumerate().flat_map(|(index, rule)| {
         [format!("CL.TAKE rule{index} '{rule}'"), format!("CL.TAKE held{index} '{rule}' ID c")]
@@ -80,7 +112,7 @@ pub fn refusals() -> Vec<String> {
 }
 
 /// After [`writes`], each of these succeeds and has nothing to write.
-pub const LOOKS: [&str; 13] = [
+pub const LOOKS: [&str; 22] = [
     "CL.THROTTLE throttle 1 1 86400 0",
     "CL.THROTTLE none 1 1 86400 0",
     "CL.THROTTLE none 1 1 86400 -1",
@@ -89,6 +121,15 @@ pub const LOOKS: [&str; 13] = [
     "CL.PEEK none 5/1s",
     "CL.MPEEK 2 stock slots stock 1 'concurrent 1' 1",
     "CL.INFO stock",
+    "CL.HOLDS crowd",
+    "CL.HOLDS stock ID b",
+    "CL.REFUND 1 changed b",
+    "CL.CREDIT plan '9/1d and fixed 2/1d' 1 ID gift",
+    "CL.SUSPEND banned 1h",
+    "CL.RESUME plan",
+    "CL.OVERRIDE none DEL",
+    "CL.RESET none",
+    "CL.SHARE weir:policies DEL none",
     "CL.TAKE none 5/1s COST 0",
     "CL.TAKE none off",
     "CL.TAKE rule0 'gcra 2/1d shadow'",
@@ -97,7 +138,7 @@ pub const LOOKS: [&str; 13] = [
 ];
 
 /// After [`writes`], each of these is an error, found only once a key is open.
-pub const ERRORS: [&str; 8] = [
+pub const ERRORS: [&str; 14] = [
     "CL.THROTTLE rule0 1 1 1",
     "CL.INCR big",
     "CL.MINCR 2 up rule0 1 none 1 none",
@@ -106,10 +147,17 @@ pub const ERRORS: [&str; 8] = [
     "CL.MTAKE 2 none stock 5/1s 1 5/1s 1",
     "CL.SETTLE 2 held0 stock b 0 3",
     "CL.STOCK rule0 SET 5",
+    "CL.REFUND 1 changed b 1",
+    "CL.SUSPEND throttle 1h",
+    "CL.OVERRIDE stock SET off",
+    "CL.CREDIT rule0 2/1d 1",
+    "CL.RESET slots",
+    "CL.HOLDS up",
 ];
 
 pub fn fill(client: &mut crate::harness::Client) {
     for (_, line) in writes() {
-        assert!(client.ok(&line).is_allowed(), "{line}");
+        let reply = client.ok(&line);
+        assert!(!matches!(reply, crate::harness::Reply::List(_)) || reply.is_allowed(), "{line}");
     }
 }

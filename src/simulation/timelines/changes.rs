@@ -4,7 +4,7 @@ use super::{World, call, check, play};
 use crate::testing::NOW;
 
 #[test]
-fn a_change_carries_units_used_or_units_available() {
+fn a_new_rule_starts_from_the_units_taken_or_keeps_the_units_available() {
     check(&[
         (0, "fixed 10/1m | COST 4", "6 0 60000 ok"),
         (5_000, "fixed 10/1m | COST 2", "4 0 55000 ok"),
@@ -12,10 +12,58 @@ fn a_change_carries_units_used_or_units_available() {
         (7_000, "sliding 6/10s", "0 8000 8000 limited"),
         (8_000, "total 20", "13 0 -1 ok"),
         (8_000, "ttl", "None"),
-        (9_000, "100/100s", "12 0 88000 ok"),
-        (9_000, "100/100s burst=5", "4 0 1000 ok"),
-        (9_500, "1/10s burst=5", "3 0 15000 ok"),
-        (9_500, "fixed 8/1m", "2 0 60000 ok"),
+        (8_000, "100/100s", "92 0 8000 ok"),
+        (8_000, "100/100s burst=5", "4 0 1000 ok"),
+        (8_500, "1/10s burst=5", "3 0 15000 ok"),
+        (8_500, "fixed 80/1h", "69 0 3600000 ok"),
+    ]);
+}
+
+#[test]
+fn a_trial_or_a_brief_limit_leaves_a_quota_its_real_count() {
+    let quota = "calendar 10000/month";
+    for (between, reply, left) in
+        [("100/1m shadow", "99 0 600 ok", 9_988), ("0/1h", "0 -1 0 never", 9_989)]
+    {
+        check(&[
+            (0, &format!("{quota} | COST 10"), "9990 0 1440000000 ok"),
+            (0, between, reply),
+            (0, quota, &format!("{left} 0 1440000000 ok")),
+        ]);
+    }
+    for (quota, spent, refused) in [
+        ("calendar 3/month", "0 0 1440000000 ok", "0 1439999000 1439999000 limited"),
+        ("total 3", "0 0 -1 ok", "0 -1 -1 limited"),
+    ] {
+        check(&[
+            (0, &format!("{quota} | COST 3"), spent),
+            (0, "1000/1s shadow", "996 0 4 ok"),
+            (1_000, quota, refused),
+        ]);
+    }
+}
+
+#[test]
+fn limits_in_turn_neither_mint_nor_freeze_and_a_raise_gives_the_difference() {
+    let mut world = World::new(1, NOW);
+    let turns = ["5/1h", "fixed 5/1h", "fixed 10/1h"].into_iter().cycle().take(3_000);
+    assert_eq!(turns.filter(|text| call(&mut world, text).unwrap().ends_with("ok")).count(), 10);
+    check(&[
+        (0, "100/1h", "99 0 36000 ok"),
+        (0, "fixed 10000/1h", "9998 0 3600000 ok"),
+        (0, "fixed 100/1h", "97 0 3600000 ok"),
+        (0, "100/1h", "96 0 144000 ok"),
+    ]);
+    check(&[(0, "5/1d | COST 5", "0 0 86400000 ok"), (0, "1000/1d", "994 0 518400 ok")]);
+}
+
+#[test]
+fn a_hold_on_a_remembered_total_still_comes_back() {
+    check(&[
+        (0, "total 5 | COST 2 ID a HOLD 1s", "3 0 1000 ok"),
+        (0, "total 5", "2 0 -1 ok"),
+        (0, "fixed 9/1h | ID b HOLD 1s", "5 0 3600000 ok"),
+        (1_000, "total 5", "3 0 -1 ok"),
     ]);
 }
 
@@ -28,11 +76,6 @@ fn a_change_to_any_figure_of_a_rule_counts() {
         (5_000, "sliding 3/1m | COST 2", "1 59000 59000 limited"),
     ]);
     check(&[(0, "calendar 2/minute", "1 0 60000 ok"), (0, "calendar 2/hour", "0 0 3600000 ok")]);
-}
-
-#[test]
-fn a_new_bucket_starts_with_the_units_available_and_no_refill() {
-    check(&[(0, "fixed 10/1m | COST 4", "6 0 60000 ok"), (30_000, "100/100s", "5 0 95000 ok")]);
 }
 
 #[test]
@@ -53,11 +96,11 @@ fn a_short_limit_in_between_does_not_reset_a_long_one() {
 }
 
 #[test]
-fn as_many_units_as_the_long_limit_left_are_dated_from_the_later_grant() {
+fn a_long_limit_that_comes_back_has_its_own_window_and_the_grants_in_between() {
     check(&[
         (0, "fixed 10/1h | COST 3", "7 0 3600000 ok"),
         (70_000, "fixed 10/1m | COST 3", "7 0 60000 ok"),
-        (71_000, "fixed 10/1h | COST 0", "7 0 3599000 ok"),
+        (71_000, "fixed 10/1h | COST 0", "4 0 3529000 ok"),
     ]);
 }
 
@@ -77,7 +120,7 @@ fn two_windows_that_alternate_do_not_keep_each_other_shut() {
         (60_000, "fixed 3/1m", "2 0 60000 ok"),
         (61_000, "fixed 3/90s", "0 29000 29000 limited"),
         (62_000, "fixed 3/1m", "1 0 58000 ok"),
-        (90_000, "fixed 3/90s", "0 0 62000 ok"),
+        (90_000, "fixed 3/90s", "2 0 90000 ok"),
     ]);
 }
 

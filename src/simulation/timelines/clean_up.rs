@@ -4,12 +4,12 @@ use super::{World, limit, play};
 use crate::testing::NOW;
 
 fn room_for_two() -> World {
-    World { max_ids: 2, ..World::new(1, NOW) }
+    World::new(1, NOW).with_most_ids(2)
 }
 
 /// A key with the ids 0 to 99, each from a take with its own options that answers with `reset_ms`.
 fn hundred(rule: &str, reset_ms: i64, options: impl Fn(u64) -> String) -> World {
-    let (mut world, capacity) = (World::new(1, NOW), limit(rule).meter.capacity());
+    let (mut world, capacity) = (World::new(1, NOW), limit(rule).clauses[0].rule.capacity());
     for n in 0..100 {
         let reply = format!("{} 0 {reset_ms} ok", capacity - 1 - n);
         play(&mut world, &[(0, &format!("{rule} | ID {n} {}", options(n)), &reply)]);
@@ -78,31 +78,16 @@ fn a_full_ledger_refuses_stock_under_a_new_id() {
 }
 
 #[test]
-fn a_call_that_writes_nothing_does_not_walk_every_expired_hold() {
-    // A walk would come to the damaged member, and give another error.
-    let crowd = |rule: &str| {
-        let hold = |n| format!("HOLD {}", if n == 0 { 9_000 } else { 1_000 + n });
-        let mut world = World { max_ids: 100, ..hundred(rule, 9_000, hold) };
-        let members = &mut world.keys[0].members;
-        members.retain(|member| !member.starts_with(b"i\x0190"));
-        members.insert(b"x".to_vec());
-        world
-    };
-    play(&mut crowd("fixed 100/9s"), &[(9_000, "fixed 100/9s | ID new", "100 292001 0 busy")]);
-    play(&mut crowd("concurrent 100"), &[(2_000, "1/1s", "error: in use as concurrent")]);
-}
-
-#[test]
-fn clean_up_is_bounded_but_never_refuses_a_take_that_fits() {
+fn expired_holds_come_back_at_once_and_their_ids_go_a_share_at_a_time() {
     let crowd = |rule| hundred(rule, 1_000, |_| "HOLD 1s KEEP 1s".into());
     play(
         &mut crowd("total 100"),
         &[
-            (1_000, "total 100", "7 0 -1 ok"),
-            (1_000, "total 100 | COST 100", "15 -1 -1 limited"),
-            (1_000, "total 100 | COST 30 PARTIAL", "0 0 -1 ok"),
+            (1_000, "total 100", "99 0 -1 ok"),
+            (1_000, "total 100 | COST 100", "99 -1 -1 limited"),
             (1_000, "total 100 | COST 200 PARTIAL", "0 0 -1 partial"),
-            (1_000, "total 101", "0 0 -1 ok"),
+            (1_000, "settle 50 1", "ok"),
+            (1_000, "total 102", "0 0 -1 ok"),
         ],
     );
     play(
@@ -112,11 +97,6 @@ fn clean_up_is_bounded_but_never_refuses_a_take_that_fits() {
             (1_000, "total 101 | COST 101", "100 4000 4000 limited"),
         ],
     );
-    play(
-        &mut crowd("total 100"),
-        &[(1_000, "total 100 | COST 50", "0 0 -1 ok"), (1_000, "total 100", "7 0 -1 ok")],
-    );
-    play(&mut crowd("total 100"), &[(1_000, "total 100 | COST 100", "0 0 -1 ok")]);
     play(&mut crowd("total 100"), &[(1_000, "fixed 100/1h", "99 0 3600000 ok")]);
     play(
         &mut crowd("fixed 100/1s"),
@@ -133,7 +113,7 @@ fn clean_up_is_bounded_but_never_refuses_a_take_that_fits() {
 }
 
 #[test]
-fn ids_whose_time_is_over_go_together_unless_they_still_have_units_to_return() {
+fn ids_whose_time_is_over_go_together() {
     play(
         &mut hundred("fixed 200/1h", 3_600_000, |_| "HOLD 1s KEEP 1s".into()),
         &[(2_000, "fixed 200/1h", "99 0 3598000 ok"), (2_000, "ids", "0")],
@@ -145,8 +125,8 @@ fn ids_whose_time_is_over_go_together_unless_they_still_have_units_to_return() {
     play(
         &mut hundred("total 200", 1_000, |_| "HOLD 1s KEEP 1s".into()),
         &[
-            (2_000, "total 200", "107 0 -1 ok"),
-            (2_000, "ids", "92"),
+            (2_000, "total 200", "199 0 -1 ok"),
+            (2_000, "ids", "0"),
             (2_000, "total 200 | COST 199", "0 0 -1 ok"),
         ],
     );

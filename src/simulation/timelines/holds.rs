@@ -1,8 +1,9 @@
 //! Ids, and what ends a hold.
 
-use super::{World, check};
-use crate::limiter::Ending;
-use crate::testing::{NOW, after_ms};
+use super::{World, call, check, play};
+use crate::engine::Ending;
+use crate::ids::Place;
+use crate::testing::NOW;
 
 #[test]
 fn a_refund_goes_only_where_the_charge_still_is() {
@@ -120,6 +121,58 @@ fn live_holds_are_listed_soonest_first_and_up_to_a_count() {
         (0, "total 9 | ID c HOLD 2s", "6 0 4000 ok"),
         (0, "total 9 | ID d HOLD 1s", "5 0 4000 ok"),
     ]);
-    let listed = world.change(|keys| keys[0].ledger.live_holds(after_ms(1_000).ms(), 2)).unwrap();
+    world.pass_ns(1_000_000_000);
+    let listed = world.look(|keys| keys[0].live_holds(&Place::default(), 2)).unwrap();
     assert_eq!(listed.into_iter().map(|hold| hold.id).collect::<Vec<_>>(), [b"c", b"b"]);
+}
+
+#[test]
+fn a_refund_lowers_a_settled_cost_once_and_no_redelivery_undoes_it() {
+    for rule in ["total 10", "fixed 10/1m", "sliding 10/1m"] {
+        let reply = |left| format!("{left} 0 {} ok", if rule == "total 10" { -1 } else { 60_000 });
+        let (take, look) = (format!("{rule} | COST 3 ID a HOLD 1s"), format!("{rule} | COST 0"));
+        check(&[
+            (0, rule, &reply(9)),
+            (0, &take, &reply(6)),
+            (0, "refund a 0", "held"),
+            (0, "settle a 5", "ok"),
+            (0, "refund a 6", "error: stands at 5"),
+            (0, "refund a 4", "ok"),
+            (0, &look, &reply(5)),
+            (0, "refund a 1", "ok"),
+            (0, "refund a 1", "replayed"),
+            (0, "settle a 5", "replayed"),
+            (0, &take, &reply(8).replace("ok", "replayed")),
+            (0, "refund b 0", "unknown"),
+        ]);
+    }
+}
+
+#[test]
+fn a_settled_job_has_lost_its_slot() {
+    check(&[
+        (0, "concurrent 1 | ID job1 HOLD 1s", "0 0 1000 ok"),
+        (0, "settle job1 1", "ok"),
+        (0, "concurrent 1 | ID job2 HOLD 1s", "0 0 1000 ok"),
+        (0, "concurrent 1 | ID job1 HOLD 1s", "0 -1 1000 settled"),
+    ]);
+}
+
+#[test]
+fn bookings_that_are_released_in_any_order_free_their_turns() {
+    for order in [
+        Vec::from_iter((3..100).rev()),
+        (3..100).collect(),
+        (3..100).map(|n| n * 5 % 97 + 3).collect(),
+    ] {
+        let mut world = World::new(1, NOW);
+        (0..100).for_each(|n| {
+            _ = call(&mut world, &format!("1/1s | MAXWAIT 1h ID {n} HOLD 1h")).unwrap()
+        });
+        world.pass_ns(2_000_000_000);
+        order
+            .iter()
+            .for_each(|n| assert_eq!(call(&mut world, &format!("release {n}")).unwrap(), "ok"));
+        play(&mut world, &[(2_000, "1/1s", "0 1000 1000 limited")]);
+    }
 }

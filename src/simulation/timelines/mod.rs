@@ -2,28 +2,34 @@
 
 mod changes;
 mod clean_up;
+mod controls;
 mod holds;
 mod rules;
 mod stock;
 
 use super::World;
 use super::auditor::limit;
-use crate::command::take::parse;
+use super::world::inline;
+use crate::command::take::{Request, parse};
+use crate::engine::{Decision, Ending, Limiter};
 use crate::error::Result;
-use crate::limiter::{Ending, Limiter, Standing};
 use crate::reason::Reason;
 use crate::testing::{NOW, after_ms};
+use crate::time::Wait;
 
 /// The calls and their replies:
 ///
 /// - `limit | options`: remaining, wait_ms, reset_ms and reason
-/// - `settle id n`, `release id` and `renew id ms`: the reason
+/// - `settle id n`, `refund id n`, `release id` and `renew id ms`: the reason
 /// - `set n`, `add n` and `add n id`: the stock available, held and sold, and the reason
+/// - `credit n limit`: the limit, what remains and the reason
+/// - `suspend ms`, `resume`, `reset`, `override ms limit` and `expire ms`: nothing
 /// - `ttl`, and `ids` for how many the key stores
 fn call(world: &mut World, line: &str) -> Result<String> {
     let mut end = |id: &str, ending| Ok(world.end(id.as_bytes(), ending)?.name().to_owned());
     match line.split(' ').collect::<Vec<_>>()[..] {
         ["settle", id, actual] => end(id, Ending::Settle(&[actual.parse().unwrap()])),
+        ["refund", id, actual] => end(id, Ending::Refund(&[actual.parse().unwrap()])),
         ["release", id] => end(id, Ending::Release),
         ["renew", id, ms] => end(id, Ending::RenewMs(ms.parse().unwrap())),
         ["set", n] => restock(world, |key| key.set_stock(n.parse().unwrap(), false)),
@@ -31,17 +37,36 @@ fn call(world: &mut World, line: &str) -> Result<String> {
             key.add_stock(n.parse().unwrap(), id.first().map(|id| id.as_bytes()))
         }),
         ["ttl"] => Ok(format!("{:?}", world.keys[0].expires_ms.map(|at| at - world.now.ms()))),
-        ["ids"] => Ok((world.keys[0].members.len() / 2).to_string()),
+        ["ids"] => world.look(|keys| Ok(keys[0].ids.summary().ids.to_string())),
+        ["credit", n, ref text @ ..] => {
+            let asked = inline(&limit(&text.join(" ")));
+            let said = world.change(|keys| keys[0].credit(&asked, n.parse().unwrap(), None))?;
+            Ok(format!("{} {} {}", said.limit, said.remaining, said.reason.name()))
+        }
+        ["suspend", ms] => control(world, |key| Ok(key.suspend(Wait::Ms(ms.parse().unwrap())))),
+        ["resume"] => control(world, |key| Ok(key.resume())),
+        ["reset"] => control(world, |key| key.reset()),
+        ["override", ms, ref text @ ..] => control(world, |key| {
+            key.set_override(limit(&text.join(" ")), Wait::Ms(ms.parse().unwrap()))
+        }),
+        ["expire", ms] => {
+            world.keys[0].expires_ms = Some(world.now.ms() + ms.parse::<u64>().unwrap());
+            Ok(String::new())
+        }
         _ => {
             let (text, options) = line.split_once(" | ").unwrap_or((line, ""));
             let options: Vec<_> = options.split_whitespace().map(str::as_bytes).collect();
-            let (cost, terms) = parse(&options, false).unwrap();
-            let Standing { reason, units, wait, reset, .. } =
+            let Request { cost, terms, .. } = parse(&options, false).unwrap();
+            let Decision { reason, units, wait, reset, .. } =
                 world.take(&[(&limit(text), cost)], &terms)?[0];
             let remaining = units.unwrap_or_default().1;
             Ok(format!("{remaining} {} {} {}", wait.as_reply(), reset.as_reply(), reason.name()))
         }
     }
+}
+
+fn control<T>(world: &mut World, work: impl FnOnce(&mut Limiter) -> Result<T>) -> Result<String> {
+    world.change(|keys| work(&mut keys[0])).map(|_| String::new())
 }
 
 fn restock(world: &mut World, work: impl FnOnce(&mut Limiter) -> Result<Reason>) -> Result<String> {
@@ -60,8 +85,11 @@ fn play(world: &mut World, timeline: &[(u64, &str, &str)]) {
     }
 }
 
-/// Plays a timeline on a missing key, and returns what it leaves.
+/// Plays a timeline on a missing key with its ids in each form, and returns what it leaves.
 fn check(timeline: &[(u64, &str, &str)]) -> World {
+    for most_inline in [0, 1] {
+        play(&mut World::new(1, NOW).with_most_inline(most_inline), timeline);
+    }
     let mut world = World::new(1, NOW);
     play(&mut world, timeline);
     world

@@ -1,7 +1,7 @@
 //! The rules and their options.
 
 use super::{World, call, check, limit, play};
-use crate::limiter::{Mode, Terms};
+use crate::engine::{Mode, Terms};
 use crate::testing::NOW;
 use crate::time::NS_PER_MS;
 
@@ -12,8 +12,7 @@ fn only_sliding_holds_at_the_window_edge() {
         let granted =
             [(0, calls_at_first), (59_000, 100), (2_000, 100)].map(|(pause_ms, calls)| {
                 world.pass_ns(pause_ms * NS_PER_MS);
-                let mut take =
-                    || world.take(&[(&limit, 1)], &Terms { mode: Mode::Refuse, ticket: None });
+                let mut take = || world.take(&[(&limit, 1)], &Terms::of(Mode::Refuse));
                 (0..calls).map(|_| take().unwrap()[0].granted).sum::<u64>()
             });
         granted[1] + granted[2]
@@ -74,7 +73,7 @@ fn a_lock_that_has_had_its_time_ends_as_soon_as_there_is_a_unit() {
     check(&[
         (0, "fixed 1/1d lockout=1s..3s | ID a HOLD 1m KEEP 0", "0 0 86400000 ok"),
         (2_000, "release a", "ok"),
-        (2_000, "ttl", "Some(3000)"),
+        (2_000, "ttl", "None"),
         (2_000, "fixed 1/1d lockout=1s..3s | COST 0", "1 0 0 ok"),
     ]);
 }
@@ -147,5 +146,35 @@ fn an_option_that_the_rule_cannot_honour_is_an_error() {
         (0, "stock | FORCE", "error: FORCE is not for stock"),
         (0, "concurrent 1 | FORCE ID a HOLD 1s", "error: FORCE is not for concurrent"),
         (0, "concurrent 1 | ID a", "error: needs ID and HOLD"),
+    ]);
+}
+
+#[test]
+fn a_refund_of_the_unit_that_started_a_lock_lifts_it_and_its_doubling() {
+    let login = "sliding 3/15m lockout=30m";
+    check(&[
+        (0, &format!("{login} | ID a HOLD 1m"), "2 0 900000 ok"),
+        (0, &format!("{login} | ID b HOLD 1m"), "1 0 900000 ok"),
+        (0, &format!("{login} | ID c HOLD 1m"), "0 0 1800000 ok"),
+        (0, "release a", "ok"),
+        (0, login, "0 1800000 1800000 locked"),
+        (0, "release c", "ok"),
+        (0, &format!("{login} | COST 0"), "2 0 900000 ok"),
+    ]);
+    let login = "fixed 1/1s lockout=10s..1h";
+    check(&[
+        (0, login, "0 0 10000 ok"),
+        (10_000, &format!("{login} | ID a"), "0 0 20000 ok"),
+        (10_000, "refund a 0", "ok"),
+        (10_000, login, "0 0 20000 ok"),
+    ]);
+}
+
+#[test]
+fn a_trial_locks_nobody_out() {
+    check(&[
+        (0, "fixed 9/1m lockout=1h", "8 0 60000 ok"),
+        (0, "fixed 2/1m lockout=1h shadow", "0 0 3600000 ok"),
+        (0, "fixed 9/1m lockout=1h", "6 0 60000 ok"),
     ]);
 }

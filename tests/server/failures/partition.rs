@@ -86,3 +86,56 @@ fn min_replicas_to_write_bounds_the_loss() {
     };
     partition("min-replicas-to-write 1\nmin-replicas-max-lag 1", false, while_cut, report_losses);
 }
+
+/// The owner of the shared policies is cut off, and comes back still thinking that it is the owner.
+#[test]
+fn a_cut_off_primary_that_returns_never_brings_an_old_table_back() {
+    let network = Network::create();
+    let config =
+        "cluster-enabled yes\ncluster-node-timeout 60000\ncluster-require-full-coverage no";
+    let [old, heir, other] =
+        [(); 3].map(|()| Launch::weir().in_network(&network.0).config(config).start());
+    let address = |node: &Server| {
+        let format = "{{range .NetworkSettings.Networks}}{{.IPAddress}}{{end}}";
+        output(tool("docker").args(["inspect", "--format", format, &node.container()]))
+            .trim()
+            .to_owned()
+    };
+    let slot = old.client().ok("CLUSTER KEYSLOT weir:policies").int();
+    old.client().ok(&format!("CLUSTER ADDSLOTS {slot}"));
+    other.client().ok(&format!("CLUSTER ADDSLOTS {}", slot + 1));
+    for (node, peer) in [(&heir, &old), (&other, &old), (&other, &heir)] {
+        node.client().ok(&format!("CLUSTER MEET {} 6379", address(peer)));
+    }
+    heir.client()
+        .await_reply(&format!("CLUSTER REPLICATE {}", old.client().ok("CLUSTER MYID")), "OK");
+    heir.await_link();
+    old.client().await_reply("CL.SHARE weir:policies SET api 1/1h", "OK");
+    heir.catch_up_with(&old);
+    other.client().await_reply("CL.POLICY GET api", "1/1h");
+    let epoch = |node: &Server| {
+        let info = node.client().ok("CLUSTER INFO").to_string();
+        info.lines().find(|line| line.starts_with("cluster_current_epoch")).map(str::to_owned)
+    };
+    eventually("the epochs have settled", || {
+        let nodes = other.client().ok("CLUSTER NODES").to_string();
+        nodes.contains("slave") && epoch(&old) == epoch(&heir) && epoch(&heir) == epoch(&other)
+    });
+
+    output(tool("docker").args(["network", "disconnect", &network.0, &old.container()]));
+    heir.client().ok("CLUSTER FAILOVER TAKEOVER");
+    heir.client().await_reply("CL.SHARE weir:policies SET api 2/1h", "OK");
+    other.client().await_reply("CL.POLICY GET api", "2/1h");
+    old.client().expect("CL.POLICY GET api", "1/1h");
+    output(tool("docker").args(["network", "connect", &network.0, &old.container()]));
+    let mut clients = [&heir, &other].map(Server::client);
+    eventually("the old primary has the new table", || {
+        clients.iter_mut().for_each(|client| client.expect("CL.POLICY GET api", "2/1h"));
+        old.client().ok("CL.POLICY GET api").is("2/1h")
+    });
+    old.await_link();
+    for node in [&old, &heir, &other] {
+        node.client().let_pass_ms(1_000);
+        node.client().expect("CL.POLICY GET api", "2/1h");
+    }
+}

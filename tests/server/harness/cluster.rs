@@ -55,6 +55,17 @@ impl Cluster {
         format!("redis://127.0.0.1:{}", self.nodes[0].port())
     }
 
+    /// The primary that serves `key`, once there is one.
+    pub fn owner_of(&self, key: &str) -> &Server {
+        let serves = |node: &&Server| !node.client().run(&format!("EXISTS {key}")).is_error();
+        let mut owner = None;
+        eventually("a node serves the key", || {
+            owner = self.nodes.iter().find(serves);
+            owner.is_some()
+        });
+        owner.unwrap()
+    }
+
     /// The slot of `key`, the primary that has it and the next one, and a client of each node.
     fn next_move(&self, key: &str) -> (i64, usize, usize, Vec<Client>) {
         let mut clients: Vec<_> = self.nodes.iter().map(Server::client).collect();
@@ -89,6 +100,11 @@ impl Cluster {
 
     /// Moves the slot of `key` one key at a time, as `redis-cli --cluster reshard` does.
     pub fn move_slot_by_keys(&self, key: &str) {
+        self.move_slot_by_keys_pausing(key, || ());
+    }
+
+    /// `meanwhile` runs when the keys have moved and the slot has not.
+    pub fn move_slot_by_keys_pausing(&self, key: &str, meanwhile: impl FnOnce()) {
         let (slot, from, to, mut clients) = self.next_move(key);
         clients[to].ok(&format!("CLUSTER SETSLOT {slot} IMPORTING {}", self.id(from)));
         clients[from].ok(&format!("CLUSTER SETSLOT {slot} MIGRATING {}", self.id(to)));
@@ -96,6 +112,7 @@ impl Cluster {
             clients[from]
                 .ok(&format!("MIGRATE 127.0.0.1 {} {next} 0 60000", self.nodes[to].port()));
         }
+        meanwhile();
         for node in [to, from].into_iter().chain(0..clients.len()) {
             clients[node].ok(&format!("CLUSTER SETSLOT {slot} NODE {}", self.id(to)));
         }

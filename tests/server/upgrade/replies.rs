@@ -10,14 +10,53 @@ use std::collections::BTreeSet;
 /// so the comparison deletes those on both sides.
 struct Difference {
     reason: &'static str,
-    /// Is given the call and the released build's reply.
-    applies: fn(&Call, &Reply) -> bool,
+    /// Is given the call, both builds' replies, and what their CL.INFO then says of each of its
+    /// keys on which a hold has ended.
+    applies: fn(&Call, [&Reply; 2], &[[Reply; 2]]) -> bool,
 }
 
-const DIFFERENCES: &[Difference] = &[];
+const DIFFERENCES: &[Difference] = &[
+    Difference {
+        reason: "on concurrent, the repeat of a settled take is refused",
+        applies: |call, [old, new], _| {
+            call.line.contains("concurrent") && says(old, "replayed") && says(new, "settled")
+        },
+    },
+    Difference {
+        reason: "a refund of the unit that started a lock lifts it",
+        applies: |_, _, look| look.iter().any(has_shorter_lock),
+    },
+    Difference {
+        reason: "while turns are booked, units go back only from the end of the line",
+        applies: |call, _, look| is_ending(call) && look.iter().any(has_moved_turns),
+    },
+];
+
+fn says(reply: &Reply, word: &str) -> bool {
+    reply.to_string().contains(word)
+}
+
+fn is_ending(call: &Call) -> bool {
+    call.line.starts_with("CL.RELEASE") || call.line.starts_with("CL.SETTLE")
+}
+
+/// A lock whose doubling was lifted shows only in the next one.
+fn has_shorter_lock([old, new]: &[Reply; 2]) -> bool {
+    let locked_ms =
+        |info: &Reply| if *info == Reply::Nil { 0 } else { info.field("locked_ms").int() };
+    locked_ms(old) > locked_ms(new)
+}
+
+fn has_moved_turns([old, new]: &[Reply; 2]) -> bool {
+    says(old, "gcra") && says(new, "gcra") && old.field("reset_ms") != new.field("reset_ms")
+}
 
 /// The fields of CL.INFO that are meant to differ, each with its reason.
-const CHANGED_FIELDS: &[(&str, &str)] = &[];
+const CHANGED_FIELDS: &[(&str, &str)] = &[
+    ("format", "a key becomes version 2 at its next write"),
+    ("ids", "a key with few ids no longer counts those whose time is over"),
+    ("ttl_ms", "a key with few ids knows just when the last is forgotten, and may go sooner"),
+];
 
 fn comparable(call: &Call, reply: &Reply) -> Reply {
     match reply {
@@ -50,15 +89,23 @@ pub fn compare(
     both(&mut clients, "CL.POLICY SET plan 'fixed 5/30s'");
     both(&mut clients, "CL.STATS RESET");
     let (mut seen, mut history) = (BTreeSet::new(), Vec::<(i64, Call, Reply)>::new());
+    let mut refunded = BTreeSet::<usize>::new();
     for _ in 0..count {
         *now_ms += random.choice([0, 0, 0, 1, 40, 300]).unwrap();
         servers.iter().for_each(|server| server.set_clock(*now_ms));
         let call = calls::any(random);
         let [old, new] = both(&mut clients, &call.line);
-        if let Some(difference) = DIFFERENCES.iter().find(|known| (known.applies)(&call, &old)) {
+        refunded.extend(call.keys.iter().filter(|_| is_ending(&call) && old.is("[0, ok]")));
+        let ended = call.keys.iter().filter(|key| refunded.contains(*key));
+        let look: Vec<_> =
+            ended.map(|key| both(&mut clients, &format!("CL.INFO {}", calls::key(*key)))).collect();
+        if let Some(difference) =
+            DIFFERENCES.iter().find(|known| (known.applies)(&call, [&old, &new], &look))
+        {
             seen.insert(difference.reason.to_owned());
             for key in &call.keys {
                 both(&mut clients, &format!("DEL {}", calls::key(*key)));
+                refunded.remove(key);
             }
             both(&mut clients, "CL.STATS RESET");
             continue;

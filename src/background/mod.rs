@@ -1,0 +1,39 @@
+//! What runs without a command: cleaning keys, waking callers and sharing policies.
+
+pub mod cleaning;
+pub mod sharing;
+pub mod waking;
+
+use crate::error::Result;
+use crate::host::{self, Scope};
+use crate::node;
+use std::time::Instant;
+
+pub fn data_loaded(scope: &mut Scope) -> Result<()> {
+    node::with(|node| node.started = Instant::now())?;
+    sharing::read_after_loading(scope)
+}
+
+pub fn tick(scope: &mut Scope) -> Result<()> {
+    if scope.is_loading() {
+        return Ok(());
+    }
+    sharing::tick(scope)?;
+    node::with(|node| node.watched.gather(scope.now.ms()))?;
+    alarm(scope)
+}
+
+pub fn alarm(scope: &mut Scope) -> Result<()> {
+    waking::serve(scope)?;
+    cleaning::run_slice(scope)?;
+    set_alarm(scope)
+}
+
+/// To be called after any change to the line of waiters.
+pub fn set_alarm(scope: &Scope) -> Result<()> {
+    let now_ms = host::now().ms();
+    let events =
+        node::with(|node| [node.line.next_event_ms(), node.watched.next_event_ms(now_ms)])?;
+    scope.set_alarm(events.into_iter().flatten().min());
+    Ok(())
+}

@@ -1,0 +1,121 @@
+//! Keeps this node's shared policies in step with the hash `weir:policies`.
+
+use crate::error::Result;
+use crate::host::{Key, Kind, Scope, Use};
+use crate::node;
+use crate::policy::{Fields, MAX_POLICIES, Message};
+use std::time::{Duration, Instant};
+
+pub const KEY: &[u8] = b"weir:policies";
+const READ_EVERY: Duration = Duration::from_millis(400);
+/// After so long without word from the hash's primary, a replica trusts its own copy.
+const SILENCE: Duration = Duration::from_millis(1_200);
+
+/// The hash's fields, or why the key as a whole can't be used.
+pub type Source = std::result::Result<Fields, String>;
+
+pub fn fields_of(key: &Key) -> Source {
+    /// More than any valid name or limit has, so that what is cut is still refused.
+    const MOST_BYTES: usize = 513;
+    match key.kind() {
+        Kind::Hash if key.len() > MAX_POLICIES => Err(format!("it has over {MAX_POLICIES} names")),
+        Kind::Missing | Kind::Hash => {
+            let (mut fields, cut) =
+                (Vec::new(), |bytes: &[u8]| bytes.iter().take(MOST_BYTES).copied().collect());
+            key.visit_fields(&mut |name, text| fields.push((cut(name), cut(text))));
+            Ok(fields)
+        }
+        _ => Err("it is not a hash".into()),
+    }
+}
+
+/// `None` if this node doesn't have the key. Reading keeps it from looking idle to eviction.
+fn read_local(scope: &mut Scope) -> Option<Source> {
+    let read =
+        |_: &Scope, [key]: &mut [Key; 1]| (key.kind() != Kind::Missing).then(|| fields_of(key));
+    scope.with_key(0, KEY, Use::Write, read).flatten()
+}
+
+/// Puts `source` in force. The hash's primary tells the other nodes of a change at once.
+pub fn apply(scope: &Scope, source: Source, is_origin: bool) -> Result<()> {
+    let changed = node::with(|node| {
+        let has_changed = node.limits.update_shared(source);
+        if has_changed {
+            node.line.call_every_first(scope.now.ms());
+        }
+        has_changed.then(|| Message::table_of(node.limits.shared()))
+    })?;
+    if let Some(table) = changed.filter(|_| is_origin && scope.is_in_cluster()) {
+        scope.send(None, &table.encode());
+    }
+    Ok(())
+}
+
+/// So that the first call after a start already has its policy.
+pub fn read_after_loading(scope: &mut Scope) -> Result<()> {
+    let is_known = node::with(|node| node.limits.shared().is_known())?;
+    match read_local(scope) {
+        Some(source) if !is_known => apply(scope, source, false),
+        _ => Ok(()),
+    }
+}
+
+pub fn receive(sender: String, bytes: &[u8]) -> Result<()> {
+    let Some(message) = Message::decode(bytes) else { return Ok(()) };
+    node::with(|node| node.inbox.receive(sender, message))
+}
+
+pub fn tick(scope: &mut Scope) -> Result<()> {
+    let (inbox, is_time, is_silent) = node::with(|node| {
+        let inbox = std::mem::take(&mut node.inbox);
+        if !inbox.fingerprints.is_empty() || !inbox.tables.is_empty() {
+            node.shared_heard = Some(Instant::now());
+        }
+        let is_time = !inbox.requests.is_empty()
+            || node.shared_read.is_none_or(|at| at.elapsed() >= READ_EVERY);
+        if is_time {
+            node.shared_read = Some(Instant::now());
+        }
+        (inbox, is_time, node.shared_heard.is_none_or(|at| at.elapsed() >= SILENCE))
+    })?;
+    if is_time && scope.is_replica() {
+        // A replica that has lost its link, such as an old primary that has come back, may have an
+        // old table. In a cluster, most replicas are not meant to have the key.
+        if scope.is_following() && is_silent {
+            let empty = (!scope.is_in_cluster()).then(|| Ok(Fields::new()));
+            read_local(scope).or(empty).map_or(Ok(()), |source| apply(scope, source, false))?;
+        }
+    } else if is_time
+        && let Some(source) =
+            read_local(scope).or_else(|| scope.serves(&[KEY]).then(|| Ok(Fields::new())))
+    {
+        apply(scope, source, true)?;
+        return announce(scope, inbox.requests.iter());
+    }
+    for (sender, fields) in inbox.tables {
+        if scope.owner_of(KEY).as_ref() == Some(&sender) {
+            apply(scope, Ok(fields), false)?;
+        }
+    }
+    for (sender, fingerprint) in inbox.fingerprints {
+        if node::with(|node| node.limits.shared().fingerprint())? != fingerprint {
+            scope.send(Some(&sender), &Message::Request.encode());
+        }
+    }
+    Ok(())
+}
+
+fn announce<'a>(scope: &Scope, askers: impl ExactSizeIterator<Item = &'a String>) -> Result<()> {
+    // A primary that has never had a good table has nothing better than what the others kept.
+    let is_sound = node::with(|node| node.limits.shared().is_known())?;
+    if !scope.is_in_cluster() || !is_sound {
+        return Ok(());
+    }
+    if askers.len() > 0 {
+        let table = node::with(|node| Message::table_of(node.limits.shared()))?.encode();
+        askers.for_each(|asker| scope.send(Some(asker), &table));
+    }
+    let fingerprint = node::with(|node| node.limits.shared().fingerprint())?;
+    scope.send(None, &Message::Fingerprint(fingerprint).encode());
+    Ok(())
+}

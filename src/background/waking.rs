@@ -1,0 +1,67 @@
+//! Brings waiters to their next try, and ends the waits whose time is up.
+
+use crate::error::Result;
+use crate::format::{self, StoredIds};
+use crate::host::{Key, Kind, Scope, Use};
+use crate::node;
+use crate::reason::Reason;
+use crate::state::State;
+use crate::store::{self, KeyName};
+use crate::waiting::Ticket;
+use crate::wire::Writer;
+
+/// Waiters that are called, and as many that are timed out, before other clients get a turn.
+const MOST_AT_ONCE: usize = 200;
+
+pub fn serve(scope: &mut Scope) -> Result<()> {
+    let now_ms = scope.now.ms();
+    let (called, overdue) = node::with(|node| {
+        let called = node.line.call_due(now_ms, MOST_AT_ONCE);
+        let overdue = node.line.overdue(now_ms).filter(|ticket| !called.contains(ticket));
+        let overdue: Vec<_> = overdue.take(MOST_AT_ONCE).collect();
+        (called, overdue)
+    })?;
+    for ticket in overdue {
+        scope.time_out(ticket);
+        node::with(|node| node.line.leave(ticket, now_ms).map(drop))?;
+    }
+    if !called.is_empty() && scope.may_write() {
+        called.into_iter().try_for_each(|ticket| signal(scope, ticket))?;
+    }
+    Ok(())
+}
+
+/// Signals one of the waiter's keys, upon which the server offers it a try.
+fn signal(scope: &mut Scope, ticket: Ticket) -> Result<()> {
+    let found = node::with(|node| {
+        let waiter = node.line.get(ticket)?;
+        let lacks_stock = waiter.data.decisions.iter().any(|one| one.reason == Reason::Missing);
+        Some((waiter.keys().cloned().collect::<Vec<KeyName>>(), lacks_stock))
+    })?;
+    let Some((keys, lacks_stock)) = found else { return Ok(()) };
+    for key in &keys {
+        let signal =
+            |_: &Scope, [key]: &mut [Key; 1]| (key.kind() != Kind::Missing).then(|| key.signal());
+        if scope.with_key(key.database, &key.name, Use::Upkeep, signal).flatten().is_some() {
+            return Ok(());
+        }
+    }
+    // A stock that is still missing would only refuse again.
+    if let Some(key) = keys.first().filter(|key| !lacks_stock && scope.serves(&[&key.name])) {
+        scope.with_key(key.database, &key.name, Use::Upkeep, signal_missing);
+    }
+    Ok(())
+}
+
+/// A missing key wakes nobody, so it is created for a moment, with a state that counts nothing.
+fn signal_missing<'a>(scope: &Scope<'a>, keys: &mut [Key<'a>; 1]) {
+    const LIFE_MS: u64 = 100;
+    let mut value = Writer::default();
+    format::encode(&State { clock: scope.now, ..State::default() }, StoredIds::None, &mut value);
+    let expiry = store::expiry_after(scope.now.ms().saturating_add(LIFE_MS));
+    if scope.clear_to_write(crate::host::NativeCommands::STRING, false).is_ok()
+        && keys[0].write_string(&value.0, expiry).is_ok()
+    {
+        keys[0].signal();
+    }
+}

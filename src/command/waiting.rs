@@ -1,0 +1,119 @@
+//! BLOCK: putting a caller in line, and what ends its wait.
+
+use super::decisions;
+use crate::background::cleaning::store_of;
+use crate::background::set_alarm;
+use crate::engine::{Decision, Limiter};
+use crate::error::{Error, Result};
+use crate::host::{Call, DeclaredKeys, Reply, Scope};
+use crate::node::{self, LastRefusal};
+use crate::store::{self, KeyName};
+use crate::time::Wait;
+use crate::waiting::{Shortage, Ticket};
+
+pub fn key_names(call: &Call) -> impl Iterator<Item = KeyName> {
+    let database = call.scope.database();
+    call.keys.iter().map(move |name| KeyName { database, name: (*name).into() })
+}
+
+/// For a command that may have freed units: has the first waiter for each of its keys try again.
+pub fn call_waiters(call: &Call) -> Result<()> {
+    if node::with(|node| node.line.is_empty())? {
+        return Ok(());
+    }
+    let (keys, now_ms) = (key_names(call), call.scope.now.ms());
+    node::with(|node| keys.for_each(|key| node.line.call_first(&key, now_ms)))?;
+    set_alarm(&call.scope)
+}
+
+/// Works on a command's one key, and then calls its waiters.
+pub fn change_key<'a, T>(
+    call: &Call<'a>,
+    keys: DeclaredKeys<'a>,
+    work: impl FnOnce(&mut Limiter) -> Result<T>,
+) -> Result<T> {
+    let answer = store::transact_one(&mut store_of(&call.scope, &mut keys.open_one()?), work)?;
+    call_waiters(call).map(|()| answer)
+}
+
+/// How much longer the caller will wait, or `None` if it can't wait at all.
+pub fn time_left_ms(call: &Call, block_ms: Option<u64>) -> Result<Option<u64>> {
+    let Some(ticket) = call.woken else { return Ok(block_ms.filter(|_| call.may_block())) };
+    let deadline_ms = node::with(|node| node.line.get(ticket).map(|waiter| waiter.deadline_ms))?;
+    Ok(deadline_ms.map(|deadline_ms| deadline_ms.saturating_sub(call.scope.now.ms())))
+}
+
+/// Whether a woken caller may try now. If not, it stays in line and is called again.
+pub fn may_try(call: &Call) -> Result<bool> {
+    if !call.scope.may_write() || !call.scope.serves(call.keys) {
+        return Ok(false);
+    }
+    call.check_as_if_new().map(|()| true)
+}
+
+/// Puts a refused caller in line, or keeps it there.
+pub fn wait(
+    call: &Call,
+    costs: &[u64],
+    left_ms: u64,
+    shortages: &[Shortage],
+    refusal: LastRefusal,
+) -> Result<()> {
+    let (needs, now_ms) = (key_names(call).zip(costs.iter().copied()), call.scope.now.ms());
+    let ticket = node::with(|node| {
+        let ticket = match call.woken.and_then(|ticket| Some((ticket, node.line.data_mut(ticket)?)))
+        {
+            Some((ticket, last)) => {
+                *last = refusal;
+                ticket
+            }
+            None => node.line.join(needs.collect(), now_ms.saturating_add(left_ms), refusal),
+        };
+        node.line.note_refusal(ticket, shortages, now_ms);
+        ticket
+    })?;
+    call.block(ticket);
+    set_alarm(&call.scope)
+}
+
+pub fn is_called(ticket: Ticket) -> bool {
+    node::with(|node| node.line.is_called(ticket)).unwrap_or(false)
+}
+
+pub fn leave(scope: &Scope, ticket: Ticket) -> Result<()> {
+    node::with(|node| node.line.leave(ticket, scope.now.ms()).map(drop))?;
+    set_alarm(scope)
+}
+
+/// Gives the caller its last refusal, with the times as they now stand. It opens no key: writes may
+/// be paused, and a try that fitted could not be granted.
+pub fn time_out(scope: &Scope, ticket: Ticket, reply: Reply) -> Result<()> {
+    let last = node::with(|node| {
+        let waiter = node.line.leave(ticket, scope.now.ms())?;
+        let outcomes = decisions::outcomes(&waiter.data.decisions);
+        for ((outcome, name), key) in outcomes.zip(&waiter.data.names).zip(waiter.keys()) {
+            if let Some(outcome) = outcome {
+                let row = node.stats.tallies.row(name.clone());
+                node.stats.count(row, outcome, &key.name, scope.now);
+            }
+        }
+        Some(waiter.data)
+    })?;
+    let mut last = last.ok_or_else(|| Error::Internal("a waiter was lost".into()))?;
+    set_alarm(scope)?;
+    let passed_ms = scope.now.ms().saturating_sub(last.at_ms);
+    last.decisions.iter_mut().for_each(|decision| let_pass(decision, passed_ms));
+    decisions::reply_to_call(reply, &last.decisions, last.is_batch);
+    Ok(())
+}
+
+/// A wait that was not over stays at least 1 ms.
+fn let_pass(decision: &mut Decision, passed_ms: u64) {
+    let rules = decision.detail.iter_mut().flat_map(|detail| &mut detail.rules);
+    let rule_waits = rules.flat_map(|rule| [&mut rule.next, &mut rule.reset]);
+    for wait in rule_waits.chain([&mut decision.wait, &mut decision.reset]) {
+        if let Wait::Ms(ms @ 1..) = wait {
+            *ms = ms.saturating_sub(passed_ms).max(1);
+        }
+    }
+}

@@ -1,0 +1,179 @@
+//! What a limit's rules say to a cost. Nothing is charged here.
+
+use super::change::role_of;
+use super::clean_up::BUSY_WAIT;
+use super::limiter::Limiter;
+use super::request::{Ahead, Ask, Mode};
+use crate::error::Result;
+use crate::reason::Reason;
+use crate::rules::{Clause, Limit, PoolKind, Ramp};
+use crate::state::{Role, Usage};
+use crate::time::Wait;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Verdict {
+    pub reason: Reason,
+    /// On the key's clock.
+    pub wait: Wait,
+    pub granted: u64,
+}
+
+impl Verdict {
+    pub const fn refusal(reason: Reason, wait: Wait) -> Self {
+        Self { reason, wait, granted: 0 }
+    }
+
+    pub const fn grant(reason: Reason, granted: u64) -> Self {
+        Self { reason, wait: Wait::NONE, granted }
+    }
+}
+
+/// The enforced rules of the limit in force, or those on trial. Each side is judged by itself.
+#[derive(Clone, Copy)]
+pub struct Side<'a> {
+    pub limit: &'a Limit,
+    pub role: Role,
+    pub ask: &'a Ask<'a>,
+}
+
+impl Side<'_> {
+    /// The key must be under the limit.
+    #[inline]
+    pub fn rules<'k>(&'k self, key: &'k Limiter) -> impl Iterator<Item = (&'k Clause, &'k Usage)> {
+        let rules = self.limit.clauses.iter().zip(&key.state.usages);
+        rules.filter(|(clause, _)| role_of(clause) == self.role)
+    }
+
+    #[inline]
+    pub fn ramp(&self, clause: &Clause, usage: &Usage) -> Ramp {
+        Ramp::new(usage.capacity(), clause.warmup_ms, self.ask.uptime_ms)
+    }
+
+    /// A call whose rules have no `lockout` ignores the lock.
+    #[inline]
+    pub fn lock_wait(&self, key: &Limiter) -> Wait {
+        let has_lockout = || self.rules(key).any(|(clause, _)| clause.lockout.is_some());
+        if key.extras().is_some() && has_lockout() { key.lock_wait(self.role) } else { Wait::NONE }
+    }
+
+    #[inline]
+    fn available(&self, key: &Limiter) -> u64 {
+        let each = self.rules(key).map(|(clause, usage)| {
+            self.ramp(clause, usage).capacity().saturating_sub(usage.count.used())
+        });
+        each.fold(u64::MAX, u64::min)
+    }
+
+    /// The units that a caller may have who comes after those that wait.
+    #[inline]
+    fn available_behind(&self, key: &Limiter, ahead: Option<Ahead>) -> u64 {
+        self.available(key).saturating_sub(ahead.map_or(0, |ahead| ahead.units))
+    }
+
+    #[inline]
+    pub fn judge(&self, key: &mut Limiter, cost: u64, mode: Mode) -> Result<Verdict> {
+        let ahead = self.ask.ahead.filter(|_| self.role == Role::Enforced && mode != Mode::Force);
+        let locked = self.lock_wait(key);
+        if locked.is_none() && cost <= self.available_behind(key, ahead) {
+            return Ok(Verdict::grant(Reason::Ok, cost));
+        }
+        let verdict = self.judge_shortage(key, cost, mode, locked)?;
+        ahead.map_or(Ok(verdict), |ahead| self.behind(key, ahead, verdict, cost, mode))
+    }
+
+    /// For a cost that doesn't fit as the key stands.
+    fn judge_shortage(
+        &self,
+        key: &mut Limiter,
+        cost: u64,
+        mode: Mode,
+        locked: Wait,
+    ) -> Result<Verdict> {
+        // The least that would satisfy the caller.
+        let least = if mode == Mode::Partial { cost.min(1) } else { cost };
+        let wait = match self.wait_for(key, least)? {
+            Some(wait) => wait.max(locked),
+            None if mode == Mode::Force => BUSY_WAIT,
+            None => return Ok(Verdict::refusal(Reason::Busy, BUSY_WAIT)),
+        };
+        let refusal = if locked.is_none() { Reason::Limited } else { Reason::Locked };
+        Ok(match (mode, wait) {
+            (Mode::Partial, Wait::NONE) => {
+                let room = key.state.pool().map(|pool| pool.capacity().saturating_sub(cost));
+                if let Some(room) = room
+                    && !key.reclaim_down_to(room)?
+                {
+                    return Ok(Verdict::refusal(Reason::Busy, BUSY_WAIT));
+                }
+                let units = self.available(key).min(cost);
+                Verdict::grant(if units < cost { Reason::Partial } else { Reason::Ok }, units)
+            }
+            (_, Wait::NONE) => Verdict::grant(Reason::Ok, cost),
+            (Mode::Force, _) => Verdict::grant(Reason::Forced, cost),
+            (_, Wait::Never) if self.rules(key).any(|(_, usage)| least > shown_limit(usage)) => {
+                Verdict::refusal(Reason::Never, Wait::Never)
+            }
+            (Mode::MaxWaitMs(most_ms), Wait::Ms(turn_ms)) => {
+                // A booking is charged at once, which holds its place only if the bucket can't
+                // fill up before its turn. So the cost must be within the warm-up's capacity.
+                let ramps = self.rules(key).map(|(clause, usage)| self.ramp(clause, usage));
+                let opens = ramps.map(|ramp| ramp.wait_for_capacity(cost)).fold(locked, Wait::max);
+                if opens.is_none() && key.for_caller(wait) <= Wait::Ms(most_ms) {
+                    return Ok(Verdict { wait, ..Verdict::grant(Reason::Booked, cost) });
+                }
+                let near_enough = Wait::Ms(turn_ms.saturating_sub(most_ms).max(1));
+                Verdict::refusal(refusal, opens.max(near_enough))
+            }
+            _ => Verdict::refusal(refusal, wait),
+        })
+    }
+
+    /// How long until every rule has `units`. `None` if that can't be told within the bound.
+    fn wait_for(&self, key: &mut Limiter, units: u64) -> Result<Option<Wait>> {
+        if units == 0 {
+            return Ok(Some(Wait::NONE));
+        }
+        if let Some(room) = key.state.pool().and_then(|pool| pool.capacity().checked_sub(units)) {
+            return key.wait_for_pool(room);
+        }
+        let waits = (self.rules(key))
+            .map(|(clause, usage)| self.ramp(clause, usage).wait(&usage.count, units, key.now()));
+        Ok(waits.max())
+    }
+
+    /// What becomes of `verdict` when other callers wait for the key's units.
+    #[cold]
+    fn behind(
+        &self,
+        key: &mut Limiter,
+        ahead: Ahead,
+        verdict: Verdict,
+        cost: u64,
+        mode: Mode,
+    ) -> Result<Verdict> {
+        if verdict.reason.refuses() && verdict.reason != Reason::Limited {
+            return Ok(verdict);
+        }
+        let least = if mode == Mode::Partial { 1 } else { cost };
+        let for_all = self.wait_for(key, least.saturating_add(ahead.units))?;
+        let spare = self.available_behind(key, Some(ahead));
+        Ok(match for_all.filter(|wait| *wait != Wait::Never) {
+            _ if cost <= spare => Verdict::grant(Reason::Ok, cost),
+            _ if least <= spare => Verdict::grant(Reason::Partial, spare),
+            wait => {
+                let hint = wait.unwrap_or(Wait::Ms(ahead.wait_ms)).max(Wait::Ms(1));
+                Verdict::refusal(Reason::Limited, verdict.wait.max(hint))
+            }
+        })
+    }
+}
+
+/// The capacity as replies give it. For `stock` that is available + held + sold, also while more
+/// is held than there is.
+#[inline]
+pub fn shown_limit(usage: &Usage) -> u64 {
+    match usage.count.pool_kind() {
+        Some(PoolKind::Stock) => usage.capacity().max(usage.count.used()),
+        _ => usage.capacity(),
+    }
+}

@@ -1,0 +1,235 @@
+//! Version 2: the clock, then tagged sections. A section that would hold only its default is left
+//! out, and a tag that this build doesn't know means that a newer one wrote the key.
+
+use super::rules::{is_rule, read_count, read_limit, write_count, write_limit};
+use super::{StoredIds, TAG, Unreadable, VERSION};
+use crate::rules::{Doubling, Lock, MAX_USED};
+use crate::state::{
+    Bookings, EarlierCount, Extras, Forgiven, MAX_USAGES, Override, Role, State, Summary, Usage,
+    UsersExpiry,
+};
+use crate::time::Time;
+use crate::wire::{Reader, Writer};
+
+// These describe the usage that comes before them.
+const ON_TRIAL: u8 = b'?';
+const REMEMBERED: u8 = b'<';
+const CREDIT: u8 = b'+';
+const HELD: u8 = b'=';
+const FORGIVEN: u8 = b'-';
+const PARTIAL: u8 = b'%';
+const SINCE_ERA: u8 = b'#';
+// These describe the key.
+const LAST_GRANT: u8 = b'G';
+const ERA: u8 = b'E';
+const LOCK: u8 = b'L';
+const TRIAL_LOCK: u8 = b'T';
+const SUSPENDED: u8 = b'S';
+const OVERRIDE: u8 = b'O';
+const BOOKINGS: u8 = b'B';
+const USERS_EXPIRY: u8 = b'X';
+const EARLIER_COUNT: u8 = b'R';
+const INLINE_IDS: u8 = b'I';
+const IDS_IN_SET: u8 = b'Z';
+
+#[inline]
+pub fn encode(state: &State, ids: StoredIds, out: &mut Writer) {
+    out.raw(TAG).byte(VERSION).fixed(state.clock.ns());
+    for (place, usage) in (0..=u8::MAX).zip(&state.usages) {
+        write_usage(usage, place, out);
+    }
+    if state.last_grant != state.clock && !state.usages.is_empty() {
+        out.byte(LAST_GRANT).varint(state.clock.ns_since(state.last_grant));
+    }
+    if state.era != 0 {
+        out.byte(ERA).varint(state.era);
+    }
+    if let Some(extras) = &state.extras {
+        write_extras(extras, out);
+    }
+    match ids {
+        StoredIds::None => {}
+        StoredIds::Inline(entries) => {
+            out.byte(INLINE_IDS).varint(entries.len() as u64).raw(entries);
+        }
+        StoredIds::InSet(summary) => write_summary(summary, out.byte(IDS_IN_SET)),
+    }
+    out.seal();
+}
+
+#[inline]
+fn write_usage(usage: &Usage, place: u8, out: &mut Writer) {
+    write_count(&usage.count, out);
+    match usage.role {
+        Role::Enforced => {}
+        Role::Trial => _ = out.byte(ON_TRIAL),
+        Role::RememberedUntil(ms) => _ = out.byte(REMEMBERED).instant(ms),
+    }
+    if usage.credit != 0 {
+        out.byte(CREDIT).varint(usage.credit);
+    }
+    if usage.held != 0 {
+        out.byte(HELD).varint(usage.held);
+    }
+    if let Forgiven { units: units @ 1.., until_ms, is_overflow } = usage.forgiven {
+        out.byte(FORGIVEN).varint(units).instant(until_ms).byte(is_overflow.into());
+    }
+    if usage.is_partial() {
+        out.byte(PARTIAL).instant(usage.partial_until_ms);
+    }
+    if usage.since_era != 0 || usage.mark != place {
+        out.byte(SINCE_ERA).varint(usage.since_era).byte(usage.mark);
+    }
+}
+
+fn write_extras(extras: &Extras, out: &mut Writer) {
+    for (tag, lock) in [(LOCK, extras.lock), (TRIAL_LOCK, extras.trial_lock)] {
+        let Some(Lock { ends_ms, served_ms, doubling, previous }) = lock else { continue };
+        out.byte(tag).instant(ends_ms).varint(ends_ms.saturating_sub(served_ms));
+        for doubling in [Some(doubling), previous] {
+            match doubling {
+                Some(some) => out.varint(some.length_ms).instant(some.forgotten_ms),
+                None => out.varint(0),
+            };
+        }
+    }
+    if let Some(until_ms) = extras.controls.suspended_until_ms {
+        out.byte(SUSPENDED).instant(until_ms);
+    }
+    if let Some(own) = &extras.controls.own_limit {
+        write_limit(&own.limit, out.byte(OVERRIDE).instant(own.until_ms));
+    }
+    if let Some(bookings) = &extras.bookings {
+        out.byte(BOOKINGS).varint(bookings.last_place).byte(bookings.gaps.len() as u8);
+        bookings.gaps.iter().for_each(|(before, last)| _ = out.varint(*before).varint(*last));
+    }
+    if let Some(expiry) = extras.users_expiry {
+        out.byte(USERS_EXPIRY).fixed(expiry.at_ms).fixed(expiry.replaced_by_ms.unwrap_or(0));
+    }
+    if let Some(earlier) = extras.earlier {
+        out.byte(EARLIER_COUNT).varint(earlier.used).fixed(earlier.dated.ns());
+        out.instant(earlier.ends_ms);
+    }
+}
+
+fn write_summary(ids: &Summary, out: &mut Writer) {
+    out.varint(ids.ids.into()).varint(ids.holds.into()).varint(ids.returned.into());
+    out.varint(ids.returned_through_ms).varint(ids.longest_keep_ms);
+    out.instant(ids.last_deadline_ms).instant(ids.holds_due_ms).instant(ids.kept_due_ms);
+    out.instant(ids.holds_forgotten_ms).instant(ids.kept_forgotten_ms);
+}
+
+/// Returns the inline ids.
+#[inline]
+pub fn decode<'a>(
+    mut input: Reader<'a>,
+    state: &mut State,
+    summary: &mut Summary,
+) -> Result<&'a [u8], Unreadable> {
+    state.clock = Time(input.fixed().ok_or(Unreadable::Damaged)?);
+    state.last_grant = state.clock;
+    let mut inline = &[][..];
+    while let Some(tag) = input.byte() {
+        let input = &mut input;
+        let read = match tag {
+            _ if is_rule(tag) => read_usage(tag, input, state),
+            ON_TRIAL | REMEMBERED | CREDIT | HELD | FORGIVEN | PARTIAL | SINCE_ERA => {
+                state.usages.last_mut().and_then(|usage| read_about_usage(tag, input, usage))
+            }
+            LAST_GRANT => input
+                .varint()
+                .and_then(|age_ns| state.clock.ns().checked_sub(age_ns))
+                .map(|ns| state.last_grant = Time(ns)),
+            ERA => input.varint().map(|era| state.era = era),
+            LOCK | TRIAL_LOCK | SUSPENDED | OVERRIDE | BOOKINGS | USERS_EXPIRY | EARLIER_COUNT => {
+                read_extra(tag, input, state.clock, state.extras.get_or_insert_default())
+            }
+            INLINE_IDS => input.counted().map(|entries| inline = entries),
+            IDS_IN_SET => read_summary(input, summary),
+            _ => return Err(Unreadable::Newer),
+        };
+        read.ok_or(Unreadable::Damaged)?;
+    }
+    Ok(inline)
+}
+
+#[inline]
+fn read_usage(tag: u8, input: &mut Reader, state: &mut State) -> Option<()> {
+    let place = state.usages.len();
+    let count = read_count(tag, input).filter(|_| place < MAX_USAGES)?;
+    state.usages.push(Usage::new(count, Role::Enforced, place as u8));
+    Some(())
+}
+
+/// The last instant that can be stored stands for "never".
+fn read_deadline(input: &mut Reader) -> Option<u64> {
+    input.instant().map(|ms| if ms == Reader::LAST_INSTANT { u64::MAX } else { ms })
+}
+
+fn read_about_usage(tag: u8, input: &mut Reader, usage: &mut Usage) -> Option<()> {
+    match tag {
+        ON_TRIAL => usage.role = Role::Trial,
+        REMEMBERED => usage.role = Role::RememberedUntil(read_deadline(input)?),
+        CREDIT => usage.credit = input.varint().filter(|units| *units <= MAX_USED)?,
+        HELD => usage.held = input.varint()?,
+        FORGIVEN => {
+            let (units, until_ms) = (input.varint()?, read_deadline(input)?);
+            usage.forgiven = Forgiven { units, until_ms, is_overflow: input.byte()? != 0 };
+        }
+        PARTIAL => usage.partial_until_ms = read_deadline(input)?,
+        _ => {
+            usage.since_era = input.varint()?;
+            usage.mark = input.byte().filter(|mark| *mark < 16)?;
+        }
+    }
+    Some(())
+}
+
+fn read_extra(tag: u8, input: &mut Reader, clock: Time, extras: &mut Extras) -> Option<()> {
+    match tag {
+        LOCK => extras.lock = Some(read_lock(input)?),
+        TRIAL_LOCK => extras.trial_lock = Some(read_lock(input)?),
+        SUSPENDED => extras.controls.suspended_until_ms = Some(read_deadline(input)?),
+        OVERRIDE => {
+            let until_ms = read_deadline(input)?;
+            extras.controls.own_limit =
+                Some(Override { until_ms, limit: read_limit(input)?.into() });
+        }
+        BOOKINGS => {
+            let last_place = input.varint()?;
+            let gaps = (0..input.byte()?).map(|_| input.varint().zip(input.varint()));
+            extras.bookings = Some(Bookings { last_place, gaps: gaps.collect::<Option<_>>()? });
+        }
+        USERS_EXPIRY => {
+            let (at_ms, set_ms) = (input.fixed()?, input.fixed()?);
+            let replaced_by_ms = (set_ms != 0).then_some(set_ms);
+            extras.users_expiry = Some(UsersExpiry { at_ms, replaced_by_ms });
+        }
+        _ => {
+            let (used, dated) = (input.varint()?, Time(input.fixed()?).min(clock));
+            extras.earlier = Some(EarlierCount { used, dated, ends_ms: input.instant()? });
+        }
+    }
+    Some(())
+}
+
+fn read_lock(input: &mut Reader) -> Option<Lock> {
+    let ends_ms = input.instant()?;
+    let served_ms = ends_ms.saturating_sub(input.varint()?);
+    let doubling = Doubling { length_ms: input.varint()?, forgotten_ms: input.instant()? };
+    let previous = match input.varint()? {
+        0 => None,
+        length_ms => Some(Doubling { length_ms, forgotten_ms: input.instant()? }),
+    };
+    Some(Lock { ends_ms, served_ms, doubling, previous })
+}
+
+fn read_summary(input: &mut Reader, ids: &mut Summary) -> Option<()> {
+    let mut number = || u32::try_from(input.varint()?).ok();
+    (ids.ids, ids.holds, ids.returned) = (number()?, number()?, number()?);
+    (ids.returned_through_ms, ids.longest_keep_ms) = (input.varint()?, input.varint()?);
+    (ids.last_deadline_ms, ids.holds_due_ms) = (input.instant()?, input.instant()?);
+    ids.kept_due_ms = input.instant()?;
+    (ids.holds_forgotten_ms, ids.kept_forgotten_ms) = (input.instant()?, input.instant()?);
+    Some(())
+}

@@ -1,0 +1,118 @@
+//! Clients that are blocked on their keys, each under a ticket that the module chose.
+//!
+//! The server offers a blocked client another try whenever one of its keys is signalled, and
+//! redirects it when its slot moves. It does neither for a client that is blocked without keys.
+
+use super::api::{Ctx, ERR, OK, RawCtx, RawStr, Str, api};
+use super::definition::MODULE;
+use super::dispatch;
+use super::guard::guarded;
+use super::key::Key;
+use super::reply::Reply;
+use super::scope::Scope;
+use redis_module::raw;
+use std::collections::BTreeMap;
+use std::ffi::{c_int, c_void};
+use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+type Handles = BTreeMap<u64, AtomicPtr<raw::RedisModuleBlockedClient>>;
+
+/// A handle is here from when its client is blocked until the server frees it.
+static HANDLES: Mutex<Handles> = Mutex::new(BTreeMap::new());
+
+fn handles() -> MutexGuard<'static, Handles> {
+    HANDLES.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub fn stop() {
+    *handles() = Handles::new();
+}
+
+/// The ticket travels as the value of the client's private pointer, and must not be 0.
+fn as_pointer(ticket: u64) -> *mut c_void {
+    std::ptr::without_provenance_mut(ticket as usize)
+}
+
+fn ticket_of(ctx: Ctx) -> u64 {
+    // SAFETY: the context is live.
+    unsafe { api!(RedisModule_GetBlockedClientPrivateData)(ctx.raw()) }.addr() as u64
+}
+
+pub fn is_allowed(ctx: Ctx) -> bool {
+    const NEVER: u32 = raw::REDISMODULE_CTX_FLAGS_DENY_BLOCKING
+        | raw::REDISMODULE_CTX_FLAGS_MULTI
+        | raw::REDISMODULE_CTX_FLAGS_LUA;
+    ctx.flags() & NEVER == 0
+}
+
+/// The server's own timeout is left out, since it fires up to a tenth of a second late.
+pub fn block(ctx: Ctx, keys: &[Str], ticket: u64) {
+    let mut keys: Vec<RawStr> = keys.iter().map(|key| key.raw()).collect();
+    let (count, ticket_pointer) = (keys.len() as c_int, as_pointer(ticket));
+    // SAFETY: the context and the keys are live, and the server retains the keys.
+    let handle = unsafe {
+        let block = api!(RedisModule_BlockClientOnKeys);
+        block(
+            ctx.raw(),
+            Some(on_signal),
+            Some(on_timeout),
+            Some(on_gone),
+            0,
+            keys.as_mut_ptr(),
+            count,
+            ticket_pointer,
+        )
+    };
+    handles().insert(ticket, AtomicPtr::new(handle));
+}
+
+impl Scope<'_> {
+    /// Runs the module's `time_out` for the client of `ticket`, if it is still there, and unblocks it.
+    pub fn time_out(&self, ticket: u64) {
+        let handle = handles().get(&ticket).map(|handle| handle.load(Relaxed));
+        if let Some(handle) = handle {
+            // SAFETY: the server has not freed the handle, and ignores one that it has unblocked.
+            unsafe { api!(RedisModule_UnblockClient)(handle, as_pointer(ticket)) };
+        }
+    }
+}
+
+impl Key<'_> {
+    /// Has the server offer a try to each client that is blocked on this key, if the key exists.
+    pub fn signal(&self) {
+        // SAFETY: the context and the name are live.
+        unsafe { api!(RedisModule_SignalKeyAsReady)(self.ctx.raw(), self.name.raw()) };
+    }
+}
+
+unsafe extern "C" fn on_signal(ctx: RawCtx, argv: *mut RawStr, argc: c_int) -> c_int {
+    // SAFETY: this is the running callback's context.
+    let ticket = ticket_of(unsafe { Ctx::new(ctx) });
+    if guarded(|| Ok(MODULE.get().is_some_and(|module| (module.is_called)(ticket)))) != Ok(true) {
+        return ERR;
+    }
+    // SAFETY: these are the server's own arguments, passed on unchanged.
+    if unsafe { dispatch::try_again(ctx, argv, argc, ticket) } { OK } else { ERR }
+}
+
+unsafe extern "C" fn on_timeout(ctx: RawCtx, _argv: *mut RawStr, _argc: c_int) -> c_int {
+    // SAFETY: this is the running callback's context.
+    let ctx = unsafe { Ctx::new(ctx) };
+    dispatch::replying_with_errors(ctx, || {
+        let (scope, reply) = (Scope::in_background(ctx), Reply::new(ctx));
+        MODULE.get().map_or(Ok(()), |module| (module.time_out)(&scope, ticket_of(ctx), reply))
+    });
+    OK
+}
+
+/// It runs last, however the wait ended.
+unsafe extern "C" fn on_gone(ctx: RawCtx, ticket: *mut c_void) {
+    let _ = guarded(|| {
+        let ticket = ticket.addr() as u64;
+        handles().remove(&ticket);
+        // SAFETY: this is the running callback's context.
+        let scope = Scope::in_background(unsafe { Ctx::new(ctx) });
+        MODULE.get().map_or(Ok(()), |module| (module.waiter_gone)(&scope, ticket))
+    });
+}

@@ -1,0 +1,80 @@
+//! Messages between the nodes of a cluster.
+
+use super::api::{Ctx, RawCtx, api, c_string};
+use super::definition::MODULE;
+use super::guard::guarded;
+use super::native;
+use super::scope::Scope;
+use redis_module::raw;
+use std::ffi::c_char;
+
+const MESSAGE_TYPE: u8 = 1;
+const NODE_ID_BYTES: usize = 40;
+
+/// Outside a cluster this does nothing.
+pub fn start(ctx: Ctx) {
+    // SAFETY: the context is the load's, and `stop` replaces the callback before an unload.
+    unsafe {
+        api!(RedisModule_RegisterClusterMessageReceiver)(ctx.raw(), MESSAGE_TYPE, Some(receive))
+    };
+}
+
+/// A server keeps a receiver after an unload, and crashes at the next message. Before Redis 8.8,
+/// removing it leaves a dangling pointer too. So it is replaced by a function that lies outside
+/// this library, reads no argument and does no harm.
+pub fn stop(ctx: Ctx) {
+    type Harmless = unsafe extern "C" fn() -> libc::pid_t;
+    // SAFETY: in the C calling convention a function may be given arguments that it doesn't take,
+    // and its result may be ignored.
+    unsafe {
+        let receiver =
+            std::mem::transmute::<Harmless, raw::RedisModuleClusterMessageReceiver>(libc::getpid);
+        api!(RedisModule_RegisterClusterMessageReceiver)(ctx.raw(), MESSAGE_TYPE, receiver);
+    }
+}
+
+/// After an unload and a new load, the context points to the module that was freed. It is not used.
+unsafe extern "C" fn receive(
+    _ctx: RawCtx,
+    sender: *const c_char,
+    _type: u8,
+    payload: *const u8,
+    len: u32,
+) {
+    let _ = guarded(|| {
+        // SAFETY: the server keeps both buffers until this returns. A node's id has no terminator.
+        let (sender, payload) = unsafe {
+            let sender = std::slice::from_raw_parts(sender.cast(), NODE_ID_BYTES);
+            (sender, std::slice::from_raw_parts(payload, len as usize))
+        };
+        let sender = String::from_utf8_lossy(sender).into_owned();
+        MODULE.get().map_or(Ok(()), |module| (module.receive)(sender, payload))
+    });
+}
+
+impl Scope<'_> {
+    /// Sends to one node, or to all. A node that is down misses it.
+    pub fn send(&self, node: Option<&str>, message: &[u8]) {
+        let node = node.map(|id| c_string(&format!("{id:NODE_ID_BYTES$}")));
+        let target = node.as_ref().map_or(std::ptr::null(), |id| id.as_ptr());
+        let (start, len) = (message.as_ptr().cast(), message.len() as u32);
+        // SAFETY: the context is live, the id has its full length, and the server copies the bytes.
+        unsafe {
+            api!(RedisModule_SendClusterMessage)(self.ctx.raw(), target, MESSAGE_TYPE, start, len)
+        };
+    }
+
+    /// The id of the primary that owns the slot of `key`, as this node sees it.
+    pub fn owner_of(&self, key: &[u8]) -> Option<String> {
+        let slot = native::run(self.ctx, "CLUSTER", &[b"KEYSLOT", key])?.integer();
+        let has_slot = |slots: &str| {
+            let (first, last) = slots.split_once('-').unwrap_or((slots, slots));
+            first.parse().is_ok_and(|first: i64| first <= slot)
+                && last.parse().is_ok_and(|last: i64| slot <= last)
+        };
+        let nodes = native::run(self.ctx, "CLUSTER", &["NODES"])?.text();
+        // A line has the node's id, seven more fields, and then its slots.
+        let owner = nodes.lines().find(|line| line.split(' ').skip(8).any(has_slot))?;
+        owner.split(' ').next().map(str::to_owned)
+    }
+}

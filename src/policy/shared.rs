@@ -1,0 +1,97 @@
+//! The table of shared policies, as this node last had it from the hash or from another node.
+
+use super::table::Policy;
+use crate::error::Escaped;
+use crate::spec::Name;
+use std::collections::BTreeMap;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+/// Names and limits as the hash has them, not yet checked.
+pub type Fields = Vec<(Vec<u8>, Vec<u8>)>;
+
+#[derive(Default)]
+pub struct Shared {
+    pub table: BTreeMap<Name, Policy>,
+    /// What was wrong with the source when it was last read.
+    pub faults: Vec<String>,
+    /// Of the fields that were last applied, so that the same ones are not parsed again.
+    applied: Option<u64>,
+}
+
+/// The same for the same fields in any order.
+fn fingerprint<'a>(fields: impl Iterator<Item = (&'a [u8], &'a [u8])>) -> u64 {
+    fields.map(|(name, text)| xxh3_64_with_seed(text, xxh3_64(name))).fold(0, u64::wrapping_add)
+}
+
+impl Shared {
+    /// Whether the node has had a table yet.
+    pub fn is_known(&self) -> bool {
+        self.applied.is_some()
+    }
+
+    pub fn fields(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
+        self.table.iter().map(|(name, policy)| (name.as_str().as_bytes(), policy.text.as_bytes()))
+    }
+
+    pub fn fingerprint(&self) -> u64 {
+        fingerprint(self.fields())
+    }
+
+    /// Makes `fields` the table, and says whether that changed it. A name whose text is bad keeps
+    /// its last good limit.
+    pub fn apply(&mut self, fields: &Fields) -> bool {
+        let given = Some(fingerprint(fields.iter().map(|(name, text)| (&name[..], &text[..]))));
+        if std::mem::replace(&mut self.applied, given) == given {
+            return false;
+        }
+        let (mut table, mut faults) = (BTreeMap::new(), Vec::new());
+        for (field, text) in fields {
+            let name =
+                Name::parse(field.trim_ascii()).inspect_err(|error| faults.push(error.to_string()));
+            let Ok(name) = name else { continue };
+            let policy = Policy::parse(&name, text).map_err(|error| {
+                faults.push(format!("field {}: {}", Escaped(field), error.fault()));
+            });
+            // Of `api` and `@api`, which both name one policy, the plain one counts.
+            let is_plain = field == name.as_str().as_bytes();
+            if let Some(policy) = policy.ok().or_else(|| self.table.get(&name).cloned())
+                && (is_plain || !table.contains_key(&name))
+            {
+                table.insert(name, policy);
+            }
+        }
+        faults.sort();
+        self.faults = faults;
+        std::mem::replace(&mut self.table, table) != self.table
+    }
+
+    /// Notes that the source as a whole is unusable. The table stays.
+    pub fn reject(&mut self, fault: String) {
+        (self.faults, self.applied) = (vec![fault], self.applied.map(|_| u64::MAX));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn apply(shared: &mut Shared, fields: &[(&str, &str)]) -> bool {
+        shared.apply(&fields.iter().map(|(name, text)| ((*name).into(), (*text).into())).collect())
+    }
+
+    #[test]
+    fn a_name_with_bad_text_keeps_its_last_good_limit() {
+        let mut shared = Shared::default();
+        assert!(apply(&mut shared, &[("a", "1/s"), ("b", "2/s"), ("c", "3/s")]));
+        assert!(!apply(&mut shared, &[("c", "3/s"), ("a", "1/s"), ("b", "2/s")]));
+        assert!(apply(
+            &mut shared,
+            &[("a", "oops"), ("b", "5/s;9/m"), ("d", "stock"), ("e f", "1/s")]
+        ));
+        let kept: Vec<_> = shared.fields().collect();
+        assert_eq!(kept, [(&b"a"[..], &b"1/s"[..]), (b"b", b"5/s and 9/m")]);
+        assert_eq!(shared.faults.len(), 3);
+        assert!(!apply(&mut shared, &[("a", "1/s"), ("b", "5/s and 9/m")]));
+        assert!(shared.faults.is_empty());
+    }
+}

@@ -1,0 +1,77 @@
+//! `gcra`: a token bucket that refills smoothly.
+
+use super::{Charge, MAX_USED, Spelled};
+use crate::bucket::{Bucket, quotient};
+use crate::time::{NS_PER_MS, Time, Wait};
+use std::fmt;
+
+/// Its count is a debt in ticks. A unit is as many ticks as the period has nanoseconds, and `count`
+/// ticks refill each nanosecond. The largest debt, 10^18 units of a ten-year period, takes 119 bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Gcra {
+    pub count: u64,
+    pub period_ms: u64,
+    pub burst: u64,
+}
+
+impl Gcra {
+    fn bucket(&self, debt: u128) -> Bucket {
+        Bucket { unit: self.period_ms.saturating_mul(NS_PER_MS).into(), debt }
+    }
+
+    fn refill_in(&self, ns: u64) -> u128 {
+        u128::from(self.count).saturating_mul(ns.into())
+    }
+
+    pub(super) fn used(&self, debt: u128) -> u64 {
+        self.bucket(debt).used()
+    }
+
+    pub(super) fn refill(&self, debt: &mut u128, ns: u64) {
+        *debt = debt.saturating_sub(self.refill_in(ns));
+    }
+
+    pub(super) fn wait_until_used(&self, debt: u128, units: u64) -> Wait {
+        match (self.bucket(debt).excess_over(units), self.refill_in(NS_PER_MS)) {
+            (0, _) => Wait::NONE,
+            (_, 0) => Wait::Never,
+            (excess, each_ms) => Wait::Ms(quotient(excess, each_ms)),
+        }
+    }
+
+    pub(super) fn charge(&self, debt: &mut u128, units: u64) {
+        let mut bucket = self.bucket(*debt);
+        bucket.charge(units);
+        *debt = bucket.debt.min(bucket.ticks(MAX_USED));
+    }
+
+    pub(super) fn refund(&self, debt: &mut u128, units: u64, charge: Charge, now: Time) {
+        let (bucket, refilled) = (self.bucket(*debt), self.refill_in(now.ns_since(charge.at)));
+        let outstanding = bucket.ticks(charge.units).saturating_sub(refilled);
+        *debt = debt.saturating_sub(bucket.ticks(units).min(outstanding));
+    }
+
+    /// Refills up to `units`, but no more than clears the debt beyond an empty bucket.
+    pub fn clear_overdraft(&self, debt: &mut u128, units: u64) {
+        let bucket = self.bucket(*debt);
+        *debt = debt.saturating_sub(bucket.ticks(units).min(bucket.excess_over(self.burst)));
+    }
+
+    /// The part of a unit that `old` has refilled, in this rule's ticks. A new bucket keeps it, or
+    /// limits that follow one another quickly would never finish a unit.
+    pub fn fraction_from(&self, old: &Self, old_debt: u128) -> u128 {
+        let old = old.bucket(old_debt);
+        let part = old.ticks(old.used()).saturating_sub(old.debt);
+        part.saturating_mul(self.bucket(0).unit).checked_div(old.unit).unwrap_or(0)
+    }
+}
+
+impl fmt::Display for Gcra {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{}/{}", self.count, Spelled(self.period_ms))?;
+        if self.burst != self.count {
+            write!(out, " burst={}", self.burst)?;
+        }
+        Ok(())
+    }
+}

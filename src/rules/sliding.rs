@@ -1,0 +1,230 @@
+//! `sliding`: a log of instants, in bounded memory.
+
+use super::{Charge, Spelled, add_used};
+use crate::time::{Time, Wait};
+use crate::wire::{Reader, push_varint};
+use std::fmt;
+use std::ops::RangeInclusive;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sliding {
+    pub count: u64,
+    pub period_ms: u64,
+    pub slots: u64,
+}
+
+/// A millisecond in which something was taken.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Instant {
+    pub at_ms: u64,
+    pub units: u64,
+}
+
+/// The log stays packed as it is stored. A take touches only its two ends, so its cost does not
+/// grow with the instants between them.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Log {
+    pub used: u64,
+    /// Instants, with `newest`.
+    pub len: u64,
+    /// It has 0 units if the log is empty.
+    pub newest: Instant,
+    pub oldest_ms: u64,
+    /// Each instant before `newest`, oldest first: its units, then the gap to the next one.
+    pub packed: Vec<u8>,
+}
+
+impl Log {
+    pub fn instants(&self) -> impl Iterator<Item = Instant> {
+        let (mut input, mut next_ms) = (Reader(&self.packed), self.oldest_ms);
+        let mut newest = (self.len > 0).then_some(self.newest);
+        std::iter::from_fn(move || {
+            let (Some(units), Some(gap_ms)) = (input.varint(), input.varint()) else {
+                return newest.take();
+            };
+            let instant = Instant { at_ms: next_ms, units };
+            next_ms = next_ms.saturating_add(gap_ms);
+            Some(instant)
+        })
+    }
+
+    /// Adds an instant that is no older than any other.
+    #[inline]
+    fn push(&mut self, instant: Instant) {
+        let units = add_used(self.used, instant.units).saturating_sub(self.used);
+        if units == 0 {
+            return;
+        }
+        self.used = self.used.saturating_add(units);
+        if self.len == 0 {
+            self.oldest_ms = instant.at_ms;
+        } else if instant.at_ms <= self.newest.at_ms {
+            self.newest.units = self.newest.units.saturating_add(units);
+            return;
+        } else {
+            push_varint(&mut self.packed, self.newest.units);
+            push_varint(&mut self.packed, instant.at_ms.saturating_sub(self.newest.at_ms));
+        }
+        self.newest = Instant { units, ..instant };
+        self.len = self.len.saturating_add(1);
+    }
+
+    fn drop_through(&mut self, last_ms: u64) {
+        if self.newest.at_ms <= last_ms {
+            *self = Self::default();
+        }
+        let mut input = Reader(&self.packed);
+        while self.oldest_ms <= last_ms
+            && let (Some(units), Some(gap_ms)) = (input.varint(), input.varint())
+        {
+            self.used = self.used.saturating_sub(units);
+            self.len = self.len.saturating_sub(1);
+            self.oldest_ms = self.oldest_ms.saturating_add(gap_ms);
+        }
+        let dropped = self.packed.len().saturating_sub(input.0.len());
+        self.packed.drain(..dropped);
+    }
+
+    /// Takes up to `units` out of the first instant at or after `from_ms`, which goes if that
+    /// empties it. Only that instant and the one before it are packed anew.
+    fn take_out(&mut self, units: u64, from_ms: u64) {
+        let (mut input, mut at_ms) = (Reader(&self.packed), self.oldest_ms);
+        let offset = |input: &Reader| self.packed.len().saturating_sub(input.0.len());
+        // The instant before the one sought, and where it starts in `packed`.
+        let mut before = None;
+        while at_ms < from_ms {
+            let start = offset(&input);
+            let (Some(units), Some(gap_ms)) = (input.varint(), input.varint()) else { return };
+            before = Some((Instant { at_ms, units }, start));
+            at_ms = at_ms.saturating_add(gap_ms);
+        }
+        let sought = input.varint().zip(input.varint());
+        let had = sought.map_or(self.newest.units, |(units, _)| units);
+        let (start, end) = (before.map_or(0, |(_, start)| start), offset(&input));
+        let next_ms = sought.map(|(_, gap_ms)| at_ms.saturating_add(gap_ms));
+
+        let mut part = Self::default();
+        before.into_iter().for_each(|(instant, _)| part.push(instant));
+        part.push(Instant { at_ms, units: had.saturating_sub(units) });
+        match next_ms {
+            // The next instant is pushed only to pack the gap that leads to it.
+            Some(at_ms) => part.push(Instant { at_ms, units: 1 }),
+            None => self.newest = part.newest,
+        }
+        if before.is_none() {
+            self.oldest_ms = part.oldest_ms;
+        }
+        self.packed.splice(start..end, part.packed);
+        self.used = self.used.saturating_sub(units.min(had));
+        self.len = self.len.saturating_sub((had <= units).into());
+    }
+}
+
+impl Sliding {
+    pub const SLOTS: RangeInclusive<u64> = 2..=4_096;
+    pub const DEFAULT_SLOTS: u64 = 128;
+
+    #[inline]
+    pub(super) fn advance(&self, log: &mut Log, now: Time) {
+        if let Some(last_ms) = now.ms().checked_sub(self.period_ms)
+            && log.oldest_ms <= last_ms
+        {
+            log.drop_through(last_ms);
+        }
+    }
+
+    #[inline]
+    pub(super) fn wait_until_used(&self, log: &Log, units: u64, now: Time) -> Wait {
+        let mut used = log.used;
+        if used <= units {
+            return Wait::NONE;
+        }
+        let leaves = |instant: &Instant| {
+            used = used.saturating_sub(instant.units);
+            used <= units
+        };
+        let last = if units < log.newest.units { None } else { log.instants().find(leaves) };
+        self.wait_until_gone(last.unwrap_or(log.newest), now)
+    }
+
+    pub(super) fn wait_until_gone(&self, instant: Instant, now: Time) -> Wait {
+        Wait::until(instant.at_ms.saturating_add(self.period_ms), now)
+    }
+
+    #[inline]
+    pub(super) fn charge(&self, log: &mut Log, units: u64, now: Time) {
+        log.push(Instant { at_ms: now.ms(), units });
+        if log.len > self.slots {
+            *log = self.compacted(log);
+            debug_assert!(log.len <= self.slots);
+        }
+    }
+
+    /// Merges the instants in each cell of a fixed grid into the cell's latest. The grid never
+    /// moves, so however often a unit is merged it is late by less than one cell, and a period
+    /// covers at most `slots / 2 + 1` cells, rounded up.
+    #[cold]
+    fn compacted(&self, log: &Log) -> Log {
+        let late_ms = self.period_ms.saturating_mul(2).checked_div(self.slots).unwrap_or(0);
+        let cell_ms = late_ms.saturating_add(1);
+        let mut merged = Log { packed: Vec::with_capacity(log.packed.len()), ..Log::default() };
+        let (mut cell, mut cell_ends_ms) = (Instant::default(), 0);
+        for instant in log.instants() {
+            if instant.at_ms >= cell_ends_ms {
+                merged.push(std::mem::take(&mut cell));
+                let next = instant.at_ms.saturating_add(1).checked_next_multiple_of(cell_ms);
+                cell_ends_ms = next.unwrap_or(u64::MAX);
+            }
+            cell = Instant { units: cell.units.saturating_add(instant.units), ..instant };
+        }
+        merged.push(cell);
+        merged
+    }
+
+    pub(super) fn refund(&self, log: &mut Log, units: u64, charge: Charge, now: Time) {
+        // Merging only moves units later, so the charge is in the first instant at or after it.
+        if now.ms() < charge.at.ms().saturating_add(self.period_ms) && log.len > 0 {
+            log.take_out(units, charge.at.ms());
+        }
+    }
+}
+
+impl fmt::Display for Sliding {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{}/{}", self.count, Spelled(self.period_ms))?;
+        if self.slots != Self::DEFAULT_SLOTS {
+            write!(out, " slots={}", self.slots)?;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn log_of(instants: &[Instant]) -> Log {
+        let mut log = Log::default();
+        instants.iter().for_each(|instant| log.push(*instant));
+        log
+    }
+
+    #[test]
+    fn taking_units_out_leaves_the_log_that_never_had_them() {
+        crate::testing::each_seed(2_000, |random| {
+            let mut at_ms = 0;
+            let mut next = || {
+                at_ms += random.u64(1..200);
+                Instant { at_ms, units: random.choice([1, 2, 130]).unwrap() }
+            };
+            let mut instants = [(); 4].map(|()| next())[..random.usize(1..5)].to_vec();
+            let (units, from_ms) = (random.u64(1..4), random.u64(0..500));
+            let mut log = log_of(&instants);
+            log.take_out(units, from_ms);
+            if let Some(sought) = instants.iter_mut().find(|instant| instant.at_ms >= from_ms) {
+                sought.units = sought.units.saturating_sub(units);
+            }
+            assert_eq!(log, log_of(&instants));
+        });
+    }
+}

@@ -1,0 +1,73 @@
+//! A calendar's time zone.
+
+use crate::decimal;
+use crate::error::{Quoted, Result, invalid};
+use arrayvec::ArrayString;
+use jiff::tz::{Offset, TimeZone};
+use std::fmt;
+
+/// The zone in its one spelling: empty for UTC, `+08:00`, or an IANA name. Its rules are looked
+/// up only when a window opens.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Zone(ArrayString<40>);
+
+impl Zone {
+    pub fn parse(text: &str) -> Result<Self> {
+        let spelling = match offset_minutes(text) {
+            Some(0) => Some("UTC".to_owned()),
+            Some(minutes) => {
+                let (sign, size) = (if minutes < 0 { '-' } else { '+' }, minutes.unsigned_abs());
+                Some(format!("{sign}{:02}:{:02}", size / 60, size % 60))
+            }
+            None => TimeZone::get(text).ok().and_then(|zone| zone.iana_name().map(str::to_owned)),
+        };
+        let stored = spelling.as_deref().map(|name| if name == "UTC" { "" } else { name });
+        stored.and_then(|name| name.parse().ok()).map(Self).ok_or_else(|| {
+            let text = Quoted(text.as_bytes());
+            invalid!(
+                "tz must be a zone such as Europe/Berlin or an offset such as +08:00, not {text}"
+            )
+        })
+    }
+
+    /// A stored name that this build's zone data lacks counts as UTC.
+    pub fn rules(&self) -> TimeZone {
+        let offset = offset_minutes(&self.0)
+            .and_then(|minutes| Offset::from_seconds(minutes.checked_mul(60)?).ok());
+        match offset {
+            Some(offset) => offset.to_time_zone(),
+            None if self.0.is_empty() => TimeZone::UTC,
+            None => TimeZone::get(&self.0).unwrap_or(TimeZone::UTC),
+        }
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// From [`Zone::as_str`], whether or not this build knows the name.
+    pub fn from_stored(name: &[u8]) -> Option<Self> {
+        str::from_utf8(name).ok()?.parse().ok().map(Self)
+    }
+}
+
+/// `+08:00`, `+0800`, `+8` and the like, up to 18 hours.
+fn offset_minutes(text: &str) -> Option<i32> {
+    let size = text.strip_prefix(['+', '-'])?;
+    let (hours, minutes) = match size.split_once(':') {
+        Some(parts) => parts,
+        None if size.len() == 4 => size.split_at_checked(2)?,
+        None => (size, "00"),
+    };
+    let minutes =
+        decimal::unsigned(minutes.as_bytes()).filter(|n| *n < 60 && minutes.len() == 2)?;
+    let total = decimal::unsigned(hours.as_bytes())?.checked_mul(60)?.checked_add(minutes)?;
+    let total = i32::try_from(total).ok().filter(|total| *total <= 18 * 60)?;
+    if text.starts_with('-') { total.checked_neg() } else { Some(total) }
+}
+
+impl fmt::Display for Zone {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        if self.0.is_empty() { Ok(()) } else { write!(out, " tz={}", self.0) }
+    }
+}

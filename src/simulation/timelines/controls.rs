@@ -1,0 +1,65 @@
+//! Controls on one key.
+
+use super::check;
+
+#[test]
+fn a_control_outlives_the_keys_usage_and_ends_on_time() {
+    check(&[
+        (0, "5/1s", "4 0 200 ok"),
+        (0, "suspend 9000", ""),
+        (0, "suspend 10", ""),
+        (0, "ttl", "Some(9000)"),
+        (8_000, "off", "0 1000 1000 suspended"),
+        (8_000, "5/1s shadow", "0 1000 1000 suspended"),
+        (8_000, "5/1s | COST 50 FORCE", "0 0 10000 forced"),
+        (8_000, "5/1s", "0 9200 10000 suspended"),
+        (8_000, "reset", ""),
+        (8_999, "5/1s", "0 1 1 suspended"),
+        (9_000, "override 5000 fixed 2/1s", ""),
+        (13_999, "5/1s", "1 0 1000 ok"),
+        (14_000, "5/1s", "3 0 400 ok"),
+    ]);
+}
+
+#[test]
+fn a_control_neither_ends_with_a_users_ttl_nor_prolongs_what_that_ends() {
+    let start = [(0, "total 1", "0 0 -1 ok"), (0, "expire 20000", ""), (0, "suspend 60000", "")];
+    let rest = [
+        (0, "ttl", "Some(60000)"),
+        (59_999, "total 1", "0 1 1 suspended"),
+        (60_000, "total 1", "0 0 -1 ok"),
+    ];
+    check(&[&start[..], &rest].concat());
+    check(&[&start[..], &[(1_000, "resume", ""), (1_000, "ttl", "Some(19000)")]].concat());
+}
+
+#[test]
+fn a_users_ttl_comes_back_with_its_total() {
+    check(&[
+        (0, "total 2", "1 0 -1 ok"),
+        (0, "expire 20000", ""),
+        (0, "9/1s shadow", "7 0 223 ok"),
+        (5_000, "total 2", "0 -1 -1 limited"),
+        (5_000, "ttl", "Some(15000)"),
+    ]);
+}
+
+#[test]
+fn credit_ends_with_its_window_and_a_wallet_can_settle_above_its_estimate() {
+    let plan = "9/1s and fixed 2/1h and fixed 3/1m";
+    check(&[
+        (0, &format!("credit 5 {plan}"), "7 7 ok"),
+        (3_599_999, &format!("credit -6 {plan}"), "7 7 limited"),
+        (3_600_000, &format!("credit 0 {plan}"), "2 2 ok"),
+        (3_600_000, "credit 1 9/1s", "error: use CL.OVERRIDE"),
+    ]);
+    check(&[
+        (0, "credit 10 total 0", "10 10 ok"),
+        (0, "total 0 | COST 8 ID a HOLD 1s", "2 0 1000 ok"),
+        (0, "settle a 12", "ok"),
+        (0, "credit 5 total 0", "15 3 ok"),
+        (0, "reset", ""),
+        (0, "refund a 0", "ok"),
+        (0, "credit 0 total 0", "3 3 ok"),
+    ]);
+}

@@ -1,0 +1,173 @@
+//! One rule's standing in a key.
+
+use crate::rules::{Charge, Count, Rule, add_used};
+use crate::time::{Time, Wait};
+
+/// Rules that a key keeps a usage for, those in force among them.
+pub const MAX_USAGES: usize = 8;
+/// Stands in for the period of a rule that never refills.
+const POOL_MEMORY_MS: u64 = 31 * 86_400_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Enforced,
+    /// In force with `shadow`.
+    Trial,
+    /// Not in the present limit. It is still charged, in case it comes back by this time.
+    RememberedUntil(u64),
+}
+
+/// Units that were really taken, but that don't count against this rule. `100/1h` with 60 used,
+/// lowered to `10/1h`, keeps 10 available and forgives 60; raised again, it counts them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Forgiven {
+    pub units: u64,
+    pub until_ms: u64,
+    /// Whether some were granted under another rule while this one was empty. A refund then
+    /// lowers these first.
+    pub is_overflow: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Usage {
+    pub count: Count,
+    pub role: Role,
+    /// Extra capacity from CL.CREDIT. On a window it ends with the window.
+    pub credit: u64,
+    /// Units of `count` that belong to live holds.
+    pub held: u64,
+    pub forgiven: Forgiven,
+    /// Until this time, `count` lacks grants that the rules beside it have: it joined them with
+    /// nothing used, or it was on trial and would have refused. 0 if it lacks none.
+    pub partial_until_ms: u64,
+    /// The first era whose charges are in `count`, and so may be refunded to it.
+    pub since_era: u64,
+    /// From 0 to 15. A record names the usages that were on trial by this.
+    pub mark: u8,
+}
+
+impl Usage {
+    #[inline]
+    pub fn new(count: Count, role: Role, mark: u8) -> Self {
+        let forgiven = Forgiven::default();
+        Self { count, role, credit: 0, held: 0, forgiven, partial_until_ms: 0, since_era: 0, mark }
+    }
+
+    #[inline]
+    pub fn is_in_force(&self) -> bool {
+        matches!(self.role, Role::Enforced | Role::Trial)
+    }
+
+    pub fn is_partial(&self) -> bool {
+        self.partial_until_ms != 0
+    }
+
+    #[inline]
+    pub fn capacity(&self) -> u64 {
+        self.count.capacity().saturating_add(self.credit)
+    }
+
+    #[inline]
+    pub fn available(&self) -> u64 {
+        self.capacity().saturating_sub(self.count.used())
+    }
+
+    /// The units that were really taken and have not come back.
+    pub fn real_count(&self) -> u64 {
+        add_used(self.count.used(), self.forgiven.units)
+    }
+
+    /// Whether a new usage would be just the same.
+    pub fn is_idle(&self) -> bool {
+        self.real_count() == 0 && self.credit == 0
+    }
+
+    /// How long until the rule, at its full capacity, has a unit.
+    pub fn unit_wait(&self, now: Time) -> Wait {
+        let room = self.capacity().checked_sub(1);
+        room.map_or(Wait::Never, |room| self.count.wait_until_used(room, now))
+    }
+
+    /// One period from `from`, or longer if the count needs longer to drain.
+    pub fn memory_ends_ms(&self, from: Time, now: Time) -> u64 {
+        let period_ms = self.count.rule().period_ms().unwrap_or(POOL_MEMORY_MS);
+        let drain = match self.count.wait_until_used(0, now) {
+            Wait::Never => Wait::Ms(POOL_MEMORY_MS),
+            drain => drain,
+        };
+        Wait::Ms(period_ms).ends_ms(from).max(drain.ends_ms(now))
+    }
+
+    /// Lets time pass, for the count and for all that ends with time.
+    #[inline]
+    pub fn advance(&mut self, from: Time, now: Time) {
+        self.count.advance(from, now);
+        if self.credit | self.forgiven.units | self.partial_until_ms == 0 {
+            return;
+        }
+        if self.count.window().is_some_and(|window| !window.is_open()) {
+            self.credit = 0;
+        }
+        if self.forgiven.until_ms <= now.ms() {
+            self.forgiven = Forgiven::default();
+        }
+        if self.partial_until_ms <= now.ms() {
+            self.partial_until_ms = 0;
+        }
+    }
+
+    /// Counts `units` that were taken at `at` as real, and not against the rule.
+    pub fn forgive(&mut self, units: u64, at: Time, now: Time) {
+        let until_ms = match (self.count.window(), self.count.rule()) {
+            (Some(window), _) if window.is_open() => window.ends_ms,
+            (_, Rule::Calendar(calendar)) => calendar.window_ends_ms(at),
+            (_, Rule::Pool(_)) => u64::MAX,
+            _ => self.memory_ends_ms(at, now),
+        };
+        if units > 0 && until_ms > now.ms() {
+            self.forgiven.units = add_used(self.forgiven.units, units);
+            self.forgiven.until_ms = until_ms;
+        }
+    }
+
+    /// Charges a grant. What another rule granted can empty this one, but not put it into debt.
+    /// A log has no debt to speak of: each of its units leaves one period after it came.
+    #[inline]
+    pub fn charge(&mut self, units: u64, now: Time) {
+        if self.is_in_force() || matches!(self.count, Count::Sliding(..)) {
+            self.count.charge(units, now);
+        } else {
+            self.charge_up_to_empty(units, now);
+        }
+    }
+
+    #[cold]
+    fn charge_up_to_empty(&mut self, units: u64, now: Time) {
+        let fitting = units.min(self.available());
+        self.count.charge(fitting, now);
+        if fitting < units {
+            self.forgive(units.saturating_sub(fitting), now, now);
+            self.forgiven.is_overflow = true;
+        }
+    }
+
+    /// Gives back up to `units` of `charge`.
+    pub fn refund(&mut self, units: u64, charge: Charge, now: Time) {
+        let is_of_this_window =
+            self.count.window().is_none_or(|window| window.opened_ms <= charge.at.ms());
+        if units == 0 || !is_of_this_window {
+            return;
+        }
+        let overflow = if self.forgiven.is_overflow { units.min(self.forgiven.units) } else { 0 };
+        self.forgiven.units = self.forgiven.units.saturating_sub(overflow);
+        self.count.refund(units.saturating_sub(overflow), charge, now);
+        self.close_empty_window();
+    }
+
+    /// The next take then opens a new one, as if nothing had been taken.
+    pub fn close_empty_window(&mut self) {
+        if self.count.window().is_some_and(|window| window.used == 0) && self.credit == 0 {
+            self.count = Count::new(&self.count.rule());
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! The heaviest keys of a stream, in fixed memory, for weights of any size.
+//!
+//! The heaviest so far are listed, and counted exactly from then on. Every other key falls into a
+//! bucket, where its weight votes for it and against whichever key is there. A key whose lead in its
+//! bucket passes the lightest listed one takes that one's place. So a count is never too high.
+
+use ahash::{AHashMap, RandomState};
+
+pub const TRACKED: usize = 100;
+const BUCKETS: usize = 4_096;
+/// Longer key names are counted and shown by this many of their first bytes.
+const KEY_BYTES: usize = 256;
+
+#[derive(Clone, Copy, Default)]
+struct Bucket {
+    hash: u64,
+    lead: u64,
+}
+
+pub struct Sketch {
+    /// Its seed is random, so that nobody can choose key names that hide one another.
+    hasher: RandomState,
+    /// By the hash of the key.
+    listed: AHashMap<u64, (Box<[u8]>, u64)>,
+    buckets: Box<[Bucket]>,
+    /// A lead up to this can't get a key listed.
+    threshold: u64,
+}
+
+impl Default for Sketch {
+    #[cold]
+    fn default() -> Self {
+        let buckets = vec![Bucket::default(); BUCKETS].into();
+        Self { hasher: RandomState::new(), listed: AHashMap::new(), buckets, threshold: 0 }
+    }
+}
+
+impl Sketch {
+    #[inline]
+    pub fn add(&mut self, key: &[u8], weight: u64) {
+        let key = key.get(..KEY_BYTES).unwrap_or(key);
+        let hash = self.hasher.hash_one(key);
+        if let Some((_, count)) = self.listed.get_mut(&hash) {
+            *count = count.saturating_add(weight);
+        } else if self.vote(hash, weight) > self.threshold {
+            self.promote(key, hash);
+        }
+    }
+
+    fn bucket(&mut self, hash: u64) -> Option<&mut Bucket> {
+        self.buckets.get_mut(hash as usize % BUCKETS)
+    }
+
+    /// Returns the key's lead in its bucket, which is 0 if another key has the bucket.
+    fn vote(&mut self, hash: u64, weight: u64) -> u64 {
+        let Some(bucket) = self.bucket(hash) else { return 0 };
+        if bucket.hash == hash {
+            bucket.lead = bucket.lead.saturating_add(weight);
+        } else if bucket.lead > weight {
+            bucket.lead = bucket.lead.saturating_sub(weight);
+            return 0;
+        } else {
+            *bucket = Bucket { hash, lead: weight };
+        }
+        bucket.lead
+    }
+
+    #[cold]
+    fn promote(&mut self, key: &[u8], hash: u64) {
+        let lead = self.bucket(hash).map_or(0, |bucket| bucket.lead);
+        let lightest = self.listed.iter().map(|(hash, (_, count))| (*count, *hash)).min();
+        let displaced = lightest.filter(|_| self.listed.len() >= TRACKED);
+        // A quarter more is asked, or keys of one weight would take each other's place all the time.
+        self.threshold = displaced.map_or(0, |(count, _)| count.saturating_add(count / 4));
+        if lead <= self.threshold {
+            return;
+        }
+        self.bucket(hash).map(std::mem::take);
+        self.listed.insert(hash, (key.into(), lead));
+        if let Some((count, hash)) = displaced {
+            self.listed.remove(&hash);
+            self.vote(hash, count);
+        }
+    }
+
+    pub fn list(&self) -> impl Iterator<Item = (&[u8], u64)> {
+        self.listed.values().map(|(key, count)| (&key[..], *count))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn heavy_keys_stand_out_by_their_calls_or_by_their_weight() {
+        let mut sketch = Sketch::default();
+        for call in 0..200_000u32 {
+            sketch.add(&call.to_be_bytes(), 1 + u64::from(call % 3));
+            if call % 1_000 == 0 {
+                sketch.add(b"often", 3);
+            }
+        }
+        sketch.add(b"once", 10u64.pow(15));
+        let mut listed: Vec<_> = sketch.list().map(|(key, count)| (count, key)).collect();
+        listed.sort();
+        assert_eq!(listed.len(), TRACKED);
+        assert_eq!(listed[99], (10u64.pow(15), &b"once"[..]));
+        assert!(listed[98].1 == b"often" && (500..=600).contains(&listed[98].0));
+    }
+}

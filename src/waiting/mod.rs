@@ -1,0 +1,221 @@
+//! The line of callers who wait for units. It knows no server, and is given the time.
+//!
+//! Each waiter has a ticket, in order of arrival. A key that is *short* for a waiter is closed to
+//! every later caller. Only the first waiter that a key is short for ever tries again: the rest have
+//! their turn when it leaves. Since all keys go by the one order of tickets, no two waiters can each
+//! be waiting for the other.
+//!
+//! A caller of several keys leaves open the keys that are not short for it. Others may then empty
+//! those, and it could be short of one or another for ever. So once a key has been short for it a
+//! second time, its cost there is kept for it, and later callers get only what is over.
+
+mod attempt;
+
+pub use attempt::{Next, next_step};
+
+use crate::engine::Ahead;
+use crate::store::KeyName;
+use crate::time::Wait;
+use ahash::AHashMap;
+use std::collections::{BTreeMap, BTreeSet};
+
+pub type Ticket = u64;
+/// Stands for a caller who has just come, and so is behind every waiter.
+pub const NEWCOMER: Ticket = Ticket::MAX;
+
+/// Nothing tells the line of a native write such as DEL, so a first waiter looks this often.
+const LOOK_AGAIN_MS: u64 = 900;
+/// A waiter who is called and doesn't come, as while writes are paused, is called again after this.
+/// Looks that are only a precaution fall on the same grid, so that they share a timer.
+const CALL_AGAIN_MS: u64 = 100;
+
+/// What a waiter's last try found on one of its keys: `None` if its cost fitted, or else the wait.
+pub type Shortage = Option<Wait>;
+
+struct Need {
+    key: KeyName,
+    cost: u64,
+    times_short: u32,
+    /// While the key is short: the Unix millisecond at which that is expected to end.
+    short_until_ms: Option<u64>,
+}
+
+pub struct Waiter<T> {
+    needs: Vec<Need>,
+    pub deadline_ms: u64,
+    wake_ms: Option<u64>,
+    is_called: bool,
+    /// Whatever the line's user keeps with a waiter.
+    pub data: T,
+}
+
+impl<T> Waiter<T> {
+    pub fn keys(&self) -> impl Iterator<Item = &KeyName> {
+        self.needs.iter().map(|need| &need.key)
+    }
+}
+
+#[derive(Default)]
+struct KeyLine {
+    short_for: BTreeSet<Ticket>,
+    /// The units that are kept for each waiter.
+    kept_for: BTreeMap<Ticket, u64>,
+}
+
+pub struct Line<T> {
+    last_ticket: Ticket,
+    waiters: BTreeMap<Ticket, Waiter<T>>,
+    keys: AHashMap<KeyName, KeyLine>,
+    wakes: BTreeSet<(u64, Ticket)>,
+    deadlines: BTreeSet<(u64, Ticket)>,
+}
+
+impl<T> Default for Line<T> {
+    fn default() -> Self {
+        let (wakes, deadlines) = Default::default();
+        Self { last_ticket: 0, waiters: BTreeMap::new(), keys: AHashMap::new(), wakes, deadlines }
+    }
+}
+
+impl<T> Line<T> {
+    pub fn len(&self) -> usize {
+        self.waiters.len()
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.waiters.is_empty()
+    }
+
+    pub fn get(&self, ticket: Ticket) -> Option<&Waiter<T>> {
+        self.waiters.get(&ticket)
+    }
+
+    pub fn data_mut(&mut self, ticket: Ticket) -> Option<&mut T> {
+        self.waiters.get_mut(&ticket).map(|waiter| &mut waiter.data)
+    }
+
+    /// Who stands between `ticket` and the units of `key`.
+    pub fn ahead(&self, key: &KeyName, ticket: Ticket, now_ms: u64) -> Option<Ahead> {
+        let line = self.keys.get(key)?;
+        if let Some(first) = line.short_for.range(..ticket).next() {
+            let first = self.waiters.get(first)?;
+            let until_ms = first.needs.iter().find(|need| need.key == *key)?.short_until_ms?;
+            let wait_ms = until_ms.min(first.deadline_ms).saturating_sub(now_ms);
+            return Some(Ahead { units: u64::MAX, wait_ms });
+        }
+        let units =
+            line.kept_for.range(..ticket).map(|(_, units)| *units).reduce(u64::saturating_add)?;
+        Some(Ahead { units, wait_ms: LOOK_AGAIN_MS })
+    }
+
+    /// Gives a ticket to a caller who needs so many units of each key. [`Line::note_refusal`] must
+    /// follow.
+    pub fn join(&mut self, costs: Vec<(KeyName, u64)>, deadline_ms: u64, data: T) -> Ticket {
+        let need = |(key, cost)| Need { key, cost, times_short: 0, short_until_ms: None };
+        let needs = costs.into_iter().map(need).collect();
+        self.last_ticket = self.last_ticket.saturating_add(1);
+        let waiter = Waiter { needs, deadline_ms, wake_ms: None, is_called: false, data };
+        self.waiters.insert(self.last_ticket, waiter);
+        self.deadlines.insert((deadline_ms, self.last_ticket));
+        self.last_ticket
+    }
+
+    /// Takes in what a waiter's try found, with one shortage for each of its keys.
+    pub fn note_refusal(&mut self, ticket: Ticket, shortages: &[Shortage], now_ms: u64) {
+        let Some(waiter) = self.waiters.get_mut(&ticket) else { return };
+        debug_assert!(shortages.iter().any(Option::is_some));
+        let look_again_ms = now_ms.saturating_add(LOOK_AGAIN_MS) / CALL_AGAIN_MS;
+        let (mut wake_ms, mut opened) = (None::<u64>, Vec::new());
+        for (need, shortage) in waiter.needs.iter_mut().zip(shortages) {
+            let (line, was_short) =
+                (self.keys.entry(need.key.clone()).or_default(), need.short_until_ms.is_some());
+            need.short_until_ms = shortage.map(|wait| wait.ends_ms_from(now_ms));
+            if let Some(until_ms) = need.short_until_ms {
+                need.times_short = need.times_short.saturating_add((!was_short).into());
+                line.short_for.insert(ticket);
+                if line.short_for.first() == Some(&ticket) {
+                    let next_ms = until_ms.min(look_again_ms.saturating_mul(CALL_AGAIN_MS));
+                    wake_ms = Some(wake_ms.unwrap_or(next_ms).min(next_ms));
+                }
+            } else if line.short_for.remove(&ticket) {
+                opened.push(need.key.clone());
+            }
+            if need.times_short >= 2 {
+                line.kept_for.insert(ticket, need.cost);
+            }
+            if line.short_for.is_empty() && line.kept_for.is_empty() {
+                self.keys.remove(&need.key);
+            }
+        }
+        self.schedule(ticket, wake_ms, false);
+        opened.iter().for_each(|key| self.call_first(key, now_ms));
+    }
+
+    /// Takes a waiter out, for whatever reason, and calls those who were behind it.
+    pub fn leave(&mut self, ticket: Ticket, now_ms: u64) -> Option<Waiter<T>> {
+        self.schedule(ticket, None, false);
+        let waiter = self.waiters.remove(&ticket)?;
+        self.deadlines.remove(&(waiter.deadline_ms, ticket));
+        for key in waiter.keys() {
+            let Some(line) = self.keys.get_mut(key) else { continue };
+            let was_first = line.short_for.first() == Some(&ticket);
+            line.short_for.remove(&ticket);
+            let was_in_the_way = line.kept_for.remove(&ticket).is_some() || was_first;
+            if line.short_for.is_empty() && line.kept_for.is_empty() {
+                self.keys.remove(key);
+            } else if was_in_the_way {
+                self.call_first(key, now_ms);
+            }
+        }
+        Some(waiter)
+    }
+
+    /// Has the first waiter for `key` try again at once, since units may have come.
+    pub fn call_first(&mut self, key: &KeyName, now_ms: u64) {
+        if let Some(first) = self.keys.get(key).and_then(|line| line.short_for.first()) {
+            self.schedule(*first, Some(now_ms), true);
+        }
+    }
+
+    /// As [`Line::call_first`] for every key, after a change of policy.
+    pub fn call_every_first(&mut self, now_ms: u64) {
+        let firsts: Vec<_> =
+            self.keys.values().filter_map(|line| line.short_for.first().copied()).collect();
+        firsts.into_iter().for_each(|first| self.schedule(first, Some(now_ms), true));
+    }
+
+    fn schedule(&mut self, ticket: Ticket, wake_ms: Option<u64>, is_called: bool) {
+        let Some(waiter) = self.waiters.get_mut(&ticket) else { return };
+        if let Some(old_ms) = std::mem::replace(&mut waiter.wake_ms, wake_ms) {
+            self.wakes.remove(&(old_ms, ticket));
+        }
+        self.wakes.extend(wake_ms.map(|wake_ms| (wake_ms, ticket)));
+        waiter.is_called = is_called;
+    }
+
+    /// Whether it is the waiter's turn to try.
+    pub fn is_called(&self, ticket: Ticket) -> bool {
+        self.waiters.get(&ticket).is_some_and(|waiter| waiter.is_called)
+    }
+
+    /// Calls up to `most` waiters whose time to try has come, and returns them.
+    pub fn call_due(&mut self, now_ms: u64, most: usize) -> Vec<Ticket> {
+        let due = self.wakes.range(..=(now_ms, Ticket::MAX)).take(most);
+        let due: Vec<_> = due.map(|(_, ticket)| *ticket).collect();
+        let again_ms = now_ms.saturating_add(CALL_AGAIN_MS);
+        due.iter().for_each(|ticket| self.schedule(*ticket, Some(again_ms), true));
+        due
+    }
+
+    /// The waiters whose deadline has passed. One who is due to try at its deadline still may.
+    pub fn overdue(&self, now_ms: u64) -> impl Iterator<Item = Ticket> {
+        self.deadlines.range(..(now_ms, 0)).map(|(_, ticket)| *ticket)
+    }
+
+    /// When [`Line::call_due`] or [`Line::overdue`] next has anybody.
+    pub fn next_event_ms(&self) -> Option<u64> {
+        let overdue_ms = self.deadlines.first().map(|(at_ms, _)| at_ms.saturating_add(1));
+        self.wakes.first().map(|(at_ms, _)| *at_ms).into_iter().chain(overdue_ms).min()
+    }
+}
