@@ -54,7 +54,9 @@ lint:
 # CELL=path/to/libredis_cell.so measures redis-cell too. ONLY=text picks cases by name.
 bench: build
 	@scripts/setup.sh bench
-	python -m scripts.bench $(LIBRARY) $(if $(CELL),--cell '$(CELL)') $(if $(ONLY),--only '$(ONLY)')
+	scripts/build-released.sh
+	ulimit -n 10240 && python -m scripts.bench $(LIBRARY) target/released/libweir.so \
+		$(if $(CELL),--cell '$(CELL)') $(if $(ONLY),--only '$(ONLY)')
 
 fuzz:
 	@scripts/setup.sh build

@@ -31,11 +31,13 @@ impl Bucket {
     }
 
     /// Whole units that are not there yet.
+    #[inline]
     pub fn used(&self) -> u64 {
         quotient(self.debt, self.unit)
     }
 
     /// Ticks that must refill before at most `units` are used.
+    #[inline]
     pub fn excess_over(&self, units: u64) -> u128 {
         self.debt.saturating_sub(self.ticks(units))
     }

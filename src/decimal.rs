@@ -6,18 +6,25 @@ use std::ops::RangeInclusive;
 /// Digits only, within 64 bits.
 #[inline]
 pub fn unsigned(digits: &[u8]) -> Option<u64> {
-    let digit = |byte: &u8| Some(u64::from(byte.wrapping_sub(b'0'))).filter(|digit| *digit < 10);
-    match digits.len() {
-        0 => None,
-        // So few digits can't overflow. Leaving that check out, and std's check for UTF-8, saves
-        // 2% of a CL.THROTTLE.
-        1..20 => digits
-            .iter()
-            .try_fold(0u64, |sum, byte| Some(sum.wrapping_mul(10).wrapping_add(digit(byte)?))),
-        _ => {
-            digits.iter().try_fold(0u64, |sum, byte| sum.checked_mul(10)?.checked_add(digit(byte)?))
-        }
+    if !(1..20).contains(&digits.len()) {
+        return long(digits);
     }
+    // So few digits can't overflow. Leaving out that check, and std's for UTF-8, saves 2% of a
+    // CL.THROTTLE.
+    let mut sum = 0u64;
+    for byte in digits {
+        let digit = u64::from(*byte).wrapping_sub(b'0'.into());
+        if digit > 9 {
+            return None;
+        }
+        sum = sum.wrapping_mul(10).wrapping_add(digit);
+    }
+    Some(sum)
+}
+
+#[cold]
+fn long(digits: &[u8]) -> Option<u64> {
+    str::from_utf8(digits).ok().filter(|text| !text.starts_with('+'))?.parse().ok()
 }
 
 /// Whether there is a minus sign, and what follows the sign.
@@ -29,7 +36,7 @@ pub fn split_sign(text: &[u8]) -> (bool, &[u8]) {
 }
 
 /// A signed 64-bit argument. `+5` and `05` pass.
-#[inline]
+#[inline(always)]
 pub fn signed(text: &[u8]) -> Option<i64> {
     match split_sign(text) {
         (true, digits) => 0i64.checked_sub_unsigned(unsigned(digits)?),
@@ -37,8 +44,8 @@ pub fn signed(text: &[u8]) -> Option<i64> {
     }
 }
 
-/// The argument `name`, which must lie in `range`.
-#[inline]
+/// The argument `name`, which must lie in `range`. Inlining it saves 1% of a CL.INCR.
+#[inline(always)]
 pub fn within(name: &str, text: &[u8], range: RangeInclusive<u64>) -> Result<u64> {
     signed(text)
         .and_then(|value| u64::try_from(value).ok())

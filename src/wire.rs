@@ -1,10 +1,11 @@
 //! The numbers and the checksum that stored state is made of.
 
+use arrayvec::ArrayVec;
 use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_64;
 
-/// Holds the state of a few rules, or of one with a few ids, without an allocation.
-pub type Bytes = SmallVec<[u8; 256]>;
+/// Holds the state of a few rules, or of one with an id, without an allocation.
+pub type Bytes = SmallVec<[u8; 128]>;
 
 const SEAL_BYTES: usize = 4;
 /// A Unix millisecond takes six bytes, which last until the year 10889.
@@ -16,68 +17,102 @@ fn seal_of(body: &[u8]) -> [u8; SEAL_BYTES] {
     (xxh3_64(body) as u32).to_be_bytes()
 }
 
-/// Gives `push` the bytes of `value` in unsigned LEB128.
-#[inline]
-fn spell_varint(mut value: u64, mut push: impl FnMut(u8)) {
-    while value >= 0x80 {
-        push(value as u8 | 0x80);
-        value >>= 7;
-    }
-    push(value as u8);
-}
-
-#[inline]
-pub fn push_varint(bytes: &mut Vec<u8>, value: u64) {
-    spell_varint(value, |byte| bytes.push(byte));
-}
-
-/// Fixed-width numbers are big-endian, so that they sort as bytes. Figures that move with every
-/// take are of fixed width, so that a value keeps its length and is overwritten where it lies.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Writer(pub Bytes);
-
-impl Writer {
-    #[inline]
-    pub fn byte(&mut self, value: u8) -> &mut Self {
-        self.0.push(value);
-        self
-    }
+/// Where bytes are written. Fixed-width numbers are big-endian, so that they sort as bytes. Figures
+/// that move with every take are of fixed width, so that a value keeps its length and is
+/// overwritten where it lies.
+pub trait Sink {
+    fn byte(&mut self, value: u8) -> &mut Self;
+    fn raw(&mut self, bytes: &[u8]) -> &mut Self;
 
     #[inline]
-    pub fn raw(&mut self, bytes: &[u8]) -> &mut Self {
-        self.0.extend_from_slice(bytes);
-        self
-    }
-
-    #[inline]
-    pub fn fixed(&mut self, value: u64) -> &mut Self {
+    fn fixed(&mut self, value: u64) -> &mut Self {
         self.raw(&value.to_be_bytes())
     }
 
+    /// Unsigned LEB128.
     #[inline]
-    pub fn varint(&mut self, value: u64) -> &mut Self {
-        spell_varint(value, |byte| self.0.push(byte));
-        self
+    fn varint(&mut self, mut value: u64) -> &mut Self {
+        while value >= 0x80 {
+            self.byte(value as u8 | 0x80);
+            value >>= 7;
+        }
+        self.byte(value as u8)
     }
 
     /// A number that people chose, which mostly ends in zeros: 60,000 takes one byte. It must be
-    /// below 2^61.
-    #[inline]
-    pub fn round(&mut self, mut value: u64) -> &mut Self {
+    /// below 2^61. Inlining it saves 1% of a take.
+    #[inline(always)]
+    fn round(&mut self, mut value: u64) -> &mut Self {
         debug_assert!(value < 1 << 61);
         let mut zeros = 0;
-        while zeros < MOST_ZEROS && value != 0 && value.is_multiple_of(10) {
-            (value, zeros) = (value / 10, zeros.saturating_add(1));
+        if value.is_multiple_of(10) && value != 0 {
+            for (scale, digits) in [(10_000, 4), (100, 2), (10, 1)] {
+                if value.is_multiple_of(scale) {
+                    (value, zeros) = (value.checked_div(scale).unwrap_or(0), zeros | digits);
+                }
+            }
         }
         self.varint(value << 3 | zeros)
     }
 
     #[inline]
-    pub fn instant(&mut self, ms: u64) -> &mut Self {
+    fn instant(&mut self, ms: u64) -> &mut Self {
         let [_, _, low @ ..] = ms.min(Reader::LAST_INSTANT).to_be_bytes();
         self.raw(&low)
     }
+}
 
+impl Sink for Vec<u8> {
+    #[inline]
+    fn byte(&mut self, value: u8) -> &mut Self {
+        self.push(value);
+        self
+    }
+
+    #[inline]
+    fn raw(&mut self, bytes: &[u8]) -> &mut Self {
+        self.extend_from_slice(bytes);
+        self
+    }
+}
+
+/// Room for a part of bounded size. Writing a rule here first, and then all at once to a
+/// [`Writer`], saves 1% of a take.
+pub type Part = ArrayVec<u8, 96>;
+
+impl Sink for Part {
+    #[inline]
+    fn byte(&mut self, value: u8) -> &mut Self {
+        self.push(value);
+        self
+    }
+
+    #[inline]
+    fn raw(&mut self, bytes: &[u8]) -> &mut Self {
+        let fits = self.try_extend_from_slice(bytes).is_ok();
+        assert!(fits, "a part is too long");
+        self
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Writer(pub Bytes);
+
+impl Sink for Writer {
+    #[inline]
+    fn byte(&mut self, value: u8) -> &mut Self {
+        self.0.push(value);
+        self
+    }
+
+    #[inline]
+    fn raw(&mut self, bytes: &[u8]) -> &mut Self {
+        self.0.extend_from_slice(bytes);
+        self
+    }
+}
+
+impl Writer {
     /// Appends the checksum of everything written so far.
     #[inline]
     pub fn seal(&mut self) {
@@ -132,8 +167,15 @@ impl<'a> Reader<'a> {
 
     #[inline]
     pub fn varint(&mut self) -> Option<u64> {
-        let mut value = 0;
-        for shift in [0, 7, 14, 21, 28, 35, 42, 49, 56, 63] {
+        match self.byte()? {
+            small @ ..0x80 => Some(small.into()),
+            first => self.rest_of_varint(first),
+        }
+    }
+
+    fn rest_of_varint(&mut self, first: u8) -> Option<u64> {
+        let mut value = u64::from(first & 0x7f);
+        for shift in [7, 14, 21, 28, 35, 42, 49, 56, 63] {
             let byte = self.byte()?;
             value |= u64::from(byte & 0x7f) << shift;
             if byte < 0x80 {

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from . import large_keys, measure
+from . import few_ids, large_keys, measure, stalls, waiters
 from .cases import BASELINE, CASES, Case
 from .report import chart, table
 from .server import Server, replica_of, start
@@ -20,16 +20,23 @@ def servers_for(modules: Modules) -> Iterator[dict[Case, Server]]:
         yield {case: stack.enter_context(start(module)) for case, module in modules.items()}
 
 
-def costs(modules: Modules, ratios: dict[Case, float]) -> Iterator[list[object]]:
+def count(case: Case, module: Path) -> float:
+    with start(module, counted=True) as counted:
+        return measure.instructions(counted, case)
+
+
+def costs(modules: Modules, released: Path, ratios: dict[Case, float]) -> Iterator[list[object]]:
     with servers_for(modules) as servers:
         timed = measure.race(servers)
         sizes = {case: measure.key_bytes(servers[case], case, 100_000) for case in servers}
     counts = {}
     for case, load in timed.items():
-        with start(modules[case], counted=True) as counted:
-            counts[case] = measure.instructions(counted, case)
+        counts[case] = count(case, modules[case])
         ratios[case] = counts[case] / counts[BASELINE]
-        yield [case.name, counts[case], ratios[case], load.cpu_us, load.per_second, sizes[case]]
+        was_there = case.by == "Weir" and case.is_released
+        before = count(case, released) / counts[BASELINE] if was_there else ""
+        figures = [counts[case], ratios[case], before, load.cpu_us, load.per_second, sizes[case]]
+        yield [case.name, *figures]
 
 
 def loads(modules: Modules) -> Iterator[list[object]]:
@@ -57,10 +64,11 @@ def scale(modules: Modules) -> list[list[object]]:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
     parser.add_argument("weir", type=Path, help="the path of libweir.so")
+    parser.add_argument("released", type=Path, help="the path of the last release's library")
     parser.add_argument("--cell", type=Path, help="the path of redis-cell's library")
     parser.add_argument("--only", help="measure just the cost of cases with this in their name")
     given = parser.parse_args()
-    weir = given.weir.resolve()
+    weir, released = given.weir.resolve(), given.released.resolve()
     with start(weir) as server:
         name = f"Redis {server.info('redis_version')}"
         has_increx = "increx" in server.call("COMMAND")
@@ -80,11 +88,12 @@ def main() -> None:
         "Call",
         "Instructions",
         "Against SET PX",
+        "The last release",
         "Server µs",
         "Calls a second",
         "Bytes a key",
     ]
-    table(f"Cost of a call on {name}", columns, costs(modules, ratios))
+    table(f"Cost of a call on {name}", columns, costs(modules, released, ratios))
     chart(ratios, name, CHART)
     if given.only:
         return
@@ -93,11 +102,14 @@ def main() -> None:
     table("Calls a second (p99 in ms)", columns, loads(modules))
     columns = ["Call", "µs at 100,000 keys", "Bytes a key", "µs at 1,000,000 keys", "Bytes a key"]
     table("Many keys", columns, scale(modules))
+    table("Few ids", few_ids.COLUMNS, few_ids.costs(weir, released))
     table("Many ids", large_keys.HOLD_COLUMNS, large_keys.holds(weir))
-    micros = large_keys.first_take_after_mass_expiry_us(weir)
-    print(f"\nThe first take after 100,000 holds have expired takes {micros} µs.")
+    table("The slowest call on a crowded key", stalls.CROWD_COLUMNS, stalls.crowds(weir))
+    table("The largest calls", ["Call", "Server ms"], stalls.largest_calls(weir))
+    table("Twelve workers on concurrent 3", waiters.POOL_COLUMNS, waiters.pools(weir))
+    table("Waking", ["Figure", "Value"], waiters.waking(weir))
     sliding, log = large_keys.log_bytes(weir)
-    print(f"10,000 events take {sliding:,} bytes under `sliding`, and {log:,} in a sorted set.")
+    print(f"\n10,000 events take {sliding:,} bytes under `sliding`, and {log:,} in a sorted set.")
     print(f"\nThe chart is {CHART}.")
 
 

@@ -22,6 +22,8 @@ class Case:
     is_refused: bool = False
     #: Calls on each key beforehand, each in a millisecond of its own.
     warm_up: int = 2
+    #: Whether the last release can run it.
+    is_released: bool = True
 
     def command(self, number: int | None = None) -> Command:
         digits = NUMBER if number is None else f"{number:012}"
@@ -60,6 +62,12 @@ CASES = [
     Case("Lua total", f"{lua('total')} {KEY} {MANY}", "Lua"),
     Case("CL.TAKE sliding", f"CL.TAKE {KEY} 'sliding {MANY}/1h'", "Weir", warm_up=100),
     Case("Lua sorted-set log", f"{lua('log')} {KEY} {MANY} 3600000", "Lua", warm_up=100),
+    Case(
+        "CL.TAKE, three rules",
+        f"CL.TAKE {KEY} '{MANY}/s and {MANY}/h and calendar {MANY}/month'",
+        "Weir",
+        is_released=False,
+    ),
     Case(
         "CL.MTAKE, three keys",
         f"CL.MTAKE 3 {KEY} user:{NUMBER} site:{NUMBER} {GCRA} 1 {GCRA} 1 {GCRA} 1",

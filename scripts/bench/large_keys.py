@@ -64,19 +64,6 @@ def holds(module: Path) -> Iterator[list[object]]:
             yield [case.name, ids, instructions, micros, sent, server.flush() / ids]
 
 
-def first_take_after_mass_expiry_us(module: Path) -> int:
-    with start(module) as server:
-        server.call("CL.STOCK", "sale", "SET", 100_000)
-        server.pipe(f"CL.TAKE sale stock ID cart:{scattered(n)} HOLD 8s" for n in range(100_000))
-        if server.call("CL.STOCK", "sale", "ADD", 0)[2] != 100_000:
-            raise SystemExit("holds expired before all were made")
-        time.sleep(8)
-        server.call("CONFIG", "RESETSTAT")
-        if server.call("CL.TAKE", "sale", "stock", "ID", "next", "HOLD", "8s")[0] != 0:
-            raise SystemExit("the take was refused")
-        return int(server.info("cmdstat_cl.take")["usec"])
-
-
 def log_bytes(module: Path) -> list[int]:
     """What 10,000 events, each in its own millisecond, take in Weir and in a sorted set."""
     with start(module) as server:

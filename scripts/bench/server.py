@@ -41,14 +41,14 @@ class Server:
         self.call("FLUSHALL", "SYNC")
         return int(full - self.info("used_memory"))
 
-    def run(self, commands: Iterable[Command]) -> list[Any]:
+    def run(self, commands: Iterable[Command], pipeline: int = PIPELINE) -> list[Any]:
         """Sends the commands in pipelines, and returns the replies to the last one."""
         replies, remaining = [], iter(commands)
-        while batch := list(islice(remaining, PIPELINE)):
-            pipeline = self.client.pipeline(transaction=False)
+        while batch := list(islice(remaining, pipeline)):
+            queue = self.client.pipeline(transaction=False)
             for command in batch:
-                pipeline.execute_command(*command)
-            replies = pipeline.execute()
+                queue.execute_command(*command)
+            replies = queue.execute()
         return replies
 
     def pipe(self, lines: Iterable[str]) -> None:
@@ -57,15 +57,25 @@ class Server:
         text = "".join(f"{line}\r\n" for line in lines)
         subprocess.run(command, input=text.encode(), check=True, capture_output=True)
 
-    def instructions(self, commands: Sequence[Command]) -> float:
+    def instructions(self, commands: Sequence[Command], pipeline: int = PIPELINE) -> float:
         """What the whole server executes for each command. Callgrind dumps at every ECHO."""
         control = ["callgrind_control", "--instr=on", str(self.pid)]
         subprocess.run(control, check=True, capture_output=True)
         self.call("ECHO", "start")
-        self.run(commands)
+        self.run(commands, pipeline)
         self.call("ECHO", "end")
-        dump = max(self.folder.glob("callgrind.*"), key=lambda path: int(path.suffix[1:]))
-        return int(re.findall(r"^totals: (\d+)", dump.read_text(), re.M)[0]) / len(commands)
+        totals = re.findall(r"^totals: (\d+)", self.last_dump().read_text(), re.M)
+        return int(totals[0]) / len(commands)
+
+    def instructions_in(self, library: str) -> int:
+        """Of all that `instructions` last counted, those in the library's own code."""
+        command = ["callgrind_annotate", "--threshold=100", str(self.last_dump())]
+        lines = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+        counts = re.findall(rf"^ *([\d,]+) .*{re.escape(library)}\]$", lines, re.M)
+        return sum(int(count.replace(",", "")) for count in counts)
+
+    def last_dump(self) -> Path:
+        return max(self.folder.glob("callgrind.*"), key=lambda path: int(path.suffix[1:]))
 
 
 def free_port() -> int:
@@ -79,6 +89,8 @@ def start(module: Path | None, *options: object, counted: bool = False) -> Itera
         folder = Path(name)
         callgrind = ["valgrind", "--tool=callgrind", "--quiet", "--instr-atstart=no"]
         callgrind += ["--dump-before=echoCommand", f"--callgrind-out-file={folder}/callgrind"]
+        # The periodic work of the server falls into one run and not another, so it is left out.
+        callgrind += ["--toggle-collect=serverCron", "--collect-atstart=yes"]
         command = [*(callgrind if counted else []), os.environ.get("WEIR_SERVER", "redis-server")]
         command += ["--unixsocket", f"{folder}/socket", "--port", "0", "--bind", "127.0.0.1"]
         command += ["--dir", name, "--save", "", "--hz", "1", "--repl-diskless-sync-delay", "0"]

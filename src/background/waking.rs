@@ -21,10 +21,7 @@ pub fn serve(scope: &mut Scope) -> Result<()> {
         let overdue: Vec<_> = overdue.take(MOST_AT_ONCE).collect();
         (called, overdue)
     })?;
-    for ticket in overdue {
-        scope.time_out(ticket);
-        node::with(|node| node.line.leave(ticket, now_ms).map(drop))?;
-    }
+    overdue.into_iter().try_for_each(|ticket| send_away(scope, ticket, None))?;
     if !called.is_empty() && scope.may_write() {
         called.into_iter().try_for_each(|ticket| signal(scope, ticket))?;
     }
@@ -46,10 +43,29 @@ fn signal(scope: &mut Scope, ticket: Ticket) -> Result<()> {
             return Ok(());
         }
     }
-    // A stock that is still missing would only refuse again.
-    if let Some(key) = keys.first().filter(|key| !lacks_stock && scope.serves(&[&key.name])) {
-        scope.with_key(key.database, &key.name, Use::Upkeep, signal_missing);
+    let Some(key) = keys.first() else { return Ok(()) };
+    if !scope.serves(&[&key.name]) {
+        return scope
+            .missing_redirect(&key.name)
+            .map_or(Ok(()), |error| send_away(scope, ticket, Some(error)));
     }
+    // A stock that is still missing would only refuse again, so its waiter just looks again later.
+    if lacks_stock {
+        return node::with(|node| node.line.postpone(ticket, scope.now.ms()));
+    }
+    scope.with_key(key.database, &key.name, Use::Upkeep, signal_missing);
+    Ok(())
+}
+
+/// Ends a wait with the caller's last refusal, or with `error`.
+fn send_away(scope: &Scope, ticket: Ticket, error: Option<String>) -> Result<()> {
+    node::with(|node| {
+        if let Some(mut waiter) = node.line.leave(ticket, scope.now.ms()) {
+            waiter.data.error = error;
+            node.timed_out.insert(ticket, waiter);
+        }
+    })?;
+    scope.time_out(ticket);
     Ok(())
 }
 

@@ -222,21 +222,25 @@ fn take_or_wait<'a>(
     })??;
     let uptime = LazyCell::new(node::uptime_ms);
     let uptime_ms = &|| *uptime;
-    let asks = limits.iter().zip(costs).zip(aheads);
-    let asks: PerKey<_> = asks
-        .map(|((limit, cost), ahead)| Ask { asked: &limit.asked, cost: *cost, ahead, uptime_ms })
-        .collect();
+    let mut asks = PerKey::new();
+    for ((limit, cost), ahead) in limits.iter().zip(costs).zip(&aheads) {
+        asks.push(Ask { asked: &limit.asked, cost: *cost, ahead: *ahead, uptime_ms });
+    }
 
-    let (decisions, next) =
-        store::transact(&mut store_of(&call.scope, &mut keys.open_all()), |keys| {
-            let decisions = engine::take_all(keys, &asks, &request.terms)?;
-            let next = left_ms.map_or(Next::Reply, |left_ms| next_step(keys, &decisions, left_ms));
-            Ok((decisions, next))
-        })?;
+    let mut decisions = PerKey::new();
+    let next = store::transact(&mut store_of(&call.scope, &mut keys.open_all()), |keys| {
+        engine::take_all(keys, &asks, &request.terms, &mut decisions)?;
+        Ok(left_ms.map_or(Next::Reply, |left_ms| next_step(keys, &decisions, left_ms)))
+    })?;
     if let (Next::Wait(shortages), Some(left_ms)) = (next, left_ms) {
         let names = limits.iter().map(|limit| limit.asked.name.clone()).collect();
-        let refusal =
-            LastRefusal { at_ms: now.ms(), decisions: decisions.into_vec(), names, is_batch };
+        let refusal = LastRefusal {
+            at_ms: now.ms(),
+            decisions: decisions.into_vec(),
+            names,
+            is_batch,
+            error: None,
+        };
         return waiting::wait(call, costs, left_ms, &shortages, refusal);
     }
     if let Some(ticket) = call.woken {

@@ -6,10 +6,10 @@ use crate::background::set_alarm;
 use crate::engine::{Decision, Limiter};
 use crate::error::{Error, Result};
 use crate::host::{Call, DeclaredKeys, Reply, Scope};
-use crate::node::{self, LastRefusal};
+use crate::node::{self, LastRefusal, Node};
 use crate::store::{self, KeyName};
-use crate::time::Wait;
-use crate::waiting::{Shortage, Ticket};
+use crate::time::{Time, Wait};
+use crate::waiting::{Shortage, Ticket, Waiter};
 
 pub fn key_names(call: &Call) -> impl Iterator<Item = KeyName> {
     let database = call.scope.database();
@@ -80,8 +80,12 @@ pub fn is_called(ticket: Ticket) -> bool {
     node::with(|node| node.line.is_called(ticket)).unwrap_or(false)
 }
 
+fn take_out(node: &mut Node, ticket: Ticket, now: Time) -> Option<Waiter<LastRefusal>> {
+    node.line.leave(ticket, now.ms()).or_else(|| node.timed_out.remove(&ticket))
+}
+
 pub fn leave(scope: &Scope, ticket: Ticket) -> Result<()> {
-    node::with(|node| node.line.leave(ticket, scope.now.ms()).map(drop))?;
+    node::with(|node| take_out(node, ticket, scope.now).map(drop))?;
     set_alarm(scope)
 }
 
@@ -89,8 +93,9 @@ pub fn leave(scope: &Scope, ticket: Ticket) -> Result<()> {
 /// be paused, and a try that fitted could not be granted.
 pub fn time_out(scope: &Scope, ticket: Ticket, reply: Reply) -> Result<()> {
     let last = node::with(|node| {
-        let waiter = node.line.leave(ticket, scope.now.ms())?;
-        let outcomes = decisions::outcomes(&waiter.data.decisions);
+        let waiter = take_out(node, ticket, scope.now)?;
+        let outcomes =
+            decisions::outcomes(&waiter.data.decisions).filter(|_| waiter.data.error.is_none());
         for ((outcome, name), key) in outcomes.zip(&waiter.data.names).zip(waiter.keys()) {
             if let Some(outcome) = outcome {
                 let row = node.stats.tallies.row(name.clone());
@@ -101,6 +106,9 @@ pub fn time_out(scope: &Scope, ticket: Ticket, reply: Reply) -> Result<()> {
     })?;
     let mut last = last.ok_or_else(|| Error::Internal("a waiter was lost".into()))?;
     set_alarm(scope)?;
+    if let Some(error) = last.error {
+        return Err(Error::Server(error));
+    }
     let passed_ms = scope.now.ms().saturating_sub(last.at_ms);
     last.decisions.iter_mut().for_each(|decision| let_pass(decision, passed_ms));
     decisions::reply_to_call(reply, &last.decisions, last.is_batch);

@@ -53,6 +53,10 @@ pub(super) struct Figures {
 }
 
 impl Figures {
+    /// Greater than those of any rule.
+    pub const UNLIMITED: Self =
+        Self { remaining: u64::MAX, reset: Reverse(Wait::NONE), limit: u64::MAX };
+
     /// `capacity` allows for a warm-up. `shut` is how long a lock or a suspension lasts.
     #[inline]
     pub fn of(key: &Limiter, usage: &Usage, capacity: u64, shut: Wait) -> Self {

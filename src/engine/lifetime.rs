@@ -26,8 +26,9 @@ fn is_lasting(usage: &Usage) -> bool {
 }
 
 impl Limiter<'_> {
-    /// Ends the command's work. `None` means that there is nothing to write.
-    #[inline]
+    /// Ends the command's work. `None` means that there is nothing to write. It is inlined for the
+    /// same reason as the rest of `transact`.
+    #[inline(always)]
     pub fn finish(&mut self, expires_ms: &dyn Fn() -> Option<u64>) -> Result<Option<Lifetime>> {
         if !self.state.is_edited() && !self.ids.is_edited() {
             return Ok(None);

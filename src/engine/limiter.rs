@@ -38,7 +38,7 @@ impl Limiter<'_> {
 
     /// Brings the stored state up to `now`. It comes before anything else. `expires_ms` reads the
     /// key's TTL.
-    #[inline]
+    #[inline(always)]
     pub fn advance(&mut self, now: Time, expires_ms: &dyn Fn() -> Option<u64>) -> Result<()> {
         let state = self.state.refresh();
         if now < state.clock {

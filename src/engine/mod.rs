@@ -17,6 +17,7 @@ mod request;
 mod stock;
 mod take;
 mod tracked;
+mod usual;
 mod verdict;
 
 pub use clean_up::Backlog;

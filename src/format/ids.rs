@@ -6,7 +6,7 @@
 use crate::error::{Error, Result};
 use crate::state::{Queue, Record, Status, Trial};
 use crate::time::Time;
-use crate::wire::{Reader, Writer};
+use crate::wire::{Reader, Sink, Writer};
 
 /// The first bytes of members. The header's `W` sorts before them all.
 pub const RECORDS: u8 = b'i';

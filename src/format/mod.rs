@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::state::{State, Summary};
 use crate::wire::Reader;
 
-pub const TAG: &[u8] = b"WEIR";
+pub const TAG: &[u8; 4] = b"WEIR";
 pub const VERSION: u8 = 2;
 
 /// Where a key has its ids.
@@ -39,7 +39,7 @@ pub fn version(header: &[u8]) -> u8 {
 
 /// Reads a string key's value, or a sorted set's first member, into an empty `state` and
 /// `summary`. Returns the inline ids, if any.
-#[inline]
+#[inline(always)]
 pub fn decode<'a>(header: &'a [u8], state: &mut State, summary: &mut Summary) -> Result<&'a [u8]> {
     let version = match header.strip_prefix(TAG) {
         None => return Err(Error::Foreign("a limit's state")),
@@ -48,8 +48,10 @@ pub fn decode<'a>(header: &'a [u8], state: &mut State, summary: &mut Summary) ->
         }
         Some(_) => version(header),
     };
-    let mut input = Reader::unseal(header).ok_or(Error::Damaged)?;
-    input.array::<5>().ok_or(Error::Damaged)?;
+    let Some(Reader([_, _, _, _, _, body @ ..])) = Reader::unseal(header) else {
+        return Err(Error::Damaged);
+    };
+    let input = Reader(body);
     let read = match version {
         1 => v1::decode(input, state, summary).map(|()| &[][..]),
         _ => v2::decode(input, state, summary),

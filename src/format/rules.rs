@@ -4,7 +4,7 @@ use crate::rules::{
     Calendar, Clause, Count, Fixed, Gcra, Instant, Limit, Lockout, Log, MAX_COUNT, MAX_MS,
     MAX_RULES, MAX_USED, Pool, PoolKind, Sliding, Unit, Window, Zone,
 };
-use crate::wire::{Reader, Writer};
+use crate::wire::{Part, Reader, Sink, Writer};
 
 const GCRA: u8 = b'g';
 /// A `gcra` whose debt needs more than seven bytes.
@@ -37,7 +37,8 @@ pub fn period(ms: u64) -> Option<u64> {
 
 /// The tag, the rule, and then what is used.
 #[inline]
-pub fn write_count(count: &Count, out: &mut Writer) {
+pub fn write_count(count: &Count, whole: &mut Writer) {
+    let out = &mut Part::new();
     match count {
         Count::Gcra(rule, debt) => {
             let is_wide = debt >> 56 != 0;
@@ -51,7 +52,7 @@ pub fn write_count(count: &Count, out: &mut Writer) {
         }
         Count::Calendar(rule, window) => {
             let unit = CALENDAR_UNITS.iter().take_while(|unit| **unit != rule.unit).count();
-            let zone = rule.zone.as_str().as_bytes();
+            let zone = rule.zone.as_bytes();
             out.byte(CALENDAR).round(rule.count).byte(unit as u8).byte(rule.day);
             out.varint(rule.at_minute.into()).byte(zone.len() as u8).raw(zone);
             write_window(window, out);
@@ -60,7 +61,11 @@ pub fn write_count(count: &Count, out: &mut Writer) {
             out.byte(SLIDING).round(rule.count).round(rule.period_ms).varint(rule.slots);
             out.fixed(log.used).varint(log.len).instant(log.oldest_ms);
             out.instant(log.newest.at_ms).varint(log.newest.units);
-            out.varint(log.packed.len() as u64).raw(&log.packed);
+            out.varint(log.packed.len() as u64);
+            // With room for whatever follows the log.
+            whole.0.reserve(log.packed.len().saturating_add(80));
+            whole.raw(out).raw(&log.packed);
+            return;
         }
         Count::Pool(rule, used) => {
             let tag = match rule.kind {
@@ -71,16 +76,18 @@ pub fn write_count(count: &Count, out: &mut Writer) {
             out.byte(tag).round(rule.count).fixed(*used);
         }
     }
+    whole.raw(out);
 }
 
-#[inline]
-fn write_window(window: &Window, out: &mut Writer) {
+#[inline(always)]
+fn write_window(window: &Window, out: &mut Part) {
     let ends_ms = window.ends_ms.min(Reader::LAST_INSTANT);
-    out.fixed(window.used).instant(ends_ms).varint(ends_ms.saturating_sub(window.opened_ms));
+    let [_, _, _, length @ ..] = ends_ms.saturating_sub(window.opened_ms).to_be_bytes();
+    out.fixed(window.used).instant(ends_ms).raw(&length);
 }
 
 /// What follows a tag that [`is_rule`].
-#[inline]
+#[inline(always)]
 pub fn read_count(tag: u8, input: &mut Reader) -> Option<Count> {
     let first = input.round()?;
     let pool =
@@ -124,10 +131,12 @@ pub fn read_count(tag: u8, input: &mut Reader) -> Option<Count> {
     })
 }
 
-#[inline]
+#[inline(always)]
 fn read_window(input: &mut Reader) -> Option<Window> {
     let (used, ends_ms) = (input.fixed()?, input.instant()?);
-    Some(Window { used, ends_ms, opened_ms: ends_ms.checked_sub(input.varint()?)? })
+    let [a, b, c, d, e] = input.array()?;
+    let length_ms = u64::from_be_bytes([0, 0, 0, a, b, c, d, e]);
+    Some(Window { used, ends_ms, opened_ms: ends_ms.checked_sub(length_ms)? })
 }
 
 /// A log's older instants, with room for the one that a take adds.

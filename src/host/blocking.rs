@@ -68,7 +68,7 @@ pub fn block(ctx: Ctx, keys: &[Str], ticket: u64) {
 }
 
 impl Scope<'_> {
-    /// Runs the module's `time_out` for the client of `ticket`, if it is still there, and unblocks it.
+    /// Unblocks the client of `ticket`, if it is still there. The module's `time_out` then runs for it.
     pub fn time_out(&self, ticket: u64) {
         let handle = handles().get(&ticket).map(|handle| handle.load(Relaxed));
         if let Some(handle) = handle {

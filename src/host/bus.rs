@@ -1,6 +1,6 @@
-//! Messages between the nodes of a cluster.
+//! The other nodes of a cluster: messages to and from them, and which of them has a key.
 
-use super::api::{Ctx, RawCtx, api, c_string};
+use super::api::{Ctx, RawCtx, api, c_string, is_redis_6};
 use super::definition::MODULE;
 use super::guard::guarded;
 use super::native;
@@ -66,6 +66,20 @@ impl Scope<'_> {
 
     /// The id of the primary that owns the slot of `key`, as this node sees it.
     pub fn owner_of(&self, key: &[u8]) -> Option<String> {
+        self.slot_and_owner(key)?.1.into_iter().next()
+    }
+
+    /// The error for a blocked client whose `key` is another node's by now. Only Redis 6.2 needs
+    /// it: later servers redirect such a client themselves.
+    pub fn missing_redirect(&self, key: &[u8]) -> Option<String> {
+        let (slot, owner) = is_redis_6().then(|| self.slot_and_owner(key))??;
+        let [_, address, flags, ..] = &owner[..] else { return None };
+        let address = address.split('@').next()?;
+        (!flags.contains("myself")).then(|| format!("MOVED {slot} {address}"))
+    }
+
+    /// The owner is the first eight fields of its line in CLUSTER NODES. Its slots follow those.
+    fn slot_and_owner(&self, key: &[u8]) -> Option<(i64, Vec<String>)> {
         let slot = native::run(self.ctx, "CLUSTER", &[b"KEYSLOT", key])?.integer();
         let has_slot = |slots: &str| {
             let (first, last) = slots.split_once('-').unwrap_or((slots, slots));
@@ -73,8 +87,7 @@ impl Scope<'_> {
                 && last.parse().is_ok_and(|last: i64| slot <= last)
         };
         let nodes = native::run(self.ctx, "CLUSTER", &["NODES"])?.text();
-        // A line has the node's id, seven more fields, and then its slots.
         let owner = nodes.lines().find(|line| line.split(' ').skip(8).any(has_slot))?;
-        owner.split(' ').next().map(str::to_owned)
+        Some((slot, owner.split(' ').take(8).map(str::to_owned).collect()))
     }
 }

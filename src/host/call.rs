@@ -7,6 +7,7 @@ use super::scope::Scope;
 use super::{access, blocking};
 use crate::error::Result;
 use crate::syntax::{self, Param};
+use smallvec::SmallVec;
 use std::cell::Cell;
 
 pub struct Call<'a> {
@@ -39,8 +40,11 @@ impl<'a> DeclaredKeys<'a> {
         Ok([Key::open(self.ctx, *name, self.purpose)])
     }
 
-    pub fn open_all(self) -> Vec<Key<'a>> {
-        self.names.iter().map(|name| Key::open(self.ctx, *name, self.purpose)).collect()
+    #[inline]
+    pub fn open_all(self) -> SmallVec<[Key<'a>; 4]> {
+        let mut keys = SmallVec::new();
+        self.names.iter().for_each(|name| keys.push(Key::open(self.ctx, *name, self.purpose)));
+        keys
     }
 }
 

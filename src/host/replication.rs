@@ -7,7 +7,7 @@ use super::api::{Ctx, Kept, Owned, Str, api, succeeded, warn};
 use crate::error::{Error, Result};
 use crate::time::Expiry;
 use std::ffi::{CStr, c_int};
-use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
 
 /// Which kinds of write a command is about to make.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -29,6 +29,10 @@ static RENAMED: AtomicU8 = AtomicU8::new(0);
 // Kept, because creating an argument costs about 2% of a call.
 static PXAT: Kept = Kept::empty();
 static KEEPTTL: Kept = Kept::empty();
+/// The latest expiry that was replicated, and its digits. Expiries lie on a grid, so keys under one
+/// limit often share one, and each that does saves 4% of a call.
+static EXPIRY_MS: AtomicU64 = AtomicU64::new(0);
+static EXPIRY: Kept = Kept::empty();
 
 impl NativeCommands {
     pub const NONE: Self = Self(0);
@@ -74,6 +78,7 @@ pub fn start(ctx: Ctx) {
 pub fn stop() {
     PXAT.set(None);
     KEEPTTL.set(None);
+    EXPIRY.set(None);
 }
 
 fn exists(ctx: Ctx, command: &str) -> bool {
@@ -103,19 +108,11 @@ pub fn set(ctx: Ctx, key: Str, value: &[u8], expiry: Expiry) -> Result<()> {
         Expiry::Keep => replicate!(ctx, c"SET", c"sbs", key.raw(), start, len, KEEPTTL.get()),
         Expiry::Never => replicate!(ctx, c"SET", c"sb", key.raw(), start, len),
         Expiry::AtMs(at_ms) => {
-            let mut digits = itoa::Buffer::new();
-            let at = digits.format(at_ms);
-            replicate!(
-                ctx,
-                c"SET",
-                c"sbsb",
-                key.raw(),
-                start,
-                len,
-                PXAT.get(),
-                at.as_ptr(),
-                at.len()
-            )
+            if EXPIRY_MS.load(Relaxed) != at_ms || EXPIRY.get().is_null() {
+                EXPIRY.set(Some(itoa::Buffer::new().format(at_ms).as_bytes()));
+                EXPIRY_MS.store(at_ms, Relaxed);
+            }
+            replicate!(ctx, c"SET", c"sbss", key.raw(), start, len, PXAT.get(), EXPIRY.get())
         }
     }
 }

@@ -11,7 +11,8 @@ use crate::error::{Error, Result};
 use crate::policy::{Inbox, Policies};
 use crate::spec::Name;
 use crate::stats::{Row, Stats};
-use crate::waiting::Line;
+use crate::waiting::{Line, Ticket, Waiter};
+use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 use watch_list::WatchList;
@@ -22,6 +23,9 @@ pub struct Node {
     pub limits: Limits,
     pub stats: Stats,
     pub line: Line<LastRefusal>,
+    /// Callers who have left the line and are still owed their refusal. From Redis 7.4 on, the
+    /// server asks for that only later in its loop.
+    pub timed_out: BTreeMap<Ticket, Waiter<LastRefusal>>,
     pub watched: WatchList,
     pub inbox: Inbox,
     /// When the shared policies were last read from their hash, and last announced by another node.
@@ -37,6 +41,8 @@ pub struct LastRefusal {
     pub names: Vec<Option<Name>>,
     /// Whether the command was CL.MTAKE.
     pub is_batch: bool,
+    /// What the caller is told instead, if it is sent to another node.
+    pub error: Option<String>,
 }
 
 impl Node {
@@ -63,6 +69,7 @@ pub fn start(policies: Policies, warn: fn(&str)) {
         limits: Limits::new(policies, warn),
         stats: Stats::default(),
         line: Line::default(),
+        timed_out: BTreeMap::new(),
         watched: WatchList::default(),
         inbox: Inbox::default(),
         shared_read: None,

@@ -5,7 +5,7 @@
 
 use super::shared::{Fields, Shared};
 use super::table::MAX_POLICIES;
-use crate::wire::{Reader, Writer};
+use crate::wire::{Reader, Sink, Writer};
 use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Debug, PartialEq, Eq)]

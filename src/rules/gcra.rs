@@ -15,22 +15,28 @@ pub struct Gcra {
 }
 
 impl Gcra {
+    #[inline]
     fn bucket(&self, debt: u128) -> Bucket {
-        Bucket { unit: self.period_ms.saturating_mul(NS_PER_MS).into(), debt }
+        Bucket { unit: self.period_ms.wrapping_mul(NS_PER_MS).into(), debt }
     }
 
+    /// No product of two 64-bit numbers overflows here, and a period is at most ten years.
+    #[inline]
     fn refill_in(&self, ns: u64) -> u128 {
-        u128::from(self.count).saturating_mul(ns.into())
+        u128::from(self.count).wrapping_mul(ns.into())
     }
 
+    #[inline]
     pub(super) fn used(&self, debt: u128) -> u64 {
         self.bucket(debt).used()
     }
 
+    #[inline]
     pub(super) fn refill(&self, debt: &mut u128, ns: u64) {
         *debt = debt.saturating_sub(self.refill_in(ns));
     }
 
+    #[inline]
     pub(super) fn wait_until_used(&self, debt: u128, units: u64) -> Wait {
         match (self.bucket(debt).excess_over(units), self.refill_in(NS_PER_MS)) {
             (0, _) => Wait::NONE,
@@ -39,6 +45,7 @@ impl Gcra {
         }
     }
 
+    #[inline]
     pub(super) fn charge(&self, debt: &mut u128, units: u64) {
         let mut bucket = self.bucket(*debt);
         bucket.charge(units);

@@ -2,7 +2,7 @@
 
 use super::{Charge, Spelled, add_used};
 use crate::time::{Time, Wait};
-use crate::wire::{Reader, push_varint};
+use crate::wire::{Reader, Sink};
 use std::fmt;
 use std::ops::RangeInclusive;
 
@@ -62,8 +62,9 @@ impl Log {
             self.newest.units = self.newest.units.saturating_add(units);
             return;
         } else {
-            push_varint(&mut self.packed, self.newest.units);
-            push_varint(&mut self.packed, instant.at_ms.saturating_sub(self.newest.at_ms));
+            self.packed
+                .varint(self.newest.units)
+                .varint(instant.at_ms.saturating_sub(self.newest.at_ms));
         }
         self.newest = Instant { units, ..instant };
         self.len = self.len.saturating_add(1);

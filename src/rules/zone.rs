@@ -2,14 +2,17 @@
 
 use crate::decimal;
 use crate::error::{Quoted, Result, invalid};
-use arrayvec::ArrayString;
 use jiff::tz::{Offset, TimeZone};
 use std::fmt;
 
 /// The zone in its one spelling: empty for UTC, `+08:00`, or an IANA name. Its rules are looked
 /// up only when a window opens.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Zone(ArrayString<40>);
+pub struct Zone {
+    len: u8,
+    /// Zeros follow the spelling. No zone's is longer.
+    bytes: [u8; 32],
+}
 
 impl Zone {
     pub fn parse(text: &str) -> Result<Self> {
@@ -22,7 +25,7 @@ impl Zone {
             None => TimeZone::get(text).ok().and_then(|zone| zone.iana_name().map(str::to_owned)),
         };
         let stored = spelling.as_deref().map(|name| if name == "UTC" { "" } else { name });
-        stored.and_then(|name| name.parse().ok()).map(Self).ok_or_else(|| {
+        stored.and_then(|name| Self::from_stored(name.as_bytes())).ok_or_else(|| {
             let text = Quoted(text.as_bytes());
             invalid!(
                 "tz must be a zone such as Europe/Berlin or an offset such as +08:00, not {text}"
@@ -32,22 +35,29 @@ impl Zone {
 
     /// A stored name that this build's zone data lacks counts as UTC.
     pub fn rules(&self) -> TimeZone {
-        let offset = offset_minutes(&self.0)
+        let offset = offset_minutes(self.as_str())
             .and_then(|minutes| Offset::from_seconds(minutes.checked_mul(60)?).ok());
         match offset {
             Some(offset) => offset.to_time_zone(),
-            None if self.0.is_empty() => TimeZone::UTC,
-            None => TimeZone::get(&self.0).unwrap_or(TimeZone::UTC),
+            None if self.len == 0 => TimeZone::UTC,
+            None => TimeZone::get(self.as_str()).unwrap_or(TimeZone::UTC),
         }
     }
 
-    pub fn as_str(&self) -> &str {
-        &self.0
+    pub fn as_bytes(&self) -> &[u8] {
+        self.bytes.get(..self.len.into()).unwrap_or_default()
     }
 
-    /// From [`Zone::as_str`], whether or not this build knows the name.
+    fn as_str(&self) -> &str {
+        str::from_utf8(self.as_bytes()).unwrap_or_default()
+    }
+
+    /// From [`Zone::as_bytes`], whether or not this build knows the name.
+    #[inline]
     pub fn from_stored(name: &[u8]) -> Option<Self> {
-        str::from_utf8(name).ok()?.parse().ok().map(Self)
+        let mut zone = Self { len: name.len() as u8, ..Self::default() };
+        zone.bytes.get_mut(..name.len())?.copy_from_slice(name);
+        Some(zone)
     }
 }
 
@@ -68,6 +78,6 @@ fn offset_minutes(text: &str) -> Option<i32> {
 
 impl fmt::Display for Zone {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        if self.0.is_empty() { Ok(()) } else { write!(out, " tz={}", self.0) }
+        if self.len == 0 { Ok(()) } else { write!(out, " tz={}", self.as_str()) }
     }
 }

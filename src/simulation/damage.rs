@@ -8,7 +8,7 @@ use crate::format::{TAG, VERSION};
 use crate::reason::Reason;
 use crate::testing::NOW;
 use crate::time::NS_PER_MS;
-use crate::wire::Writer;
+use crate::wire::{Sink, Writer};
 
 /// Each has room left after two takes, so that no refusal can pass for noticing the damage.
 const RULES: [&str; 7] = [

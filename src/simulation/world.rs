@@ -180,7 +180,18 @@ impl World {
     /// Takes from every key, each with its own limit and cost.
     pub fn take(&mut self, asked: &[(&Limit, u64)], terms: &Terms) -> Result<Vec<Decision>> {
         let asked: Vec<_> = asked.iter().map(|(limit, cost)| (*limit, *cost, None)).collect();
-        self.take_behind(&asked, terms, |_, decisions| decisions)
+        // DETAIL takes a call off the short way of the usual take, which must make no difference.
+        let mut twin = self.keys.iter().all(|key| key.members.is_empty()).then(|| self.clone());
+        let said = self.take_behind(&asked, terms, |_, decisions| decisions)?;
+        if let Some(twin) = twin.as_mut().filter(|_| *terms == Terms::of(Mode::Refuse)) {
+            let in_full =
+                twin.take_behind(&asked, &Terms { wants_detail: true, ..*terms }, |_, all| all)?;
+            assert!(
+                in_full.into_iter().map(|one| Decision { detail: None, ..one }).eq(said.clone())
+            );
+            assert_eq!(twin, self);
+        }
+        Ok(said)
     }
 
     /// As [`World::take`], with those who wait for each key. `then` sees the keys afterwards.
@@ -199,7 +210,11 @@ impl World {
         self.transact(terms.mode == Mode::Peek, |keys| {
             let decisions = match (&mut *keys, &asks[..]) {
                 ([key], [ask]) => vec![engine::take(key, ask, terms)?],
-                _ => engine::take_all(keys, &asks, terms)?.into_vec(),
+                _ => {
+                    let mut decisions = Default::default();
+                    engine::take_all(keys, &asks, terms, &mut decisions)?;
+                    decisions.into_vec()
+                }
             };
             Ok(then(keys, decisions))
         })

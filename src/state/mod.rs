@@ -22,7 +22,7 @@ pub struct State {
     pub last_grant: Time,
     /// First the rules in force, in the order of the limit's clauses. Then those that the key
     /// remembers.
-    pub usages: SmallVec<[Usage; 3]>,
+    pub usages: SmallVec<[Usage; 1]>,
     /// Counts the changes of rule that a refund can't cross. A record keeps the era of its charge.
     pub era: u64,
     /// Boxed, so that a key with none of these pays for none.

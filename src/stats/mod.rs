@@ -21,11 +21,11 @@ impl Stats {
     pub fn count(&mut self, row: Row, outcome: Outcome, key: &[u8], now: Time) {
         self.tallies.count(row, outcome);
         match outcome {
-            Outcome::Allowed(units) => self.top.count(Measure::Units, key, units, now),
+            Outcome::Allowed(units) => self.top.count_units(key, units, now),
             Outcome::Refused => self.top.count(Measure::Refusals, key, 1, now),
             Outcome::Shadowed { granted, .. } => {
                 self.top.count(Measure::Shadowed, key, 1, now);
-                self.top.count(Measure::Units, key, granted, now);
+                self.top.count_units(key, granted, now);
             }
         }
     }

@@ -4,7 +4,9 @@
 //! bucket, where its weight votes for it and against whichever key is there. A key whose lead in its
 //! bucket passes the lightest listed one takes that one's place. So a count is never too high.
 
-use ahash::{AHashMap, RandomState};
+use ahash::RandomState;
+use std::collections::HashMap;
+use std::hash::{BuildHasherDefault, Hasher};
 
 pub const TRACKED: usize = 100;
 const BUCKETS: usize = 4_096;
@@ -17,11 +19,25 @@ struct Bucket {
     lead: u64,
 }
 
+/// For a table whose keys are hashes already.
+#[derive(Default)]
+struct Unchanged(u64);
+
+impl Hasher for Unchanged {
+    fn finish(&self) -> u64 {
+        self.0
+    }
+
+    fn write(&mut self, bytes: &[u8]) {
+        self.0 = bytes.try_into().map_or(0, u64::from_ne_bytes);
+    }
+}
+
 pub struct Sketch {
     /// Its seed is random, so that nobody can choose key names that hide one another.
     hasher: RandomState,
     /// By the hash of the key.
-    listed: AHashMap<u64, (Box<[u8]>, u64)>,
+    listed: HashMap<u64, (Box<[u8]>, u64), BuildHasherDefault<Unchanged>>,
     buckets: Box<[Bucket]>,
     /// A lead up to this can't get a key listed.
     threshold: u64,
@@ -31,7 +47,7 @@ impl Default for Sketch {
     #[cold]
     fn default() -> Self {
         let buckets = vec![Bucket::default(); BUCKETS].into();
-        Self { hasher: RandomState::new(), listed: AHashMap::new(), buckets, threshold: 0 }
+        Self { hasher: RandomState::new(), listed: HashMap::default(), buckets, threshold: 0 }
     }
 }
 

@@ -29,6 +29,10 @@ const LOOK_AGAIN_MS: u64 = 900;
 /// Looks that are only a precaution fall on the same grid, so that they share a timer.
 const CALL_AGAIN_MS: u64 = 100;
 
+fn next_look_ms(now_ms: u64) -> u64 {
+    (now_ms.saturating_add(LOOK_AGAIN_MS) / CALL_AGAIN_MS).saturating_mul(CALL_AGAIN_MS)
+}
+
 /// What a waiter's last try found on one of its keys: `None` if its cost fitted, or else the wait.
 pub type Shortage = Option<Wait>;
 
@@ -125,7 +129,6 @@ impl<T> Line<T> {
     pub fn note_refusal(&mut self, ticket: Ticket, shortages: &[Shortage], now_ms: u64) {
         let Some(waiter) = self.waiters.get_mut(&ticket) else { return };
         debug_assert!(shortages.iter().any(Option::is_some));
-        let look_again_ms = now_ms.saturating_add(LOOK_AGAIN_MS) / CALL_AGAIN_MS;
         let (mut wake_ms, mut opened) = (None::<u64>, Vec::new());
         for (need, shortage) in waiter.needs.iter_mut().zip(shortages) {
             let (line, was_short) =
@@ -135,7 +138,7 @@ impl<T> Line<T> {
                 need.times_short = need.times_short.saturating_add((!was_short).into());
                 line.short_for.insert(ticket);
                 if line.short_for.first() == Some(&ticket) {
-                    let next_ms = until_ms.min(look_again_ms.saturating_mul(CALL_AGAIN_MS));
+                    let next_ms = until_ms.min(next_look_ms(now_ms));
                     wake_ms = Some(wake_ms.unwrap_or(next_ms).min(next_ms));
                 }
             } else if line.short_for.remove(&ticket) {
@@ -192,6 +195,11 @@ impl<T> Line<T> {
         }
         self.wakes.extend(wake_ms.map(|wake_ms| (wake_ms, ticket)));
         waiter.is_called = is_called;
+    }
+
+    /// Spares a waiter who was called a try that is known to fail.
+    pub fn postpone(&mut self, ticket: Ticket, now_ms: u64) {
+        self.schedule(ticket, Some(next_look_ms(now_ms)), false);
     }
 
     /// Whether it is the waiter's turn to try.

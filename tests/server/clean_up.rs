@@ -79,7 +79,7 @@ fn it_picks_up_after_a_restart_and_after_a_promotion() {
     let replica = Launch::weir().with_stopped_clock().replica_of(&primary);
     hold_all(&mut primary.client(), "sale", 600, 1_000, 0);
     replica.catch_up_with(&primary);
-    primary.client().ok("SAVE");
+    primary.client().await_reply("SAVE", "OK");
     primary.kill();
     replica.set_clock(1_000);
     replica.client().ok("CL.PEEK sale stock");

@@ -149,7 +149,7 @@ fn controls_survive_dump_and_restore_a_restart_and_a_failover() {
     assert_controls(&mut client);
     [&replica, &bare].iter().for_each(|server| server.catch_up_with(&primary));
     assert_same_contents(&mut bare.client(), &contents(&mut client));
-    client.ok("SAVE");
+    client.await_reply("SAVE", "OK");
     replica.client().ok("REPLICAOF NO ONE");
     assert_controls(&mut replica.client());
     primary.restart();

@@ -22,7 +22,9 @@ fn every_transcript_is_what_a_server_answers() {
     let mut commands = 0;
     for page in texts(&["docs"], "md").into_iter().chain([include_str!("../../README.md").into()]) {
         for block in page.split("```redis").skip(1).map(|rest| rest.split("```").next().unwrap()) {
-            client.script("FLUSHALL\nCL.STATS RESET\nCL.POLICY DEL api");
+            client.script(
+                "CL.SHARE weir:policies DEL api\nFLUSHALL\nCL.STATS RESET\nCL.POLICY DEL api",
+            );
             for exchange in block.split("\n> ").skip(1) {
                 let (command, reply) = exchange.split_once('\n').unwrap();
                 client.expect(command, reply);

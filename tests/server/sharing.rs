@@ -5,15 +5,23 @@ use std::time::Duration;
 
 const KEY: &str = "weir:policies";
 
+/// On a connection of its own each time, since Sentinel closes those of a node that it moves.
+fn policy(node: &Server) -> String {
+    let mut tries = std::iter::repeat_with(|| node.client().try_run("CL.POLICY GET api")).take(3);
+    tries.find_map(|reply| reply).expect("a reply").to_string()
+}
+
 fn await_policy<'a>(nodes: impl IntoIterator<Item = &'a Server>, limit: &str) {
-    nodes.into_iter().for_each(|node| node.client().await_reply("CL.POLICY GET api", limit));
+    nodes
+        .into_iter()
+        .for_each(|node| eventually(&format!("api is {limit}"), || policy(node) == limit));
 }
 
 /// For longer than it takes a table to spread.
 fn assert_stays<'a>(nodes: impl IntoIterator<Item = &'a Server>, limit: &str) {
-    let mut clients: Vec<_> = nodes.into_iter().map(Server::client).collect();
+    let nodes: Vec<_> = nodes.into_iter().collect();
     for _ in 0..40 {
-        clients.iter_mut().for_each(|client| client.expect("CL.POLICY GET api", limit));
+        nodes.iter().for_each(|node| assert_eq!(policy(node), limit));
         std::thread::sleep(Duration::from_millis(50));
     }
 }
@@ -84,10 +92,12 @@ fn the_first_call_after_a_restart_has_the_policy() {
 #[test]
 fn a_policy_holds_through_a_sentinel_failover_and_the_old_primarys_return() {
     let mut group = Group::start(3);
-    group.nodes[0].client().script("CL.SHARE weir:policies SET api 2/1h\nSAVE");
+    group.nodes[0].client().ok("CL.SHARE weir:policies SET api 2/1h");
+    group.nodes[0].client().await_reply("SAVE", "OK");
     await_policy(&group.nodes, "2/1h");
     group.nodes[0].kill();
-    let is_primary = |node: &&Server| node.client().info("replication", "role") == "master";
+    let is_primary =
+        |node: &&Server| node.client().try_run("ROLE").is_some_and(|role| role[0].is("master"));
     eventually("a replica has taken over", || {
         group.nodes[1..].iter().any(|node| is_primary(&node))
     });

@@ -79,6 +79,25 @@ fn top_finds_ten_heavy_keys_among_a_million_names_in_under_two_megabytes() {
 }
 
 #[test]
+fn top_by_units_finds_ten_heavy_keys_among_a_million_in_bounded_memory() {
+    let (_server, mut client) = Server::with_stopped_clock();
+    let used = |client: &mut Client| client.info("memory", "used_memory").parse::<i64>().unwrap();
+    let before = used(&mut client);
+    // Five keys are heavy by their many calls, and five by one large call each.
+    a_million_times(
+        &mut client,
+        "redis.call('CL.TAKE', string.format('%0300d', n), 'off', 'COST', n % 9)
+         if n % 1000 == 0 then redis.call('CL.TAKE', 'heavy' .. n / 1000 % 5, 'off', 'COST', 12) end
+         if n % 200000 == 0 then redis.call('CL.TAKE', 'heavy' .. n / 200000 + 4, 'off', 'COST', 999) end",
+    );
+    assert!(used(&mut client) - before < 500_000);
+    let top = client.ok("CL.TOP BY UNITS");
+    let mut keys: Vec<_> = top.items().iter().map(|row| row[0].to_string()).collect();
+    keys.sort();
+    assert!(keys.into_iter().eq((0..10).map(|n| format!("heavy{n}"))), "{top}");
+}
+
+#[test]
 fn units_go_on_moving_after_a_huge_step() {
     let (_server, mut client) = Server::with_client();
     client.script("CL.INCR wei 25000000000000000000 BIG\nCL.INCR small 7");

@@ -1,0 +1,125 @@
+"""BLOCK beside polling, and what waiting costs the server."""
+
+import socket
+import statistics
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+
+import redis
+
+from .server import Server, start
+
+POOL_COLUMNS = ["Workers", "Jobs", "Fewest for a worker", "Most", "Calls a job"]
+WORKERS, SECONDS, JOB_SECONDS, POLL_SECONDS = 12, 5, 0.02, 0.02
+
+
+def connect(server: Server) -> redis.Redis:
+    return redis.Redis(unix_socket_path=f"{server.folder}/socket", protocol=2, socket_timeout=None)
+
+
+def pool(server: Server, blocks: bool) -> list[object]:
+    jobs, calls, end = [0] * WORKERS, [0] * WORKERS, time.time() + SECONDS
+
+    def work(worker: int) -> None:
+        client = connect(server)
+        while time.time() < end:
+            job = f"{blocks}:{worker}:{jobs[worker]}"
+            take = ["CL.TAKE", "pool", "concurrent 3", "ID", job, "HOLD", "10s", "KEEP", "0"]
+            calls[worker] += 1
+            if client.execute_command(*take, *["BLOCK", "10s"] * blocks)[0]:
+                time.sleep(POLL_SECONDS)
+                continue
+            time.sleep(JOB_SECONDS)
+            client.execute_command("CL.RELEASE", 1, "pool", job)
+            calls[worker] += 1
+            jobs[worker] += 1
+
+    threads = [threading.Thread(target=work, args=[worker]) for worker in range(WORKERS)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    name = "With BLOCK" if blocks else "Polling every 20 ms"
+    return [name, sum(jobs), min(jobs), max(jobs), sum(calls) / sum(jobs)]
+
+
+def pools(module: Path) -> Iterator[list[object]]:
+    with start(module) as server:
+        yield from (pool(server, blocks) for blocks in [False, True])
+
+
+def line_up(server: Server, stack: ExitStack, lines: list[str]) -> list[socket.socket]:
+    """Sends each line on a connection of its own, and returns when all of them wait."""
+    before, callers = server.info("weir_waiting"), []
+    for line in lines:
+        callers.append(stack.enter_context(socket.socket(socket.AF_UNIX)))
+        callers[-1].connect(f"{server.folder}/socket")
+        callers[-1].sendall(f"{line}\r\n".encode())
+    while server.info("weir_waiting") < before + len(lines):
+        time.sleep(0.001)
+    return callers
+
+
+def release_ms(server: Server) -> float:
+    """From sending a release to the next waiter's reply."""
+    take = "CL.TAKE slot 'concurrent 1' HOLD 1m KEEP 0 BLOCK 1m ID"
+    server.call("CL.TAKE", "slot", "concurrent 1", "HOLD", "1m", "KEEP", 0, "ID", 0)
+    times = []
+    for job in range(200):
+        with ExitStack() as stack:
+            [caller] = line_up(server, stack, [f"{take} {job + 1}"])
+            began = time.perf_counter()
+            server.call("CL.RELEASE", 1, "slot", job)
+            caller.recv(1_000)
+            times.append(time.perf_counter() - began)
+    return statistics.median(times) * 1_000
+
+
+def refill_ms(server: Server) -> float:
+    """How much later than its unit's refill a waiter has its reply."""
+    times = []
+    for key in range(100):
+        began = time.perf_counter()
+        server.call("CL.TAKE", f"refill:{key}", "1/20ms")
+        server.call("CL.TAKE", f"refill:{key}", "1/20ms", "BLOCK", "1s")
+        times.append(time.perf_counter() - began - 0.02)
+    return statistics.median(times) * 1_000
+
+
+def sold_out(server: Server, key: str) -> str:
+    server.call("CL.STOCK", key, "SET", 1)
+    server.call("CL.TAKE", key, "stock")
+    return f"CL.TAKE {key} stock BLOCK 1h"
+
+
+def grant_instructions(module: Path, waiters: int) -> tuple[float, float]:
+    """The whole server's for a restock and the grant that follows, and Weir's own among them."""
+    with start(module, counted=True) as server, ExitStack() as stack:
+        line_up(server, stack, [sold_out(server, "sale")] * (waiters + 10))
+        total = server.instructions([["CL.STOCK", "sale", "ADD", "1"]] * 10, pipeline=1)
+        return total, server.instructions_in(module.name) / 10
+
+
+def idle_cpu_percent(server: Server, lines: list[str]) -> float:
+    with ExitStack() as stack:
+        line_up(server, stack, lines)
+        before = server.cpu_seconds()
+        time.sleep(5)
+        return (server.cpu_seconds() - before) / 5 * 100
+
+
+def waking(module: Path) -> Iterator[list[object]]:
+    with start(module) as server:
+        yield ["A release reaches the next waiter, median ms", release_ms(server)]
+        yield ["A refill reaches a waiter, median ms", refill_ms(server)]
+    for name, keys in [("one key", ["sale"] * 5_000), ("a key each", map(str, range(5_000)))]:
+        with start(module) as server:
+            percent = idle_cpu_percent(server, [sold_out(server, key) for key in keys])
+        yield [f"5,000 idle waiters on {name}, % of a core", percent]
+    for waiters in [50, 5_000]:
+        total, own = grant_instructions(module, waiters)
+        yield [f"A restock and its grant with {waiters:,} waiters, instructions", total]
+        yield ["Of those, inside Weir", own]
