@@ -1,0 +1,65 @@
+"""Checks on callers' arguments, and their form on the wire."""
+
+import secrets
+from collections.abc import Collection, Iterable, Mapping
+from math import ceil, inf
+
+from .keys import Key, as_bytes
+
+Word = str | bytes | int
+Keys = Key | Iterable[Key]
+Units = int | Mapping[Key, int]
+"""One number for every key, or a number for each."""
+
+
+def new_id() -> str:
+    return secrets.token_hex(12)
+
+
+def units(name: str, value: int) -> int:
+    if type(value) is not int:
+        raise TypeError(f"{name} must be a whole number, not {value!r}")
+    if value < 0:
+        raise ValueError(f"{name} must be 0 or more, not {value}")
+    return value
+
+
+def duration(name: str, seconds: float, *, may_be_zero: bool = False) -> float:
+    if isinstance(seconds, bool) or not isinstance(seconds, int | float):
+        raise TypeError(f"{name} must be a number of seconds, not {seconds!r}")
+    if not 0 <= seconds < inf or (seconds == 0 and not may_be_zero):
+        least = "0 or more" if may_be_zero else "above 0"
+        raise ValueError(f"{name} must be a finite number of seconds, {least}, not {seconds}")
+    return seconds
+
+
+def milliseconds(name: str, seconds: float, *, may_be_zero: bool = False) -> int:
+    # Rounding first keeps 1.1 s, which is 1100.0000000000002 ms as a float, at 1100 ms.
+    return ceil(round(duration(name, seconds, may_be_zero=may_be_zero) * 1000, 6))
+
+
+def key_list(keys: Keys) -> list[Key]:
+    listed = [keys] if isinstance(keys, str | bytes) else list(keys)
+    if not listed:
+        raise ValueError("a call needs at least one key")
+    if len(set(map(as_bytes, listed))) < len(listed):
+        raise ValueError("a call can't name a key twice")
+    return listed
+
+
+def units_by_key(name: str, given: Units, keys: Collection[Key]) -> dict[Key, int]:
+    """Spreads one number over the keys, or checks that a mapping names no other key."""
+    if not isinstance(given, Mapping):
+        return dict.fromkeys(keys, units(name, given))
+    for key in given:
+        if key not in keys:
+            raise ValueError(f"{name} names {key!r}, which is not a key of this call")
+    return {key: units(name, value) for key, value in given.items()}
+
+
+def option(name: str, value: Word | None) -> tuple[Word, ...]:
+    return () if value is None else (name, value)
+
+
+def flag(name: str, is_set: bool) -> tuple[Word, ...]:
+    return (name,) if is_set else ()

@@ -1,0 +1,1 @@
+"""A method for each of Weir's commands. `Weir` and `AsyncWeir` have them all."""

@@ -1,0 +1,100 @@
+"""The answer to a take or a peek."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from .headers import headers_of
+from .keys import Key
+
+
+def seconds(ms: int) -> float | None:
+    """A time in a reply, where a negative number means that there is none."""
+    return ms / 1000 if ms >= 0 else None
+
+
+class Rule(NamedTuple):
+    """One rule of the limit in force. Times are in seconds, and None where the rule has none."""
+
+    text: str
+    limit: int
+    period: float | None
+    remaining: int
+    next_after: float | None
+    """The time until `remaining` grows."""
+    reset_after: float | None
+    """The time until the rule is full."""
+
+    @property
+    def enforced(self) -> bool:
+        """False for `off` and for a rule on trial."""
+        return self.limit >= 0 and "shadow" not in self.text.split()
+
+
+class Decision(NamedTuple):
+    """True if the caller may go ahead. Times are in seconds, and None means "never"."""
+
+    allowed: bool
+    reason: str
+    limit: int
+    """The capacity. Like `remaining`, it is -1 if the limit is off or an outage hides it."""
+    remaining: int
+    retry_after: float | None
+    reset_after: float | None
+    granted: int
+    source: str | None = None
+    """Where the limit came from: inline, node, shared or override."""
+    rules: tuple[Rule, ...] = ()
+    id: Key | None = None
+    degraded: bool = False
+    """`on_error` made this decision, because the server could not."""
+    parts: "Mapping[Key, Decision] | None" = None
+    """Each key's own decision, if the call named its keys in a mapping."""
+
+    def __bool__(self) -> bool:
+        return self.allowed
+
+    def headers(self) -> dict[str, str]:
+        """The HTTP response headers that describe this decision."""
+        return headers_of(self)
+
+    def after(self, elapsed: float) -> "Decision":
+        """This refusal as it stands `elapsed` seconds later."""
+        if self.retry_after is None:
+            return self
+        return self._replace(retry_after=max(self.retry_after - elapsed, 0.001))
+
+
+def read_decision(reply: list[Any], id: Key | None) -> Decision:
+    """Reads the reply to a take or a peek with DETAIL."""
+    limited, limit, remaining, wait_ms, reset_ms, granted, reason, source, rows = reply
+    rules = [
+        Rule(text.decode(), capacity, seconds(period), left, seconds(next_ms), seconds(full_ms))
+        for text, capacity, period, left, next_ms, full_ms in rows
+    ]
+    return Decision(
+        not limited,
+        reason.decode(),
+        limit,
+        remaining,
+        seconds(wait_ms),
+        seconds(reset_ms),
+        granted,
+        source.decode(),
+        tuple(rules),
+        id,
+    )
+
+
+def combine(parts: dict[Key, Decision]) -> Decision:
+    """One decision for several keys: that of the longest refusal, or else of the tightest key."""
+    endless = float("inf")
+    each = parts.values()
+    if refusals := [part for part in each if not part]:
+        lead = max(refusals, key=lambda it: endless if it.retry_after is None else it.retry_after)
+    else:
+        lead = min(each, key=lambda it: it.remaining if it.limit >= 0 else endless)
+    return lead._replace(
+        rules=tuple(rule for part in each for rule in part.rules),
+        degraded=any(part.degraded for part in each),
+        parts=parts,
+    )

@@ -1,0 +1,194 @@
+"""A hold that lasts as long as a `with` block."""
+
+from contextlib import suppress
+from time import monotonic
+from types import TracebackType
+
+from .arguments import Units, duration, milliseconds, new_id, units_by_key
+from .decision import Decision
+from .ending import end, release_in_background
+from .errors import CommandError, HoldLost, Refused, Unavailable
+from .keys import Key
+from .request import Request
+from .styles import Awaiting, Blocking, operation, run_blocking
+from .taking import Limits, Taker, charges_of
+from .transport.runtime import Timer, log
+
+RENEWALS_IN_A_TTL = 3
+
+
+class BaseHold:
+    """Units that are held and renewed while a block runs. Use `Weir.hold` to make one."""
+
+    decision: Decision
+    """The grant, once the block has begun."""
+
+    def __init__(
+        self,
+        taker: Taker,
+        key: Limits,
+        limit: str | None,
+        cost: Units,
+        ttl: float,
+        block: float,
+        wait_for_replicas: int,
+    ) -> None:
+        self.id = new_id()
+        self._taker = taker
+        self._sender = taker.sender
+        self._ttl = ttl
+        self._block = duration("block", block, may_be_zero=True)
+        self._is_mapping = not isinstance(key, str | bytes)
+        self._request = Request(
+            charges_of(key, limit, cost),
+            id=self.id,
+            hold_ms=milliseconds("ttl", ttl),
+            replicas=wait_for_replicas,
+        )
+        self._costs = {charge.key: charge.cost for charge in self._request.charges}
+        self._keys = list(self._costs)
+        self._has_begun = self._is_active = False
+        self._held_until = 0.0
+        self._refusal: str | None = None
+        self._unconfirmed: dict[Key, int] | None = None
+        self._timer: Timer | None = None
+
+    @property
+    def lost(self) -> bool:
+        """True if a renewal was refused, or none has been confirmed for a whole `ttl`."""
+        return self._refusal is not None or (self._is_active and monotonic() >= self._held_until)
+
+    def check(self) -> None:
+        """Raises HoldLost if the hold is `lost`. Call it between the steps of long work."""
+        if self.lost:
+            raise HoldLost(self._refusal or "it could not be renewed in time")
+
+    @operation
+    async def settle(self, actual: Units | None = None) -> None:
+        """Ends the hold at its real cost. A key that `actual` leaves out costs what was held.
+
+        Raises HoldLost if the hold had ended already. After Unavailable, it is safe to repeat.
+        """
+        await self._settle({} if actual is None else units_by_key("actual", actual, self._costs))
+
+    @operation
+    async def release(self) -> None:
+        """Ends the hold and gives its units back."""
+        await self._release()
+
+    async def _begin(self) -> None:
+        if self._has_begun:
+            raise RuntimeError("a hold can be used once; call hold() again for another")
+        self._has_begun = True
+        asked_at = monotonic()
+        if self._block:
+            self._request.block_until = asked_at + self._block
+        try:
+            self.decision = await self._taker.take(self._request, self._is_mapping)
+        except BaseException as error:
+            # The server may have granted the call of a task that is cancelled, or has given up.
+            if self._is_mapping or not isinstance(error, CommandError):
+                release_in_background(self._sender, self._keys, self.id)
+            raise
+        if not self.decision:
+            if self.decision.degraded:
+                release_in_background(self._sender, self._keys, self.id)
+            raise Refused(self.decision)
+        self._is_active = True
+        self._held_until = (monotonic() if self._block else asked_at) + self._ttl
+        self._renew_in(self._ttl / RENEWALS_IN_A_TTL)
+
+    async def _leave(self, error: BaseException | None) -> None:
+        try:
+            if self._unconfirmed is not None:
+                # The work was done, so a settle whose reply is missing must not become a release.
+                if error is None:
+                    await self._settle(self._unconfirmed)
+            elif self._is_active and error is None:
+                await self._settle({})
+            elif self._is_active:
+                try:
+                    await self._release()
+                except (Unavailable, CommandError) as failure:
+                    log.warning("A hold is left to expire: %s", failure)
+        finally:
+            self._stop_renewing()
+
+    async def _settle(self, actual: dict[Key, int]) -> None:
+        if not self._is_active and self._unconfirmed is None:
+            raise RuntimeError("only a hold that is under way can be settled")
+        costs = self._costs | (self._unconfirmed or {}) | actual
+        if self._refusal is None and self.lost:
+            # A late settle succeeds on most rules, so only a renewal shows whether it was late.
+            with suppress(Unavailable):
+                await self._renew()
+        self._unconfirmed = costs
+        try:
+            outcome = await end(
+                self._sender, "CL.SETTLE", self._keys, self.id, costs, self._request.replicas
+            )
+        except CommandError:
+            self._unconfirmed = None
+            raise
+        self._stop_renewing()
+        self._unconfirmed = None
+        if not outcome:
+            self._refusal = outcome.reason
+        if self._refusal is not None:
+            raise HoldLost(self._refusal, settled=outcome.ok)
+
+    async def _release(self) -> None:
+        if not self._is_active:
+            raise RuntimeError("only a hold that is under way can be released")
+        self._stop_renewing()
+        self._unconfirmed = None
+        await end(self._sender, "CL.RELEASE", self._keys, self.id)
+
+    async def _renew(self) -> None:
+        asked_at = monotonic()
+        outcome = await end(self._sender, "CL.RENEW", self._keys, self.id, self._request.hold_ms)
+        if outcome:
+            self._held_until = asked_at + self._ttl
+        elif self._is_active and not (self._unconfirmed and outcome.reason == "settled"):
+            self._refusal = outcome.reason
+
+    async def _keep_alive(self) -> None:
+        if not self._is_active:
+            return
+        pause = self._ttl / RENEWALS_IN_A_TTL
+        try:
+            await self._renew()
+        except Unavailable:
+            pause = min(pause / 4, 1.0)
+        if self._is_active and self._refusal is None:
+            self._renew_in(pause)
+
+    def _renew_in(self, seconds: float) -> None:
+        self._timer = self._sender.runtime.later(seconds, self._keep_alive)
+
+    def _stop_renewing(self) -> None:
+        self._is_active = False
+        if self._timer is not None:
+            self._timer.cancel()
+
+
+class Hold(BaseHold, Blocking):
+    def __enter__(self) -> "Hold":
+        run_blocking(self._begin())
+        return self
+
+    def __exit__(
+        self, kind: object, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        run_blocking(self._leave(error))
+
+
+class AsyncHold(BaseHold, Awaiting):
+    async def __aenter__(self) -> "AsyncHold":
+        await self._begin()
+        return self
+
+    async def __aexit__(
+        self, kind: object, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        await self._leave(error)

@@ -1,0 +1,32 @@
+"""Keys made from text that users control."""
+
+from hashlib import sha256
+from urllib.parse import quote
+
+Key = str | bytes
+LONGEST_PART = 200
+
+
+def key_for(prefix: str, *parts: str | bytes | int) -> str:
+    """Joins your `prefix` and users' `parts` with colons.
+
+    A part is percent-encoded, so it can't choose a hash tag or pose as two parts. A long one is
+    replaced by its hash.
+    """
+    return ":".join([prefix, *map(escaped, parts)])
+
+
+def escaped(part: str | bytes | int) -> str:
+    if not isinstance(part, str | bytes | int):
+        raise TypeError(f"a part of a key must be str, bytes or int, not {type(part).__name__}")
+    raw = part if isinstance(part, bytes) else str(part).encode(errors="surrogatepass")
+    text = quote(raw, safe="/@")
+    return text if len(text) <= LONGEST_PART else f"#{sha256(raw).hexdigest()}"
+
+
+def as_bytes(key: Key) -> bytes:
+    if isinstance(key, str):
+        return key.encode()
+    if isinstance(key, bytes):
+        return key
+    raise TypeError(f"a key must be str or bytes, not {type(key).__name__}")

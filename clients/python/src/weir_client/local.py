@@ -1,0 +1,122 @@
+"""Limiting inside the process while the server is away."""
+
+from dataclasses import dataclass
+from math import floor, inf
+from threading import Lock
+from time import monotonic
+
+from .decision import Decision, Rule
+from .forks import start_in_each_process
+from .recent import Recent
+from .request import Charge, Request
+
+UNAVAILABLE = Decision(False, "unavailable", -1, -1, 1.0, None, 0, degraded=True)
+NO_RULE = Decision(True, "ok", -1, -1, 0.0, 0.0, 0, degraded=True)
+
+
+@dataclass(slots=True)
+class Bucket:
+    """One key's share of one rule. It refills evenly over the rule's period, if there is one."""
+
+    rule: Rule
+    capacity: int
+    rate: float
+    level: float
+    filled_at: float
+
+    def refill(self, now: float) -> None:
+        self.level = min(self.level + (now - self.filled_at) * self.rate, self.capacity)
+        self.filled_at = now
+
+    def wait_for(self, units: int) -> float | None:
+        if units <= self.level:
+            return 0.0
+        return (units - self.level) / self.rate if self.rate and units <= self.capacity else None
+
+    def as_rule(self) -> Rule:
+        left = max(floor(self.level), 0)
+        next_after = self.wait_for(min(left + 1, self.capacity))
+        full_after = self.wait_for(self.capacity)
+        return Rule(self.rule.text, self.capacity, self.rule.period, left, next_after, full_after)
+
+
+class LocalLimiter:
+    def __init__(self, share: float) -> None:
+        self._share = share
+        self._rules: Recent[tuple[Rule, ...]] = Recent()
+        self._overrides: Recent[tuple[Rule, ...]] = Recent()
+        self._buckets: Recent[Bucket] = Recent()
+        start_in_each_process(self)
+
+    def _start_afresh(self) -> None:
+        self._lock = Lock()
+
+    def observe(self, charge: Charge, decision: Decision) -> None:
+        """Notes what the server made of a limit's text, for every key that uses that text."""
+        if decision.source == "override":
+            self._overrides.put(charge.key, decision.rules)
+        else:
+            self._overrides.forget(charge.key)
+            self._rules.put(charge.limit, decision.rules)
+
+    def decide(self, request: Request) -> list[Decision]:
+        """Charges every key or none, as the server would."""
+        with self._lock:
+            now = monotonic()
+            plans = []
+            for charge in request.charges:
+                buckets, cost = self._buckets_of(charge, now), charge.cost
+                if request.partial and buckets:
+                    cost = min(cost, max(floor(min(bucket.level for bucket in buckets)), 1))
+                waits = [0.0 if request.force else it.wait_for(cost) for it in buckets or ()]
+                wait = max(waits, default=0.0, key=lambda it: inf if it is None else it)
+                plans.append((buckets, cost, wait))
+            all_fit = all(buckets is not None and wait == 0 for buckets, _, wait in plans)
+            is_charged = all_fit and not request.peek
+            return [
+                charged(buckets, cost if is_charged else 0, wait) for buckets, cost, wait in plans
+            ]
+
+    def _buckets_of(self, charge: Charge, now: float) -> list[Bucket] | None:
+        rules = self._overrides.get(charge.key)
+        if rules is None:
+            rules = self._rules.get(charge.limit)
+        if rules is None:
+            return None
+        buckets = []
+        for rule in rules:
+            if not rule.enforced:
+                continue
+            bucket = self._buckets.get((charge.key, rule.text))
+            if bucket is None:
+                share = rule.limit * self._share
+                capacity = max(floor(share), min(rule.limit, 1))
+                rate = share / rule.period if rule.period else 0.0
+                bucket = Bucket(rule, capacity, rate, capacity, now)
+            bucket.refill(now)
+            self._buckets.put((charge.key, rule.text), bucket)
+            buckets.append(bucket)
+        return buckets
+
+
+def charged(buckets: list[Bucket] | None, units: int, wait: float | None) -> Decision:
+    """Takes the units out of one key's buckets, and describes what is left."""
+    if buckets is None:
+        return UNAVAILABLE
+    if not buckets:
+        return NO_RULE._replace(granted=units)
+    for bucket in buckets:
+        bucket.level -= units
+    rules = tuple(bucket.as_rule() for bucket in buckets)
+    tightest = min(rules, key=lambda rule: rule.remaining)
+    return Decision(
+        allowed=wait == 0,
+        reason="ok" if wait == 0 else "limited",
+        limit=tightest.limit,
+        remaining=tightest.remaining,
+        retry_after=wait,
+        reset_after=tightest.reset_after,
+        granted=units,
+        rules=rules,
+        degraded=True,
+    )

@@ -1,0 +1,42 @@
+"""What `on_error` decides when the server can't."""
+
+from typing import Literal, get_args
+
+from .decision import Decision
+from .errors import Unavailable
+from .local import UNAVAILABLE, LocalLimiter
+from .request import Request
+
+OnError = Literal["raise", "allow", "refuse", "local"]
+
+
+class Fallback:
+    def __init__(self, on_error: OnError, local_share: float) -> None:
+        if on_error not in get_args(OnError):
+            raise ValueError(f"on_error must be one of {get_args(OnError)}, not {on_error!r}")
+        if not 0 < local_share <= 1:
+            raise ValueError(f"local_share must be above 0 and at most 1, not {local_share}")
+        self._on_error = on_error
+        self._local = LocalLimiter(local_share) if on_error == "local" else None
+
+    def observe(self, request: Request, decisions: list[Decision]) -> None:
+        if self._local is not None:
+            for charge, decision in zip(request.charges, decisions, strict=True):
+                self._local.observe(charge, decision)
+
+    def decide(self, request: Request, outage: Unavailable) -> list[Decision]:
+        """A degraded decision for each key."""
+        outage.id = request.id
+        if self._on_error == "raise" or request.replicas:
+            raise outage
+        if self._on_error == "refuse" or not request.may_fail_open():
+            decisions = [UNAVAILABLE for _ in request.charges]
+        elif self._local is not None:
+            decisions = self._local.decide(request)
+        else:
+            allowed = UNAVAILABLE._replace(allowed=True, retry_after=0.0)
+            decisions = [
+                allowed._replace(granted=0 if request.peek else charge.cost)
+                for charge in request.charges
+            ]
+        return [decision._replace(id=request.id) for decision in decisions]

@@ -1,0 +1,70 @@
+"""A take or a peek, and the command that makes it."""
+
+import re
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from .arguments import Word
+from .keys import Key
+
+# No policy or override can supply `stock`, so the caller's own text always says it.
+STOCK = re.compile(r"(^|\s)stock\b", re.IGNORECASE)
+DEFAULT_KEEP_MS = 300_000
+
+
+class Charge(NamedTuple):
+    key: Key
+    limit: str
+    cost: int
+
+
+@dataclass(slots=True)
+class Request:
+    charges: list[Charge]
+    peek: bool = False
+    partial: bool = False
+    force: bool = False
+    max_wait_ms: int | None = None
+    id: Key | None = None
+    hold_ms: int | None = None
+    keep_ms: int | None = None
+    block_until: float | None = None
+    replicas: int = 0
+
+    def command(self) -> list[Word]:
+        """Everything but BLOCK, whose duration depends on when the command is sent."""
+        words: list[Word]
+        if len(self.charges) == 1:
+            key, limit, cost = self.charges[0]
+            words = [b"CL.PEEK" if self.peek else b"CL.TAKE", key, limit]
+            if cost != 1:
+                words += (b"COST", cost)
+        else:
+            words = [b"CL.MPEEK" if self.peek else b"CL.MTAKE", len(self.charges)]
+            words += [charge.key for charge in self.charges]
+            for _, limit, cost in self.charges:
+                words += (limit, cost)
+        if self.partial:
+            words.append(b"PARTIAL")
+        if self.force:
+            words.append(b"FORCE")
+        if self.max_wait_ms is not None:
+            words += (b"MAXWAIT", self.max_wait_ms)
+        if self.id is not None:
+            words += (b"ID", self.id)
+        if self.hold_ms is not None:
+            words += (b"HOLD", self.hold_ms)
+        if self.keep_ms is not None:
+            words += (b"KEEP", self.keep_ms)
+        words.append(b"DETAIL")
+        return words
+
+    def is_repeatable(self, timeout: float) -> bool:
+        """Whether the server would know a repeat of this call for as long as one may be sent."""
+        if self.id is None:
+            return self.peek
+        keep_ms = DEFAULT_KEEP_MS if self.keep_ms is None else self.keep_ms
+        return (self.hold_ms or 0) + keep_ms > 2000 * timeout
+
+    def may_fail_open(self) -> bool:
+        return self.hold_ms is None and not any(STOCK.search(it.limit) for it in self.charges)

@@ -1,0 +1,155 @@
+"""Takes and peeks, on one key or on several in any slots."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from math import ceil
+from time import monotonic
+
+from .arguments import Units, key_list, new_id, units, units_by_key
+from .decision import Decision, combine, read_decision
+from .ending import end, release_in_background
+from .errors import Unavailable
+from .keys import Key
+from .outages import Fallback
+from .recent import Recent
+from .request import Charge, Request
+from .transport.runtime import log
+from .transport.sender import Sender
+
+Limits = Key | Mapping[str, str] | Mapping[bytes, str]
+"""One key, whose limit is the next argument, or several keys with a limit for each."""
+
+LONGEST_REMEMBERED = 1.0
+
+
+def charges_of(key: Limits, limit: str | None, cost: Units) -> list[Charge]:
+    if isinstance(key, str | bytes):
+        if not isinstance(limit, str):
+            raise TypeError(f"a limit must be text such as '100/1m', not {limit!r}")
+        if not isinstance(cost, int):
+            cost = units_by_key("cost", cost, [key]).get(key, 1)
+        return [Charge(key, limit, units("cost", cost))]
+    if not isinstance(key, Mapping):
+        kind = type(key).__name__
+        raise TypeError(f"a key must be str, bytes, or a mapping of keys to limits, not {kind}")
+    if limit is not None:
+        raise TypeError("a mapping of keys to limits takes no other limit")
+    costs = units_by_key("cost", cost, key_list(key))
+    return [charges_of(each, text, costs.get(each, 1))[0] for each, text in key.items()]
+
+
+class Taker:
+    def __init__(self, sender: Sender, fallback: Fallback, remember_refusals: bool) -> None:
+        self.sender = sender
+        self.fallback = fallback
+        self._refusals: Recent[tuple[float, Decision]] | None = (
+            Recent() if remember_refusals else None
+        )
+
+    async def take(self, request: Request, is_mapping: bool = False) -> Decision:
+        """Decides a request, by `on_error` if the server can't."""
+        started = monotonic()
+        question = None
+        if self._refusals is not None and is_plain(request):
+            question = (*request.charges, request.partial, is_mapping)
+            if memory := self._refusals.get(question):
+                refused_at, refusal = memory
+                if started - refused_at < remembered_for(refusal, LONGEST_REMEMBERED):
+                    return refusal.after(started - refused_at)
+
+        deadline = started + self.sender.timeout
+        if is_mapping:
+            decision = combine(await self._take_each(request, deadline))
+        else:
+            try:
+                [decision] = await self.ask(request, deadline)
+            except Unavailable as outage:
+                [decision] = self.fallback.decide(request, outage)
+
+        if self._refusals is not None and question and not decision and not decision.degraded:
+            self._refusals.put(question, (started, decision))
+        return decision
+
+    async def ask(self, request: Request, deadline: float) -> list[Decision]:
+        """The server's decision for each key. The keys must share a slot."""
+        reply = await self.sender.call(
+            request.charges[0].key,
+            request.command(),
+            repeatable=request.is_repeatable(self.sender.timeout),
+            deadline=deadline,
+            block_until=request.block_until,
+            replicas=request.replicas,
+        )
+        rows = [reply] if len(request.charges) == 1 else reply[2]
+        decisions = [read_decision(row, request.id) for row in rows]
+        self.fallback.observe(request, decisions)
+        return decisions
+
+    async def _take_each(self, request: Request, deadline: float) -> dict[Key, Decision]:
+        """Holds each slot's keys in turn, and gives them back if a later slot refuses."""
+        charges = {charge.key: charge for charge in request.charges}
+        *earlier, last = self.sender.by_slot(charges)
+        provisional = self._provisional(request) if earlier else request
+        parts: dict[Key, Decision] = {}
+        held: list[Key] = []
+        try:
+            for keys in [*earlier, last]:
+                # The last slot's verdict is final, so only the caller can want a hold there.
+                terms = request if keys is last and request.hold_ms is None else provisional
+                group = [charges[key] for key in keys]
+                started = monotonic()
+                try:
+                    decisions = await self.ask(replace(terms, charges=group), deadline)
+                    if earlier and terms.hold_ms is not None and all(decisions):
+                        held += keys
+                except Unavailable as outage:
+                    decisions = self.fallback.decide(replace(request, charges=group), outage)
+                if request.block_until is not None:
+                    deadline += max(min(monotonic(), request.block_until) - started, 0)
+                for key, decision in zip(keys, decisions, strict=True):
+                    parts[key] = decision._replace(id=request.id)
+                if not all(decisions) and not request.peek:
+                    break
+        except BaseException:
+            # A caller who gave the id can repeat the call, and would then find it released.
+            if held and provisional.id is not None and request.id is None:
+                release_in_background(self.sender, held, provisional.id)
+            raise
+
+        if held and provisional.id is not None:
+            try:
+                if not all(parts.values()):
+                    await end(self.sender, "CL.RELEASE", held, provisional.id)
+                    parts |= {key: parts[key]._replace(granted=0) for key in parts}
+                elif request.hold_ms is None:
+                    costs = {key: charges[key].cost for key in held}
+                    await end(
+                        self.sender, "CL.SETTLE", held, provisional.id, costs, request.replicas
+                    )
+            except Unavailable as outage:
+                if request.replicas:
+                    outage.id = request.id
+                    raise
+                log.warning("A hold across slots is left to expire: %s", outage)
+        return {key: parts[key] for key in charges if key in parts}
+
+    def _provisional(self, request: Request) -> Request:
+        """The terms for a slot whose units must last until the other slots have answered."""
+        if request.peek:
+            return request
+        now = monotonic()
+        block_ms = ceil(max((request.block_until or now) - now, 0) * 1000)
+        hold_ms = (request.hold_ms or ceil(self.sender.timeout * 5000) + 1000) + block_ms
+        if request.id is None:
+            return replace(request, id=new_id(), hold_ms=hold_ms, keep_ms=0)
+        return replace(request, hold_ms=hold_ms)
+
+
+def is_plain(request: Request) -> bool:
+    """Whether an earlier refusal of the same keys and costs answers this request too."""
+    waits = request.block_until is not None or request.max_wait_ms is not None
+    return request.id is None and not (request.peek or request.force or waits)
+
+
+def remembered_for(refusal: Decision, longest: float) -> float:
+    return longest if refusal.retry_after is None else min(refusal.retry_after, longest)
