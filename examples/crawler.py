@@ -1,30 +1,32 @@
-"""Crawlers that share one pace for each host. Each books its turn and sleeps until then."""
+"""Crawlers that share one pace for each host. Each waits in the server's line for its turn.
 
+In an outage they stop asking the host for pages, and try again when Weir is back.
+"""
+
+import asyncio
 import os
 import time
-from concurrent.futures import ThreadPoolExecutor
 
-import redis
+from weir_client import AsyncWeir, key_for
 
-server = redis.Redis.from_url(
-    os.environ.get("REDIS_URL", "redis://localhost"), decode_responses=True
-)
+URL = os.environ.get("REDIS_URL", "redis://localhost")
 
 
-def fetch(page: int) -> float:
-    while True:
-        limited, _, _, wait_ms, *_ = server.execute_command(
-            "CL.TAKE", "crawl:example.com", "@crawl 10/1s burst=1", "MAXWAIT", "250ms"
-        )
-        if wait_ms < 0:
-            raise RuntimeError(f"the limit will never let page {page} through")
-        # Either the turn is booked, or the queue is too long and this is when to ask again.
-        time.sleep(wait_ms / 1000)
-        if not limited:
-            return time.time()  # The request goes here.
+async def fetch(weir: AsyncWeir, host: str) -> float:
+    key = key_for("crawl", host)
+    while not (turn := await weir.take(key, "@crawl 10/s burst=1", block=30)):
+        if turn.retry_after is None:
+            raise RuntimeError(f"{host} is closed to crawlers: {turn.reason}")
+        await asyncio.sleep(turn.retry_after)
+    # The request goes here. If the host answers 429, weir.suspend(key, seconds) pauses everyone.
+    return time.monotonic()
 
 
-start = time.time()
-with ThreadPoolExecutor(4) as crawlers:
-    for at in sorted(crawlers.map(fetch, range(8))):
-        print(f"fetched after {(at - start) * 1000:.0f} ms")
+async def main() -> None:
+    start = time.monotonic()
+    async with AsyncWeir.from_url(URL, on_error="refuse") as weir:
+        for at in sorted(await asyncio.gather(*(fetch(weir, "example.com") for _ in range(8)))):
+            print(f"fetched after {(at - start) * 1000:.0f} ms")
+
+
+asyncio.run(main())

@@ -1,31 +1,50 @@
-"""A flash sale: two items, one for each buyer, held while the buyer pays."""
+"""A flash sale: two items, one for each buyer, held while the buyer pays.
+
+A sale is confirmed only once a replica has it, so a failover can't sell it again. REPLICAS=0 runs
+this on a server that has no replica.
+"""
 
 import os
+import time
 import uuid
+from collections.abc import Callable
+from typing import TypeVar
 
-import redis
+from weir_client import Unavailable, Weir, key_for
 
-server = redis.Redis.from_url(
-    os.environ.get("REDIS_URL", "redis://localhost"), decode_responses=True
-)
+T = TypeVar("T")
+REPLICAS = int(os.environ.get("REPLICAS", 1))
+STOCK = "{sale}:stock"
+weir = Weir.from_url(os.environ.get("REDIS_URL", "redis://localhost"))
 
 
-def buy(buyer: str, pays: bool) -> str:
-    # The shop makes the id, and would send the same one again after a lost reply.
-    keys, cart = ["{sale}:stock", f"{{sale}}:buyer:{buyer}"], uuid.uuid4().hex
-    limited, _, (stock, _) = server.execute_command(
-        "CL.MTAKE", 2, *keys, "stock", 1, "total 1", 1, "ID", cart, "HOLD", "10m"
-    )
-    if limited:
-        return "sold out" if stock[0] else "has one already"
+def persist(call: Callable[[], T]) -> T:
+    """Repeats a call through an outage as long as a failover. It must be safe to repeat."""
+    give_up_at = time.monotonic() + 60
+    while True:
+        try:
+            return call()
+        except Unavailable:
+            if time.monotonic() > give_up_at:
+                raise
+            time.sleep(0.5)
+
+
+def buy(cart: str, buyer: str, pays: bool) -> str:
+    """Any step can be sent again, because the cart's id was made before the first try."""
+    limits = {STOCK: "stock", key_for("{sale}:buyer", buyer): "total 1"}
+    held = persist(lambda: weir.take(limits, id=cart, hold=600, wait_for_replicas=REPLICAS))
+    if not held:
+        return "sold out" if held.parts and not held.parts[STOCK] else "has one already"
     if not pays:
         # Without this, the item would come back by itself after ten minutes.
-        server.execute_command("CL.RELEASE", 2, *keys, cart)
+        persist(lambda: weir.release(limits, cart))
         return "walked away"
-    limited, reason = server.execute_command("CL.SETTLE", 2, *keys, cart, 1, 1)
-    return f"gets the money back: {reason}" if limited else "bought"
+    sale = persist(lambda: weir.settle(limits, cart, 1, wait_for_replicas=REPLICAS))
+    return "bought" if sale else f"gets the money back: {sale.reason}"
 
 
-server.execute_command("CL.STOCK", "{sale}:stock", "SET", 2, "NX")
+persist(lambda: weir.set_stock(STOCK, 2, only_if_new=True))
 for buyer, pays in [("a", True), ("a", True), ("b", False), ("c", True), ("d", True)]:
-    print(buyer, buy(buyer, pays))
+    cart = uuid.uuid4().hex  # The shop makes it, never the buyer, and stores it with the order.
+    print(buyer, buy(cart, buyer, pays))

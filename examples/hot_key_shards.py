@@ -1,30 +1,19 @@
 """One very busy limit, split evenly over the primaries of a cluster.
 
 The shares add up to the limit, so it is never exceeded. With uneven traffic one share may refuse
-while another has room.
+while another has room. A primary that is away refuses only its own share.
 """
 
-import itertools
 import os
 
-import redis
+from weir_client import Weir
 
-cluster = redis.RedisCluster.from_url(os.environ.get("REDIS_URL", "redis://localhost"))
-LIMIT = 300
+# These fall on different primaries when three share the slots evenly; CLUSTER KEYSLOT shows where.
+# The list is fixed, so that a reshard doesn't start fresh shares.
+KEYS = ["site:{a}", "site:{b}", "site:{c}"]
+SHARE = f"fixed {300 // len(KEYS)}/1m"
 
-
-def one_key_on_each_primary() -> list[str]:
-    """Keep the list in your configuration, so that a reshard doesn't start fresh shares."""
-    keys: dict[str, str] = {}
-    for key in (f"site:{number}" for number in itertools.count()):
-        if node := cluster.get_node_from_key(key):
-            keys.setdefault(node.name, key)
-        if len(keys) == len(cluster.get_primaries()):
-            break
-    return list(keys.values())
-
-
-keys = one_key_on_each_primary()
-share = f"fixed {LIMIT // len(keys)}/1m"
-replies = [cluster.execute_command("CL.TAKE", keys[n % len(keys)], share) for n in range(1_000)]
-print(f"{sum(not limited for limited, *_ in replies)} of 1000 allowed, over {len(keys)} shards")
+url = os.environ.get("REDIS_URL", "redis+cluster://localhost")
+with Weir.from_url(url, on_error="refuse") as weir:
+    allowed = sum(weir.take(KEYS[n % len(KEYS)], SHARE).allowed for n in range(1_000))
+print(f"{allowed} of 1000 allowed, over {len(KEYS)} shards")

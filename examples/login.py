@@ -1,25 +1,29 @@
-"""A login that locks after three wrong passwords, for twice as long each time."""
+"""A login that locks after three wrong passwords, for twice as long each time.
+
+In an outage nobody logs in, since guesses could not be counted.
+"""
 
 import os
+from contextlib import suppress
 
-import redis
+from weir_client import Unavailable, Weir, key_for
 
-server = redis.Redis.from_url(
-    os.environ.get("REDIS_URL", "redis://localhost"), decode_responses=True
-)
+weir = Weir.from_url(os.environ.get("REDIS_URL", "redis://localhost"), on_error="refuse")
 
 
 def log_in(account: str, password: str) -> str:
     # Charging first means that guesses sent all at once can't slip past the count.
-    key = f"login:{account}"
-    limited, _, remaining, wait_ms, *_ = server.execute_command(
-        "CL.TAKE", key, "@login sliding 3/15m lockout=30m..1d"
-    )
-    if limited:
-        return f"locked for {round(wait_ms / 60_000)} minutes"
+    key = key_for("login", account)
+    attempt = weir.take(key, "@login sliding 3/15m lockout=30m..1d")
+    if attempt.degraded:
+        return "try again shortly"
+    if not attempt:
+        wait = attempt.retry_after
+        return "locked" if wait is None else f"locked for {round(wait / 60)} minutes"
     if password != "correct horse":  # The check of the password's hash goes here.
-        return f"wrong; {remaining} left"
-    server.delete(key)
+        return f"wrong; {attempt.remaining} left"
+    with suppress(Unavailable):  # Then the attempts stay counted until they age out.
+        weir.reset(key)
     return "welcome"
 
 

@@ -1,30 +1,30 @@
-"""A proxy for a language model: reserve an estimate, then pay for the tokens really used."""
+"""A proxy for a language model: hold an estimate, then pay for the tokens really used.
+
+If the call to the model raises, the hold is released. In an outage no call starts.
+"""
 
 import os
-import uuid
 
-import redis
+from weir_client import HoldLost, Refused, Unavailable, Weir
 
-server = redis.Redis.from_url(
-    os.environ.get("REDIS_URL", "redis://localhost"), decode_responses=True
-)
-KEYS = ["{team}:minute", "{team}:month", "{team}:running"]
+weir = Weir.from_url(os.environ.get("REDIS_URL", "redis://localhost"), on_error="refuse")
+TOKENS = "{team}:tokens"
+LIMITS = {TOKENS: "sliding 10000/1m and calendar 1000000/month", "{team}:running": "concurrent 4"}
 ESTIMATE = 4_000
 
 
 def complete(prompt: str) -> str:
-    request = uuid.uuid4().hex
-    limits = ["sliding 10000/1m", ESTIMATE, "calendar 1000000/month", ESTIMATE, "concurrent 4", 1]
-    limited, wait_ms, _ = server.execute_command(
-        "CL.MTAKE", 3, *KEYS, *limits, "ID", request, "HOLD", "2m"
-    )
-    if limited:
-        return f"refused; try again in {wait_ms} ms"
-    used = ESTIMATE
     try:
-        used = 500 * len(prompt.split())  # The call to the model goes here.
-    finally:
-        server.execute_command("CL.SETTLE", 3, *KEYS, request, used, used, 1)
+        with weir.hold(LIMITS, cost={TOKENS: ESTIMATE}, ttl=30) as hold:
+            used = 500 * len(prompt.split())  # The call to the model goes here.
+            hold.settle({TOKENS: used})
+    except Refused as refusal:
+        return str(refusal)
+    except HoldLost as loss:
+        return f"used {used} tokens, {'charged late' if loss.settled else 'not charged'}"
+    except Unavailable as outage:
+        # weir.settle, with this id, can finish the job when the server is back.
+        return f"used {used} tokens; the charge for {outage.id!r} is unconfirmed"
     return f"used {used} tokens"
 
 

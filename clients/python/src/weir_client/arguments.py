@@ -8,7 +8,7 @@ from .keys import Key, as_bytes
 
 Word = str | bytes | int
 Keys = Key | Iterable[Key]
-Units = int | Mapping[Key, int]
+Units = int | Mapping[str, int] | Mapping[bytes, int] | Mapping[Key, int]
 """One number for every key, or a number for each."""
 
 

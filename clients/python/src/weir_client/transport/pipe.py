@@ -13,6 +13,7 @@ from redis.asyncio.connection import AbstractConnection
 
 from ..errors import Unavailable
 from .failures import translate
+from .resp import CHUNK, ReplyReader, pack
 from .runtime import Command
 
 # A timer this late shows that the event loop was busy. The replies may be waiting in the socket,
@@ -48,12 +49,8 @@ class Pipe:
         self.task = self.loop.create_task(self._connect_and_read())
 
     def send(self, commands: Sequence[Command], deadline: float) -> asyncio.Future[list[Any]]:
-        try:
-            packed = b"".join(self._connection.pack_commands(commands))
-        except redis.DataError as error:
-            raise TypeError(str(error)) from None
         result = self.loop.create_future()
-        self._unsent.append(Call(packed, len(commands), deadline, [], result))
+        self._unsent.append(Call(pack(commands), len(commands), deadline, [], result))
         self._has_work.set()
         if deadline < self._alarm_at:
             self._set_alarm(deadline)
@@ -104,19 +101,18 @@ class Pipe:
                 return
 
     async def _read(self) -> None:
+        stream, reader = self._connection._reader, ReplyReader()
+        assert stream is not None
         while self.is_open or self._sent or self._unsent:
-            try:
-                reply = await self._connection.read_response(disconnect_on_error=False)
-            except redis.ResponseError as error:
-                reply = error
-            if not self._sent:
-                raise redis.ConnectionError(f"the server said, unasked: {reply!r}")
-            call = self._sent[0]
-            call.replies.append(reply)
-            if len(call.replies) == call.expected:
-                self._sent.popleft()
-                if not call.result.done():
-                    call.result.set_result(call.replies)
+            for reply in reader.feed(await stream.read(CHUNK)):
+                if not self._sent:
+                    raise redis.ConnectionError(f"the server said, unasked: {reply!r}")
+                call = self._sent[0]
+                call.replies.append(reply)
+                if len(call.replies) == call.expected:
+                    self._sent.popleft()
+                    if not call.result.done():
+                        call.result.set_result(call.replies)
 
     def _set_alarm(self, at: float, had_grace: bool = False) -> None:
         # One timer for the whole connection costs far less than one for each call.

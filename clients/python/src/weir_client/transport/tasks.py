@@ -19,7 +19,10 @@ KINDS: dict[str, Any] = {
 class PipedLink:
     def __init__(self, options: dict[str, Any], timeout: float, keep: Callable[..., None]) -> None:
         # The pipe watches the calls' deadlines, so reads and writes need no timeout of their own.
-        self._options = options | {"socket_timeout": None, "socket_connect_timeout": timeout}
+        self._options: dict[str, Any] = options | {
+            "socket_timeout": None,
+            "socket_connect_timeout": timeout,
+        }
         self._kind = KINDS[self._options.pop("kind")]
         self._kind(**self._options)  # A bad option raises here, not in the first call.
         self._keep = keep

@@ -12,6 +12,7 @@ from redis.connection import AbstractConnection
 from ..forks import start_in_each_process
 from ..styles import run_blocking
 from .failures import translate
+from .resp import CHUNK, ReplyReader, pack
 from .runtime import MOST_IDLE_CONNECTIONS, Command, Job, in_background
 
 KINDS: dict[str, type[AbstractConnection]] = {
@@ -27,7 +28,7 @@ def time_until(deadline: float) -> float:
 
 class ThreadedLink:
     def __init__(self, options: dict[str, Any], timeout: float) -> None:
-        self._options = options | {"socket_timeout": timeout}
+        self._options: dict[str, Any] = options | {"socket_timeout": timeout}
         self._kind = KINDS[self._options.pop("kind")]
         self._timeout = timeout
         self._kind(**self._options)  # A bad option raises here, not in the first call.
@@ -37,19 +38,17 @@ class ThreadedLink:
         self._idle: list[AbstractConnection] = []
 
     async def exchange(self, commands: Sequence[Command], deadline: float, slow: bool) -> list[Any]:
-        idle = self._idle
+        idle, packed = self._idle, pack(commands)
         connection = self._open_connection(deadline)
         replies: list[Any] = []
         try:
-            connection.send_packed_command(connection.pack_commands(commands), check_health=False)
-            for _ in commands:
-                try:
-                    replies.append(connection.read_response(timeout=time_until(deadline)))
-                except redis.ResponseError as error:
-                    replies.append(error)
-        except redis.DataError as error:
-            raise TypeError(str(error)) from None
-        except redis.RedisError as error:
+            connection.send_packed_command([packed], check_health=False)
+            socket, reader = connection._sock, ReplyReader()
+            assert socket is not None
+            while len(replies) < len(commands):
+                socket.settimeout(time_until(deadline))
+                replies += reader.feed(socket.recv(CHUNK))
+        except (redis.RedisError, OSError) as error:
             raise translate(error, was_sent=True) from error
         finally:
             is_reusable = len(replies) == len(commands) and idle is self._idle

@@ -1,0 +1,13 @@
+"""One very busy limit. Each process charges units in batches, and spends them by itself.
+
+The price: a unit may be spent up to `max_age` after it was charged. In an outage, requests pass.
+"""
+
+import os
+
+from weir_client import Weir
+
+with Weir.from_url(os.environ.get("REDIS_URL", "redis://localhost"), on_error="allow") as weir:
+    site = weir.prefetch("site", "@site fixed 25000/1h", max_age=0.1)
+    allowed = sum(site.take().allowed for _ in range(100_000))
+print(f"{allowed} of 100000 allowed")

@@ -1,0 +1,144 @@
+"""Measures the Python client beside redis-py, `limits` and throttled-py, over loopback TCP."""
+
+import argparse
+import asyncio
+import platform
+import statistics
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from importlib.metadata import version
+from importlib.util import find_spec
+from pathlib import Path
+
+import limits
+import redis
+import redis.asyncio
+import throttled
+import throttled.asyncio
+
+from weir_client import AsyncWeir, Weir
+
+from .report import table
+from .server import Server, free_port, start
+
+# No contender ever reaches this, so every decision is a grant.
+COUNT = 1_000_000_000
+LIMIT = f"{COUNT}/m"
+TASKS = 64
+ROUNDS = 7
+ROUND_SECONDS = 0.3
+
+Round = Callable[[], int]
+"""Decides for about ROUND_SECONDS, and returns the number of decisions."""
+
+
+def blocking(decide: Callable[[], object]) -> Round:
+    def run() -> int:
+        decisions, end = 0, time.perf_counter() + ROUND_SECONDS
+        while time.perf_counter() < end:
+            for _ in range(100):
+                if not decide():
+                    raise SystemExit("a decision was refused, so the figures would not compare")
+            decisions += 100
+        return decisions
+
+    return run
+
+
+def concurrent(runner: asyncio.Runner, decide: Callable[[str], Awaitable[object]]) -> Round:
+    async def task(key: str, end: float) -> int:
+        decisions = 0
+        while time.perf_counter() < end:
+            await decide(key)
+            decisions += 1
+        return decisions
+
+    async def run() -> int:
+        end = time.perf_counter() + ROUND_SECONDS
+        return sum(await asyncio.gather(*(task(f"task:{n}", end) for n in range(TASKS))))
+
+    return lambda: runner.run(run())
+
+
+def server_calls(server: Server) -> int:
+    """The commands that decide or give back, without those that a script runs inside."""
+    counts = server.client.info("commandstats")
+    names = ["cl.take", "cl.refund", "evalsha", "eval"]
+    return sum(counts.get(f"cmdstat_{name}", {}).get("calls", 0) for name in names)
+
+
+def race(server: Server, contenders: dict[str, Round]) -> Iterator[list[object]]:
+    """They run in turns, and each round is compared with the first contender's in that turn."""
+    rates: dict[str, list[float]] = {name: [] for name in contenders}
+    calls = {}
+    for turn in range(ROUNDS + 1):
+        for name, run in contenders.items():
+            server.call("FLUSHALL")
+            calls_before, started = server_calls(server), time.perf_counter()
+            decisions = run()
+            if turn > 0:  # The first turn connects and warms up.
+                rates[name].append(decisions / (time.perf_counter() - started))
+            calls[name] = (server_calls(server) - calls_before) / decisions
+    baseline = next(iter(rates.values()))
+    for name, own in rates.items():
+        ratio = statistics.median(rate / base for rate, base in zip(own, baseline, strict=True))
+        yield [name, statistics.median(own), ratio, f"{calls[name]:.2g}"]
+
+
+def blocking_contenders(url: str) -> dict[str, Round]:
+    item = limits.RateLimitItemPerMinute(COUNT)
+    on_redis, in_memory = (
+        limits.strategies.FixedWindowRateLimiter(limits.storage.storage_from_string(place))
+        for place in (url, "memory://")
+    )
+    throttle = throttled.Throttled(
+        using="gcra", quota=throttled.per_min(COUNT), store=throttled.RedisStore(server=url)
+    )
+    driver, weir = redis.Redis.from_url(url), Weir.from_url(url)
+    site = weir.prefetch("site", LIMIT)
+    return {
+        "`limits` on Redis, fixed window": blocking(lambda: on_redis.hit(item, "k")),
+        "throttled-py on Redis, GCRA": blocking(lambda: not throttle.limit("k").limited),
+        "redis-py and `CL.TAKE`": blocking(
+            lambda: not driver.execute_command("CL.TAKE", "k", LIMIT)[0]
+        ),
+        "`Weir.take`": blocking(lambda: weir.take("k", LIMIT)),
+        "`limits` in memory, shared with nobody": blocking(lambda: in_memory.hit(item, "k")),
+        "`Weir.prefetch`": blocking(lambda: site.take()),
+    }
+
+
+def asyncio_race(server: Server, url: str) -> Iterator[list[object]]:
+    driver, weir = redis.asyncio.Redis.from_url(url), AsyncWeir.from_url(url)
+    throttle = throttled.asyncio.Throttled(
+        using="gcra", quota=throttled.per_min(COUNT), store=throttled.asyncio.RedisStore(server=url)
+    )
+    contenders: dict[str, Callable[[str], Awaitable[object]]] = {
+        "redis-py and `CL.TAKE`": lambda key: driver.execute_command("CL.TAKE", key, LIMIT),
+        "throttled-py on Redis, GCRA": lambda key: throttle.limit(key),
+        "`AsyncWeir.take`": lambda key: weir.take(key, LIMIT),
+    }
+    with asyncio.Runner() as runner:
+        yield from race(server, {name: concurrent(runner, it) for name, it in contenders.items()})
+        runner.run(weir.close())
+        runner.run(driver.aclose())
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("weir", type=Path, help="the path of libweir.so")
+    port = free_port()
+    url = f"redis://127.0.0.1:{port}"
+    with start(parser.parse_args().weir.resolve(), "--port", port) as server:
+        packages = ", ".join(f"{it} {version(it)}" for it in ["redis", "limits", "throttled-py"])
+        print(
+            f"Python {platform.python_version()} with {packages},",
+            f"{'with' if find_spec('hiredis') else 'without'} hiredis,",
+            f"on Redis {server.info('redis_version')}. Medians of {ROUNDS} rounds.",
+        )
+        columns = ["Client", "Decisions a second", "Against the first", "Server calls a decision"]
+        table("Python: one thread, one key", columns, race(server, blocking_contenders(url)))
+        table(f"Python: {TASKS} asyncio tasks, a key each", columns, asyncio_race(server, url))
+
+
+main()
