@@ -8,6 +8,6 @@ import os
 from weir_client import Weir
 
 with Weir.from_url(os.environ.get("REDIS_URL", "redis://localhost"), on_error="allow") as weir:
-    site = weir.prefetch("site", "@site fixed 25000/1h", max_age=0.1)
-    allowed = sum(site.take().allowed for _ in range(100_000))
-print(f"{allowed} of 100000 allowed")
+    site = weir.prefetch("site", "@site fixed 2500/1h", max_age=0.1)
+    allowed = sum(site.take().allowed for _ in range(10_000))
+print(f"{allowed} of 10000 allowed")

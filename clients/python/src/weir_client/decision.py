@@ -92,7 +92,8 @@ def combine(parts: dict[Key, Decision]) -> Decision:
     if refusals := [part for part in each if not part]:
         lead = max(refusals, key=lambda it: endless if it.retry_after is None else it.retry_after)
     else:
-        lead = min(each, key=lambda it: it.remaining if it.limit >= 0 else endless)
+        enforced = [part for part in each if any(rule.enforced for rule in part.rules)]
+        lead = min(enforced or each, key=lambda it: it.remaining)
     return lead._replace(
         rules=tuple(rule for part in each for rule in part.rules),
         degraded=any(part.degraded for part in each),

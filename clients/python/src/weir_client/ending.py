@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from .arguments import Word
 from .errors import Unavailable
 from .keys import Key
+from .request import Request
 from .results import Outcome, read_outcome
 from .transport.sender import Sender
 
@@ -40,6 +41,8 @@ async def end(
     return min(outcomes, key=bool)
 
 
-def release_in_background(sender: Sender, keys: list[Key], id: Key) -> None:
-    """For a hold that nobody will use. If this fails too, the hold expires by itself."""
-    sender.runtime.later(0, lambda: end(sender, "CL.RELEASE", keys, id))
+def undo_in_background(sender: Sender, keys: list[Key], request: Request) -> None:
+    """Gives back units that nobody will use. If this fails too, a hold expires by itself."""
+    name, id = "CL.REFUND" if request.hold_ms is None else "CL.RELEASE", request.id
+    assert id is not None
+    sender.runtime.later(0, lambda: end(sender, name, keys, id))

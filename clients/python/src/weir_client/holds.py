@@ -6,7 +6,7 @@ from types import TracebackType
 
 from .arguments import Units, duration, milliseconds, new_id, units_by_key
 from .decision import Decision
-from .ending import end, release_in_background
+from .ending import end
 from .errors import CommandError, HoldLost, Refused, Unavailable
 from .keys import Key
 from .request import Request
@@ -44,6 +44,7 @@ class BaseHold:
             id=self.id,
             hold_ms=milliseconds("ttl", ttl),
             replicas=wait_for_replicas,
+            is_disposable=True,
         )
         self._costs = {charge.key: charge.cost for charge in self._request.charges}
         self._keys = list(self._costs)
@@ -83,16 +84,8 @@ class BaseHold:
         asked_at = monotonic()
         if self._block:
             self._request.block_until = asked_at + self._block
-        try:
-            self.decision = await self._taker.take(self._request, self._is_mapping)
-        except BaseException as error:
-            # The server may have granted the call of a task that is cancelled, or has given up.
-            if self._is_mapping or not isinstance(error, CommandError):
-                release_in_background(self._sender, self._keys, self.id)
-            raise
+        self.decision = await self._taker.take(self._request, self._is_mapping)
         if not self.decision:
-            if self.decision.degraded:
-                release_in_background(self._sender, self._keys, self.id)
             raise Refused(self.decision)
         self._is_active = True
         self._held_until = (monotonic() if self._block else asked_at) + self._ttl
@@ -149,7 +142,9 @@ class BaseHold:
         outcome = await end(self._sender, "CL.RENEW", self._keys, self.id, self._request.hold_ms)
         if outcome:
             self._held_until = asked_at + self._ttl
-        elif self._is_active and not (self._unconfirmed and outcome.reason == "settled"):
+        elif self._unconfirmed and outcome.reason == "settled":
+            pass  # This hold's own settle overtook the renewal.
+        elif self._is_active:
             self._refusal = outcome.reason
 
     async def _keep_alive(self) -> None:

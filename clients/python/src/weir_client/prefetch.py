@@ -25,7 +25,7 @@ class Batch:
     """Units that the server has charged, and the decision that their spenders share."""
 
     decision: Decision
-    id: str | None = None
+    id: Key | None = None
     asked: int = 0
     granted: int = 0
     left: int = 0
@@ -138,21 +138,13 @@ class BasePrefetch:
 
     async def _ask(self, size: int, cost: int, deadline: float) -> Batch:
         request = Request([Charge(self._charge.key, self._charge.limit, size)])
-        id = None
         if size > cost:
-            request.id = id = new_id()
-            request.keep_ms = self._keep_ms
+            request.id, request.keep_ms, request.is_disposable = new_id(), self._keep_ms, True
             request.partial = cost == 1
         # The age counts from before the call, so it is never less than the true one.
-        asked_at = monotonic()
-        try:
-            [answer] = await self._taker.ask(request, deadline)
-        except BaseException as error:
-            is_certain = isinstance(error, Exception) and not getattr(error, "may_have_run", False)
-            if id is not None and not is_certain:
-                self._sender.runtime.later(0, lambda: self._refund(id, spent=0))
-            raise
-        return Batch(answer, id, size, answer.granted, 0, asked_at, asked_at + self._max_age)
+        now = monotonic()
+        [answer] = await self._taker.ask(request, deadline)
+        return Batch(answer, request.id, size, answer.granted, 0, now, now + self._max_age)
 
     def _refusal_after(self, batch: Batch, cost: int) -> Refusal | None:
         """Once the server has run dry, it is left alone until a batch is worth fetching."""
@@ -191,10 +183,7 @@ class BasePrefetch:
             unspent, batch.left = batch.left, 0
             batch.granted -= unspent
         if unspent and batch.id is not None:
-            await self._refund(batch.id, spent=batch.granted)
-
-    async def _refund(self, id: str, spent: int) -> None:
-        await end(self._sender, "CL.REFUND", [self._charge.key], id, spent)
+            await end(self._sender, "CL.REFUND", [self._charge.key], batch.id, batch.granted)
 
 
 # `take` is written out for each style, since starting a coroutine would double its usual cost.

@@ -30,6 +30,8 @@ class Request:
     keep_ms: int | None = None
     block_until: float | None = None
     replicas: int = 0
+    is_disposable: bool = False
+    """Nobody will repeat this call, so its id is used to undo it if its reply goes missing."""
 
     def command(self) -> list[Word]:
         """Everything but BLOCK, whose duration depends on when the command is sent."""

@@ -7,8 +7,8 @@ from time import monotonic
 
 from .arguments import Units, key_list, new_id, units, units_by_key
 from .decision import Decision, combine, read_decision
-from .ending import end, release_in_background
-from .errors import Unavailable
+from .ending import end, undo_in_background
+from .errors import CommandError, Unavailable
 from .keys import Key
 from .outages import Fallback
 from .recent import Recent
@@ -72,14 +72,19 @@ class Taker:
 
     async def ask(self, request: Request, deadline: float) -> list[Decision]:
         """The server's decision for each key. The keys must share a slot."""
-        reply = await self.sender.call(
-            request.charges[0].key,
-            request.command(),
-            repeatable=request.is_repeatable(self.sender.timeout),
-            deadline=deadline,
-            block_until=request.block_until,
-            replicas=request.replicas,
-        )
+        try:
+            reply = await self.sender.call(
+                request.charges[0].key,
+                request.command(),
+                repeatable=request.is_repeatable(self.sender.timeout),
+                deadline=deadline,
+                block_until=request.block_until,
+                replicas=request.replicas,
+            )
+        except BaseException as error:
+            if request.is_disposable and may_have_run(error):
+                undo_in_background(self.sender, [it.key for it in request.charges], request)
+            raise
         rows = [reply] if len(request.charges) == 1 else reply[2]
         decisions = [read_decision(row, request.id) for row in rows]
         self.fallback.observe(request, decisions)
@@ -110,28 +115,34 @@ class Taker:
                     parts[key] = decision._replace(id=request.id)
                 if not all(decisions) and not request.peek:
                     break
-        except BaseException:
-            # A caller who gave the id can repeat the call, and would then find it released.
-            if held and provisional.id is not None and request.id is None:
-                release_in_background(self.sender, held, provisional.id)
+        except BaseException as error:
+            # After an outage, a caller who has the id may repeat the call, and needs the holds.
+            if held and (provisional.is_disposable or isinstance(error, CommandError)):
+                undo_in_background(self.sender, held, provisional)
             raise
 
-        if held and provisional.id is not None:
-            try:
-                if not all(parts.values()):
-                    await end(self.sender, "CL.RELEASE", held, provisional.id)
-                    parts |= {key: parts[key]._replace(granted=0) for key in parts}
-                elif request.hold_ms is None:
-                    costs = {key: charges[key].cost for key in held}
-                    await end(
-                        self.sender, "CL.SETTLE", held, provisional.id, costs, request.replicas
-                    )
-            except Unavailable as outage:
-                if request.replicas:
-                    outage.id = request.id
-                    raise
-                log.warning("A hold across slots is left to expire: %s", outage)
+        is_granted = all(parts.values())
+        if held:
+            await self._conclude(request, provisional, held, is_granted)
+        if not is_granted:
+            parts = {key: part._replace(granted=0) for key, part in parts.items()}
         return {key: parts[key] for key in charges if key in parts}
+
+    async def _conclude(
+        self, request: Request, provisional: Request, held: list[Key], is_granted: bool
+    ) -> None:
+        """Ends the holds that only stood in for a take, or that a later slot made useless."""
+        assert provisional.id is not None
+        try:
+            if not is_granted:
+                await end(self.sender, "CL.RELEASE", held, provisional.id)
+            elif request.hold_ms is None:
+                costs = {charge.key: charge.cost for charge in request.charges}
+                await end(self.sender, "CL.SETTLE", held, provisional.id, costs, request.replicas)
+        except Unavailable as outage:
+            if is_granted and request.replicas:
+                raise
+            log.warning("A hold across slots is left to expire: %s", outage)
 
     def _provisional(self, request: Request) -> Request:
         """The terms for a slot whose units must last until the other slots have answered."""
@@ -141,8 +152,15 @@ class Taker:
         block_ms = ceil(max((request.block_until or now) - now, 0) * 1000)
         hold_ms = (request.hold_ms or ceil(self.sender.timeout * 5000) + 1000) + block_ms
         if request.id is None:
-            return replace(request, id=new_id(), hold_ms=hold_ms, keep_ms=0)
+            return replace(request, id=new_id(), hold_ms=hold_ms, keep_ms=0, is_disposable=True)
         return replace(request, hold_ms=hold_ms)
+
+
+def may_have_run(error: BaseException) -> bool:
+    """A cancellation or an interrupt can come at any point of a call."""
+    if isinstance(error, Unavailable):
+        return error.may_have_run
+    return not isinstance(error, Exception)
 
 
 def is_plain(request: Request) -> bool:

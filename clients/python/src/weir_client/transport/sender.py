@@ -134,7 +134,9 @@ class Sender:
                 if node.is_down or monotonic() >= until:
                     raise
                 await topology.refresh(min(until, monotonic() + self.timeout))
-                node, is_asking = await topology.locate(key, until), False
+                failed, node, is_asking = node, await topology.locate(key, until), False
+                if node is failed and isinstance(outage.__cause__, ResponseError):
+                    raise  # The server said that it can't serve, and would say so again.
             if block_until is not None:
                 # The time spent in the server's line doesn't count against the timeout.
                 deadline += max(block - max(block_until - monotonic(), 0), 0)

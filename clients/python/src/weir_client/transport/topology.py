@@ -66,7 +66,7 @@ class Discovered(Topology, ABC):
     """A layout that servers report. While it is in use, it is read again in the background."""
 
     lifetime: float
-    _asked_at = -inf
+    _asked_at = _finished_at = -inf
     _primaries: Sequence[Node] = ()
 
     @abstractmethod
@@ -88,7 +88,7 @@ class Discovered(Topology, ABC):
         return list(self._primaries)
 
     async def refresh(self, deadline: float) -> None:
-        if monotonic() - self._asked_at > SHORTEST_REFRESH_INTERVAL:
+        if monotonic() - self._finished_at > SHORTEST_REFRESH_INTERVAL:
             with suppress(Unavailable):
                 await self._discover(deadline)
 
@@ -109,6 +109,8 @@ class Discovered(Topology, ABC):
             except Unavailable as error:
                 failures.append(f"{source.name}: {error}")
                 self._seeds = [*(seed for seed in self._seeds if seed is not source), source]
+            finally:
+                self._finished_at = monotonic()
         raise Unavailable(f"no server said where the primary is ({'; '.join(failures)})")
 
     async def _is_wanted(self, node: Node) -> bool:

@@ -1,0 +1,109 @@
+"""What only the asyncio client does: shared writes, and cancellation."""
+
+import asyncio
+import time
+
+import pytest
+
+from weir_client import AsyncWeir, CommandError
+
+
+def run(server, test, timeout=20):
+    async def main():
+        async with AsyncWeir.from_url(server.url, timeout=timeout) as weir:
+            await weir.peek("connect", "1/s")
+            await test(weir)
+
+    asyncio.run(main())
+
+
+async def until(condition):
+    while not condition():
+        await asyncio.sleep(0.01)
+
+
+def test_concurrent_calls_share_a_write_and_each_gets_its_own_reply(server):
+    def reads():
+        return server.redis.info("stats")["total_reads_processed"]
+
+    async def test(weir):
+        calls = [weir.take(f"k{n}", f"total {n}" if n != 7 else "bad") for n in range(1, 101)]
+        before = reads()
+        replies = await asyncio.gather(*calls, return_exceptions=True)
+        assert reads() - before <= 5
+        assert isinstance(replies.pop(6), CommandError)
+        assert [reply.limit for reply in replies] == [n for n in range(1, 101) if n != 7]
+
+    run(server, test)
+
+
+def test_cancelled_calls_leave_the_others_their_replies(server):
+    async def test(weir):
+        tasks = [asyncio.create_task(weir.take(f"k{n}", f"total {n}")) for n in range(1, 21)]
+        await asyncio.sleep(0)
+        for task in tasks[::2]:
+            task.cancel()
+        assert [(await task).limit for task in tasks[1::2]] == list(range(2, 21, 2))
+
+    run(server, test)
+
+
+def test_a_task_cancelled_at_any_point_leaves_no_slot_held(server):
+    async def test(weir):
+        async def work():
+            async with weir.hold("pool", "concurrent 1000", ttl=600):
+                await asyncio.sleep(600)
+
+        for turns in range(1, 40):
+            task = asyncio.create_task(work())
+            for _ in range(turns):
+                await asyncio.sleep(0)
+            while not task.done():  # As in a cancel scope, the clean-up is cancelled too.
+                task.cancel()
+                await asyncio.sleep(0)
+
+    run(server, test)
+    assert server.calls("cl.take") == 39
+    assert server.used("pool") == 0
+
+
+def test_a_cancelled_waiter_leaves_the_line(server):
+    async def test(weir):
+        async def wait():
+            async with weir.hold("pool", "concurrent 1", ttl=600, block=600):
+                pytest.fail("the block ran")
+
+        async with weir.hold("pool", "concurrent 1"):
+            waiter = asyncio.create_task(wait())
+            await until(server.waiting)
+            waiter.cancel()
+            await until(lambda: not server.waiting())
+        assert await weir.peek("pool", "concurrent 1")
+
+    run(server, test)
+
+
+def test_a_busy_event_loop_is_not_an_outage(server):
+    async def test(weir):
+        call = asyncio.create_task(weir.take("k", "1/h"))
+        for _ in range(3):
+            await asyncio.sleep(0)
+        time.sleep(0.8)
+        assert await call
+
+    run(server, test, timeout=0.5)
+
+
+def test_one_client_serves_one_event_loop_after_another(server):
+    weir = AsyncWeir.from_url(server.url, timeout=20)
+    assert [asyncio.run(weir.take("k", "total 9")).remaining for _ in range(3)] == [8, 7, 6]
+
+
+def test_closing_leaves_no_connection_or_task(server):
+    async def test(weir):
+        await weir.take("k", "1/s")
+        await weir.close()
+        await until(lambda: len(server.redis.client_list()) == 1)
+        assert asyncio.all_tasks() == {asyncio.current_task()}
+
+    run(server, test)

@@ -1,0 +1,108 @@
+"""The programs in examples/, on a working server and in an outage."""
+
+import ast
+import os
+
+import httpx
+import pytest
+
+from servers import ROOT, eventually, free_port, is_listening
+
+EXAMPLES = ROOT / "examples"
+
+
+@pytest.fixture
+def launch(python):
+    def launch(name, url, **environment):
+        environment = os.environ | environment | {"REDIS_URL": url}
+        return python(EXAMPLES / f"{name}.py", env=environment)
+
+    return launch
+
+
+def lines(process):
+    output = process.stdout.read().splitlines()
+    assert process.wait() == 0
+    return output
+
+
+def test_a_limited_fastapi_application_takes_six_lines(serve, server):
+    source = (EXAMPLES / "api.py").read_text()
+    _, *statements = ast.parse(source).body
+    assert sum(it.end_lineno - it.lineno + 1 for it in statements) <= 6
+    http = serve("asgi", "api:app", server.url, PYTHONPATH=str(EXAMPLES))
+    assert http.get("/docs").headers["X-RateLimit-Remaining"] == "99"
+    eventually(lambda: http.get("/docs").status_code == 429)
+
+
+@pytest.mark.parametrize("layout", ["server", "cluster"])
+def test_the_gateway_spares_the_other_limits(launch, request, layout):
+    backend, port = request.getfixturevalue(layout), free_port()
+    launch("gateway", backend.url, PORT=str(port))
+    eventually(lambda: is_listening(port))
+
+    with httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=30, trust_env=False) as http:
+
+        def get(user):
+            return http.get("/", headers={"X-User": user})
+
+        assert [get("a").headers["X-RateLimit-Remaining"] for _ in range(5)] == list("43210")
+        for _ in range(30):
+            refused = get("a")
+            assert refused.status_code == 429 and "Retry-After" in refused.headers
+        assert get("b").status_code == 200
+        if layout == "server":
+            backend.kill()
+            assert [get("c").status_code for _ in range(2)] == [200, 429]
+
+
+def test_the_flash_sale_sells_two_through_lost_replies(launch, server, relay, start):
+    replica = start(f"replicaof 127.0.0.1 {server.port}")
+    eventually(replica.follows_its_primary)
+    relay.replies_to_cut, relay.cuts_start_with = 4, b"inline"  # The first cart's grant.
+    expected = ["a bought", "a has one already", "b walked away", "c bought", "d sold out"]
+    assert lines(launch("flash_sale", relay.url)) == expected
+    assert (replica.used("{sale}:stock"), relay.replies_to_cut) == (2, 0)
+
+
+def test_the_token_proxy_pays_for_what_it_used(launch, server):
+    *served, refused = lines(launch("token_proxy", server.url))
+    assert served == ["used 500 tokens", "used 5500 tokens", "used 1000 tokens"]
+    assert refused.startswith("refused as limited; try again in ")
+
+
+def test_the_login_locks(launch, server):
+    wrong = [f"wrong; {left} left" for left in (2, 1, 0)]
+    expected = [wrong[0], "welcome", *wrong, "locked for 30 minutes"]
+    assert lines(launch("login", server.url)) == expected
+
+
+def test_no_crawler_goes_before_its_turn(launch, server):
+    times = [int(line.split()[2]) for line in lines(launch("crawler", server.url))]
+    assert len(times) == 8 and all(ms >= turn * 100 - 1 for turn, ms in enumerate(times))
+
+
+def test_a_hot_key_keeps_its_limit_when_prefetched_or_split(launch, server, cluster):
+    [line] = lines(launch("hot_key_prefetch", server.url))
+    assert 2250 <= int(line.split()[0]) == server.used("site") <= 2500
+    assert server.calls("cl.take") < 500
+    assert lines(launch("hot_key_shards", cluster.url)) == ["300 of 1000 allowed, over 3 shards"]
+
+
+def test_plain_redis(launch, server):
+    *allowed, refused = lines(launch("plain_redis", server.url))
+    assert allowed == ["allowed; 1 left", "allowed; 0 left"] and refused.startswith("refused; ")
+
+
+@pytest.mark.parametrize(
+    ("name", "line"),
+    [
+        ("login", "try again shortly"),
+        ("token_proxy", "refused as unavailable; try again in 1 s"),
+        ("hot_key_prefetch", "10000 of 10000 allowed"),
+        ("plain_redis", "allowed, unchecked"),
+    ],
+)
+def test_an_outage(launch, server, name, line):
+    server.kill()
+    assert set(lines(launch(name, server.url))) == {line}

@@ -1,0 +1,48 @@
+"""The storage for the `limits` package."""
+
+import time
+
+import pytest
+from limits import parse
+from limits.errors import StorageError
+from limits.storage import storage_from_string
+from limits.strategies import STRATEGIES
+from pytest import approx
+
+import weir_client.limits  # noqa: F401
+
+NAMES = ["fixed-window", "moving-window", "sliding-window-counter", "weir-fixed", "weir-gcra"]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_each_strategy_in_a_cluster(cluster, name):
+    storage = storage_from_string(f"weir+{cluster.url}", timeout=20)
+    limiter, item = STRATEGIES[name](storage), parse("3/hour")
+    assert limiter.get_window_stats(item, "ada").remaining == 3
+    assert limiter.hit(item, "ada", cost=2) and limiter.test(item, "ada")
+    assert not limiter.test(item, "ada", cost=2)
+    reset_at, remaining = limiter.get_window_stats(item, "ada")
+    assert remaining == 1
+    assert reset_at - time.time() == approx(2400 if name == "weir-gcra" else 3600, abs=60)
+
+    assert not limiter.hit(item, "ada", cost=2)
+    assert limiter.hit(item, "ada") is (name != "fixed-window")
+    limiter.clear(item, "ada")
+    assert limiter.hit(item, "ada", cost=3)
+
+    assert all(limiter.hit(item, f"{{one tag}}{number}") for number in range(20))
+    assert all(node.redis.dbsize() for node in cluster.nodes)
+    cluster.owner("other").call("SET", "other", "kept")
+    assert storage.reset() == 21
+    assert sum(node.redis.dbsize() for node in cluster.nodes) == 1
+    storage.weir.close()
+
+
+def test_an_outage_is_reported_as_limits_expects(server):
+    storage = storage_from_string(f"weir+{server.url}", wrap_exceptions=True, timeout=20)
+    assert storage.check()
+    server.kill()
+    assert not storage.check()
+    with pytest.raises(StorageError):
+        storage.incr("k", 60)
+    storage.weir.close()

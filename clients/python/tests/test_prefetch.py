@@ -1,0 +1,135 @@
+"""Units that are charged in batches and spent in the process."""
+
+import asyncio
+import json
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from servers import eventually
+from weir_client import AsyncWeir, Unavailable, Weir
+
+PLENTY = "total 1000000"
+
+
+def test_batches_start_at_one_and_follow_demand(weir, server):
+    site = weir.prefetch("k", PLENTY, max_age=60)
+    assert site.take().granted == 1 and server.used("k") == 1
+    assert all(site.take() for _ in range(2000))
+    assert server.calls("cl.take") < 40
+    assert 2001 <= server.used("k") < 2600
+    site.close()
+    assert server.used("k") == 2001
+
+
+def test_slow_demand_is_charged_one_by_one(weir, server):
+    site = weir.prefetch("k", PLENTY, max_age=0.02)
+    for spent in range(1, 6):
+        assert site.take() and server.used("k") == spent
+        time.sleep(0.02)
+
+
+def test_unspent_units_go_back_and_are_not_spent_afterwards(weir, server):
+    site = weir.prefetch("k", PLENTY, max_age=0.3)
+    spent = 0
+    while server.used("k") < spent + 5:
+        spent += site.take().granted
+    eventually(lambda: server.used("k") == spent)
+    calls = server.calls("cl.take")
+    assert site.take() and server.calls("cl.take") == calls + 1
+
+
+def test_mixed_costs_use_the_whole_limit_and_no_more(weir, server):
+    site = weir.prefetch("k", "total 1000", max_age=60)
+    spent = sum(site.take(cost).granted for cost in [7, 1, 0, 30] * 50)
+    assert 950 < spent <= 1000 and site.take(2000).reason in ("never", "limited")
+    weir.close()
+    assert server.used("k") == spent
+
+
+def test_a_lost_reply_charges_a_batch_once(connect, relay, server):
+    weir = connect(relay.url)
+    site = weir.prefetch("k", PLENTY, max_age=60)
+    site.take()
+    relay.replies_to_cut = 1
+    assert all(site.take() for _ in range(9)) and relay.replies_to_cut == 0
+    site.close()
+    assert server.used("k") == 10
+
+
+def test_on_error_decides_each_take_in_an_outage(connect, server):
+    strict = connect(server.url).prefetch("k", "fixed 100/h")
+    local = connect(server.url, on_error="local").prefetch("k", "fixed 100/h")
+    assert local.take()
+    server.kill()
+    assert sum(local.take().allowed for _ in range(50)) == 10
+    with pytest.raises(Unavailable):
+        strict.take()
+
+
+def test_threads_share_a_prefetch(server):
+    with Weir.from_url(server.url, timeout=20) as weir, ThreadPoolExecutor(8) as pool:
+        site = weir.prefetch("k", "total 50000")
+        spent = sum(pool.map(lambda _: sum(site.take().granted for _ in range(10_000)), range(8)))
+    eventually(lambda: server.used("k") == spent)
+    assert 45_000 <= spent <= 50_000
+
+
+def test_tasks_share_a_prefetch(server):
+    async def main():
+        async with AsyncWeir.from_url(server.url, timeout=20) as weir:
+            site = weir.prefetch("k", "total 50000")
+
+            async def spend():
+                return sum([(await site.take()).granted for _ in range(2000)])
+
+            return sum(await asyncio.gather(*(spend() for _ in range(32))))
+
+    spent = asyncio.run(main())
+    assert 45_000 <= spent == server.used("k") <= 50_000
+
+
+FORKER = """
+import os, sys, weir_client
+with weir_client.Weir.from_url(sys.argv[1], timeout=20) as weir:
+    site = weir.prefetch("k", "total 1000000", max_age=60)
+    assert all(site.take() for _ in range(1000))
+    child = os.fork()
+    assert all(site.take() for _ in range(1000))
+if child:
+    sys.exit(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+"""
+
+
+def test_a_forked_child_spends_none_of_its_parents_units(python, server):
+    assert python("-c", FORKER, server.url).wait() == 0
+    assert server.used("k") == 3000
+
+
+@pytest.mark.parametrize("limit", ["5000/s", "fixed 15000/h"])
+def test_eight_processes_use_nearly_all_of_a_limit_and_never_more(python, server, limit):
+    results = json.load(python("demand.py", server.url, limit, 3).stdout)
+    grants = [at for result in results for at in result["grants"]]
+    seconds = max(result["ended_at"] for result in results) - min(grants)
+    available = 5000 * (1 + seconds) if limit == "5000/s" else 15_000
+    print(f"{len(grants) / available:.2%} of {limit} was used")
+    assert 0.95 * available <= len(grants) <= available
+
+
+def test_a_suspension_and_its_end_reach_eight_processes_in_time(python, server):
+    processes = python("demand.py", server.url, "1000000/s", 3.5)
+    eventually(lambda: server.calls("cl.take") > 100)
+    server.call("CL.SUSPEND", "site", "FOREVER")
+    suspended_at = time.monotonic()
+    time.sleep(0.7)
+    resuming_at = time.monotonic()
+    server.call("CL.RESUME", "site")
+    resumed_at = time.monotonic()
+
+    for result in json.load(processes.stdout):
+        grants, refusals = result["grants"], result["refusals"]
+        # A take that was asked for just before the resumption may be decided after it.
+        late = [at for at in grants if suspended_at + 0.1 < at < resuming_at]
+        assert all(at > max(refusals) for at in late) and len(late) <= 1
+        assert refusals and max(refusals) < resumed_at + 1 < max(grants)
