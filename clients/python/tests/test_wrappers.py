@@ -123,3 +123,11 @@ def test_stacked_middleware_behind_a_proxy_on_a_unix_socket(weir, server):
     names = [name for name, _ in responses[0][1]]
     assert (names.count("X-RateLimit-Limit"), names.count("RateLimit")) == (1, 2)
     assert (server.used("http:address:203.0.113.7"), server.used("site:all")) == (2, 2)
+
+
+def test_an_outage_that_would_raise_is_answered_with_503(weir, server):
+    server.kill()
+    statuses = []
+    limited = wsgi.RateLimitMiddleware(None, weir, "1/s")
+    body = limited({"REQUEST_METHOD": "GET"}, lambda status, *_: statuses.append(status))
+    assert (statuses, body) == (["503 Service Unavailable"], [b"Service Unavailable\n"])

@@ -4,9 +4,8 @@ from collections.abc import Awaitable, Callable, MutableMapping
 from typing import Any
 
 from .client import AsyncWeir
-from .decision import Decision
 from .errors import Refused
-from .http import REFUSAL_BODY, Header, Middleware, Request, added_headers, refusal_headers
+from .http import Header, Middleware, Rejection, Request, added_headers, too_many
 
 Message = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Message]]
@@ -23,8 +22,8 @@ class RateLimitMiddleware(Middleware[App, AsyncWeir]):
         if scope["type"] not in ("http", "websocket"):
             return await self.app(scope, receive, send)
         decision = await self._decide(self._read(scope))
-        if decision is not None and not decision:
-            return await refuse(scope, send, decision)
+        if isinstance(decision, Rejection):
+            return await reject(scope, send, decision)
         has_begun = False
 
         async def send_with_headers(message: Message) -> None:
@@ -41,7 +40,7 @@ class RateLimitMiddleware(Middleware[App, AsyncWeir]):
         except Refused as refusal:
             if has_begun:
                 raise
-            await refuse(scope, send, refusal.decision)
+            await reject(scope, send, too_many(refusal.decision))
 
     def _read(self, scope: Message) -> Request:
         headers: dict[str, str] = {}
@@ -53,12 +52,12 @@ class RateLimitMiddleware(Middleware[App, AsyncWeir]):
         return Request(method, scope["path"], headers, self._caller(peer, headers), scope)
 
 
-async def refuse(scope: Message, send: Send, decision: Decision) -> None:
+async def reject(scope: Message, send: Send, rejection: Rejection) -> None:
     if scope["type"] == "websocket":
         return await send({"type": "websocket.close"})  # The server answers the handshake with 403.
-    headers = encoded(refusal_headers(decision))
-    await send({"type": "http.response.start", "status": 429, "headers": headers})
-    await send({"type": "http.response.body", "body": REFUSAL_BODY})
+    status, headers = rejection.status.value, encoded(rejection.headers)
+    await send({"type": "http.response.start", "status": status, "headers": headers})
+    await send({"type": "http.response.body", "body": rejection.body})
 
 
 def encoded(headers: list[Header]) -> list[tuple[bytes, bytes]]:

@@ -3,11 +3,13 @@
 import inspect
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass
+from http import HTTPStatus
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from typing import Any, ClassVar, Generic, TypeVar
 
 from .client import BaseWeir
 from .decision import Decision
+from .errors import Unavailable
 from .headers import LISTS
 from .keys import key_for
 from .request import Request as Take
@@ -17,8 +19,6 @@ T = TypeVar("T")
 App = TypeVar("App")
 Client = TypeVar("Client", bound=BaseWeir[Any, Any])
 Header = tuple[str, str]
-
-REFUSAL_BODY = b"Too Many Requests\n"
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,25 @@ class Request:
     """The caller's, behind any trusted proxies. It is empty if the server doesn't say."""
     raw: Mapping[str, Any]
     """The ASGI scope or the WSGI environ."""
+
+
+@dataclass(frozen=True)
+class Rejection:
+    """The response that is sent in place of the application's."""
+
+    status: HTTPStatus
+    headers: list[Header]
+    body: bytes
+
+
+def rejection(status: HTTPStatus, headers: Mapping[str, str]) -> Rejection:
+    body = f"{status.phrase}\n".encode()
+    about_body = [("Content-Type", "text/plain"), ("Content-Length", str(len(body)))]
+    return Rejection(status, [*about_body, *headers.items()], body)
+
+
+def too_many(decision: Decision) -> Rejection:
+    return rejection(HTTPStatus.TOO_MANY_REQUESTS, decision.headers())
 
 
 FromRequest = Callable[[Request], T | Awaitable[T]]
@@ -107,8 +126,8 @@ class Middleware(Generic[App, Client]):
     def _is_proxy(self, address: IPv4Address | IPv6Address) -> bool:
         return any(address in network for network in self._proxies)
 
-    async def _decide(self, request: Request) -> Decision | None:
-        """None if the request is exempt."""
+    async def _decide(self, request: Request) -> Decision | Rejection | None:
+        """A grant, or the response to send instead, or None if the request is exempt."""
         exempt = self._exempt
         if await value_for(request, exempt) if callable(exempt) else request.path in exempt:
             return None
@@ -117,20 +136,17 @@ class Middleware(Generic[App, Client]):
         is_address = part is None or self._key is by_address
         parts = ("address", by_address(request)) if is_address else (part,)
         limit, cost = await value_for(request, self._limit), await value_for(request, self._cost)
-        return await self._taker.take(Take(charges_of(key_for(self._prefix, *parts), limit, cost)))
+        take = Take(charges_of(key_for(self._prefix, *parts), limit, cost))
+        try:
+            decision = await self._taker.take(take)
+        except Unavailable:
+            return rejection(HTTPStatus.SERVICE_UNAVAILABLE, {})
+        return decision or too_many(decision)
 
 
 async def value_for(request: Request, setting: Any) -> Any:
     value = setting(request) if callable(setting) else setting
     return await value if inspect.isawaitable(value) else value
-
-
-def refusal_headers(decision: Decision) -> list[Header]:
-    return [
-        ("Content-Type", "text/plain; charset=utf-8"),
-        ("Content-Length", str(len(REFUSAL_BODY))),
-        *decision.headers().items(),
-    ]
 
 
 def added_headers(decision: Decision | None, present: Iterable[str]) -> list[Header]:

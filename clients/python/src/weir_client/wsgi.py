@@ -6,13 +6,12 @@ from typing import Any
 
 from .client import Weir
 from .errors import Refused
-from .http import REFUSAL_BODY, Header, Middleware, Request, added_headers, refusal_headers
+from .http import Header, Middleware, Rejection, Request, added_headers, too_many
 from .styles import run_blocking
 
 Environ = dict[str, Any]
 StartResponse = Callable[..., Any]
 App = Callable[[Environ, Any], Iterable[bytes]]
-STATUS = "429 Too Many Requests"
 
 
 class RateLimitMiddleware(Middleware[App, Weir]):
@@ -22,10 +21,8 @@ class RateLimitMiddleware(Middleware[App, Weir]):
 
     def __call__(self, environ: Environ, start_response: StartResponse) -> Iterable[bytes]:
         decision = run_blocking(self._decide(self._read(environ)))
-        body = [] if environ["REQUEST_METHOD"] == "HEAD" else [REFUSAL_BODY]
-        if decision is not None and not decision:
-            start_response(STATUS, refusal_headers(decision))
-            return body
+        if isinstance(decision, Rejection):
+            return reject(environ, start_response, decision)
         has_begun = False
 
         def start_with_headers(status: str, own: list[Header], exc_info: Any = None) -> Any:
@@ -38,8 +35,7 @@ class RateLimitMiddleware(Middleware[App, Weir]):
             return self.app(environ, start_with_headers)
         except Refused as refusal:
             error = sys.exc_info() if has_begun else None
-            start_response(STATUS, refusal_headers(refusal.decision), error)
-            return body
+            return reject(environ, start_response, too_many(refusal.decision), error)
 
     def _read(self, environ: Environ) -> Request:
         headers = {
@@ -52,3 +48,11 @@ class RateLimitMiddleware(Middleware[App, Weir]):
         path = path.encode("latin-1").decode(errors="replace")
         address = self._caller(environ.get("REMOTE_ADDR") or "", headers)
         return Request(environ["REQUEST_METHOD"], path, headers, address, environ)
+
+
+def reject(
+    environ: Environ, start_response: StartResponse, rejection: Rejection, exc_info: Any = None
+) -> list[bytes]:
+    status = rejection.status
+    start_response(f"{status.value} {status.phrase}", rejection.headers, exc_info)
+    return [] if environ["REQUEST_METHOD"] == "HEAD" else [rejection.body]

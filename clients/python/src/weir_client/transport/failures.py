@@ -18,7 +18,7 @@ OUTAGE_CODES = ("BUSY ", "MISCONF ", "NOREPLICAS ", "UNBLOCKED ")
 
 def translate(error: BaseException, *, was_sent: bool = False) -> WeirError:
     message = str(error) or type(error).__name__
-    if isinstance(error, DENIALS) or isinstance(error.__cause__, ssl.SSLCertVerificationError):
+    if isinstance(error, DENIALS) or isinstance(error.__context__, ssl.SSLCertVerificationError):
         return Denied(message)
     if not isinstance(error, driver.ResponseError):
         return Unavailable(message, may_have_run=was_sent)
