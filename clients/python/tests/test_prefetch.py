@@ -48,6 +48,17 @@ def test_mixed_costs_use_the_whole_limit_and_no_more(weir, server):
     assert server.used("k") == spent
 
 
+def test_a_policy_that_changes_under_a_prefetch(weir, server):
+    site = weir.prefetch("k", "@site fixed 1000000/h")
+    for policy in ["off", "fixed 5/h shadow"]:
+        weir.set_policy("site", policy)
+        assert all(site.take() for _ in range(300))
+    weir.set_policy("site", "fixed 1000/h")
+    time.sleep(0.1)
+    assert 0 < sum(site.take().granted for _ in range(3000)) <= 1000
+    assert 900 <= server.used("k") <= 1000
+
+
 def test_a_lost_reply_charges_a_batch_once(connect, relay, server):
     weir = connect(relay.url)
     site = weir.prefetch("k", PLENTY, max_age=60)
