@@ -23,6 +23,7 @@ run: build
 test: build
 	@scripts/setup.sh test
 	cargo test --locked
+	pytest
 
 test-matrix: build
 	@scripts/setup.sh test matrix

@@ -4,8 +4,8 @@ use arrayvec::ArrayVec;
 use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_64;
 
-/// Holds the state of a few rules, or of one with an id, without an allocation.
-pub type Bytes = SmallVec<[u8; 128]>;
+/// Holds a few rules, a usual `sliding` log or about ten ids without an allocation.
+pub type Bytes = SmallVec<[u8; 416]>;
 
 const SEAL_BYTES: usize = 4;
 /// A Unix millisecond takes six bytes, which last until the year 10889.

@@ -16,10 +16,8 @@ pub fn read<'a, const N: usize>(
     let mut values = [None; N];
     let mut args = args.iter().copied();
     while let Some(word) = args.next() {
-        let found = known
-            .iter()
-            .zip(&mut values)
-            .find(|(option, _)| word.eq_ignore_ascii_case(keyword(option).as_bytes()));
+        let found =
+            known.iter().zip(&mut values).find(|(option, _)| is_keyword(word, keyword(option)));
         let (option, slot) = found.ok_or_else(|| unknown(word, known))?;
         let value = if matches!(option.shape, Shape::Flag) { Some(word) } else { args.next() };
         let value = value.ok_or_else(|| {
@@ -30,6 +28,12 @@ pub fn read<'a, const N: usize>(
         }
     }
     Ok(values)
+}
+
+/// Most callers write keywords in capitals, and comparing that way first is quicker.
+#[inline(always)]
+fn is_keyword(word: &[u8], keyword: &str) -> bool {
+    word == keyword.as_bytes() || word.eq_ignore_ascii_case(keyword.as_bytes())
 }
 
 fn keyword(option: &Param) -> &'static str {

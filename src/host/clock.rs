@@ -9,6 +9,6 @@ pub fn now() -> Time {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: `time` is valid to write to.
     unsafe { libc::clock_gettime(libc::CLOCK_REALTIME, &mut time) };
-    let part = |value| u64::try_from(value).unwrap_or(0);
-    Time(part(time.tv_sec).saturating_mul(NS_PER_S).saturating_add(part(time.tv_nsec)))
+    // Nanoseconds fit 64 bits until the year 2554.
+    Time((time.tv_sec.max(0) as u64).wrapping_mul(NS_PER_S).wrapping_add(time.tv_nsec as u64))
 }

@@ -5,7 +5,9 @@ use super::{expiry, options, replication};
 use crate::error::{Error, Result};
 use crate::time::Expiry;
 use redis_module::raw;
+use std::cell::Cell;
 use std::ffi::c_int;
+use std::ptr::NonNull;
 
 const READ: c_int = raw::REDISMODULE_READ as c_int;
 const WRITE: c_int = raw::REDISMODULE_WRITE as c_int;
@@ -36,6 +38,10 @@ pub struct Key<'a> {
     pub(super) handle: *mut raw::RedisModuleKey,
     pub(super) kind: Kind,
     pub(super) written: bool,
+    /// What it was opened for.
+    mode: c_int,
+    /// A string's bytes and their length, as the server last gave them.
+    buffer: Cell<Option<(NonNull<u8>, usize)>>,
 }
 
 impl<'a> Key<'a> {
@@ -58,7 +64,7 @@ impl<'a> Key<'a> {
             raw::REDISMODULE_KEYTYPE_HASH => Kind::Hash,
             _ => Kind::Other,
         };
-        Self { ctx, name, handle, kind, written: false }
+        Self { ctx, name, handle, kind, written: false, mode, buffer: Cell::new(None) }
     }
 
     pub fn kind(&self) -> Kind {
@@ -81,7 +87,7 @@ impl<'a> Key<'a> {
         match self.kind {
             Kind::Missing => Ok(None),
             Kind::String if !self.handle.is_null() => {
-                let (start, len) = self.buffer(READ)?;
+                let (start, len) = self.buffer()?;
                 // SAFETY: the buffer stays put until the key is written or closed, which takes `&mut`.
                 Ok(Some(unsafe { std::slice::from_raw_parts(start, len) }))
             }
@@ -89,12 +95,21 @@ impl<'a> Key<'a> {
         }
     }
 
+    /// A key that is open to write asks in write mode, which is what unshares the value. So the
+    /// bytes that were read can be overwritten without asking again.
     #[inline]
-    fn buffer(&self, mode: c_int) -> Result<(*mut u8, usize)> {
+    fn buffer(&self) -> Result<(*mut u8, usize)> {
+        if let Some((start, len)) = self.buffer.get() {
+            return Ok((start.as_ptr(), len));
+        }
         let mut len = 0;
         // SAFETY: both callers hold an open handle.
-        let start = unsafe { api!(RedisModule_StringDMA)(self.handle, &mut len, mode) };
-        if start.is_null() { Err(failure("read a string")) } else { Ok((start.cast(), len)) }
+        let start = unsafe {
+            api!(RedisModule_StringDMA)(self.handle, &mut len, self.mode & (READ | WRITE))
+        };
+        let start = NonNull::new(start.cast()).ok_or_else(|| failure("read a string"))?;
+        self.buffer.set(Some((start, len)));
+        Ok((start.as_ptr(), len))
     }
 
     /// The Unix millisecond at which the key expires.
@@ -114,17 +129,19 @@ impl<'a> Key<'a> {
     #[inline]
     pub fn write_string(&mut self, value: &[u8], expiry: Expiry) -> Result<()> {
         self.begin_write()?;
-        // Asking for write mode is what unshares the value.
-        let (mut start, mut len) = self.buffer(WRITE)?;
+        let (mut start, mut len) = self.buffer()?;
         if len != value.len() {
             // SAFETY: the handle is open.
             let status = unsafe { api!(RedisModule_StringTruncate)(self.handle, value.len()) };
             succeeded(status, "size a string")?;
-            (start, len) = self.buffer(WRITE)?;
+            self.buffer.take();
+            (start, len) = self.buffer()?;
         }
         // SAFETY: the buffer has `len` bytes, and `&mut self` means that `value` doesn't borrow it.
         unsafe { std::slice::from_raw_parts_mut(start, len) }.copy_from_slice(value);
         self.kind = Kind::String;
+        // A new expiry may move the value.
+        self.buffer.take();
         let expiry = self.apply(expiry)?;
         replication::set(self.ctx, self.name, value, expiry)
     }
@@ -135,13 +152,18 @@ impl<'a> Key<'a> {
         // SAFETY: the handle is open.
         succeeded(unsafe { api!(RedisModule_UnlinkKey)(self.handle) }, "delete a key")?;
         self.kind = Kind::Missing;
+        self.buffer.take();
         replication::unlink(self.ctx, self.name)
     }
 
     #[inline]
     pub(super) fn begin_write(&mut self) -> Result<()> {
         self.written = true;
-        if self.handle.is_null() { Err(failure("write to a closed key")) } else { Ok(()) }
+        if self.handle.is_null() || self.mode & WRITE == 0 {
+            Err(failure("write to a key that is not open for it"))
+        } else {
+            Ok(())
+        }
     }
 
     /// Sets the expiry on this server, and returns what a replica has to do to match.

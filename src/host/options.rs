@@ -11,11 +11,13 @@ const ASYNC_LOAD: c_int = raw::REDISMODULE_OPTIONS_HANDLE_REPL_ASYNC_LOAD as c_i
 const ATOMIC_SLOT_MIGRATION: c_int = 1 << 5;
 
 static HANDLED: AtomicI32 = AtomicI32::new(0);
+static IN_FORCE: AtomicI32 = AtomicI32::new(0);
 
 /// A server switches off diskless loading and atomic slot migration unless every module says that
 /// it copes with them. Weir has no data outside its keys, so it does.
 pub fn start(ctx: Ctx) {
     HANDLED.store(ASYNC_LOAD | if is_valkey() { ATOMIC_SLOT_MIGRATION } else { 0 }, Relaxed);
+    IN_FORCE.store(0, Relaxed);
     signal_on_close(ctx, false);
 }
 
@@ -24,6 +26,9 @@ pub fn start(ctx: Ctx) {
 #[inline]
 pub fn signal_on_close(ctx: Ctx, signals: bool) {
     let options = HANDLED.load(Relaxed) | if signals { 0 } else { NO_SIGNAL };
-    // SAFETY: the context is live.
-    unsafe { api!(RedisModule_SetModuleOptions)(ctx.raw(), options) };
+    if IN_FORCE.load(Relaxed) != options {
+        IN_FORCE.store(options, Relaxed);
+        // SAFETY: the context is live.
+        unsafe { api!(RedisModule_SetModuleOptions)(ctx.raw(), options) };
+    }
 }

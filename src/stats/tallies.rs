@@ -35,15 +35,14 @@ pub struct Tally([u64; 4]);
 impl Tally {
     const FIELDS: [&str; 4] = ["allowed", "refused", "shadowed", "units"];
 
+    /// A figure that outgrows a reply starts again, which Prometheus reads as a restart.
     pub fn fields(self) -> impl ExactSizeIterator<Item = (&'static str, u64)> {
-        Self::FIELDS.into_iter().zip(self.0)
+        Self::FIELDS.into_iter().zip(self.0.map(|sum| sum & i64::MAX.unsigned_abs()))
     }
 
     #[inline]
     fn add(&mut self, other: Self) {
-        // A figure that outgrows a reply starts again, which Prometheus reads as a restart.
-        let sum = |sum: u64, more| sum.wrapping_add(more) & i64::MAX.unsigned_abs();
-        self.0.iter_mut().zip(other.0).for_each(|(own, more)| *own = sum(*own, more));
+        self.0.iter_mut().zip(other.0).for_each(|(own, more)| *own = own.wrapping_add(more));
     }
 }
 

@@ -29,6 +29,7 @@ pub enum Value<'a> {
 }
 
 /// What is to become of one key.
+#[expect(clippy::large_enum_variant, reason = "a box would cost every take an allocation")]
 pub enum Change {
     Nothing,
     Delete,

@@ -6,7 +6,6 @@ mod access;
 mod clean_up;
 mod controls;
 mod counters;
-mod examples;
 mod failures;
 mod holds;
 mod jobs;
