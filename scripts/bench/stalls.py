@@ -76,7 +76,7 @@ def longest_ping_ms(server: Server, is_over: Callable[[], bool]) -> float:
 
 def crowd(server: Server, ids: int, every: int, keep: str) -> float:
     """Fills `sale` with holds, and returns the time at which those that are to expire do."""
-    deadline = time.time() + 2 + ids / 20_000
+    deadline = time.time() + 5 + ids / 15_000
     server.call("LPUSH", "list", "x")
     server.call("CL.STOCK", "sale", "SET", ids)
     for first in range(0, ids, 20_000):
@@ -86,7 +86,7 @@ def crowd(server: Server, ids: int, every: int, keep: str) -> float:
             f"HOLD {brief_ms if every and n % every == 0 else 3_600_000}"
             for n in range(first, first + 20_000)
         )
-    # Nothing is cleaned during a pause, so every probe meets the whole backlog.
+    # Nothing is cleaned during a pause, so the probes begin with the whole backlog.
     server.call("CLIENT", "PAUSE", 600_000, "WRITE")
     if server.call("ZCARD", "sale") != 2 * ids + 1:
         raise SystemExit("holds expired before all were made")

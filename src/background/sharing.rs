@@ -41,7 +41,7 @@ pub fn apply(scope: &Scope, source: Source, is_origin: bool) -> Result<()> {
     let changed = node::with(|node| {
         let has_changed = node.limits.update_shared(source);
         if has_changed {
-            node.line.call_every_first(scope.now.ms());
+            node.line.call_everybody(scope.now.ms());
         }
         has_changed.then(|| Message::table_of(node.limits.shared()))
     })?;
@@ -98,7 +98,7 @@ pub fn tick(scope: &mut Scope) -> Result<()> {
         }
     }
     for (sender, fingerprint) in inbox.fingerprints {
-        if node::with(|node| node.limits.shared().fingerprint())? != fingerprint {
+        if !node::with(|node| node.limits.shared().has_applied(fingerprint))? {
             scope.send(Some(&sender), &Message::Request.encode());
         }
     }

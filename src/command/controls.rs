@@ -1,7 +1,8 @@
 //! `CL.SUSPEND`, `CL.RESUME`, `CL.OVERRIDE`, `CL.CREDIT` and `CL.RESET`.
 
-use super::options;
-use super::waiting::change_key;
+use super::arguments;
+use super::one_key::change_key;
+use crate::engine::DEFAULT_KEEP_MS;
 use crate::error::{Result, invalid};
 use crate::host::{Access, Call, Command, DeclaredKeys, Keys};
 use crate::node;
@@ -10,7 +11,8 @@ use crate::syntax::{KEY, Param, flag, integer, one_of, sequence, text};
 use crate::time::Wait;
 
 const FOR: Param = text("d").after("FOR").optional();
-const ID: Param = text("id").after("ID").optional();
+const ID: Param = text("id").after("ID");
+const KEEP: Param = text("d").after("KEEP").optional();
 
 pub const SUSPEND: Command = Command {
     name: c"cl.suspend",
@@ -57,7 +59,7 @@ pub const CREDIT: Command = Command {
     name: c"cl.credit",
     summary: "Adds units to a key's quota, or takes them back.",
     arity: -4,
-    params: &[KEY, text("limit"), integer("n"), ID],
+    params: &[KEY, text("limit"), integer("n"), sequence("id_options", &[ID, KEEP]).optional()],
     run: credit,
     ..SUSPEND
 };
@@ -84,8 +86,8 @@ fn set_or_delete_override<'a>(call: &Call<'a>, keys: DeclaredKeys<'a>) -> Result
             call.reply().flag(change_key(call, keys, |key| Ok(key.delete_override()))?);
         }
         [action, text, rest @ ..] if action.eq_ignore_ascii_case(b"SET") => {
-            let [given] = options::read(rest, &[FOR])
-                .map_err(|error| options::hint_at_quotes(error, rest))?;
+            let [given] = arguments::read(rest, &[FOR])
+                .map_err(|error| arguments::hint_at_quotes(error, rest))?;
             let length = given.map_or(Ok(Wait::Never), |text| length("FOR", text))?;
             let Named { name: None, limit: Some(limit), .. } =
                 node::with(|node| node.limits.parse(text))??
@@ -105,9 +107,13 @@ fn set_or_delete_override<'a>(call: &Call<'a>, keys: DeclaredKeys<'a>) -> Result
 fn credit<'a>(call: &Call<'a>, keys: DeclaredKeys<'a>) -> Result<()> {
     let [text, n, rest @ ..] = call.args else { return Err(invalid!("usage: {}", call.usage())) };
     let limit = node::with(|node| node.limits.resolve(text))??;
-    let (delta, [id]) = (options::delta(n)?, options::read(rest, &[ID])?);
-    let id = id.map(options::id).transpose()?;
-    let credited = change_key(call, keys, |key| key.credit(&limit.asked, delta, id))?;
+    let (delta, [id, keep]) = (arguments::delta(n)?, arguments::read(rest, &[ID, KEEP])?);
+    if id.is_none() && keep.is_some() {
+        return Err(invalid!("KEEP needs an ID"));
+    }
+    let id = id.map(arguments::id).transpose()?;
+    let keep_ms = keep.map_or(Ok(DEFAULT_KEEP_MS), |text| duration::argument("KEEP", text, 0))?;
+    let credited = change_key(call, keys, |key| key.credit(&limit.asked, delta, id, keep_ms))?;
     let reply = call.reply().array(4).flag(credited.reason.refuses());
     reply.count(credited.limit).count(credited.remaining).bytes(credited.reason.name());
     Ok(())

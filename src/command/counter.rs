@@ -1,7 +1,7 @@
 //! `CL.INCR`, `CL.DECR` and `CL.MINCR`.
 
+use super::arguments;
 use super::batch::{self, KEYS, NUMKEYS, PerKey};
-use super::options;
 use crate::counter::{Direction, Number, Outcome, Step};
 use crate::decimal;
 use crate::error::{Quoted, Result, invalid};
@@ -91,12 +91,12 @@ pub fn parse<'a>(args: &[&'a [u8]], direction: Direction) -> Result<Request<'a>>
         _ => (None, args),
     };
     let [bound, ex, px, saturate, init, xx, if_equal, big] = match direction {
-        Direction::Up => options::read(args, &[MAX, EX, PX, SATURATE, INIT, XX, IFEQ, BIG])?,
-        Direction::Down => options::read(args, &[MIN, EX, PX, SATURATE, INIT, XX, IFEQ, BIG])?,
+        Direction::Up => arguments::read(args, &[MAX, EX, PX, SATURATE, INIT, XX, IFEQ, BIG])?,
+        Direction::Down => arguments::read(args, &[MIN, EX, PX, SATURATE, INIT, XX, IFEQ, BIG])?,
     };
     let (saturate, xx, is_big) = (saturate.is_some(), xx.is_some(), big.is_some());
     if init.is_some() && xx {
-        return Err(options::clash("INIT and XX"));
+        return Err(arguments::clash("INIT and XX"));
     }
     Ok(Request {
         direction,
@@ -152,13 +152,13 @@ fn ttl_ms(ex: Option<&[u8]>, px: Option<&[u8]>) -> Result<Option<u64>> {
         (None, None) => Ok(None),
         (Some(s), None) => Ok(decimal::within("EX", s, 1..=MAX_S)?.checked_mul(1_000)),
         (None, Some(ms)) => decimal::within("PX", ms, 1..=MAX_S * 1_000).map(Some),
-        _ => Err(options::clash("EX and PX")),
+        _ => Err(arguments::clash("EX and PX")),
     }
 }
 
 pub fn parse_batch(args: &[&[u8]], key_count: usize) -> Result<(PerKey<Step<i128>>, Option<u64>)> {
     let (pairs, rest) = batch::pairs(args, key_count, "a delta and a bound")?;
-    let [xx, ex, px] = options::read(rest, &[XX, EX, PX])?;
+    let [xx, ex, px] = arguments::read(rest, &[XX, EX, PX])?;
     let steps = pairs.iter().map(|[delta, bound]| {
         // `applied` could not show the size of the lowest 64-bit number.
         let delta = decimal::signed(delta).filter(|delta| *delta != i64::MIN).ok_or_else(|| {

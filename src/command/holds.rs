@@ -1,7 +1,7 @@
 //! `CL.SETTLE`, `CL.RELEASE`, `CL.RENEW` and `CL.REFUND`.
 
 use super::batch::{KEYS, NUMKEYS, PerKey};
-use super::{options, waiting};
+use super::{arguments, waiting};
 use crate::background::cleaning::store_of;
 use crate::engine::{self, Ending};
 use crate::error::{Result, invalid};
@@ -32,7 +32,7 @@ pub const RELEASE: Command = Command {
     arity: -4,
     params: &[NUMKEYS, KEYS, text("id")],
     run: |call, keys| match call.args {
-        [id] => run(call, keys, options::id(id)?, Ending::Release),
+        [id] => run(call, keys, arguments::id(id)?, Ending::Release),
         _ => Err(invalid!("one id must follow the keys; usage: {}", call.usage())),
     },
     ..SETTLE
@@ -46,7 +46,7 @@ pub const RENEW: Command = Command {
         [id, text] => run(
             call,
             keys,
-            options::id(id)?,
+            arguments::id(id)?,
             Ending::RenewMs(duration::argument("duration", text, 1)?),
         ),
         _ => Err(invalid!("an id and a duration must follow the keys; usage: {}", call.usage())),
@@ -61,7 +61,7 @@ pub const REFUND: Command = Command {
     params: &[NUMKEYS, KEYS, text("id"), integer("actual").repeated().optional()],
     run: |call, keys| {
         let (id, actuals) = match call.args {
-            [id] => (options::id(id)?, PerKey::from_elem(0, call.keys.len())),
+            [id] => (arguments::id(id)?, PerKey::from_elem(0, call.keys.len())),
             args => parse_settle(args, call.keys.len())?,
         };
         run(call, keys, id, Ending::Refund(&actuals))
@@ -72,8 +72,8 @@ pub const REFUND: Command = Command {
 pub fn parse_settle<'a>(args: &[&'a [u8]], key_count: usize) -> Result<(&'a [u8], PerKey<u64>)> {
     match args {
         [id, actuals @ ..] if actuals.len() == key_count => {
-            let actuals = actuals.iter().map(|text| options::units("actual", text));
-            Ok((options::id(id)?, actuals.collect::<Result<_>>()?))
+            let actuals = actuals.iter().map(|text| arguments::units("actual", text));
+            Ok((arguments::id(id)?, actuals.collect::<Result<_>>()?))
         }
         _ => Err(invalid!(
             "an id and one actual cost for each of the {key_count} keys must follow the keys"

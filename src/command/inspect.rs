@@ -1,6 +1,6 @@
 //! `CL.INFO` and `CL.HOLDS`.
 
-use super::options;
+use super::arguments;
 use crate::background::cleaning::store_of;
 use crate::counter::Number;
 use crate::decimal;
@@ -85,9 +85,9 @@ fn reply_with_report(reply: Reply, report: &Report, ttl: Wait, version: u8) {
     let controls = [
         report.suspended.map(|left| ("suspended_ms", left.as_reply())),
         (report.credit > 0).then_some(("credit", report.credit.cast_signed())),
-        report.own_limit.as_ref().map(|(_, left)| ("override_ms", left.as_reply())),
+        report.override_limit.as_ref().map(|(_, left)| ("override_ms", left.as_reply())),
     ];
-    let has_others = [report.own_limit.is_some(), !report.remembered.is_empty()];
+    let has_others = [report.override_limit.is_some(), !report.remembered.is_empty()];
     let optional =
         controls.iter().map(Option::is_some).chain(has_others).filter(|is_there| *is_there);
 
@@ -99,7 +99,7 @@ fn reply_with_report(reply: Reply, report: &Report, ttl: Wait, version: u8) {
         reply.array(3).bytes(&hold.id).count(hold.units).integer(hold.left.as_reply());
     }
     controls.into_iter().flatten().for_each(|(name, value)| _ = reply.bytes(name).integer(value));
-    if let Some((limit, _)) = &report.own_limit {
+    if let Some((limit, _)) = &report.override_limit {
         reply.bytes("override").bytes(limit);
     }
     if !report.remembered.is_empty() {
@@ -114,9 +114,9 @@ fn reply_with_report(reply: Reply, report: &Report, ttl: Wait, version: u8) {
 fn holds<'a>(call: &Call<'a>, keys: DeclaredKeys<'a>) -> Result<()> {
     let (mut keys, reply) = (keys.open_one()?, call.reply());
     let mut store = store_of(&call.scope, &mut keys);
-    match options::read(call.args, &[ID, AFTER, COUNT])? {
+    match arguments::read(call.args, &[ID, AFTER, COUNT])? {
         [Some(id), None, None] => {
-            let id = options::id(id)?;
+            let id = arguments::id(id)?;
             match store::transact_one(&mut store, |key| key.find_take(id))? {
                 Some(found) => reply_with_id(reply, &found),
                 None => reply.nil(),
@@ -125,8 +125,9 @@ fn holds<'a>(call: &Call<'a>, keys: DeclaredKeys<'a>) -> Result<()> {
         [None, cursor, count] => {
             let from = cursor.map_or(Ok(Place::default()), read_cursor)?;
             let count = count.map_or(Ok(100), |n| decimal::within("COUNT", n, 1..=1_000))? as usize;
-            let mut page = store::transact_one(&mut store, |key| {
-                key.live_holds(&from, count.saturating_add(1))
+            let (count, mut page) = store::transact_one(&mut store, |key| {
+                let count = key.page_size(count);
+                Ok((count, key.live_holds(&from, count.saturating_add(1))?))
             })?;
             let next = page.split_off(count.min(page.len())).pop();
             reply

@@ -1,12 +1,13 @@
 //! The commands. Each family has one file with its metadata, its parser and its handler.
 
+mod arguments;
 mod batch;
 pub mod controls;
 pub mod counter;
 mod decisions;
 pub mod holds;
 pub mod inspect;
-mod options;
+mod one_key;
 pub mod policy;
 mod share;
 pub mod stats;

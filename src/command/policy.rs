@@ -58,7 +58,7 @@ fn apply(text: &[u8], base: fn(&Policies) -> Policies) -> Result<()> {
 
 /// The node's own policies, to be changed. Waiters try again, at the next tick if not sooner.
 fn own_policies(node: &mut Node) -> &mut Policies {
-    node.line.call_every_first(host::now().ms());
+    node.line.call_everybody(host::now().ms());
     node.limits.own_mut()
 }
 

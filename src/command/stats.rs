@@ -1,6 +1,6 @@
 //! `CL.STATS`, `CL.TOP` and the fields of `INFO weir`.
 
-use super::options;
+use super::arguments;
 use crate::decimal;
 use crate::error::{Quoted, Result, invalid};
 use crate::host::{Access, Call, Command, DeclaredKeys, Keys};
@@ -40,7 +40,7 @@ pub const TOP: Command = Command {
 };
 
 fn stats(call: &Call, _: DeclaredKeys) -> Result<()> {
-    if let [Some(_)] = options::read(call.args, &[RESET])? {
+    if let [Some(_)] = arguments::read(call.args, &[RESET])? {
         call.require_right_to("cl.policy", &[b"SET"])?;
         node::with(Node::reset_stats)?;
         call.reply().ok();
@@ -62,7 +62,7 @@ fn top(call: &Call, _: DeclaredKeys) -> Result<()> {
         [count, rest @ ..] if !count.eq_ignore_ascii_case(b"BY") => (*count, rest),
         rest => (&b"10"[..], rest),
     };
-    let [by] = options::read(rest, &[BY])?;
+    let [by] = arguments::read(rest, &[BY])?;
     let count = decimal::within("n", count, 0..=i64::MAX.unsigned_abs())?.min(TRACKED as u64);
     let measure = match &by.unwrap_or(b"REFUSALS").to_ascii_uppercase()[..] {
         b"REFUSALS" => Measure::Refusals,

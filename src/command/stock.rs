@@ -1,6 +1,6 @@
 //! `CL.STOCK`.
 
-use super::{options, waiting};
+use super::{arguments, one_key};
 use crate::decimal;
 use crate::error::{Quoted, Result, invalid};
 use crate::host::{Access, Call, Command, DeclaredKeys, Keys};
@@ -33,15 +33,15 @@ pub enum Request<'a> {
 pub fn parse<'a>(args: &[&'a [u8]]) -> Result<Request<'a>> {
     match args {
         [action, n, rest @ ..] if action.eq_ignore_ascii_case(b"SET") => {
-            let [nx] = options::read(rest, &[NX])?;
+            let [nx] = arguments::read(rest, &[NX])?;
             Ok(Request::Set {
                 unsold: decimal::within("n", n, 0..=MAX_COUNT)?,
                 only_if_new: nx.is_some(),
             })
         }
         [action, n, rest @ ..] if action.eq_ignore_ascii_case(b"ADD") => {
-            let [id] = options::read(rest, &[ID])?;
-            Ok(Request::Add { delta: options::delta(n)?, id: id.map(options::id).transpose()? })
+            let [id] = arguments::read(rest, &[ID])?;
+            Ok(Request::Add { delta: arguments::delta(n)?, id: id.map(arguments::id).transpose()? })
         }
         _ => Err(invalid!(
             "SET n or ADD n must follow the key, not {}",
@@ -52,7 +52,7 @@ pub fn parse<'a>(args: &[&'a [u8]]) -> Result<Request<'a>> {
 
 fn run<'a>(call: &Call<'a>, keys: DeclaredKeys<'a>) -> Result<()> {
     let request = parse(call.args)?;
-    let (reason, levels) = waiting::change_key(call, keys, |key| {
+    let (reason, levels) = one_key::change_key(call, keys, |key| {
         let reason = match request {
             Request::Set { unsold, only_if_new } => key.set_stock(unsold, only_if_new)?,
             Request::Add { delta, id } => key.add_stock(delta, id)?,

@@ -1,9 +1,9 @@
 //! `CL.TAKE`, `CL.PEEK`, `CL.MTAKE` and `CL.MPEEK`.
 
 use super::batch::{self, KEYS, NUMKEYS, PerKey};
-use super::{decisions, options, waiting};
+use super::{arguments, decisions, waiting};
 use crate::background::cleaning::store_of;
-use crate::engine::{self, Ahead, Ask, DEFAULT_KEEP_MS, IdTerms, Mode, Terms};
+use crate::engine::{self, Ahead, DEFAULT_KEEP_MS, IdOptions, KeyRequest, Mode, TakeOptions};
 use crate::error::{Result, invalid};
 use crate::host::{Access, Call, Command, DeclaredKeys, Keys};
 use crate::node::{self, LastRefusal};
@@ -83,23 +83,23 @@ pub const MPEEK: Command = Command {
 pub struct Request<'a> {
     /// Of the one key. A batch gives a cost with each limit.
     pub cost: u64,
-    pub terms: Terms<'a>,
+    pub terms: TakeOptions<'a>,
     block_ms: Option<u64>,
 }
 
 impl Request<'_> {
     const fn plain(is_peek: bool) -> Self {
-        let terms = Terms::of(if is_peek { Mode::Peek } else { Mode::Refuse });
+        let terms = TakeOptions::of(if is_peek { Mode::Peek } else { Mode::Refuse });
         Self { cost: 1, terms, block_ms: None }
     }
 }
 
-fn id_terms<'a>([id, hold, keep]: [Option<&'a [u8]>; 3]) -> Result<Option<IdTerms<'a>>> {
+fn id_terms<'a>([id, hold, keep]: [Option<&'a [u8]>; 3]) -> Result<Option<IdOptions<'a>>> {
     match id {
         None if hold.or(keep).is_some() => Err(invalid!("HOLD and KEEP need an ID")),
         None => Ok(None),
-        Some(id) => Ok(Some(IdTerms {
-            id: options::id(id)?,
+        Some(id) => Ok(Some(IdOptions {
+            id: arguments::id(id)?,
             hold_ms: hold.map(|text| duration::argument("HOLD", text, 1)).transpose()?,
             keep_ms: keep
                 .map_or(Ok(DEFAULT_KEEP_MS), |text| duration::argument("KEEP", text, 0))?,
@@ -113,24 +113,25 @@ fn block_ms(text: Option<&[u8]>) -> Result<Option<u64>> {
 
 /// From the arguments that follow the limit.
 pub fn parse<'a>(args: &[&'a [u8]], is_peek: bool) -> Result<Request<'a>> {
-    let cost = |text: Option<&[u8]>| text.map_or(Ok(1), |text| options::units("COST", text));
+    let cost = |text: Option<&[u8]>| text.map_or(Ok(1), |text| arguments::units("COST", text));
     if is_peek {
-        let [units, detail] = options::read(args, &[COST, DETAIL])?;
-        let terms = Terms { wants_detail: detail.is_some(), ..Terms::of(Mode::Peek) };
+        let [units, detail] = arguments::read(args, &[COST, DETAIL])?;
+        let terms = TakeOptions { wants_detail: detail.is_some(), ..TakeOptions::of(Mode::Peek) };
         return Ok(Request { cost: cost(units)?, terms, block_ms: None });
     }
     let [units, id, hold, keep, partial, force, max_wait, block, detail] =
-        options::read(args, &[COST, ID, HOLD, KEEP, PARTIAL, FORCE, MAXWAIT, BLOCK, DETAIL])?;
+        arguments::read(args, &[COST, ID, HOLD, KEEP, PARTIAL, FORCE, MAXWAIT, BLOCK, DETAIL])?;
     let mode = match (partial, force, max_wait, block) {
         (None, None, None, _) => Mode::Refuse,
         (Some(_), None, None, None) => Mode::Partial,
         (None, Some(_), None, None) => Mode::Force,
         (None, None, Some(text), None) => Mode::MaxWaitMs(duration::argument("MAXWAIT", text, 0)?),
-        (.., None) => return Err(options::clash("PARTIAL, FORCE and MAXWAIT")),
-        _ => return Err(options::clash("PARTIAL, FORCE, MAXWAIT and BLOCK")),
+        (.., None) => return Err(arguments::clash("PARTIAL, FORCE and MAXWAIT")),
+        _ => return Err(arguments::clash("PARTIAL, FORCE, MAXWAIT and BLOCK")),
     };
     let cost = cost(units)?;
-    let terms = Terms { mode, id: id_terms([id, hold, keep])?, wants_detail: detail.is_some() };
+    let terms =
+        TakeOptions { mode, id: id_terms([id, hold, keep])?, wants_detail: detail.is_some() };
     Ok(Request { cost, terms, block_ms: block_ms(block)? })
 }
 
@@ -138,16 +139,17 @@ pub fn parse<'a>(args: &[&'a [u8]], is_peek: bool) -> Result<Request<'a>> {
 pub fn parse_batch<'a>(args: &[&'a [u8]], is_peek: bool) -> Result<Request<'a>> {
     let mut request = Request::plain(is_peek);
     if is_peek {
-        request.terms.wants_detail = options::read(args, &[DETAIL])? != [None];
+        request.terms.wants_detail = arguments::read(args, &[DETAIL])? != [None];
         return Ok(request);
     }
     let [id, hold, keep, force, block, detail] =
-        options::read(args, &[ID, HOLD, KEEP, FORCE, BLOCK, DETAIL])?;
+        arguments::read(args, &[ID, HOLD, KEEP, FORCE, BLOCK, DETAIL])?;
     if force.and(block).is_some() {
-        return Err(options::clash("FORCE and BLOCK"));
+        return Err(arguments::clash("FORCE and BLOCK"));
     }
     let mode = force.map_or(Mode::Refuse, |_| Mode::Force);
-    let terms = Terms { mode, id: id_terms([id, hold, keep])?, wants_detail: detail.is_some() };
+    let terms =
+        TakeOptions { mode, id: id_terms([id, hold, keep])?, wants_detail: detail.is_some() };
     Ok(Request { terms, block_ms: block_ms(block)?, ..request })
 }
 
@@ -157,7 +159,7 @@ fn run<'a>(call: &Call<'a>, keys: DeclaredKeys<'a>, is_peek: bool) -> Result<()>
     let (text, args) = call.args.split_first().ok_or_else(|| invalid!("the limit is missing"))?;
     let request = match args {
         [] => Request::plain(is_peek),
-        _ => parse(args, is_peek).map_err(|error| options::hint_at_quotes(error, args))?,
+        _ => parse(args, is_peek).map_err(|error| arguments::hint_at_quotes(error, args))?,
     };
     let (limit, has_waiters) =
         node::with(|node| (node.limits.resolve(text), !node.line.is_empty()))?;
@@ -165,8 +167,12 @@ fn run<'a>(call: &Call<'a>, keys: DeclaredKeys<'a>, is_peek: bool) -> Result<()>
         return take_or_wait(call, keys, &[text], &[request.cost], &request, false);
     }
     let (limit, uptime_ms) = (limit?, LazyCell::new(node::uptime_ms));
-    let ask =
-        Ask { asked: &limit.asked, cost: request.cost, ahead: None, uptime_ms: &|| *uptime_ms };
+    let ask = KeyRequest {
+        asked: &limit.asked,
+        cost: request.cost,
+        ahead: None,
+        uptime_ms: &|| *uptime_ms,
+    };
     let mut keys = keys.open_one()?;
     let decision = store::transact_one(&mut store_of(&call.scope, &mut keys), |key| {
         engine::take(key, &ask, &request.terms)
@@ -187,7 +193,7 @@ fn run_batch<'a>(call: &Call<'a>, keys: DeclaredKeys<'a>, is_peek: bool) -> Resu
     let (mut texts, mut costs) = (PerKey::new(), PerKey::new());
     for (index, [text, cost]) in pairs.iter().enumerate() {
         texts.push(*text);
-        costs.push(options::units("cost", cost).map_err(|error| error.at_key(index))?);
+        costs.push(arguments::units("cost", cost).map_err(|error| error.at_key(index))?);
     }
     take_or_wait(call, keys, &texts, &costs, &request, true)
 }
@@ -224,7 +230,7 @@ fn take_or_wait<'a>(
     let uptime_ms = &|| *uptime;
     let mut asks = PerKey::new();
     for ((limit, cost), ahead) in limits.iter().zip(costs).zip(&aheads) {
-        asks.push(Ask { asked: &limit.asked, cost: *cost, ahead: *ahead, uptime_ms });
+        asks.push(KeyRequest { asked: &limit.asked, cost: *cost, ahead: *ahead, uptime_ms });
     }
 
     let mut decisions = PerKey::new();
@@ -241,7 +247,14 @@ fn take_or_wait<'a>(
             is_batch,
             error: None,
         };
-        return waiting::wait(call, costs, left_ms, &shortages, refusal);
+        return waiting::wait(
+            call,
+            costs,
+            request.terms.id.map(|terms| terms.id),
+            left_ms,
+            &shortages,
+            refusal,
+        );
     }
     if let Some(ticket) = call.woken {
         waiting::leave(&call.scope, ticket)?;

@@ -1,13 +1,12 @@
 //! BLOCK: putting a caller in line, and what ends its wait.
 
 use super::decisions;
-use crate::background::cleaning::store_of;
 use crate::background::set_alarm;
-use crate::engine::{Decision, Limiter};
+use crate::engine::Decision;
 use crate::error::{Error, Result};
-use crate::host::{Call, DeclaredKeys, Reply, Scope};
+use crate::host::{Call, Reply, Scope};
 use crate::node::{self, LastRefusal, Node};
-use crate::store::{self, KeyName};
+use crate::store::KeyName;
 use crate::time::{Time, Wait};
 use crate::waiting::{Shortage, Ticket, Waiter};
 
@@ -24,16 +23,6 @@ pub fn call_waiters(call: &Call) -> Result<()> {
     let (keys, now_ms) = (key_names(call), call.scope.now.ms());
     node::with(|node| keys.for_each(|key| node.line.call_first(&key, now_ms)))?;
     set_alarm(&call.scope)
-}
-
-/// Works on a command's one key, and then calls its waiters.
-pub fn change_key<'a, T>(
-    call: &Call<'a>,
-    keys: DeclaredKeys<'a>,
-    work: impl FnOnce(&mut Limiter) -> Result<T>,
-) -> Result<T> {
-    let answer = store::transact_one(&mut store_of(&call.scope, &mut keys.open_one()?), work)?;
-    call_waiters(call).map(|()| answer)
 }
 
 /// How much longer the caller will wait, or `None` if it can't wait at all.
@@ -55,6 +44,7 @@ pub fn may_try(call: &Call) -> Result<bool> {
 pub fn wait(
     call: &Call,
     costs: &[u64],
+    id: Option<&[u8]>,
     left_ms: u64,
     shortages: &[Shortage],
     refusal: LastRefusal,
@@ -67,7 +57,7 @@ pub fn wait(
                 *last = refusal;
                 ticket
             }
-            None => node.line.join(needs.collect(), now_ms.saturating_add(left_ms), refusal),
+            None => node.line.join(needs.collect(), id, now_ms.saturating_add(left_ms), refusal),
         };
         node.line.note_refusal(ticket, shortages, now_ms);
         ticket
@@ -102,15 +92,24 @@ pub fn time_out(scope: &Scope, ticket: Ticket, reply: Reply) -> Result<()> {
                 node.stats.count(row, outcome, &key.name, scope.now);
             }
         }
-        Some(waiter.data)
+        let aheads = waiter.keys().map(|key| node.line.ahead(key, ticket, scope.now.ms()));
+        let hints_ms: Vec<_> = aheads.map(|ahead| ahead.map_or(0, |ahead| ahead.wait_ms)).collect();
+        Some((waiter.data, hints_ms))
     })?;
-    let mut last = last.ok_or_else(|| Error::Internal("a waiter was lost".into()))?;
+    let (mut last, hints_ms) = last.ok_or_else(|| Error::Internal("a waiter was lost".into()))?;
     set_alarm(scope)?;
     if let Some(error) = last.error {
         return Err(Error::Server(error));
     }
     let passed_ms = scope.now.ms().saturating_sub(last.at_ms);
-    last.decisions.iter_mut().for_each(|decision| let_pass(decision, passed_ms));
+    for (decision, hint_ms) in last.decisions.iter_mut().zip(hints_ms) {
+        let_pass(decision, passed_ms);
+        // Those who are still ahead of it have a fresher wait.
+        if decision.reason.refuses() {
+            decision.wait = decision.wait.max(Wait::Ms(hint_ms));
+            decision.reset = decision.reset.max(Wait::Ms(hint_ms));
+        }
+    }
     decisions::reply_to_call(reply, &last.decisions, last.is_batch);
     Ok(())
 }

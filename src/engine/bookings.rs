@@ -19,8 +19,15 @@ pub(super) fn has_turns(usage: &Usage) -> bool {
 
 /// When a charge counts as made: a booking's, at its turn. Its wait was rounded up.
 pub(super) fn turn_of(record: &Record) -> Time {
-    let wait_ms = if record.booked_place == 0 { 0 } else { record.wait_ms.saturating_sub(1) };
+    let wait_ms = record.wait_ms.saturating_sub(1);
     Time(record.charged_at.ns().saturating_add(wait_ms.saturating_mul(NS_PER_MS)))
+}
+
+/// Format 1 kept no places. For a booking from then, the debt shows whether later ones follow it.
+pub(super) fn has_later_turns(usage: &Usage, record: &Record, now: Time) -> bool {
+    let last_turn_ms = usage.count.wait_until_used(usage.capacity(), now).ends_ms(now);
+    let own_turn_ms = record.charged_at.ms().saturating_add(record.wait_ms).max(now.ms());
+    record.wait_ms > 0 && last_turn_ms > own_turn_ms.saturating_add(1)
 }
 
 impl Limiter<'_> {

@@ -1,26 +1,28 @@
 //! Putting a live key under another limit.
 //!
-//! No count is ever converted. Each rule has a usage of its own, every grant is charged to all of
-//! them, and a rule that leaves the limit is remembered for a while. So a change only has to say
-//! which usages are in force, and where a rule that the key has never seen starts (`new_rule.rs`).
+//! Each rule has a usage of its own, every grant is charged to all of them, and a rule that leaves
+//! the limit is remembered for a while. So a change mostly says which usages are in force. Only a
+//! rule that is new to the key is seeded from the others, in `new_rule.rs`.
 
 use super::limiter::Limiter;
 use super::new_rule;
 use crate::error::{Result, invalid};
 use crate::rules::{Clause, Count, Limit, PoolKind};
 use crate::state::{MAX_USAGES, Role, State, Usage};
+use std::cmp::Reverse;
 
 pub(super) fn role_of(clause: &Clause) -> Role {
     if clause.shadow { Role::Trial } else { Role::Enforced }
 }
 
 impl Limiter<'_> {
-    /// Makes the first usages those of the clauses of `limit`, in its order. `off` and `stock` only
-    /// check that they go with the key: the one leaves it alone, and only CL.STOCK starts the other.
+    /// Makes the first usages those of the clauses of `limit`, in its order. `off` leaves the usages
+    /// alone. `stock` is only checked; CL.STOCK creates it.
     ///
-    /// Returns false, with nothing changed, if the change must wait for the background clean-up.
+    /// A pool with a backlog of expired holds has no exact count to start a new rule from. If the
+    /// caller `can_wait` for the clean-up, this then changes nothing and returns false.
     #[inline]
-    pub(super) fn adopt(&mut self, limit: &Limit) -> Result<bool> {
+    pub(super) fn adopt(&mut self, limit: &Limit, can_wait: bool) -> Result<bool> {
         let mut usages = self.state.usages.iter();
         let is_in_force = limit.clauses.iter().all(|clause| {
             usages
@@ -30,11 +32,11 @@ impl Limiter<'_> {
         if is_in_force && usages.next().is_none_or(|next| !next.is_in_force()) {
             return Ok(true);
         }
-        self.change(limit)
+        self.change(limit, can_wait)
     }
 
     #[inline(never)]
-    fn change(&mut self, limit: &Limit) -> Result<bool> {
+    fn change(&mut self, limit: &Limit, can_wait: bool) -> Result<bool> {
         self.ensure_can_become(limit)?;
         if limit.is_off() || limit.is_stock() {
             return Ok(true);
@@ -48,17 +50,17 @@ impl Limiter<'_> {
         }
         // A new rule must not start from the units of holds that have expired.
         let leaves_pool = self.pool_kind().is_some_and(|kind| Some(kind) != limit.pool_kind());
-        if leaves_pool && !self.count_out_expired()? {
+        if leaves_pool && !self.count_out_expired()? && can_wait {
             return Ok(false);
         }
-        // Only new figures or new rules are worth a write of their own, and only beside a count.
+        // A change of order or role, or one on an idle key, is stored with the next write.
         let state = &*self.state;
         let is_listed =
             |usage: &Usage| limit.clauses.iter().any(|own| usage.count.is_under(&own.rule));
         let has_same_rules =
             state.in_force().count() == limit.clauses.len() && state.in_force().all(is_listed);
-        let is_passing = has_same_rules || is_idle(state);
-        rearrange(if is_passing { self.state.refresh() } else { self.state.edit() }, limit);
+        let needs_no_write = has_same_rules || is_idle(state);
+        rearrange(if needs_no_write { self.state.refresh() } else { self.state.edit() }, limit);
         self.close_served_bookings();
         Ok(true)
     }
@@ -98,74 +100,101 @@ fn is_idle(state: &State) -> bool {
 
 fn rearrange(state: &mut State, limit: &Limit) {
     let owners = find_own_usages(state, limit);
-    let is_unclaimed = |place: usize| !owners.contains(&Some(place));
-    let unclaimed = || state.usages.iter().enumerate().filter(|(place, _)| is_unclaimed(*place));
+    let leaving: Vec<&Usage> = (state.usages.iter().enumerate())
+        .filter_map(|(index, usage)| (!owners.contains(&Some(index))).then_some(usage))
+        .collect();
     // A rule goes on if it stays enforced, as it is or with other figures.
-    let goes_on = limit.clauses.iter().zip(&owners).any(|(clause, own)| {
+    let any_goes_on = limit.clauses.iter().zip(&owners).any(|(clause, own)| {
         let was_enforced = |usage: &Usage| usage.role == Role::Enforced && !clause.shadow;
         match own {
-            Some(place) => state.usages.get(*place).is_some_and(was_enforced),
-            None => unclaimed()
-                .any(|(_, old)| was_enforced(old) && old.count.rule().is_akin_to(&clause.rule)),
+            Some(index) => state.usages.get(*index).is_some_and(was_enforced),
+            None => leaving
+                .iter()
+                .any(|old| was_enforced(old) && old.count.rule().is_akin_to(&clause.rule)),
         }
     });
 
-    let (mut usages, mut superseded) = (Vec::<Usage>::new(), Vec::new());
+    let mut usages = Vec::<Usage>::new();
     for (clause, own) in limit.clauses.iter().zip(&owners) {
-        let usage = match own.and_then(|place| state.usages.get(place)) {
+        let is_used = |mark: &u8| state.usages.iter().chain(&usages).any(|any| any.mark == *mark);
+        let mark = (0..16).find(|mark| !is_used(mark)).unwrap_or(0);
+        usages.push(match own.and_then(|index| state.usages.get(index)) {
             Some(own) => Usage { role: role_of(clause), ..own.clone() },
-            None => {
-                let is_used =
-                    |mark: &u8| state.usages.iter().chain(&usages).any(|any| any.mark == *mark);
-                let mark = (0..16).find(|mark| !is_used(mark)).unwrap_or(0);
-                let started = new_rule::start(state, clause, &is_unclaimed, goes_on, mark);
-                superseded.extend(started.supersedes);
-                started.usage
-            }
-        };
-        usages.push(usage);
+            None => new_rule::start(state, clause, &leaving, any_goes_on, mark),
+        });
     }
-    new_rule::complete_partial_counts(&mut usages, state);
+    new_rule::complete_counts(&mut usages, state);
 
-    let now = state.clock;
-    let mut remembered: Vec<Usage> = unclaimed()
-        .filter(|(place, usage)| {
-            let is_strict = usage.count.pool_kind().is_some_and(PoolKind::is_strict);
-            !superseded.contains(place) && !is_strict && !is_idle(state)
-        })
-        .map(|(_, usage)| {
-            let has_credit_for_good = usage.credit > 0 && usage.count.window().is_none();
-            let role = match usage.role {
-                Role::RememberedUntil(_) => usage.role,
-                _ if has_credit_for_good => Role::RememberedUntil(u64::MAX),
-                _ => Role::RememberedUntil(usage.memory_ends_ms(now, now)),
-            };
-            Usage { role, ..usage.clone() }
-        })
-        .collect();
+    let worth_keeping =
+        leaving.into_iter().filter(|old| !is_idle(state) && is_worth_keeping(old, state, &usages));
+    let mut remembered: Vec<_> = worth_keeping.map(|old| remember(old, state)).collect();
     // Where there is no room for all, the smallest count goes first.
-    remembered.sort_by_key(|old| {
-        std::cmp::Reverse((old.credit > 0, old.real_count(), !old.is_partial()))
-    });
+    remembered.sort_by_key(|old| Reverse((old.credit > 0, old.real_count(), !old.is_incomplete())));
     state.usages = usages.into_iter().chain(remembered).take(MAX_USAGES).collect();
-    state.era = state.usages.iter().map(|usage| usage.since_era).fold(state.era, u64::max);
+    let eras =
+        state.usages.iter().map(|usage| usage.copied.map_or(usage.since_era, |(era, _)| era));
+    state.era = eras.fold(state.era, u64::max);
 }
 
-/// For each clause, the place of the usage that the key has for just that rule.
+/// Not if an enforced usage has all that `old` knows: it is for the same rule, or the same log.
+/// Nor if `old` is a trial's copy of a count that the key still has.
+fn is_worth_keeping(old: &Usage, state: &State, in_force: &[Usage]) -> bool {
+    let rule = old.count.rule();
+    let has_it_all = |new: &Usage| {
+        let is_same_log = old.count.log().is_some() && old.count.log() == new.count.log();
+        let is_same = new.count.is_under(&rule) || is_same_log && old.forgiven.units == 0;
+        new.role == Role::Enforced && new.count.rule().has_timing_of(&rule) && is_same
+    };
+    let is_original = |other: &Usage| other.role != Role::Trial && other.count.is_under(&rule);
+    let is_copy = old.role == Role::Trial && state.usages.iter().any(is_original);
+    !is_copy
+        && !rule.pool_kind().is_some_and(PoolKind::is_strict)
+        && !in_force.iter().any(has_it_all)
+}
+
+fn remember(old: &Usage, state: &State) -> Usage {
+    let has_credit_for_good = old.credit > 0 && old.count.window().is_none();
+    let role = match old.role {
+        Role::RememberedUntil(_) => old.role,
+        _ if has_credit_for_good => Role::RememberedUntil(u64::MAX),
+        _ => Role::RememberedUntil(old.memory_ends_ms(state.clock, state.clock)),
+    };
+    Usage { role, ..old.clone() }
+}
+
+/// For each clause, the index of the usage that goes on as its own, if the key has one.
 fn find_own_usages(state: &State, limit: &Limit) -> Vec<Option<usize>> {
+    let is_still_enforced = |usage: &Usage| {
+        limit.clauses.iter().any(|clause| !clause.shadow && usage.count.is_under(&clause.rule))
+    };
+    let can_go_on = |clause: &Clause, usage: &Usage| match clause.shadow {
+        _ if clause.rule.pool_kind() == Some(PoolKind::Concurrent) => true,
+        // A trial misses grants, so it works on a copy of a count that may be enforced again.
+        true => usage.role == Role::Trial,
+        // A trial that joined late has no say when it takes the place of a rule with the whole count.
+        false => {
+            let is_replaced = |old: &Usage| {
+                old.role == Role::Enforced
+                    && old.count.rule().is_akin_to(&clause.rule)
+                    && !is_still_enforced(old)
+            };
+            !(usage.is_incomplete() && state.usages.iter().any(is_replaced))
+        }
+    };
     let mut owners = vec![None; limit.clauses.len()];
-    // The same rule may be there both enforced and on trial. The enforced one chooses first.
-    for is_trial in [false, true] {
+    // The same rule may be there both enforced and on trial. The trial keeps its own.
+    for is_trial in [true, false] {
         for (index, clause) in
             limit.clauses.iter().enumerate().filter(|(_, own)| own.shadow == is_trial)
         {
             let own = (state.usages.iter().enumerate())
-                .filter(|(place, usage)| {
-                    usage.count.is_under(&clause.rule) && !owners.contains(&Some(*place))
-                })
-                .max_by_key(|(_, usage)| (usage.role == role_of(clause), usage.real_count()));
+                .filter(|(_, usage)| usage.count.is_under(&clause.rule) && can_go_on(clause, usage))
+                .filter(|(index, _)| !owners.contains(&Some(*index)))
+                .max_by_key(|(_, usage)| {
+                    (usage.role == Role::Enforced, usage.real_count(), !usage.is_in_force())
+                });
             if let Some(owner) = owners.get_mut(index) {
-                *owner = own.map(|(place, _)| place);
+                *owner = own.map(|(index, _)| index);
             }
         }
     }

@@ -38,7 +38,7 @@ impl Backlog {
     }
 }
 
-/// Counts `units` of expired holds out of `usage`. A pool gets them back, and says so.
+/// Counts `units` of expired holds out of `usage`. Returns whether it is a pool, which gets them back.
 fn count_out(usage: &mut Usage, units: u64, now: Time) -> bool {
     usage.held = usage.held.saturating_sub(units);
     let is_pool = usage.count.pool_kind().is_some();
@@ -76,7 +76,7 @@ impl Limiter<'_> {
     }
 
     /// Moves a hold that is past its deadline to the ids that are only kept.
-    fn expire(&mut self, id: &[u8], hold: &Record) -> Option<Record> {
+    pub(super) fn expire(&mut self, id: &[u8], hold: &Record) -> Option<Record> {
         if hold.ends_ms > self.ids.summary().returned_through_ms {
             self.count_out_holds(|usage| hold.held_in(usage));
         }
@@ -121,6 +121,11 @@ impl Limiter<'_> {
         Ok(())
     }
 
+    /// This key's part of the holds that one call may read.
+    fn part_of(&self, holds: usize) -> usize {
+        holds.checked_div(self.bounds.keys_in_call).unwrap_or(holds).max(SHARE)
+    }
+
     /// A call's share of the holds that a pool is waiting to get back.
     #[inline]
     pub(super) fn expire_share(&mut self) -> Result<()> {
@@ -134,7 +139,7 @@ impl Limiter<'_> {
     /// Otherwise it changes nothing and returns false, so two calls that look see the same.
     pub(super) fn count_out_expired(&mut self) -> Result<bool> {
         let (summary, now_ms) = (*self.ids.summary(), self.now().ms());
-        let most: usize = if summary.ids > MANY_IDS { 200 } else { 1_000 };
+        let most = self.part_of(if summary.ids > MANY_IDS { 200 } else { 1_000 });
         let units_of = |holds: &[Entry], usage: &Usage| {
             holds.iter().map(|hold| hold.record.held_in(usage)).fold(0, u64::saturating_add)
         };
@@ -166,7 +171,7 @@ impl Limiter<'_> {
         if is_enough(self) || self.count_out_expired()? {
             return Ok(true);
         }
-        self.expire_overdue(SHARE_IN_NEED)?;
+        self.expire_overdue(self.part_of(SHARE_IN_NEED))?;
         Ok(is_enough(self))
     }
 
@@ -189,72 +194,6 @@ impl Limiter<'_> {
     pub(super) fn next_expiry(&self) -> Result<Wait> {
         let next = self.ids.places(Queue::Holds, &Place::after_ms(self.now().ms()), 1)?;
         Ok(next.first().map_or(Wait::Never, |hold| Wait::until(hold.due_ms, self.now())))
-    }
-
-    /// What the key remembers under `id` as of now.
-    pub(super) fn recall(&mut self, id: &[u8]) -> Result<Option<Record>> {
-        let now_ms = self.now().ms();
-        Ok(match self.ids.get(id)? {
-            Some(hold) if hold.status == Status::Held && hold.ends_ms <= now_ms => {
-                self.expire(id, &hold)
-            }
-            Some(record) if record.forgotten_ms() <= now_ms => {
-                self.ids.refresh().remove(id, &record);
-                None
-            }
-            record => record,
-        })
-    }
-
-    fn is_full(&self) -> bool {
-        self.ids.summary().ids >= self.bounds.most_ids
-    }
-
-    /// How long until the key can take a new id.
-    pub(super) fn wait_for_room(&mut self) -> Result<Wait> {
-        let now_ms = self.now().ms();
-        // A hold that has only expired would keep its place, so no walk over them makes room.
-        if self.is_full() && !self.ids.refresh().forget_due(now_ms, 1)? {
-            let first = self.ids.refresh().due(Queue::Holds, now_ms, 1)?.pop();
-            if let Some(hold) = first.filter(|hold| hold.record.forgotten_ms() <= now_ms) {
-                self.expire(&hold.id, &hold.record);
-            }
-        }
-        let mut wait = if self.is_full() { Wait::Never } else { return Ok(Wait::NONE) };
-        for queue in [Queue::Holds, Queue::Kept] {
-            for first in self.ids.refresh().due(queue, u64::MAX, 1)? {
-                wait = wait.min(Wait::until(first.record.forgotten_ms(), self.now()));
-            }
-        }
-        Ok(wait)
-    }
-
-    /// Remembers the id of a call that was granted. A caller that can be refused has waited for
-    /// room. Any other takes the place of the id that would be forgotten first or, if all are
-    /// holds, of the hold that would expire first.
-    pub(super) fn add_id(&mut self, id: &[u8], record: &Record) -> Result<()> {
-        if record.forgotten_ms() <= self.now().ms() {
-            return Ok(());
-        }
-        for queue in [Queue::Kept, Queue::Holds] {
-            if self.is_full()
-                && let Some(mut oldest) = self.ids.refresh().due(queue, u64::MAX, 1)?.pop()
-            {
-                if queue == Queue::Holds {
-                    let Some(expired) = self.expire(&oldest.id, &oldest.record) else { continue };
-                    oldest.record = expired;
-                }
-                self.ids.edit().remove(&oldest.id, &oldest.record);
-            }
-        }
-        if record.status == Status::Held {
-            for usage in &mut self.state.edit().usages {
-                usage.held = usage.held.saturating_add(record.held_in(usage));
-            }
-        }
-        self.ids.edit().insert(id, record);
-        self.has_new_id = true;
-        Ok(())
     }
 
     /// Drops every id at once if the time of all is over, and says whether it did.

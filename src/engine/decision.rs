@@ -3,7 +3,7 @@
 use super::change::role_of;
 use super::limiter::Limiter;
 use super::request::Source;
-use super::take::Claim;
+use super::take::KeyTake;
 use super::verdict::shown_limit;
 use crate::error::Result;
 use crate::reason::Reason;
@@ -68,7 +68,7 @@ impl Figures {
     }
 }
 
-impl Claim<'_> {
+impl KeyTake<'_> {
     #[inline]
     pub(super) fn decision(
         &self,

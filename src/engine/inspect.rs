@@ -29,7 +29,7 @@ pub struct Report {
     pub next_holds: Vec<IdReport>,
     pub suspended: Option<Wait>,
     /// The override's limit, and how long it lasts.
-    pub own_limit: Option<(String, Wait)>,
+    pub override_limit: Option<(String, Wait)>,
     pub credit: u64,
     /// The rules that are no longer in force, each with its count.
     pub remembered: Vec<(String, u64)>,
@@ -81,7 +81,7 @@ impl Limiter<'_> {
             stock: (self.pool_kind() == Some(PoolKind::Stock)).then(|| self.levels()),
             next_holds: next_holds.collect(),
             suspended: controls.and_then(|controls| controls.suspended_until_ms).map(until),
-            own_limit: (controls.and_then(|controls| controls.own_limit.as_ref()))
+            override_limit: (controls.and_then(|controls| controls.override_limit.as_ref()))
                 .map(|own| (own.limit.to_string(), until(own.until_ms))),
             credit: state.in_force().map(|usage| usage.credit).fold(0, u64::saturating_add),
             remembered: (state.usages.iter().filter(|usage| !usage.is_in_force()))
@@ -99,6 +99,12 @@ impl Limiter<'_> {
             )
         };
         Ok(self.recall(id)?.filter(is_take).map(|record| self.id_report(id.to_vec(), &record)))
+    }
+
+    /// How many of the `wanted` holds one page of a listing has. In a very large key, looking a
+    /// thousand up would take over 5 ms.
+    pub fn page_size(&self, wanted: usize) -> usize {
+        if self.ids.summary().ids > 50_000 { wanted.min(300) } else { wanted }
     }
 
     /// Up to `count` live holds from `from` on, by deadline.

@@ -39,6 +39,7 @@ impl Limiter<'_> {
         if self.state.era != 0 && self.ids.summary().ids == 0 {
             self.restart_eras();
         }
+        debug_assert!(self.state.is_sound(), "{:?}", *self.state);
         let is_lasting_now = self.pool_kind().is_some_and(PoolKind::is_lasting);
         if self.extras().is_none() && is_lasting_now == self.was_lasting {
             return Ok(Some(match is_lasting_now {
@@ -55,7 +56,7 @@ impl Limiter<'_> {
         let state = self.state.refresh();
         state.era = 0;
         for (place, usage) in (0..=u8::MAX).zip(&mut state.usages) {
-            (usage.since_era, usage.mark) = (0, place);
+            (usage.since_era, usage.mark, usage.copied) = (0, place, None);
         }
     }
 

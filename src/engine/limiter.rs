@@ -40,6 +40,10 @@ impl Limiter<'_> {
     /// key's TTL.
     #[inline(always)]
     pub fn advance(&mut self, now: Time, expires_ms: &dyn Fn() -> Option<u64>) -> Result<()> {
+        // Sound state stays sound, which `finish` asserts. Only the fuzzers forge any other.
+        if cfg!(debug_assertions) && !self.state.is_sound() {
+            return Err(crate::error::Error::Damaged);
+        }
         let state = self.state.refresh();
         if now < state.clock {
             self.lag_ms = state.clock.ns_since(now).div_ceil(NS_PER_MS);
@@ -71,7 +75,7 @@ impl Limiter<'_> {
             lock.take_if(|lock| lock.doubling.forgotten_ms <= now_ms);
         }
         extras.controls.suspended_until_ms.take_if(|until_ms| *until_ms <= now_ms);
-        extras.controls.own_limit.take_if(|own| own.until_ms <= now_ms);
+        extras.controls.override_limit.take_if(|own| own.until_ms <= now_ms);
         extras.earlier.take_if(|earlier| earlier.ends_ms <= now_ms);
         self.close_served_bookings();
     }
@@ -94,9 +98,7 @@ impl Limiter<'_> {
 
     /// The instants in all of the key's `sliding` logs, which a call may have to walk.
     pub fn instants(&self) -> u64 {
-        let len =
-            |usage: &Usage| if let Count::Sliding(_, log) = &usage.count { log.len } else { 0 };
-        self.state.usages.iter().map(len).sum()
+        self.state.usages.iter().filter_map(|usage| usage.count.log()).map(|log| log.len).sum()
     }
 
     /// Whether only time gives units back: the key has no pool, and no id that could be refunded.

@@ -47,7 +47,10 @@ impl Limiter<'_> {
 
     /// Lifts the lock that the take of `record` started, if at `cost` it would have left a unit.
     pub(super) fn lift_lock_of(&mut self, record: &Record, cost: u64) {
-        if cost >= record.units_before_lock {
+        // After a reset, a lock of the same millisecond is another take's.
+        if cost >= record.units_before_lock
+            || !self.state.usages.iter().any(|usage| record.is_in(usage))
+        {
             return;
         }
         for role in [Role::Enforced, Role::Trial] {

@@ -1,10 +1,13 @@
 //! One key's state, and the decisions on it. Nothing here touches a server or reads a clock: a
-//! [`Limiter`] is loaded, worked on in memory, and then either stored or dropped.
+//! [`Limiter`] is loaded, worked on in memory, and then either stored or dropped. Each file adds one
+//! job to it, and all of them change it only through `Tracked`.
 
 mod bookings;
 mod change;
+mod charge;
 mod clean_up;
 mod controls;
+mod credit;
 mod decision;
 mod endings;
 mod inspect;
@@ -13,6 +16,7 @@ mod limiter;
 mod locks;
 mod new_rule;
 mod refunds;
+mod remembering;
 mod request;
 mod stock;
 mod take;
@@ -26,5 +30,7 @@ pub use endings::{Ending, end_holds};
 pub use inspect::{IdReport, Report};
 pub use lifetime::Lifetime;
 pub use limiter::Limiter;
-pub use request::{Ahead, Ask, Asked, DEFAULT_KEEP_MS, IdTerms, Mode, Source, Terms};
+pub use request::{
+    Ahead, CallLimit, DEFAULT_KEEP_MS, IdOptions, KeyRequest, Mode, Source, TakeOptions,
+};
 pub use take::{take, take_all};

@@ -1,85 +1,84 @@
-//! Where a rule starts that is new to the key.
+//! Where a rule starts that is new to the key. With 60 units taken under the limit on the left:
 //!
-//! It starts from the units that were really taken. Where that would leave the caller with less
-//! than a change has always kept, the difference is forgiven: it doesn't count against this rule,
-//! but the next new rule starts from it too. So with the clock stopped, what any rule has available
-//! and all the grants so far never add up to more than the largest capacity.
+//! | Before | After | The new rule | It has available |
+//! | --- | --- | --- | --- |
+//! | `fixed 100/1h` | `fixed 80/1h` | is a copy with another capacity | 20 |
+//! | `100/1h` | `100/1h and 70/1d` | joins a rule that goes on, with nothing used | 70 |
+//! | `100/1h` | `1000/1d` | replaces it, and starts from the units taken | 940 |
+//! | `100/1h` | `10/1h` | the same, but a bucket keeps what was available | 10 |
+//!
+//! In the last row the 60 units are *forgiven*: they don't count against `10/1h`, but the next new
+//! rule starts from them too. So with the clock stopped, what any rule has available and all the
+//! grants so far never add up to more than the largest capacity. Only a rule that joined can break
+//! that, which is why its count is marked as incomplete, and completed if it is ever left alone.
 
 use super::change::role_of;
 use crate::rules::{Clause, Count, PoolKind, Rule};
 use crate::state::{Role, State, Usage};
 use crate::time::Time;
 
-pub struct Started {
-    pub usage: Usage,
-    /// The place of a usage that need not be remembered, since this one is it with another COUNT.
-    pub supersedes: Option<usize>,
-}
-
-/// `is_unclaimed` says of an old usage's place that no clause of the new limit has just its rule.
-/// `others_go_on` says that some enforced rule of the old limit is still there in the new one.
+/// `leaving` has the old usages that no clause of the new limit goes on with. `others_go_on` says
+/// that some enforced rule of the old limit is still enforced in the new one.
 pub fn start(
     old: &State,
     clause: &Clause,
-    is_unclaimed: &dyn Fn(usize) -> bool,
+    leaving: &[&Usage],
     others_go_on: bool,
     mark: u8,
-) -> Started {
-    let (rule, now) = (&clause.rule, old.clock);
-    let fresh = Usage::new(Count::new(rule), role_of(clause), mark);
-    let mut usage = Usage { since_era: old.era.saturating_add(1), ..fresh };
-    // A window or a pool loses nothing when its COUNT changes. A bucket's debt depends on its size.
-    let is_resizable = |kin: &Usage| !rule.is_gcra() && kin.count.rule().has_timing_of(rule);
-    let kin = (old.usages.iter().enumerate())
-        .filter(|(_, kin)| kin.count.rule().is_akin_to(rule))
-        .filter(|(place, kin)| {
-            !others_go_on || (is_unclaimed(*place) && (kin.is_in_force() || is_resizable(kin)))
-        })
-        .max_by_key(|(place, kin)| {
-            let rank = (is_unclaimed(*place), is_resizable(kin), !kin.is_partial());
-            (rank, kin.real_count(), kin.is_in_force())
-        });
-    match kin {
-        Some((place, kin)) if is_resizable(kin) => {
-            // A trial misses grants, so it must not stand in for a count that may be enforced again.
-            let is_concurrent = rule.pool_kind() == Some(PoolKind::Concurrent);
-            let keeps_counting = !clause.shadow || kin.role == Role::Trial || is_concurrent;
-            let is_lossless = kin.forgiven.units == 0 && keeps_counting && is_unclaimed(place);
-            let usage = Usage { role: role_of(clause), ..resized(old, kin, rule.capacity()) };
-            return Started { usage, supersedes: is_lossless.then_some(place) };
-        }
-        None if others_go_on => usage.partial_until_ms = usage.memory_ends_ms(now, now),
-        _ if rule.pool_kind() == Some(PoolKind::Concurrent) => {}
-        _ => carry_over(old, kin.map(|(_, kin)| kin), &mut usage),
-    }
-    Started { usage, supersedes: None }
-}
-
-/// The most that any rule with a whole count has available. Giving a new rule as much mints nothing.
-fn best_available(old: &State) -> u64 {
-    let whole = old.usages.iter().filter(|usage| !usage.is_partial());
-    whole.map(Usage::available).max().unwrap_or(0)
-}
-
-/// `kin` with another COUNT: everything stays, with its dates. What was forgiven counts again,
-/// except so far as that would take away units that the key has available.
-fn resized(old: &State, kin: &Usage, count: u64) -> Usage {
-    let mut usage = kin.clone();
-    usage.count.resize(count);
-    let kept = if kin.forgiven.is_overflow { 0 } else { best_available(old).max(kin.available()) };
-    let counted = match kept {
-        0 => usage.forgiven.units,
-        _ => usage.forgiven.units.min(usage.available().saturating_sub(kept)),
+) -> Usage {
+    let (rule, role, era) = (&clause.rule, role_of(clause), old.era.saturating_add(1));
+    // A window or a pool loses nothing when its capacity changes. A bucket's debt depends on its size.
+    let can_be_copied = |other: &Usage| match rule.is_gcra() {
+        true => clause.shadow && other.count.is_under(rule),
+        false => other.count.rule().has_timing_of(rule),
     };
-    if counted > 0 {
+    let is_leaving = |other: &Usage| leaving.iter().any(|gone| gone.mark == other.mark);
+    // Its predecessor has the same kind and period. Beside rules that go on, only one that it
+    // replaces counts as that.
+    let predecessor = (old.usages.iter())
+        .filter(|other| other.count.rule().is_akin_to(rule))
+        .filter(|other| {
+            !others_go_on || is_leaving(other) && (other.is_in_force() || can_be_copied(other))
+        })
+        .max_by_key(|other| {
+            let is_closest = (is_leaving(other), can_be_copied(other), !other.is_incomplete());
+            (is_closest, other.real_count(), other.count.is_under(rule), other.is_in_force())
+        });
+    let mut usage = Usage { since_era: era, ..Usage::new(Count::new(rule), role, mark) };
+    match predecessor {
+        Some(same) if can_be_copied(same) => usage = resized(old, same.copy(role, mark, era), rule),
+        None if others_go_on => {
+            usage.incomplete_until_ms = usage.memory_ends_ms(old.clock, old.clock)
+        }
+        _ if rule.pool_kind() == Some(PoolKind::Concurrent) => {}
+        _ => carry_over(old, predecessor, &mut usage),
+    }
+    usage
+}
+
+/// The most that any rule with a complete count has available. Giving a new rule as much mints nothing.
+fn best_available(old: &State) -> u64 {
+    let complete = old.usages.iter().filter(|usage| !usage.is_incomplete());
+    complete.map(Usage::available).max().unwrap_or(0)
+}
+
+/// Gives a copied usage the capacity of `rule`. Everything stays, with its dates. Units that were
+/// forgiven use up what a higher capacity adds.
+fn resized(old: &State, mut usage: Usage, rule: &Rule) -> Usage {
+    let kept =
+        usage.available().max(if usage.forgiven.is_overflow { 0 } else { best_available(old) });
+    let is_raised = rule.capacity() > usage.count.capacity();
+    usage.count.resize(rule.capacity());
+    let counted = usage.forgiven.units.min(usage.available().saturating_sub(kept));
+    if is_raised && counted > 0 {
         usage.count.charge(counted, old.clock);
         usage.forgiven.units = usage.forgiven.units.saturating_sub(counted);
     }
     usage
 }
 
-/// Starts `usage` from the real count of `kin` or, without one, from the largest that bears on it.
-fn carry_over(old: &State, kin: Option<&Usage>, usage: &mut Usage) {
+/// Starts `usage` from the real count of `predecessor` or, without one, from the largest that bears on it.
+fn carry_over(old: &State, predecessor: Option<&Usage>, usage: &mut Usage) {
     let (rule, now) = (usage.count.rule(), old.clock);
     let period = |rule: Rule| rule.period_ms().unwrap_or(u64::MAX);
     // A remembered month says nothing about a new minute, but a remembered minute lies within a month.
@@ -87,9 +86,12 @@ fn carry_over(old: &State, kin: Option<&Usage>, usage: &mut Usage) {
         |other: &&Usage| other.is_in_force() || period(other.count.rule()) <= period(rule);
     let largest =
         || old.usages.iter().filter(bears_on_it).map(Usage::real_count).max().unwrap_or(0);
-    let real = kin.map_or_else(largest, Usage::real_count);
+    let real = predecessor.map_or_else(largest, Usage::real_count);
+    // The rule whose units available carry over. That is no trial, unless only trials were in force.
     let tightest = || old.deciding().min_by_key(|other| other.available());
-    let before = kin.filter(|kin| kin.is_in_force()).or_else(tightest);
+    let before = predecessor
+        .filter(|predecessor| predecessor.role == Role::Enforced || predecessor.role == usage.role)
+        .or_else(tightest);
     let used = real.min(before.and_then(|before| most_used(old, before, &rule)).unwrap_or(real));
 
     usage.count = match rule {
@@ -98,18 +100,21 @@ fn carry_over(old: &State, kin: Option<&Usage>, usage: &mut Usage) {
     };
     let dated = if rule.is_gcra() { now } else { old.last_grant };
     usage.forgive(real.saturating_sub(used), dated, now);
-    if kin.is_some_and(Usage::is_partial)
-        || before.is_some() && old.deciding().all(Usage::is_partial)
+    if predecessor.is_some_and(Usage::is_incomplete)
+        || before.is_some() && old.deciding().all(Usage::is_incomplete)
     {
-        usage.partial_until_ms = usage.memory_ends_ms(now, now);
+        usage.incomplete_until_ms = usage.memory_ends_ms(now, now);
     }
     // A refund crosses a change of `burst` alone.
-    if let Some(kin) = kin.filter(|kin| kin.count.rule().has_timing_of(&rule)) {
-        (usage.since_era, usage.mark, usage.held) = (kin.since_era, kin.mark, kin.held);
+    if let Some(predecessor) =
+        predecessor.filter(|predecessor| predecessor.count.rule().has_timing_of(&rule))
+    {
+        let copy = predecessor.copy(usage.role, usage.mark, usage.since_era);
+        (usage.since_era, usage.copied, usage.held) = (copy.since_era, copy.copied, copy.held);
     }
 }
 
-/// The most that `rule` may start with, so that it has no less available than a change keeps.
+/// The most that `rule` may start with, if it is to keep the units that `before` has available.
 fn most_used(old: &State, before: &Usage, rule: &Rule) -> Option<u64> {
     let (capacity, used) = (rule.capacity(), before.count.used());
     if let Count::Gcra(..) = before.count {
@@ -160,14 +165,14 @@ fn window_with(old: &State, rule: &Rule, used: u64) -> Count {
 
 /// A rule that joined with nothing used was safe beside the rules that had the whole count. If the
 /// new limit leaves the decision to such rules, they get no more than a new rule would.
-pub fn complete_partial_counts(usages: &mut [Usage], old: &State) {
+pub fn complete_counts(usages: &mut [Usage], old: &State) {
     let has_enforced = usages.iter().any(|usage| usage.role == Role::Enforced);
     let decides = |usage: &Usage| usage.role == Role::Enforced || !has_enforced;
-    if usages.iter().any(|usage| decides(usage) && !usage.is_partial()) {
+    if usages.iter().any(|usage| decides(usage) && !usage.is_incomplete()) {
         return;
     }
-    let whole = old.usages.iter().filter(|usage| !usage.is_partial());
-    let real = whole.map(Usage::real_count).max().unwrap_or(0);
+    let complete = old.usages.iter().filter(|usage| !usage.is_incomplete());
+    let real = complete.map(Usage::real_count).max().unwrap_or(0);
     for usage in usages.iter_mut().filter(|usage| decides(usage)) {
         let allowed = usage.capacity().saturating_sub(real).max(best_available(old));
         let excess = usage.available().saturating_sub(allowed);
@@ -175,6 +180,6 @@ pub fn complete_partial_counts(usages: &mut [Usage], old: &State) {
             usage.count.charge(excess, old.clock);
         }
         usage.forgive(real.saturating_sub(usage.real_count()), old.clock, old.clock);
-        usage.partial_until_ms = 0;
+        usage.incomplete_until_ms = 0;
     }
 }

@@ -1,6 +1,6 @@
 //! Making each rule's charge match what a take really cost.
 
-use super::bookings::{has_turns, turn_of};
+use super::bookings::{has_later_turns, has_turns, turn_of};
 use super::limiter::Limiter;
 use crate::rules::{Charge, PoolKind};
 use crate::state::{Record, Status, Usage};
@@ -72,7 +72,7 @@ fn refund_take(
     now: Time,
 ) {
     let at = match has_turns(usage) {
-        true if has_bookings => return,
+        true if has_bookings || has_later_turns(usage, record, now) => return,
         true => turn_of(record),
         false => record.charged_at,
     };

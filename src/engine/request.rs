@@ -19,7 +19,7 @@ pub enum Mode {
 
 /// ID, HOLD and KEEP.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct IdTerms<'a> {
+pub struct IdOptions<'a> {
     pub id: &'a [u8],
     pub hold_ms: Option<u64>,
     pub keep_ms: u64,
@@ -27,13 +27,13 @@ pub struct IdTerms<'a> {
 
 /// What holds for every key of a take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Terms<'a> {
+pub struct TakeOptions<'a> {
     pub mode: Mode,
-    pub id: Option<IdTerms<'a>>,
+    pub id: Option<IdOptions<'a>>,
     pub wants_detail: bool,
 }
 
-impl Terms<'_> {
+impl TakeOptions<'_> {
     pub const fn of(mode: Mode) -> Self {
         Self { mode, id: None, wants_detail: false }
     }
@@ -61,14 +61,14 @@ impl Source {
 
 /// What a call's limit text means on this node. A key's override comes before it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Asked {
+pub struct CallLimit {
     pub name: Option<Name>,
     /// `None` for a bare `@name` that has no policy.
     pub limit: Option<Limit>,
     pub source: Source,
 }
 
-impl Asked {
+impl CallLimit {
     #[cold]
     pub(super) fn no_policy(&self) -> Error {
         let name = self.name.as_ref().map_or("", Name::as_str);
@@ -87,8 +87,8 @@ pub struct Ahead {
 
 /// One key's part in a take.
 #[derive(Clone, Copy)]
-pub struct Ask<'a> {
-    pub asked: &'a Asked,
+pub struct KeyRequest<'a> {
+    pub asked: &'a CallLimit,
     pub cost: u64,
     pub ahead: Option<Ahead>,
     /// How long the node has been up. It is asked only by a rule that has a warm-up.

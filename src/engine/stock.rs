@@ -33,14 +33,16 @@ impl Limiter<'_> {
     fn prepare_for_stock(&mut self) -> Result<()> {
         let rule = Rule::Pool(Pool::STOCK);
         let clause = Clause { rule, shadow: false, lockout: None, warmup_ms: None };
-        self.adopt(&Limit { clauses: vec![clause], is_off_on_trial: false })?;
+        self.adopt(&Limit { clauses: vec![clause], is_off_on_trial: false }, true)?;
         self.count_out_expired().map(drop)
     }
 
     pub fn set_stock(&mut self, unsold: u64, only_if_new: bool) -> Result<Reason> {
         self.prepare_for_stock()?;
         // A key that has nothing but controls is still new to stock.
-        if only_if_new && (!self.state.usages.is_empty() || self.ids.summary().ids > 0) {
+        let has_controls = self.extras().is_some_and(|extras| extras.controls.ends_ms() > 0);
+        let has_rules = !self.state.usages.is_empty() && !has_controls;
+        if only_if_new && (has_rules || self.stock().is_some() || self.ids.summary().ids > 0) {
             return Ok(Reason::Exists);
         }
         if self.stock().is_none() {
@@ -76,7 +78,7 @@ impl Limiter<'_> {
         id.map_or(Ok(()), |id| self.add_id(id, &adjustment)).map(|()| Reason::Ok)
     }
 
-    /// A hold that is sold can no longer pay off a shortfall, and later stock doesn't have to.
+    /// If more was sold than stocked, this raises the stock to match, so that later stock is whole.
     pub(super) fn write_off_shortfall(&mut self) {
         let sold = self.levels().sold;
         if self.stock().is_some_and(|stock| sold > stock.capacity()) {

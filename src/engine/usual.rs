@@ -5,7 +5,7 @@
 
 use super::decision::{Decision, Figures};
 use super::limiter::Limiter;
-use super::request::{Ask, Mode, Terms};
+use super::request::{KeyRequest, Mode, TakeOptions};
 use super::verdict::shown_limit;
 use crate::reason::Reason;
 use crate::rules::{Clause, PoolKind};
@@ -13,16 +13,16 @@ use crate::state::{Role, Usage};
 use crate::time::Wait;
 
 #[inline]
-pub fn are_terms_usual(terms: &Terms) -> bool {
-    terms.mode == Mode::Refuse && terms.id.is_none() && !terms.wants_detail
+pub fn are_options_usual(options: &TakeOptions) -> bool {
+    options.mode == Mode::Refuse && options.id.is_none() && !options.wants_detail
 }
 
 /// The key's reason and wait, or `None` if this take is not a usual one.
 #[inline(always)]
-pub fn judge(key: &Limiter, ask: &Ask) -> Option<(Reason, Wait)> {
-    let (clauses, usages) = (&ask.asked.limit.as_ref()?.clauses, &key.state.usages[..]);
-    let is_bare = key.extras().is_none() && key.ids.summary().ids == 0 && ask.ahead.is_none();
-    if !is_bare || clauses.len() != usages.len() || clauses.is_empty() || ask.cost == 0 {
+pub fn judge(key: &Limiter, request: &KeyRequest) -> Option<(Reason, Wait)> {
+    let (clauses, usages) = (&request.asked.limit.as_ref()?.clauses, &key.state.usages[..]);
+    let is_bare = key.extras().is_none() && key.ids.summary().ids == 0 && request.ahead.is_none();
+    if !is_bare || clauses.len() != usages.len() || clauses.is_empty() || request.cost == 0 {
         return None;
     }
     let (mut reason, mut wait) = (Reason::Ok, Wait::NONE);
@@ -30,10 +30,10 @@ pub fn judge(key: &Limiter, ask: &Ask) -> Option<(Reason, Wait)> {
         if !is_plainly_in_force(clause, usage) {
             return None;
         }
-        if ask.cost > usage.available() {
-            let room = usage.capacity().checked_sub(ask.cost);
+        if request.cost > usage.available() {
+            let room = usage.capacity().checked_sub(request.cost);
             let own = room.map_or(Wait::Never, |room| usage.count.wait_until_used(room, key.now()));
-            let can_ever_fit = ask.cost <= shown_limit(usage);
+            let can_ever_fit = request.cost <= shown_limit(usage);
             reason = reason.max(if can_ever_fit { Reason::Limited } else { Reason::Never });
             wait = wait.max(own);
         }

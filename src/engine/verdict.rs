@@ -3,7 +3,7 @@
 use super::change::role_of;
 use super::clean_up::BUSY_WAIT;
 use super::limiter::Limiter;
-use super::request::{Ahead, Ask, Mode};
+use super::request::{Ahead, KeyRequest, Mode};
 use crate::error::Result;
 use crate::reason::Reason;
 use crate::rules::{Clause, Limit, PoolKind, Ramp};
@@ -33,7 +33,7 @@ impl Verdict {
 pub struct Side<'a> {
     pub limit: &'a Limit,
     pub role: Role,
-    pub ask: &'a Ask<'a>,
+    pub request: &'a KeyRequest<'a>,
 }
 
 impl Side<'_> {
@@ -46,7 +46,7 @@ impl Side<'_> {
 
     #[inline]
     pub fn ramp(&self, clause: &Clause, usage: &Usage) -> Ramp {
-        Ramp::new(usage.capacity(), clause.warmup_ms, self.ask.uptime_ms)
+        Ramp::new(usage.capacity(), clause.warmup_ms, self.request.uptime_ms)
     }
 
     /// A call whose rules have no `lockout` ignores the lock.
@@ -72,7 +72,8 @@ impl Side<'_> {
 
     #[inline]
     pub fn judge(&self, key: &mut Limiter, cost: u64, mode: Mode) -> Result<Verdict> {
-        let ahead = self.ask.ahead.filter(|_| self.role == Role::Enforced && mode != Mode::Force);
+        let ahead =
+            self.request.ahead.filter(|_| self.role == Role::Enforced && mode != Mode::Force);
         let locked = self.lock_wait(key);
         if locked.is_none() && cost <= self.available_behind(key, ahead) {
             return Ok(Verdict::grant(Reason::Ok, cost));

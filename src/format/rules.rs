@@ -1,4 +1,5 @@
 //! Rules and their counts, as version 2 stores them. A rule's tag is a lower-case letter.
+//! Version 1 has the same bounds, calendar units and packed log, and borrows those from here.
 
 use crate::rules::{
     Calendar, Clause, Count, Fixed, Gcra, Instant, Limit, Lockout, Log, MAX_COUNT, MAX_MS,

@@ -17,8 +17,9 @@ const REMEMBERED: u8 = b'<';
 const CREDIT: u8 = b'+';
 const HELD: u8 = b'=';
 const FORGIVEN: u8 = b'-';
-const PARTIAL: u8 = b'%';
+const INCOMPLETE: u8 = b'%';
 const SINCE_ERA: u8 = b'#';
+const COPIED: u8 = b'&';
 // These describe the key.
 const LAST_GRANT: u8 = b'G';
 const ERA: u8 = b'E';
@@ -76,11 +77,14 @@ fn write_usage(usage: &Usage, place: u8, out: &mut Writer) {
     if let Forgiven { units: units @ 1.., until_ms, is_overflow } = usage.forgiven {
         out.byte(FORGIVEN).varint(units).instant(until_ms).byte(is_overflow.into());
     }
-    if usage.is_partial() {
-        out.byte(PARTIAL).instant(usage.partial_until_ms);
+    if usage.is_incomplete() {
+        out.byte(INCOMPLETE).instant(usage.incomplete_until_ms);
     }
     if usage.since_era != 0 || usage.mark != place {
         out.byte(SINCE_ERA).varint(usage.since_era).byte(usage.mark);
+    }
+    if let Some((era, marks)) = usage.copied {
+        out.byte(COPIED).varint(era).varint(marks.into());
     }
 }
 
@@ -98,7 +102,7 @@ fn write_extras(extras: &Extras, out: &mut Writer) {
     if let Some(until_ms) = extras.controls.suspended_until_ms {
         out.byte(SUSPENDED).instant(until_ms);
     }
-    if let Some(own) = &extras.controls.own_limit {
+    if let Some(own) = &extras.controls.override_limit {
         write_limit(&own.limit, out.byte(OVERRIDE).instant(own.until_ms));
     }
     if let Some(bookings) = &extras.bookings {
@@ -135,7 +139,7 @@ pub fn decode<'a>(
         let input = &mut input;
         let read = match tag {
             _ if is_rule(tag) => read_usage(tag, input, state),
-            ON_TRIAL | REMEMBERED | CREDIT | HELD | FORGIVEN | PARTIAL | SINCE_ERA => {
+            ON_TRIAL | REMEMBERED | CREDIT | HELD | FORGIVEN | INCOMPLETE | SINCE_ERA | COPIED => {
                 state.usages.last_mut().and_then(|usage| read_about_usage(tag, input, usage))
             }
             LAST_GRANT => input
@@ -150,7 +154,8 @@ pub fn decode<'a>(
             IDS_IN_SET => read_summary(input, summary),
             _ => return Err(Unreadable::Newer),
         };
-        read.ok_or(Unreadable::Damaged)?;
+        // The checksum was right, so an override that can't be read has a rule of a later Weir.
+        read.ok_or(if tag == OVERRIDE { Unreadable::Newer } else { Unreadable::Damaged })?;
     }
     Ok(inline)
 }
@@ -182,7 +187,8 @@ fn read_about_usage(tag: u8, input: &mut Reader, usage: &mut Usage) -> Option<()
             let (units, until_ms) = (input.varint()?, read_deadline(input)?);
             usage.forgiven = Forgiven { units, until_ms, is_overflow: input.byte()? != 0 };
         }
-        PARTIAL => usage.partial_until_ms = read_deadline(input)?,
+        INCOMPLETE => usage.incomplete_until_ms = read_deadline(input)?,
+        COPIED => usage.copied = Some((input.varint()?, input.varint()?.try_into().ok()?)),
         _ => {
             usage.since_era = input.varint()?;
             usage.mark = input.byte().filter(|mark| *mark < 16)?;
@@ -198,7 +204,7 @@ fn read_extra(tag: u8, input: &mut Reader, clock: Time, extras: &mut Extras) -> 
         SUSPENDED => extras.controls.suspended_until_ms = Some(read_deadline(input)?),
         OVERRIDE => {
             let until_ms = read_deadline(input)?;
-            extras.controls.own_limit =
+            extras.controls.override_limit =
                 Some(Override { until_ms, limit: read_limit(input)?.into() });
         }
         BOOKINGS => {

@@ -8,6 +8,7 @@ use super::native::{self, Check};
 use crate::error::{Error, Result};
 use redis_module::raw;
 use std::collections::BTreeSet;
+use std::ffi::CStr;
 
 const DENIED: Error = Error::NotAdministrator("it needs the @admin and @dangerous categories");
 const UNREADABLE: Error = Error::NotAdministrator(
@@ -28,12 +29,11 @@ pub fn require_right_to(ctx: Ctx, command: &str, args: &[&[u8]]) -> Result<()> {
 }
 
 /// Refuses a woken client's `command` if the server would refuse it as a new one.
-pub fn check_as_if_new(ctx: Ctx, command: &[Str]) -> Result<()> {
-    let words: Vec<&[u8]> = command.iter().map(|word| word.bytes()).collect();
-    let Some((name, args)) = words.split_first() else { return Ok(()) };
+pub fn check_as_if_new(ctx: Ctx, command: &CStr, args: &[Str]) -> Result<()> {
     let objection = if api::has_categories_and_dry_runs() {
-        native::objection(ctx, Check::Admission, &String::from_utf8_lossy(name), args)
-    } else if !is_still_permitted(ctx, command) {
+        let args: Vec<&[u8]> = args.iter().map(|word| word.bytes()).collect();
+        native::objection(ctx, Check::Admission, &command.to_string_lossy(), &args)
+    } else if !is_still_permitted(ctx, command, args) {
         Some("NOPERM this user may no longer run the command on these keys".into())
     } else {
         lacks_replicas(ctx).then(|| "NOREPLICAS Not enough good replicas to write.".into())
@@ -42,8 +42,10 @@ pub fn check_as_if_new(ctx: Ctx, command: &[Str]) -> Result<()> {
 }
 
 /// Redis 6.2 gives a module no way to know.
-fn is_still_permitted(ctx: Ctx, command: &[Str]) -> bool {
-    let mut words: Vec<RawStr> = command.iter().map(|word| word.raw()).collect();
+fn is_still_permitted(ctx: Ctx, command: &CStr, args: &[Str]) -> bool {
+    let command = Owned::new(command.to_bytes());
+    let mut words: Vec<RawStr> =
+        [command.as_str()].iter().chain(args).map(|word| word.raw()).collect();
     // SAFETY: the strings are live, and the user, if there is one, is ours to free.
     unsafe {
         let (Some(find), Some(name)) = (raw::RedisModule_GetModuleUserFromUserName, user_name(ctx))

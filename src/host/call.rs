@@ -13,7 +13,7 @@ use std::cell::Cell;
 pub struct Call<'a> {
     pub scope: Scope<'a>,
     pub(super) params: &'static [Param],
-    /// The whole command, from its name on.
+    /// All that follows the command's name.
     pub(super) strings: &'a [Str<'a>],
     pub(super) key_strings: &'a [Str<'a>],
     /// The declared keys' names.
@@ -78,6 +78,6 @@ impl Call<'_> {
     /// The error that the server would give if the command came now. It checks a woken client
     /// against neither its ACL nor `min-replicas-to-write`.
     pub fn check_as_if_new(&self) -> Result<()> {
-        access::check_as_if_new(self.scope.ctx, self.strings)
+        access::check_as_if_new(self.scope.ctx, self.scope.event, self.strings)
     }
 }

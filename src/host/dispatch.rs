@@ -28,7 +28,8 @@ macro_rules! entries {
     ($($row:literal)*) => { &[$(entry::<$row>),*] };
 }
 
-/// A callback is told nothing about its command, so each row of the table has its own.
+/// A callback is told nothing about its command, so each row of the table has its own. A table with
+/// more rows than this fails the load.
 pub const ENTRIES: &[Entry] =
     entries!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27);
 
@@ -55,8 +56,8 @@ unsafe fn dispatch(ctx: RawCtx, argv: *mut RawStr, argc: c_int, row: usize) -> c
             }
             run(ctx, command, strings, words, None).map(drop)
         };
-        // SAFETY: the server keeps the arguments until the callback returns.
-        unsafe { api::with_arguments(argv, argc, answer) }
+        // SAFETY: the server keeps the arguments until the callback returns. The first is the name.
+        unsafe { api::with_arguments(argv.add(1), argc.saturating_sub(1), answer) }
     });
     OK
 }
@@ -74,6 +75,8 @@ pub unsafe fn try_again(ctx: RawCtx, argv: *mut RawStr, argc: c_int, ticket: u64
         };
         let command = MODULE.get().and_then(|module| module.commands.iter().find(is_named));
         let command = command.ok_or_else(|| failure("route a command"))?;
+        let (strings, words) =
+            (strings.get(1..).unwrap_or_default(), words.get(1..).unwrap_or_default());
         run(ctx, command, strings, words, Some(ticket)).map(|replied| has_replied = replied)
     };
     // SAFETY: the server keeps a blocked client's arguments.
@@ -95,14 +98,14 @@ pub fn replying_with_errors(ctx: Ctx, callback: impl FnOnce() -> Result<()>) {
 /// Tells the server where the keys are, for ACLs and slots. This may run on an I/O thread and
 /// before any check of the arguments. If they are bad it declares no key, and `run` touches none.
 fn declare_keys(ctx: Ctx, words: &[&[u8]]) {
-    let keys = numkeys::keys(words.get(1..).unwrap_or_default()).unwrap_or_default();
+    let keys = numkeys::keys(words).unwrap_or_default();
     for position in (2..=c_int::MAX).take(keys.len()) {
         // SAFETY: the context is live and the position is among the arguments.
         unsafe { api!(RedisModule_KeyAtPos)(ctx.raw(), position) };
     }
 }
 
-/// Returns false if a woken client stays blocked. Inlining it saves 1% of a call.
+/// The strings and the words are those after the name. Returns false if a woken client stays blocked. Inlining it saves 1% of a call.
 #[inline(always)]
 fn run(
     ctx: Ctx,
@@ -112,18 +115,18 @@ fn run(
     woken: Option<u64>,
 ) -> Result<bool> {
     // Redis 6.2 checks no arity for modules.
-    let needed = command.arity.unsigned_abs() as usize;
+    let needed = (command.arity.unsigned_abs() as usize).saturating_sub(1);
     if words.len() < needed || (command.arity > 0 && words.len() > needed) {
         let usage = syntax::usage(&command.name.to_string_lossy(), command.params);
         return Err(invalid!("wrong number of arguments; usage: {usage}"));
     }
     let key_range = match command.keys {
-        Keys::None => 1..1,
-        Keys::First => 1..words.len().min(2),
+        Keys::None => 0..0,
+        Keys::First => 0..words.len().min(1),
         Keys::Counted => {
-            let keys = numkeys::keys(words.get(1..).unwrap_or_default())?;
+            let keys = numkeys::keys(words)?;
             numkeys::ensure_distinct(keys)?;
-            2..keys.len().saturating_add(2)
+            1..keys.len().saturating_add(1)
         }
     };
     if matches!(command.access, Access::Admin | Access::AdminWrite)

@@ -1,7 +1,7 @@
 //! An open key, and its string value. Every write here also replicates itself.
 
 use super::api::{Ctx, Str, api, failure, succeeded};
-use super::{expiry, options, replication};
+use super::{expiry, module_flags, replication};
 use crate::error::{Error, Result};
 use crate::time::Expiry;
 use redis_module::raw;
@@ -185,7 +185,7 @@ impl<'a> Key<'a> {
     #[inline]
     pub(super) fn close(&mut self) {
         if !self.handle.is_null() {
-            options::signal_on_close(self.ctx, self.written);
+            module_flags::signal_on_close(self.ctx, self.written);
             // SAFETY: the handle is open, and is forgotten below.
             unsafe { api!(RedisModule_CloseKey)(self.handle) };
             self.handle = std::ptr::null_mut();

@@ -5,7 +5,8 @@ use super::definition::{MODULE, Module};
 use super::guard::guarded;
 use super::scope::Scope;
 use super::{
-    blocking, bus, clock, config, dispatch, info, options, register, replication, timer, unloading,
+    blocking, bus, clock, config, dispatch, info, module_flags, register, replication, timer,
+    unloading,
 };
 use crate::error::{Result, invalid};
 use redis_module::raw;
@@ -63,7 +64,7 @@ fn start(module: &'static Module, ctx: Ctx, arguments: &[&[u8]]) -> Result<()> {
             unsafe { api!(RedisModule_SubscribeToServerEvent)(ctx.raw(), event, Some(on_event)) };
         succeeded(status, "report its events")?;
     }
-    options::start(ctx);
+    module_flags::start(ctx);
     replication::start(ctx);
     register::commands(ctx, module)?;
     info::start(ctx)?;

@@ -2,7 +2,6 @@
 
 use super::api::{Ctx, Owned, RawStr, api, c_string};
 use redis_module::raw;
-use std::ffi::CStr;
 
 /// The reply to a command, freed on drop.
 pub struct Answer(*mut raw::RedisModuleCallReply);
@@ -54,8 +53,20 @@ unsafe fn text_of(reply: *mut raw::RedisModuleCallReply) -> String {
     }
 }
 
-/// `format` must be flags followed by one `v`.
-fn call(ctx: Ctx, format: &CStr, command: &str, args: &[impl AsRef<[u8]>]) -> Option<Answer> {
+/// With a `check`, it is only a dry run.
+fn call(
+    ctx: Ctx,
+    check: Option<Check>,
+    command: &str,
+    args: &[impl AsRef<[u8]>],
+) -> Option<Answer> {
+    let format = match check {
+        None => c"v",
+        Some(Check::Access) => c"DCv",
+        Some(Check::Memory) => c"DMv",
+        Some(Check::Slot) => c"Dv",
+        Some(Check::Admission) => c"DCSv",
+    };
     let args: Vec<Owned> = args.iter().map(|word| Owned::new(word.as_ref())).collect();
     let strings: Vec<RawStr> = args.iter().map(Owned::raw).collect();
     // SAFETY: the context is live, and `v` is an array of live strings and its length.
@@ -73,7 +84,7 @@ fn call(ctx: Ctx, format: &CStr, command: &str, args: &[impl AsRef<[u8]>]) -> Op
 
 /// `None` if the command is renamed away, or in a cluster if its keys are not served here.
 pub fn run(ctx: Ctx, command: &str, args: &[impl AsRef<[u8]>]) -> Option<Answer> {
-    call(ctx, c"v", command, args)
+    call(ctx, None, command, args)
 }
 
 /// The value of one of the server's settings.
@@ -101,13 +112,7 @@ pub fn objection(
     command: &str,
     args: &[impl AsRef<[u8]>],
 ) -> Option<String> {
-    let format = match check {
-        Check::Access => c"DCv",
-        Check::Memory => c"DMv",
-        Check::Slot => c"Dv",
-        Check::Admission => c"DCSv",
-    };
-    let answer = call(ctx, format, command, args)?;
+    let answer = call(ctx, Some(check), command, args)?;
     let mut len = 0;
     // SAFETY: the reply is live, and owns the `len` bytes.
     let sent: &[u8] = unsafe {

@@ -23,10 +23,12 @@ pub struct Bounds {
     /// With more ids than this, a key becomes a sorted set. It is a string again at a quarter as
     /// many, so that a key near the bound doesn't change its form with every call.
     pub most_inline: u32,
+    /// How many keys share the work that one call may do.
+    pub keys_in_call: usize,
 }
 
 impl Bounds {
-    pub const RELEASED: Self = Self { most_ids: 1_000_000, most_inline: 16 };
+    pub const USUAL: Self = Self { most_ids: 1_000_000, most_inline: 16, keys_in_call: 1 };
 }
 
 pub struct Entry {

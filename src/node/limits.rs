@@ -1,6 +1,6 @@
 //! What a limit text means on this node: a shared policy, the node's own, or the text itself.
 
-use crate::engine::{Asked, Source};
+use crate::engine::{CallLimit, Source};
 use crate::error::{Quoted, Result};
 use crate::policy::{Fields, Policies, Policy, Shared};
 use crate::rules::Limit;
@@ -14,7 +14,7 @@ use std::sync::{Arc, OnceLock};
 const MAX_RESOLVED: usize = 1_024;
 
 pub struct Resolved {
-    pub asked: Asked,
+    pub asked: CallLimit,
     pub(super) row: OnceLock<Row>,
 }
 
@@ -56,7 +56,7 @@ impl Limits {
             self.resolved.clear();
         }
         let resolved =
-            Arc::new(Resolved { asked: Asked { name, limit, source }, row: OnceLock::new() });
+            Arc::new(Resolved { asked: CallLimit { name, limit, source }, row: OnceLock::new() });
         self.resolved.insert(text.into(), resolved.clone());
         Ok(resolved)
     }

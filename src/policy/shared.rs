@@ -14,6 +14,8 @@ pub struct Shared {
     pub table: BTreeMap<Name, Policy>,
     /// What was wrong with the source when it was last read.
     pub faults: Vec<String>,
+    /// Names with bad text for which this node has no earlier limit. Other nodes may have one.
+    never_good: Vec<Name>,
     /// Of the fields that were last applied, so that the same ones are not parsed again.
     applied: Option<u64>,
 }
@@ -29,8 +31,16 @@ impl Shared {
         self.applied.is_some()
     }
 
+    /// Whether these are the fields that it last took in.
+    pub fn has_applied(&self, fingerprint: u64) -> bool {
+        self.applied == Some(fingerprint)
+    }
+
+    /// What this node tells others. A name without a limit has empty text, so they keep their own.
     pub fn fields(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
-        self.table.iter().map(|(name, policy)| (name.as_str().as_bytes(), policy.text.as_bytes()))
+        let texts = self.table.iter().map(|(name, policy)| (name, policy.text.as_str()));
+        let texts = texts.chain(self.never_good.iter().map(|name| (name, "")));
+        texts.map(|(name, text)| (name.as_str().as_bytes(), text.as_bytes()))
     }
 
     pub fn fingerprint(&self) -> u64 {
@@ -45,19 +55,21 @@ impl Shared {
             return false;
         }
         let (mut table, mut faults) = (BTreeMap::new(), Vec::new());
+        self.never_good.clear();
         for (field, text) in fields {
-            let name =
-                Name::parse(field.trim_ascii()).inspect_err(|error| faults.push(error.to_string()));
-            let Ok(name) = name else { continue };
-            let policy = Policy::parse(&name, text).map_err(|error| {
-                faults.push(format!("field {}: {}", Escaped(field), error.fault()));
-            });
-            // Of `api` and `@api`, which both name one policy, the plain one counts.
-            let is_plain = field == name.as_str().as_bytes();
-            if let Some(policy) = policy.ok().or_else(|| self.table.get(&name).cloned())
-                && (is_plain || !table.contains_key(&name))
-            {
-                table.insert(name, policy);
+            let name = Name::parse(field).ok().filter(|name| name.as_str().as_bytes() == field);
+            let Some(name) = name else {
+                faults.push(format!(
+                    "field {}: a name is 1 to 64 letters, digits and _.:-, without the @",
+                    Escaped(field)
+                ));
+                continue;
+            };
+            let policy = Policy::parse(&name, text)
+                .map_err(|error| faults.push(format!("field {name}: {}", error.fault())));
+            match policy.ok().or_else(|| self.table.get(&name).cloned()) {
+                Some(policy) => _ = table.insert(name, policy),
+                None => self.never_good.push(name),
             }
         }
         faults.sort();
@@ -89,7 +101,7 @@ mod tests {
             &[("a", "oops"), ("b", "5/s;9/m"), ("d", "stock"), ("e f", "1/s")]
         ));
         let kept: Vec<_> = shared.fields().collect();
-        assert_eq!(kept, [(&b"a"[..], &b"1/s"[..]), (b"b", b"5/s and 9/m")]);
+        assert_eq!(kept, [(&b"a"[..], &b"1/s"[..]), (b"b", b"5/s and 9/m"), (b"d", b"")]);
         assert_eq!(shared.faults.len(), 3);
         assert!(!apply(&mut shared, &[("a", "1/s"), ("b", "5/s and 9/m")]));
         assert!(shared.faults.is_empty());

@@ -61,6 +61,9 @@ impl Policy {
         words.dedup_by(|one, other| {
             [one, other].iter().all(|word| word.eq_ignore_ascii_case("and"))
         });
-        Ok(Self { text: words.join(" "), limit })
+        let text = words.join(" ");
+        // It has grown if `;` became `and`, and must still be a limit's length.
+        spec::parse(text.as_bytes())?;
+        Ok(Self { text, limit })
     }
 }

@@ -147,6 +147,22 @@ impl Count {
         }
     }
 
+    pub fn window_mut(&mut self) -> Option<&mut Window> {
+        match self {
+            Self::Fixed(_, window) | Self::Calendar(_, window) => Some(window),
+            Self::Gcra(..) | Self::Sliding(..) | Self::Pool(..) => None,
+        }
+    }
+
+    /// The log of a `sliding` rule. Each of its units leaves by itself, so it is never in debt.
+    #[inline]
+    pub fn log(&self) -> Option<&Log> {
+        match self {
+            Self::Sliding(_, log) => Some(log),
+            Self::Gcra(..) | Self::Fixed(..) | Self::Calendar(..) | Self::Pool(..) => None,
+        }
+    }
+
     /// The window of a `fixed` or `calendar` rule, open or not.
     pub fn window(&self) -> Option<&Window> {
         match self {

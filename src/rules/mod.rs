@@ -100,8 +100,12 @@ impl Rule {
         self.with_capacity(0) == other.with_capacity(0)
     }
 
+    /// A bucket carries the units available through a change of limit, and can book turns.
     pub fn is_gcra(&self) -> bool {
-        matches!(self, Self::Gcra(_))
+        match self {
+            Self::Gcra(_) => true,
+            Self::Fixed(_) | Self::Sliding(_) | Self::Calendar(_) | Self::Pool(_) => false,
+        }
     }
 
     pub fn pool_kind(&self) -> Option<PoolKind> {

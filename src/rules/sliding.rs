@@ -21,7 +21,7 @@ pub struct Instant {
 }
 
 /// The log stays packed as it is stored. A take touches only its two ends, so its cost does not
-/// grow with the instants between them.
+/// grow with the instants between them. The packing is part of both stored formats, and is frozen.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Log {
     pub used: u64,

@@ -1,7 +1,7 @@
 //! What each rule promises, worked out from the whole history every time.
 
 use super::World;
-use crate::engine::{Decision, IdTerms, Mode, Terms};
+use crate::engine::{Decision, IdOptions, Mode, TakeOptions};
 use crate::rules::Limit;
 use crate::time::{NS_PER_MS, Time};
 use fastrand::Rng;
@@ -34,11 +34,14 @@ pub fn limit(text: &str) -> Limit {
 }
 
 pub fn take(world: &mut World, limit: &Limit, cost: u64, mode: Mode) -> Decision {
-    world.take(&[(limit, cost)], &Terms::of(mode)).unwrap().remove(0)
+    world.take(&[(limit, cost)], &TakeOptions::of(mode)).unwrap().remove(0)
 }
 
-pub fn held(id: &[u8], hold_ms: u64, keep_ms: u64) -> Terms<'_> {
-    Terms { id: Some(IdTerms { id, hold_ms: Some(hold_ms), keep_ms }), ..Terms::of(Mode::Refuse) }
+pub fn held(id: &[u8], hold_ms: u64, keep_ms: u64) -> TakeOptions<'_> {
+    TakeOptions {
+        id: Some(IdOptions { id, hold_ms: Some(hold_ms), keep_ms }),
+        ..TakeOptions::of(Mode::Refuse)
+    }
 }
 
 impl Kind {

@@ -2,7 +2,7 @@
 
 use super::World;
 use super::auditor::{held, limit};
-use crate::engine::{Ending, Mode, Terms};
+use crate::engine::{Ending, Mode, TakeOptions};
 use crate::testing::{NOW, each_seed};
 use crate::time::{NS_PER_MS, Wait};
 
@@ -21,12 +21,13 @@ fn no_release_gives_two_callers_one_turn_and_the_latest_frees_its_own() {
                     if random.bool() { turns.len() - 1 } else { random.usize(..turns.len()) };
                 let (id, turn_ms) = turns.remove(place);
                 world.end(&id, Ending::Release).unwrap();
-                let next = world.take(&[(&limit, 1)], &Terms::of(Mode::Peek)).unwrap()[0].wait;
+                let next =
+                    world.take(&[(&limit, 1)], &TakeOptions::of(Mode::Peek)).unwrap()[0].wait;
                 let was_latest = place == turns.len() && turn_ms > now_ms;
                 assert!(!was_latest || next <= Wait::Ms(turn_ms - now_ms), "the turn stayed taken");
                 continue;
             }
-            let terms = Terms { mode: Mode::MaxWaitMs(3_600_000), ..held(&id, 3_600_000, 0) };
+            let terms = TakeOptions { mode: Mode::MaxWaitMs(3_600_000), ..held(&id, 3_600_000, 0) };
             let turn_ms = world.take(&[(&limit, 1)], &terms).unwrap()[0].wait.ends_ms(world.now);
             assert!(
                 turns.iter().all(|(_, other_ms)| other_ms + 1_000 <= turn_ms),

@@ -156,7 +156,7 @@ fn bucket_used(rule: &Promise, history: &[(Time, u64)], now: Time) -> u64 {
 fn a_rule_that_comes_back_has_counted_every_grant_meanwhile() {
     let mut returns = 0;
     each_seed(1_500, |random| {
-        let (home, mut others) = (any_rule(random), any_rules(random, 7));
+        let (home, mut others) = (any_rule(random), any_rules(random, 6));
         others.retain(|other| other.kind.name() != home.kind.name());
         let (mut world, mut history, mut home_ms) = (World::new(1, NOW), Vec::new(), NOW.ms());
         for step in 0..150 {
@@ -196,8 +196,10 @@ fn a_rule_that_joins_starts_with_nothing_used() {
         let Ok(joined) = crate::spec::parse(text.as_bytes()) else { return };
         let (mut world, cost) = (World::new(1, NOW), random.u64(1..=first.capacity));
         take(&mut world, &first.limit(""), cost, Mode::Refuse);
-        let terms =
-            crate::engine::Terms { wants_detail: true, ..crate::engine::Terms::of(Mode::Peek) };
+        let terms = crate::engine::TakeOptions {
+            wants_detail: true,
+            ..crate::engine::TakeOptions::of(Mode::Peek)
+        };
         let said = world.take(&[(&joined.limit.unwrap(), 0)], &terms).unwrap().remove(0);
         let left: Vec<_> = said.detail.unwrap().rules.iter().map(|rule| rule.remaining).collect();
         assert_eq!(left, [second.capacity, first.capacity - cost], "{text}");

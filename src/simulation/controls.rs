@@ -3,7 +3,7 @@
 use super::World;
 use super::auditor::{held, limit};
 use super::world::inline;
-use crate::engine::{Ending, Mode, Source, Terms};
+use crate::engine::{Ending, Mode, Source, TakeOptions};
 use crate::reason::Reason;
 use crate::testing::{NOW, each_seed};
 use crate::time::{NS_PER_MS, Wait};
@@ -75,7 +75,7 @@ fn a_credit_is_spent_once_and_each_control_ends_on_time() {
                     books.overridden_until_ms = now_ms + length_ms;
                 }
                 3 if !is_overridden => {
-                    world.take(&[(&quota, 0)], &Terms::of(Mode::Refuse)).unwrap();
+                    world.take(&[(&quota, 0)], &TakeOptions::of(Mode::Refuse)).unwrap();
                     world.change(|keys| keys[0].reset()).unwrap();
                     let credit = books.credit.min(books.left());
                     books = Books {
@@ -91,8 +91,9 @@ fn a_credit_is_spent_once_and_each_control_ends_on_time() {
                     let reasons =
                         if fits { [Reason::Ok, Reason::Replayed] } else { [Reason::Limited; 2] };
                     for reason in reasons {
-                        let said =
-                            world.change(|keys| keys[0].credit(&asked, delta, Some(&id))).unwrap();
+                        let said = world
+                            .change(|keys| keys[0].credit(&asked, delta, Some(&id), 300_000))
+                            .unwrap();
                         assert_eq!(
                             (said.reason, said.limit, said.remaining),
                             (reason, QUOTA + books.credit, books.left())
@@ -111,9 +112,9 @@ fn a_credit_is_spent_once_and_each_control_ends_on_time() {
                     let terms = if is_held {
                         held(&id, 3_600_000, 3_600_000)
                     } else {
-                        Terms::of(Mode::Refuse)
+                        TakeOptions::of(Mode::Refuse)
                     };
-                    let terms = Terms { wants_detail: true, ..terms };
+                    let terms = TakeOptions { wants_detail: true, ..terms };
                     let said = world
                         .take(&[(if is_elsewhere { &other } else { &quota }, cost)], &terms)
                         .unwrap()

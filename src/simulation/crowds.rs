@@ -3,7 +3,7 @@
 use super::World;
 use super::auditor::{held, limit};
 use super::world::{MEMBERS_READ, inline};
-use crate::engine::{Ending, Limiter, Mode, Terms};
+use crate::engine::{Ending, Limiter, Mode, TakeOptions};
 use crate::error::Result;
 use crate::ids::Place;
 use crate::reason::Reason;
@@ -35,7 +35,7 @@ fn calls(rule: &'static str) -> Vec<Box<dyn Fn(&mut World)>> {
         for (cost, mode) in
             [(1, Mode::Refuse), (IDS, Mode::Peek), (IDS / 2, Mode::Partial), (IDS, Mode::Force)]
         {
-            let terms = Terms { mode, wants_detail: true, ..held(b"new", 1_000, 0) };
+            let terms = TakeOptions { mode, wants_detail: true, ..held(b"new", 1_000, 0) };
             calls.push(Box::new(move |world| _ = world.take(&[(&limit(text), cost)], &terms)));
         }
     }
@@ -48,7 +48,7 @@ fn calls(rule: &'static str) -> Vec<Box<dyn Fn(&mut World)>> {
     let others: [fn(&mut Limiter) -> Result<()>; 9] = [
         |key| key.set_stock(10, false).map(drop),
         |key| key.add_stock(-3_000, Some(b"new")).map(drop),
-        |key| key.credit(&inline(&limit("total 9")), -1, None).map(drop),
+        |key| key.credit(&inline(&limit("total 9")), -1, None, 300_000).map(drop),
         |key| key.set_override(limit("9/1s"), Wait::Never),
         |key| key.reset().map(drop),
         |key| key.report().map(drop),
@@ -87,7 +87,7 @@ fn no_call_reads_more_than_a_bounded_number_of_members() {
 fn a_backlog_makes_a_take_busy_and_never_wrong_until_the_background_has_cleared_it() {
     let (mut world, stock) = (crowd("stock", IDS / 2, 1_000), limit("stock"));
     let take = |world: &mut World, cost| {
-        world.take(&[(&stock, cost)], &Terms::of(Mode::Refuse)).unwrap()[0].reason
+        world.take(&[(&stock, cost)], &TakeOptions::of(Mode::Refuse)).unwrap()[0].reason
     };
     assert_eq!(
         [50, IDS / 2 - 50, IDS].map(|cost| take(&mut world, cost)),

@@ -120,7 +120,7 @@ fn tampered(sealed: &[u8], at: u8, byte: u8) -> Vec<u8> {
 /// Each three bytes are a call, a move of the clock, or a change to the stored bytes. State that
 /// nobody changed must always be read back.
 pub fn stored_state(script: &[u8]) {
-    static PARSED: std::sync::LazyLock<[Limit; 16]> = std::sync::LazyLock::new(|| {
+    static PARSED: std::sync::LazyLock<[Limit; LIMITS.len()]> = std::sync::LazyLock::new(|| {
         LIMITS.map(|text| spec::parse(text.as_bytes()).unwrap().limit.unwrap())
     });
     let (mut world, mut is_tampered) = (World::new(1, START).with_most_ids(3), false);
@@ -128,12 +128,12 @@ pub fn stored_state(script: &[u8]) {
     for &[step, first, second] in script.as_chunks().0.iter().take(64) {
         let (id, amount) = ([b'a' + first % 4], 1 << (second % 50));
         let key = &mut world.keys[0];
-        let limit = &PARSED[usize::from(first % 16)];
+        let limit = &PARSED[usize::from(first) % LIMITS.len()];
         let outcome = match step % 20 {
             8 => world.end(&id, Ending::Refund(&[amount / 4])).map(drop),
             9 => world
                 .change(|keys| {
-                    keys[0].credit(&inline(limit), second.cast_signed().into(), Some(&id))
+                    keys[0].credit(&inline(limit), second.cast_signed().into(), Some(&id), 300_000)
                 })
                 .map(drop),
             10 => {

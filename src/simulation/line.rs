@@ -2,7 +2,7 @@
 
 use super::World;
 use super::auditor::{Kind, Promise, held, limit};
-use crate::engine::{Decision, Ending, Mode, Terms};
+use crate::engine::{Decision, Ending, Mode, TakeOptions};
 use crate::rules::Limit;
 use crate::store::KeyName;
 use crate::testing::{NOW, each_seed};
@@ -66,7 +66,7 @@ impl Node {
                 (&rules[*key].1, *cost, self.line.ahead(&name(*key), ticket, now_ms))
             })
             .collect();
-        let terms = Terms { mode, ..held(&caller.id, 5_000, 0) };
+        let terms = TakeOptions { mode, ..held(&caller.id, 5_000, 0) };
         self.on_keys(caller, |world| {
             world
                 .take_behind(&asked, &terms, |keys, said| {
@@ -86,8 +86,9 @@ impl Node {
             self.ask(&caller, woken.unwrap_or(NEWCOMER), Mode::Refuse, left_ms.unwrap_or(0));
         if let (Next::Wait(shortages), Some(left_ms)) = (next, left_ms) {
             let costs = caller.costs.iter().map(|(key, cost)| (name(*key), *cost)).collect();
-            let ticket =
-                woken.unwrap_or_else(|| self.line.join(costs, now_ms + left_ms, caller.clone()));
+            let ticket = woken.unwrap_or_else(|| {
+                self.line.join(costs, Some(&caller.id), now_ms + left_ms, caller.clone())
+            });
             self.line.note_refusal(ticket, &shortages, now_ms);
             let short =
                 caller.costs.keys().zip(shortages).filter_map(|(key, found)| found.map(|_| *key));

@@ -2,7 +2,7 @@
 
 use super::World;
 use super::auditor::{Kind, Promise, held};
-use crate::engine::{Decision, Ending, Mode, Terms};
+use crate::engine::{Decision, Ending, Mode, TakeOptions};
 use crate::testing::{NOW, each_seed};
 use crate::time::Wait;
 use std::cmp::Reverse;
@@ -36,10 +36,10 @@ fn several_rules_answer_as_cl_mtake_does_on_separate_keys() {
                 continue;
             }
             let terms = match random.u8(..8) {
-                0 => Terms::of(Mode::Force),
-                1 => Terms::of(Mode::Peek),
+                0 => TakeOptions::of(Mode::Force),
+                1 => TakeOptions::of(Mode::Peek),
                 2 | 3 => held(&id, 3_000, 3_000),
-                _ => Terms::of(Mode::Refuse),
+                _ => TakeOptions::of(Mode::Refuse),
             };
             random.shuffle(&mut texts);
             let together = super::auditor::limit(&texts.join(" and "));

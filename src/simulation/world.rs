@@ -2,7 +2,8 @@
 //! between any two calls.
 
 use crate::engine::{
-    self, Ahead, Ask, Asked, Backlog, Decision, Ending, Limiter, Mode, Source, Terms,
+    self, Ahead, Backlog, CallLimit, Decision, Ending, KeyRequest, Limiter, Mode, Source,
+    TakeOptions,
 };
 use crate::error::Result;
 use crate::format::TAG;
@@ -132,13 +133,13 @@ pub struct World {
     pub bounds: Bounds,
 }
 
-pub fn inline(limit: &Limit) -> Asked {
-    Asked { name: None, limit: Some(limit.clone()), source: Source::Inline }
+pub fn inline(limit: &Limit) -> CallLimit {
+    CallLimit { name: None, limit: Some(limit.clone()), source: Source::Inline }
 }
 
 impl World {
     pub fn new(key_count: usize, now: Time) -> Self {
-        Self { keys: vec![Key::default(); key_count], now, started: now, bounds: Bounds::RELEASED }
+        Self { keys: vec![Key::default(); key_count], now, started: now, bounds: Bounds::USUAL }
     }
 
     /// With 0, every id is in a sorted set. With a few, keys move between the two forms.
@@ -178,14 +179,17 @@ impl World {
     }
 
     /// Takes from every key, each with its own limit and cost.
-    pub fn take(&mut self, asked: &[(&Limit, u64)], terms: &Terms) -> Result<Vec<Decision>> {
+    pub fn take(&mut self, asked: &[(&Limit, u64)], terms: &TakeOptions) -> Result<Vec<Decision>> {
         let asked: Vec<_> = asked.iter().map(|(limit, cost)| (*limit, *cost, None)).collect();
         // DETAIL takes a call off the short way of the usual take, which must make no difference.
         let mut twin = self.keys.iter().all(|key| key.members.is_empty()).then(|| self.clone());
         let said = self.take_behind(&asked, terms, |_, decisions| decisions)?;
-        if let Some(twin) = twin.as_mut().filter(|_| *terms == Terms::of(Mode::Refuse)) {
-            let in_full =
-                twin.take_behind(&asked, &Terms { wants_detail: true, ..*terms }, |_, all| all)?;
+        if let Some(twin) = twin.as_mut().filter(|_| *terms == TakeOptions::of(Mode::Refuse)) {
+            let in_full = twin.take_behind(
+                &asked,
+                &TakeOptions { wants_detail: true, ..*terms },
+                |_, all| all,
+            )?;
             assert!(
                 in_full.into_iter().map(|one| Decision { detail: None, ..one }).eq(said.clone())
             );
@@ -198,15 +202,16 @@ impl World {
     pub fn take_behind<T>(
         &mut self,
         asked: &[(&Limit, u64, Option<Ahead>)],
-        terms: &Terms,
+        terms: &TakeOptions,
         then: impl FnOnce(&[Limiter], Vec<Decision>) -> T,
     ) -> Result<T> {
         let limits: Vec<_> = asked.iter().map(|(limit, ..)| inline(limit)).collect();
         let up_ms = self.now.ms().saturating_sub(self.started.ms());
         let uptime_ms = &|| up_ms;
         let asks = limits.iter().zip(asked);
-        let asks: Vec<_> =
-            asks.map(|(asked, &(_, cost, ahead))| Ask { asked, cost, ahead, uptime_ms }).collect();
+        let asks: Vec<_> = asks
+            .map(|(asked, &(_, cost, ahead))| KeyRequest { asked, cost, ahead, uptime_ms })
+            .collect();
         self.transact(terms.mode == Mode::Peek, |keys| {
             let decisions = match (&mut *keys, &asks[..]) {
                 ([key], [ask]) => vec![engine::take(key, ask, terms)?],

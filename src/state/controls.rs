@@ -7,7 +7,7 @@ use std::sync::Arc;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Controls {
     pub suspended_until_ms: Option<u64>,
-    pub own_limit: Option<Override>,
+    pub override_limit: Option<Override>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -19,7 +19,7 @@ pub struct Override {
 impl Controls {
     /// When the last of them is over; 0 if there is none.
     pub fn ends_ms(&self) -> u64 {
-        let own_limit_ms = self.own_limit.as_ref().map(|own| own.until_ms);
+        let own_limit_ms = self.override_limit.as_ref().map(|own| own.until_ms);
         self.suspended_until_ms.max(own_limit_ms).unwrap_or(0)
     }
 }

@@ -74,6 +74,18 @@ impl State {
         self.extras.get_or_insert_default()
     }
 
+    /// The invariants that every command keeps.
+    pub fn is_sound(&self) -> bool {
+        let marks = self.usages.iter().fold(0u16, |marks, usage| marks | 1 << usage.mark);
+        let is_pool = |usage: &Usage| usage.count.pool_kind().is_some();
+        self.usages.len() <= MAX_USAGES
+            && marks.count_ones() as usize == self.usages.len()
+            && self.usages.is_sorted_by_key(|usage| !usage.is_in_force())
+            && (self.in_force().count() <= 1 || !self.in_force().any(is_pool))
+            && self.usages.iter().all(|usage| usage.since_era <= self.era)
+            && self.last_grant <= self.clock
+    }
+
     pub fn in_force(&self) -> impl Iterator<Item = &Usage> + Clone {
         self.usages.iter().filter(|usage| usage.is_in_force())
     }

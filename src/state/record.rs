@@ -93,9 +93,11 @@ impl Record {
 
     /// What the take cost under the rule of `usage`. `None` if it was free there.
     pub fn cost_under(&self, usage: &Usage) -> Option<u64> {
-        self.era?;
+        let era = self.era?;
         match self.trial {
-            Some(trial) if self.is_in(usage) && trial.marks >> usage.mark & 1 == 1 => trial.units,
+            Some(trial) if self.is_in(usage) && trial.marks & usage.marks_in(era) != 0 => {
+                trial.units
+            }
             _ => Some(self.charged),
         }
     }

@@ -39,18 +39,31 @@ pub struct Usage {
     pub forgiven: Forgiven,
     /// Until this time, `count` lacks grants that the rules beside it have: it joined them with
     /// nothing used, or it was on trial and would have refused. 0 if it lacks none.
-    pub partial_until_ms: u64,
+    pub incomplete_until_ms: u64,
     /// The first era whose charges are in `count`, and so may be refunded to it.
     pub since_era: u64,
     /// From 0 to 15. A record names the usages that were on trial by this.
     pub mark: u8,
+    /// If it began as a copy of another usage: the first era after that, and a bit for each mark
+    /// by which earlier records know it.
+    pub copied: Option<(u64, u16)>,
 }
 
 impl Usage {
     #[inline]
     pub fn new(count: Count, role: Role, mark: u8) -> Self {
         let forgiven = Forgiven::default();
-        Self { count, role, credit: 0, held: 0, forgiven, partial_until_ms: 0, since_era: 0, mark }
+        Self {
+            count,
+            role,
+            credit: 0,
+            held: 0,
+            forgiven,
+            incomplete_until_ms: 0,
+            since_era: 0,
+            mark,
+            copied: None,
+        }
     }
 
     #[inline]
@@ -58,8 +71,21 @@ impl Usage {
         matches!(self.role, Role::Enforced | Role::Trial)
     }
 
-    pub fn is_partial(&self) -> bool {
-        self.partial_until_ms != 0
+    /// A copy for another rule or role, which refunds of earlier charges still reach.
+    pub fn copy(&self, role: Role, mark: u8, era: u64) -> Self {
+        let earlier_marks = self.copied.map_or(0, |(_, marks)| marks) | 1 << self.mark;
+        Self { role, mark, copied: Some((era, earlier_marks)), ..self.clone() }
+    }
+
+    /// A bit for each mark by which a record of `era` may know this usage.
+    pub fn marks_in(&self, era: u64) -> u16 {
+        self.copied
+            .filter(|(first_era, _)| era < *first_era)
+            .map_or(1 << self.mark, |(_, marks)| marks)
+    }
+
+    pub fn is_incomplete(&self) -> bool {
+        self.incomplete_until_ms != 0
     }
 
     #[inline]
@@ -102,7 +128,7 @@ impl Usage {
     #[inline]
     pub fn advance(&mut self, from: Time, now: Time) {
         self.count.advance(from, now);
-        if self.credit | self.forgiven.units | self.partial_until_ms == 0 {
+        if self.credit | self.forgiven.units | self.incomplete_until_ms == 0 {
             return;
         }
         if self.count.window().is_some_and(|window| !window.is_open()) {
@@ -111,8 +137,8 @@ impl Usage {
         if self.forgiven.until_ms <= now.ms() {
             self.forgiven = Forgiven::default();
         }
-        if self.partial_until_ms <= now.ms() {
-            self.partial_until_ms = 0;
+        if self.incomplete_until_ms <= now.ms() {
+            self.incomplete_until_ms = 0;
         }
     }
 
@@ -131,10 +157,9 @@ impl Usage {
     }
 
     /// Charges a grant. What another rule granted can empty this one, but not put it into debt.
-    /// A log has no debt to speak of: each of its units leaves one period after it came.
     #[inline]
     pub fn charge(&mut self, units: u64, now: Time) {
-        if self.is_in_force() || matches!(self.count, Count::Sliding(..)) {
+        if self.is_in_force() || self.count.log().is_some() {
             self.count.charge(units, now);
         } else {
             self.charge_up_to_empty(units, now);

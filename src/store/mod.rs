@@ -1,5 +1,6 @@
-//! State in keys. [`transact`] is the one way to it: it loads the keys, lets a decision work on
-//! them in memory, and then writes all of the changes or none.
+//! State in keys. [`transact`] is the way to a limit's state: it loads the keys, lets a decision work on
+//! them in memory, and then writes all of the changes or none. Counters and CL.THROTTLE, whose
+//! state is one number, use only the [`commit`].
 
 mod native;
 mod transact;

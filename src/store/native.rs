@@ -54,7 +54,7 @@ impl<'a> Store for Native<'a, '_> {
 
     #[inline]
     fn bounds(&self) -> Bounds {
-        Bounds::RELEASED
+        Bounds::USUAL
     }
 
     #[inline]
@@ -158,7 +158,7 @@ pub fn commit(scope: &Scope, keys: &mut [Key], changes: &[Change]) -> Result<()>
 }
 
 /// [`commit`] for the one key of a command that has read it as a string or as missing.
-#[inline]
+#[inline(always)]
 pub fn commit_string(
     scope: &Scope,
     keys: &mut [Key; 1],

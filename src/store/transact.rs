@@ -4,7 +4,7 @@ use super::{Change, Store, StoredKey, Value};
 use crate::engine::{Backlog, Lifetime, Limiter};
 use crate::error::{Error, Result, invalid};
 use crate::format;
-use crate::ids::Ids;
+use crate::ids::{Bounds, Ids};
 use crate::state::Summary;
 use crate::time::{Expiry, Time};
 use crate::wire::Writer;
@@ -26,7 +26,8 @@ pub fn transact<T>(
     changes.extend((0..count).map(|_| Change::Nothing));
     let answer = {
         let mut limiters = SmallVec::<[Limiter; 4]>::new();
-        limiters.extend((0..count).map(|_| Limiter::new(store.bounds())));
+        let bounds = Bounds { keys_in_call: count, ..store.bounds() };
+        limiters.extend((0..count).map(|_| Limiter::new(bounds)));
         work(store, &mut limiters, &mut changes, decide)?
     };
     store.commit(&changes).map(|()| answer)

@@ -47,6 +47,8 @@ struct Need {
 pub struct Waiter<T> {
     needs: Vec<Need>,
     pub deadline_ms: u64,
+    /// A hash of the take's id, if it has one.
+    id: Option<u64>,
     wake_ms: Option<u64>,
     is_called: bool,
     /// Whatever the line's user keeps with a waiter.
@@ -72,12 +74,20 @@ pub struct Line<T> {
     keys: AHashMap<KeyName, KeyLine>,
     wakes: BTreeSet<(u64, Ticket)>,
     deadlines: BTreeSet<(u64, Ticket)>,
+    ids: BTreeSet<(u64, Ticket)>,
 }
 
 impl<T> Default for Line<T> {
     fn default() -> Self {
-        let (wakes, deadlines) = Default::default();
-        Self { last_ticket: 0, waiters: BTreeMap::new(), keys: AHashMap::new(), wakes, deadlines }
+        let (wakes, deadlines, ids) = Default::default();
+        Self {
+            last_ticket: 0,
+            waiters: BTreeMap::new(),
+            keys: AHashMap::new(),
+            wakes,
+            deadlines,
+            ids,
+        }
     }
 }
 
@@ -115,11 +125,19 @@ impl<T> Line<T> {
 
     /// Gives a ticket to a caller who needs so many units of each key. [`Line::note_refusal`] must
     /// follow.
-    pub fn join(&mut self, costs: Vec<(KeyName, u64)>, deadline_ms: u64, data: T) -> Ticket {
+    pub fn join(
+        &mut self,
+        costs: Vec<(KeyName, u64)>,
+        id: Option<&[u8]>,
+        deadline_ms: u64,
+        data: T,
+    ) -> Ticket {
         let need = |(key, cost)| Need { key, cost, times_short: 0, short_until_ms: None };
         let needs = costs.into_iter().map(need).collect();
         self.last_ticket = self.last_ticket.saturating_add(1);
-        let waiter = Waiter { needs, deadline_ms, wake_ms: None, is_called: false, data };
+        let id = id.map(xxhash_rust::xxh3::xxh3_64);
+        self.ids.extend(id.map(|id| (id, self.last_ticket)));
+        let waiter = Waiter { needs, deadline_ms, id, wake_ms: None, is_called: false, data };
         self.waiters.insert(self.last_ticket, waiter);
         self.deadlines.insert((deadline_ms, self.last_ticket));
         self.last_ticket
@@ -160,6 +178,13 @@ impl<T> Line<T> {
         self.schedule(ticket, None, false);
         let waiter = self.waiters.remove(&ticket)?;
         self.deadlines.remove(&(waiter.deadline_ms, ticket));
+        // A retry of the same take may be in line too, and is a repeat if this one was granted.
+        if let Some(id) = waiter.id {
+            self.ids.remove(&(id, ticket));
+            if let Some((_, retry)) = self.ids.range((id, 0)..=(id, Ticket::MAX)).next() {
+                self.schedule(*retry, Some(now_ms), true);
+            }
+        }
         for key in waiter.keys() {
             let Some(line) = self.keys.get_mut(key) else { continue };
             let was_first = line.short_for.first() == Some(&ticket);
@@ -181,11 +206,11 @@ impl<T> Line<T> {
         }
     }
 
-    /// As [`Line::call_first`] for every key, after a change of policy.
-    pub fn call_every_first(&mut self, now_ms: u64) {
-        let firsts: Vec<_> =
-            self.keys.values().filter_map(|line| line.short_for.first().copied()).collect();
-        firsts.into_iter().for_each(|first| self.schedule(first, Some(now_ms), true));
+    /// Has every waiter try again, a few at a time. After a change of policy, one who is not first
+    /// may be under a limit that lets it pass.
+    pub fn call_everybody(&mut self, now_ms: u64) {
+        let tickets: Vec<_> = self.waiters.keys().copied().collect();
+        tickets.into_iter().for_each(|ticket| self.schedule(ticket, Some(now_ms), false));
     }
 
     fn schedule(&mut self, ticket: Ticket, wake_ms: Option<u64>, is_called: bool) {

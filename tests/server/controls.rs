@@ -54,7 +54,9 @@ fn a_negotiated_limit_comes_before_the_plans_policy() {
          CL.OVERRIDE acme SET 5/1s burst=9 !! put it in quotes
          CL.TAKE office stock => [1, 0, 0, -1, -1, 0, missing]
          CL.OVERRIDE office DEL => 1
-         CL.OVERRIDE office DEL => 0",
+         CL.OVERRIDE office DEL => 0
+         CL.OVERRIDE sale SET 1/s
+         CL.STOCK sale SET 5 NX => [0, 5, 0, 0, ok]",
     );
     assert!(client.ok("CL.INFO acme").field("override").is("fixed 500/1h"));
     assert!(client.ok("CL.STATS").field("plan").field("units").is("5"));
@@ -68,7 +70,7 @@ fn extra_calls_are_granted_once_and_for_this_month_only() {
     client.script(
         "CL.POLICY SET plan '9999/1s and calendar 100/month'
          CL.TAKE user @plan COST 100
-         CL.CREDIT user @plan 1000 ID ticket => [0, 1100, 1000, ok]
+         CL.CREDIT user @plan 1000 ID ticket KEEP 3d => [0, 1100, 1000, ok]
          CL.CREDIT user @plan 1000 ID ticket => [0, 1100, 1000, replayed]
          CL.CREDIT user @plan 999 ID ticket !! used for something else
          CL.TAKE user @plan COST 400 => [0, 1100, 600, 0, *, 400, ok]
@@ -79,6 +81,8 @@ fn extra_calls_are_granted_once_and_for_this_month_only() {
          CL.PEEK user @plan => [0, 800, 800, 0, 0, 0, ok]
          CL.CREDIT user 5/1s 1 !! use CL.OVERRIDE",
     );
+    server.set_clock(86_400_000);
+    client.expect("CL.CREDIT user @plan 1000 ID ticket", "[0, 800, 800, replayed]");
     server.set_clock(1_440_000_000);
     client.expect("CL.PEEK user @plan", "[0, 200, 200, 0, 0, 0, ok]");
 }

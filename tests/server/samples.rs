@@ -65,7 +65,7 @@ pub fn writes() -> Vec<(String, String)> {
         })
     };
     let thinning = (0..15).map(|n| ("thinned".into(), format!("CL.RELEASE 1 thinned {n}")));
-    let lasting = [("crowd".into(), "CL.TAKE crowd 'total 19'".into())];
+    let lasting = [("crowd".into(), "CL.TAKE crowd 'total 19' COST 2".into())];
     let single = single.map(|(key, line)| (key.to_owned(), line.to_owned())).into_iter();
     single
         .chain(takes)
@@ -132,7 +132,7 @@ pub const LOOKS: [&str; 22] = [
     "CL.SHARE weir:policies DEL none",
     "CL.TAKE none 5/1s COST 0",
     "CL.TAKE none off",
-    "CL.TAKE rule0 'gcra 2/1d shadow'",
+    "CL.TAKE none '1/1d shadow' COST 2",
     "CL.TAKE stock stock COST 2 ID b HOLD 1h",
     "CL.SETTLE 1 slots a 1",
 ];

@@ -44,6 +44,11 @@ fn scramble(random: &mut Rng, lines: &[Words]) -> Words {
             (_, Some(old)) => *old = word,
         }
     }
+    // A caller that waited for long would hold the test up.
+    let block = words.iter().position(|word| word.eq_ignore_ascii_case(b"BLOCK"));
+    if let Some(length) = block.and_then(|block| words.get_mut(block + 1)) {
+        *length = b"1".into();
+    }
     // The server quotes an unknown subcommand as it is, and the tests' parser takes only UTF-8.
     if let [name, action, ..] = &mut words[..]
         && name == b"CL.POLICY"
@@ -78,7 +83,8 @@ fn a_hundred_thousand_scrambled_commands_neither_crash_the_server_nor_split_its_
         "CL.POLICY DEL api",
         "CL.POLICY LIST",
         "CL.STATS",
-        "CL.TOP 5",
+        "CL.TOP 5 BY UNITS",
+        "CL.SHARE weir:policies SET api '9/1s, 2/1m shadow'",
         "CL.TAKE rule0 2/1d MAXWAIT 9d",
         "CL.TAKE rule4 'total 9' COST 5 PARTIAL",
         "CL.MTAKE 2 held0 held1 2/1d 1 'fixed 2/1d' 1 ID b HOLD 1h",

@@ -149,11 +149,16 @@ fn a_policy_holds_on_three_shards_through_whatever_befalls_them() {
     assert_stays(&cluster.nodes, "2/1h");
     share(&cluster, "3/1h");
 
+    // Its shard comes back with text that it never had a good limit for. The others keep theirs.
+    let others = || (0..6).filter(|node| !shard.contains(node));
+    cluster.owner_of(KEY).client().ok("HSET weir:policies api oops");
+    shard.iter().for_each(|node| cluster.nodes[*node].restart());
+    cluster.owner_of(KEY);
+    assert_stays(others().map(|node| &cluster.nodes[node]), "3/1h");
+    share(&cluster, "3/1h");
+
     shard.iter().for_each(|node| cluster.nodes[*node].kill());
-    assert_stays(
-        (0..6).filter(|node| !shard.contains(node)).map(|node| &cluster.nodes[node]),
-        "3/1h",
-    );
+    assert_stays(others().map(|node| &cluster.nodes[node]), "3/1h");
     cluster.nodes.iter_mut().for_each(Server::kill);
     cluster.nodes.iter_mut().for_each(Server::restart);
     await_policy(&cluster.nodes, "3/1h");

@@ -38,6 +38,34 @@ const FORMAT_1: &str = "
     CL.PEEK slots 'concurrent 3' COST 2 => [0, 3, 3, 0, 0, 0, ok]
     CL.TAKE booked 1/1h MAXWAIT 1h ID turn => [0, 1, 0, 60, 120, 1, replayed]";
 
+const FORMAT_2: &str = "
+    CL.PEEK gcra '6/1h burst=9' COST 4 => [1, 9, 3, 10, 60, 0, limited]
+    CL.PEEK wide '1/10m burst=1000000' COST 3 => [1, 1000000, 1, 20, *, 0, limited]
+    CL.PEEK sliding 'sliding 9/1h slots=16' COST 5 => [1, 9, 3, 50, 60, 0, limited]
+    CL.PEEK several 'fixed 5/1h and calendar 9/quarter tz=Asia/Tokyo at=13:40 and 1/1h lockout=2h shadow' => [0, 5, 2, 0, 60, 0, shadow]
+    CL.RELEASE 1 several a => [0, ok]
+    CL.PEEK several '1/1h lockout=2h shadow' => [0, 1, 0, 0, 120, 0, shadow]
+    CL.PEEK several 'calendar 9/quarter tz=Asia/Tokyo at=13:40' => [0, 9, 8, 0, 109720, 0, ok]
+    CL.PEEK changed 10/1h => [0, 10, 9, 0, 6, 0, ok]
+    CL.PEEK changed 100/1h => [0, 100, 39, 0, 37, 0, ok]
+    CL.PEEK changed 200/1h => [0, 200, 139, 0, 18, 0, ok]
+    CL.PEEK locked 'fixed 1/1m lockout=5m..1h' => [1, 1, 0, 10, 10, 0, locked]
+    CL.REFUND 1 locked a => [0, ok]
+    CL.TAKE locked 'fixed 1/1m lockout=5m..1h' => [0, 1, 0, 0, 10, 1, ok]
+    CL.PEEK late 'fixed 9/1h' => [1, 9, 0, 30, 50, 0, suspended]
+    CL.PEEK own off DETAIL => [0, 7, 7, 0, 0, 0, ok, override, [[sliding 7/1h lockout=1m..2m warmup=1ms, 7, *, 7, 0, 0], [gcra 9/1m shadow, 9, *, 9, 0, 0]]]
+    CL.CREDIT wallet 'total 0' 10 ID gift => [0, 10, 7, replayed]
+    CL.REFUND 1 wallet a 3 => [0, replayed]
+    CL.PEEK slots 'concurrent 3' COST 2 => [1, 3, 1, 45, 45, 0, limited]
+    CL.RESUME trial => 1
+    CL.INFO trial => [type, total, rule, total 1, limit, 1, used, 1, remaining, 0, reset_ms, -1, locked_ms, 0, ttl_ms, 10, format, *, ids, 0, holds, 0, held, 0, next_holds, []]
+    CL.RELEASE 1 booked b => [0, ok]
+    CL.PEEK booked 1/1h => [1, 1, 0, 60, 60, 0, limited]
+    CL.STOCK sale ADD 0 => [0, 21, 10, 0, ok]
+    CL.SETTLE 1 sale 9 1 => [1, expired]
+    CL.SETTLE 1 sale 10 1 => [0, ok]
+    CL.STOCK sale ADD 0 => [0, 21, 9, 1, ok]";
+
 fn from_hex(text: &str) -> Vec<u8> {
     (0..text.len())
         .step_by(2)
@@ -47,8 +75,17 @@ fn from_hex(text: &str) -> Vec<u8> {
 
 #[test]
 fn every_form_of_format_1_opens() {
+    assert_opens(include_str!("fixtures/format-1.txt"), FORMAT_1);
+}
+
+#[test]
+fn every_form_of_format_2_opens() {
+    assert_opens(include_str!("fixtures/format-2.txt"), FORMAT_2);
+}
+
+fn assert_opens(fixture: &str, checks: &str) {
     let (_server, mut client) = Server::with_client();
-    let keys = include_str!("fixtures/format-1.txt").lines().filter(|line| !line.starts_with('#'));
+    let keys = fixture.lines().filter(|line| !line.starts_with('#'));
     for (key, values) in keys.filter_map(|line| line.split_once(' ')) {
         let command = if values.contains(' ') { &["ZADD", key, "0"][..] } else { &["SET", key] };
         for value in values.split(' ').map(from_hex) {
@@ -57,7 +94,7 @@ fn every_form_of_format_1_opens() {
             assert!(!client.run_words(&words).is_error());
         }
     }
-    for (line, expected) in FORMAT_1.lines().filter_map(|line| line.split_once(" => ")) {
+    for (line, expected) in checks.lines().filter_map(|line| line.split_once(" => ")) {
         let (mut reply, behind_ms) = (client.ok(line), WRITTEN_MS - client.now_ms());
         if let Reply::List(items) = &mut reply {
             for item in items {

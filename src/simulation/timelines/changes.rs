@@ -178,3 +178,40 @@ fn only_a_live_hold_that_has_units_keeps_a_key_concurrent() {
         ],
     );
 }
+
+#[test]
+fn a_trial_neither_gives_nor_takes_when_its_rule_is_enforced_later() {
+    let month = |rest: &str| format!("{rest} 0 1440000000 ok");
+    check(&[
+        (0, "1000/s and calendar 1000/month | COST 900", &month("100")),
+        (0, "1000/s and calendar 1000/month and calendar 950/month shadow", &month("99")),
+        (0, "1000/s and calendar 950/month", &month("48")),
+    ]);
+    check(&[
+        (0, "fixed 100/1h and 1000/1h shadow | COST 100", "0 0 3600000 ok"),
+        (0, "100/1h", "0 36000 3600000 limited"),
+    ]);
+    check(&[
+        (0, "total 10 | COST 4", "6 0 -1 ok"),
+        (0, "total 10 shadow | COST 50", "6 0 -1 shadow"),
+        (0, "total 10", "0 -1 -1 limited"),
+    ]);
+}
+
+#[test]
+fn a_rule_and_a_trial_that_were_copied_from_one_count_are_refunded_apart() {
+    let both = "fixed 20/1h and fixed 2/1h shadow";
+    check(&[
+        (0, "fixed 10/1h", "9 0 3600000 ok"),
+        (0, &format!("{both} | COST 5 ID a HOLD 1m"), "14 0 3600000 shadow"),
+        (0, "release a", "ok"),
+        (0, both, "18 0 3600000 ok"),
+    ]);
+    check(&[
+        (0, "total 2 shadow", "1 0 -1 ok"),
+        (0, "total 2 shadow | COST 5 ID a HOLD 1m", "1 0 -1 shadow"),
+        (0, "total 3", "1 0 -1 ok"),
+        (0, "release a", "ok"),
+        (0, "total 3", "0 0 -1 ok"),
+    ]);
+}

@@ -63,3 +63,29 @@ fn credit_ends_with_its_window_and_a_wallet_can_settle_above_its_estimate() {
         (0, "credit 0 total 0", "3 3 ok"),
     ]);
 }
+
+#[test]
+fn credit_is_the_same_under_every_capacity_and_is_not_eaten_by_another_limits_grants() {
+    check(&[
+        (0, "credit 100 total 0", "100 100 ok"),
+        (0, "total 5 shadow", "104 0 -1 ok"),
+        (0, "credit -90 total 0", "10 9 ok"),
+        (0, "total 5", "13 0 -1 ok"),
+    ]);
+    check(&[
+        (0, "total 10 | COST 5", "5 0 -1 ok"),
+        (0, "total 1000 | COST 500", "495 0 -1 ok"),
+        (0, "credit 100 total 10", "110 100 ok"),
+        (0, "total 20", "99 0 -1 ok"),
+    ]);
+}
+
+#[test]
+fn no_wait_goes_past_the_end_of_an_override() {
+    check(&[
+        (0, "override 200 total 1", ""),
+        (0, "100/1s", "0 0 -1 ok"),
+        (50, "100/1s", "0 150 -1 limited"),
+        (200, "100/1s", "98 0 20 ok"),
+    ]);
+}

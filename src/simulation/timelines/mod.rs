@@ -40,7 +40,8 @@ fn call(world: &mut World, line: &str) -> Result<String> {
         ["ids"] => world.look(|keys| Ok(keys[0].ids.summary().ids.to_string())),
         ["credit", n, ref text @ ..] => {
             let asked = inline(&limit(&text.join(" ")));
-            let said = world.change(|keys| keys[0].credit(&asked, n.parse().unwrap(), None))?;
+            let said =
+                world.change(|keys| keys[0].credit(&asked, n.parse().unwrap(), None, 300_000))?;
             Ok(format!("{} {} {}", said.limit, said.remaining, said.reason.name()))
         }
         ["suspend", ms] => control(world, |key| Ok(key.suspend(Wait::Ms(ms.parse().unwrap())))),

@@ -1,7 +1,7 @@
 //! The rules and their options.
 
 use super::{World, call, check, limit, play};
-use crate::engine::{Mode, Terms};
+use crate::engine::{Mode, TakeOptions};
 use crate::testing::NOW;
 use crate::time::NS_PER_MS;
 
@@ -12,7 +12,7 @@ fn only_sliding_holds_at_the_window_edge() {
         let granted =
             [(0, calls_at_first), (59_000, 100), (2_000, 100)].map(|(pause_ms, calls)| {
                 world.pass_ns(pause_ms * NS_PER_MS);
-                let mut take = || world.take(&[(&limit, 1)], &Terms::of(Mode::Refuse));
+                let mut take = || world.take(&[(&limit, 1)], &TakeOptions::of(Mode::Refuse));
                 (0..calls).map(|_| take().unwrap()[0].granted).sum::<u64>()
             });
         granted[1] + granted[2]

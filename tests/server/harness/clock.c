@@ -1,5 +1,7 @@
 /* Preloaded into a server, this makes its wall clock show the Unix millisecond that is in the
  * file WEIR_CLOCK. Monotonic clocks run on. */
+#define _GNU_SOURCE
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -26,4 +28,10 @@ int gettimeofday(struct timeval *time, void *zone) {
     int64_t ms = now_ms();
     *time = (struct timeval){ms / 1000, ms % 1000 * 1000};
     return 0;
+}
+
+/* Valkey loads a module so that it would find the real clock first. */
+void *dlopen(const char *path, int flags) {
+    void *(*real)(const char *, int) = dlsym(RTLD_NEXT, "dlopen");
+    return real(path, flags & ~RTLD_DEEPBIND);
 }

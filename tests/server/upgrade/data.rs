@@ -21,11 +21,15 @@ fn an_rdb_and_an_aof_open_with_their_holds_locks_and_ids() {
             client.script("CL.STOCK sale SET 500\nCL.TAKE login 'fixed 1/1s lockout=1h..1d'");
             client.pipeline((0..300).map(|n| format!("CL.TAKE sale stock ID cart{n} HOLD 1h")));
             client.ok("CL.SETTLE 1 sale cart0 1");
+            client.pipeline((0..4).map(|n| format!("CL.TAKE line 1/1h MAXWAIT 1d ID {n} HOLD 1d")));
         }
         new.client().ok(save);
         upgrade(&mut new);
         new.client().script(
             "CL.TAKE login 'fixed 1/1s lockout=1h..1d' => [1, 1, 0, 3600000, 3600000, 0, locked]
+             CL.RELEASE 1 line 3
+             CL.RELEASE 1 line 1
+             CL.PEEK line 1/1h => [1, 1, 0, 10800000, 10800000, 0, limited]
              CL.SETTLE 1 sale cart0 1 => [0, replayed]
              CL.SETTLE 1 sale cart1 1 => [0, ok]
              CL.RELEASE 1 sale cart2 => [0, ok]

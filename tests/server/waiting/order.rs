@@ -113,3 +113,20 @@ fn wait_covers_a_grant() {
     next.expect("WAIT 1 0", "1");
     assert_eq!(replica.client().ok("GET k"), client.ok("GET k"));
 }
+
+#[test]
+fn a_waiter_who_is_not_first_hears_of_its_own_grant_and_of_its_own_policy() {
+    let (server, mut client) = Server::with_stopped_clock();
+    let take =
+        |name: &str, id: &str| format!("CL.TAKE k '@{name} concurrent 1' ID {id} HOLD 1h BLOCK 1m");
+    client.ok(&take("a", "first"));
+    let [mut original, _next, mut retry, mut freed] =
+        [("a", "b"), ("a", "c"), ("a", "b"), ("other", "d")]
+            .map(|(name, id)| waiter(&server, &take(name, id)));
+    client.ok("CL.RELEASE 1 k first");
+    assert_gets(&mut original, "[0, 1, 0, 0, *, 1, ok]");
+    assert_gets(&mut retry, "[0, 1, 0, 0, *, 1, replayed]");
+    client.ok("CL.POLICY SET other off");
+    assert_gets(&mut freed, "[0, -1, -1, 0, 0, 1, ok]");
+    await_waiting(&server, 1);
+}

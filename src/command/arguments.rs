@@ -1,4 +1,4 @@
-//! Keyword options, which come in any order and in any case.
+//! Arguments that several commands take: ids, units, and keyword options in any order and case.
 
 use crate::decimal;
 use crate::error::{Error, Quoted, Result, invalid};

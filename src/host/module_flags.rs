@@ -17,7 +17,7 @@ static IN_FORCE: AtomicI32 = AtomicI32::new(0);
 /// it copes with them. Weir has no data outside its keys, so it does.
 pub fn start(ctx: Ctx) {
     HANDLED.store(ASYNC_LOAD | if is_valkey() { ATOMIC_SLOT_MIGRATION } else { 0 }, Relaxed);
-    IN_FORCE.store(0, Relaxed);
+    IN_FORCE.store(-1, Relaxed);
     signal_on_close(ctx, false);
 }
 
