@@ -8,6 +8,8 @@ COPY scripts/setup.sh scripts/
 RUN scripts/setup.sh build
 COPY Cargo.toml Cargo.lock ./
 COPY src src
+# Cargo reads every member of the workspace, though it builds only the module.
+COPY clients clients
 RUN cargo build --release --locked
 
 FROM ${REDIS_IMAGE}

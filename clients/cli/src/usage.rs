@@ -1,0 +1,156 @@
+//! `weir-cli usage`.
+
+use crate::survey::{Survey, primaries};
+use crate::text;
+use console::Alignment::{Left, Right};
+use indicatif::{FormattedDuration, ProgressBar, ProgressStyle};
+use serde_json::{Value, json};
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::io::{BufWriter, Write};
+use std::time::Duration;
+use weir_client::{Error, Info, LimitInfo, Node};
+
+/// The length of the progress bar for each node.
+const STEPS: u64 = 1_000;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The keys to look at, as SCAN matches them, such as 'user:*'
+    pattern: OsString,
+    /// Leave out the keys that have used less of their quota than this
+    #[arg(long, value_name = "PERCENT", default_value = "0", value_parser = percent)]
+    over: f64,
+    /// Print a list of rows
+    #[arg(long)]
+    json: bool,
+}
+
+fn percent(text: &str) -> Result<f64, &'static str> {
+    let percent = text.strip_suffix('%').unwrap_or(text).parse().ok();
+    percent
+        .filter(|percent: &f64| percent.is_finite() && *percent >= 0.0)
+        .ok_or("give a number of 0 or more, such as 80")
+}
+
+struct Row {
+    percent: f64,
+    used: u64,
+    limit: u64,
+    remaining: u64,
+    reset_after: Option<Duration>,
+    rule: String,
+}
+
+/// What a scan found. A key that comes twice, as it may from SCAN, is kept once.
+#[derive(Default)]
+struct Found {
+    rows: BTreeMap<Vec<u8>, Row>,
+    /// The keys that have no quota: counters, those that are `off`, and those that aren't Weir's.
+    others: u64,
+}
+
+pub async fn run(nodes: &[Node], options: &Options, out: &mut impl Write) -> anyhow::Result<()> {
+    let style = ProgressStyle::with_template("Scanning {wide_bar} {percent}%")?;
+    let bar = ProgressBar::new(STEPS * primaries(nodes).count() as u64).with_style(style);
+    let survey = Survey::of(primaries(nodes), async |node| scan(node, options, &bar).await).await;
+    bar.finish_and_clear();
+    survey.report_gaps()?;
+    let mut all = Found::default();
+    for (_, mut found) in survey.answers {
+        all.rows.append(&mut found.rows);
+        all.others += found.others;
+    }
+    if all.others > 0 {
+        eprintln!("Keys that match but have no quota to show: {}", text::count(all.others));
+    }
+    let mut rows: Vec<_> = all.rows.into_iter().collect();
+    rows.sort_by(|(_, a), (_, b)| b.percent.total_cmp(&a.percent));
+    let mut out = BufWriter::new(out);
+    if options.json {
+        let lines: Vec<_> = rows.iter().map(|(key, row)| text::json(&row.json(key))).collect();
+        writeln!(out, "[{}]", lines.join(",\n "))?;
+    } else {
+        let columns = [
+            ("FULL", Right),
+            ("USED", Right),
+            ("LIMIT", Right),
+            ("RESET", Right),
+            ("KEY", Left),
+            ("RULE", Left),
+        ];
+        let rows: Vec<_> = rows.iter().map(|(key, row)| row.cells(key)).collect();
+        writeln!(out, "{}", text::table(columns, &rows).join("\n"))?;
+    }
+    Ok(out.flush()?)
+}
+
+async fn scan(node: &Node, options: &Options, bar: &ProgressBar) -> Result<Found, Error> {
+    let (mut found, mut cursor, mut shown) = (Found::default(), 0, 0);
+    loop {
+        let (next, keys) = node.scan(options.pattern.as_encoded_bytes(), cursor).await?;
+        for (key, info) in keys {
+            match info.ok().and_then(Row::of) {
+                Some(row) if row.percent >= options.over => _ = found.rows.insert(key, row),
+                Some(_) => {}
+                None => found.others += 1,
+            }
+        }
+        // A cursor counts up with its bits reversed, so reversing them shows how far it has come.
+        let done = if next == 0 { STEPS } else { next.reverse_bits() / (u64::MAX / STEPS) };
+        bar.inc(done.saturating_sub(shown));
+        if next == 0 {
+            return Ok(found);
+        }
+        (cursor, shown) = (next, done.max(shown));
+    }
+}
+
+impl Row {
+    fn of(info: Info) -> Option<Self> {
+        let Info::Limit(LimitInfo { rule, limit, used, remaining, reset_after, .. }) = info else {
+            return None;
+        };
+        let (limit, remaining) = (limit?, remaining?);
+        // A key that is locked, or whose limit is 0, has no room whatever it has used.
+        let share = used as f64 * 100.0 / limit.max(1) as f64;
+        let percent = if remaining == 0 { share.max(100.0) } else { share };
+        Some(Self { percent, used, limit, remaining, reset_after, rule })
+    }
+
+    fn cells(&self, key: &[u8]) -> [String; 6] {
+        let reset = self
+            .reset_after
+            .map(|time| FormattedDuration(time + Duration::from_millis(999)).to_string());
+        [
+            // Rounding down keeps 100% for the keys that are really full.
+            format!("{}%", self.percent.floor()),
+            text::count(self.used),
+            text::count(self.limit),
+            reset.unwrap_or("never".into()),
+            text::key(key),
+            text::printable(&self.rule),
+        ]
+    }
+
+    /// JSON has only text, so a key that isn't UTF-8 is escaped, and given exactly as `key_hex`.
+    fn json(&self, key: &[u8]) -> Value {
+        let mut row = json!({
+            "percent": self.percent,
+            "used": self.used,
+            "limit": self.limit,
+            "remaining": self.remaining,
+            "reset_ms": self.reset_after.map(|time| time.as_millis() as u64),
+            "rule": self.rule,
+        });
+        match str::from_utf8(key) {
+            Ok(key) => row["key"] = key.into(),
+            Err(_) => {
+                row["key"] = text::key(key).into();
+                row["key_hex"] =
+                    key.iter().map(|byte| format!("{byte:02x}")).collect::<String>().into();
+            }
+        }
+        row
+    }
+}

@@ -1,0 +1,151 @@
+//! The client's settings.
+
+use crate::error::one_line;
+use crate::outage::Outages;
+use crate::refusals::Refusals;
+use crate::transport::{Directory, Group, Transport};
+use crate::{Error, OnError, Result, Weir};
+use redis::{ConnectionInfo, IntoConnectionInfo};
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(3_600);
+
+/// The settings for a [`Weir`].
+///
+/// ```
+/// # use {std::time::Duration, weir_client::{OnError, Weir}};
+/// let weir = Weir::builder("redis://sentinel-1:26379")
+///     .or_url("redis://sentinel-2:26379")
+///     .sentinel("mymaster")
+///     .user("app")
+///     .password("secret")
+///     .timeout(Duration::from_millis(100))
+///     .on_error(OnError::Local { share: 0.25 })
+///     .remember_refusals(10_000)
+///     .build()?;
+/// # Ok::<(), weir_client::Error>(())
+/// ```
+#[must_use]
+pub struct Builder {
+    urls: Vec<String>,
+    group: Option<String>,
+    user: Option<String>,
+    password: Option<String>,
+    timeout: Duration,
+    on_error: OnError,
+    refusals: usize,
+    #[cfg(feature = "tls")]
+    certificates: Option<redis::TlsCertificates>,
+}
+
+impl Builder {
+    pub(crate) fn new(url: String) -> Self {
+        Self {
+            urls: vec![url],
+            group: None,
+            user: None,
+            password: None,
+            timeout: Duration::from_secs(1),
+            on_error: OnError::Raise,
+            refusals: 0,
+            #[cfg(feature = "tls")]
+            certificates: None,
+        }
+    }
+
+    /// Adds a node of the cluster, or a Sentinel, to start from if the others are down.
+    pub fn or_url(mut self, url: impl Into<String>) -> Self {
+        self.urls.push(url.into());
+        self
+    }
+
+    /// Says that the URLs are Sentinels, and names the group whose primary to use.
+    pub fn sentinel(self, group: impl Into<String>) -> Self {
+        Self { group: Some(group.into()), ..self }
+    }
+
+    /// The user on the servers, in place of the URL's. Sentinels keep the URL's.
+    pub fn user(self, user: impl Into<String>) -> Self {
+        Self { user: Some(user.into()), ..self }
+    }
+
+    /// The password on the servers, in place of the URL's. Sentinels keep the URL's.
+    pub fn password(self, password: impl Into<String>) -> Self {
+        Self { password: Some(password.into()), ..self }
+    }
+
+    /// The root to trust in place of the system's, and the client's own certificate.
+    #[cfg(feature = "tls")]
+    pub fn certificates(self, certificates: redis::TlsCertificates) -> Self {
+        Self { certificates: Some(certificates), ..self }
+    }
+
+    /// How long a call may take, with connecting and resending. The default is one second.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    /// What a take gives during an outage. The default is [`OnError::Raise`].
+    pub fn on_error(self, on_error: OnError) -> Self {
+        Self { on_error, ..self }
+    }
+
+    /// Remembers up to `count` refusals, each until its wait is over and for a second at most, so
+    /// that a flood doesn't reach the server. The default is none.
+    pub fn remember_refusals(self, count: usize) -> Self {
+        Self { refusals: count, ..self }
+    }
+
+    /// Checks the settings. It connects to nothing, so a program can start during an outage.
+    pub fn build(self) -> Result<Weir> {
+        if self.timeout.is_zero() || self.timeout > LONGEST_TIMEOUT {
+            let fault =
+                format!("the timeout must be over 0 and at most an hour: {:?}", self.timeout);
+            return Err(Error::Invalid(fault));
+        }
+        let seeds = self.urls.iter().map(|url| self.seed(url));
+        let mut seeds = seeds.collect::<Result<Vec<_>>>()?;
+        let group = self.group.clone().map(|name| Group { name, settings: self.login(&seeds[0]) });
+        for seed in &mut seeds {
+            // A Sentinel has no databases: the URL's is for the group's servers.
+            let settings = match group {
+                Some(_) => seed.redis_settings().clone().set_db(0),
+                None => self.login(seed),
+            };
+            *seed = seed.clone().set_redis_settings(settings);
+        }
+        Ok(Weir::new(
+            Transport::new(Directory::new(seeds, group, self.timeout), self.timeout),
+            Outages::new(self.on_error)?,
+            NonZeroUsize::new(self.refusals).map(Refusals::new),
+        ))
+    }
+
+    fn seed(&self, url: &str) -> Result<ConnectionInfo> {
+        // The URL stays out of the message, since it may hold a password.
+        let info = url.into_connection_info().map_err(|error| {
+            let forms = "redis://host:port, rediss://host:port or unix:///path";
+            Error::Invalid(format!("bad URL ({}); write {forms}", one_line(error)))
+        })?;
+        #[cfg(feature = "tls")]
+        if let Some(certificates) = &self.certificates {
+            let client = redis::Client::build_with_tls(info, certificates.clone());
+            let fault = |error| format!("can't use the certificates: {}", one_line(error));
+            let client = client.map_err(|error| Error::Invalid(fault(error)))?;
+            return Ok(client.get_connection_info().clone());
+        }
+        Ok(info)
+    }
+
+    fn login(&self, seed: &ConnectionInfo) -> redis::RedisConnectionInfo {
+        let mut settings = seed.redis_settings().clone();
+        if let Some(user) = &self.user {
+            settings = settings.set_username(user);
+        }
+        if let Some(password) = &self.password {
+            settings = settings.set_password(password);
+        }
+        settings
+    }
+}

@@ -1,0 +1,101 @@
+//! The handle that every call starts from.
+
+use crate::outage::{Outages, Purpose};
+use crate::refusals::Refusals;
+use crate::transport::{Call, Transport};
+use crate::{Builder, Charge, Decision, Result};
+use redis::{FromRedisValue, Value};
+use std::sync::Arc;
+use tokio::time::Instant;
+
+/// A client of one deployment: a lone server, a cluster, or a group that Sentinel watches.
+///
+/// Make one and clone it. Clones share connections, and concurrent calls share writes to them.
+///
+/// ```
+/// # async fn example() -> weir_client::Result<()> {
+/// let weir = weir_client::Weir::from_url("redis://localhost")?;
+/// let decision = weir.take("user:1", "100/m").await?;
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Weir {
+    pub(crate) transport: Arc<Transport>,
+    pub(crate) outages: Arc<Outages>,
+    pub(crate) refusals: Option<Arc<Refusals>>,
+    replicas: u32,
+}
+
+impl Weir {
+    /// A client with the default settings. In a cluster, `url` is that of any node.
+    pub fn from_url(url: impl Into<String>) -> Result<Self> {
+        Self::builder(url).build()
+    }
+
+    /// Starts from `url`, to give further settings. [`Builder`] has an example.
+    pub fn builder(url: impl Into<String>) -> Builder {
+        Builder::new(url.into())
+    }
+
+    pub(crate) fn new(
+        transport: Arc<Transport>,
+        outages: Outages,
+        refusals: Option<Refusals>,
+    ) -> Self {
+        Self {
+            transport,
+            outages: Arc::new(outages),
+            refusals: refusals.map(Arc::new),
+            replicas: 0,
+        }
+    }
+
+    /// A clone whose writes return only once `count` replicas have them, so that a failover can't
+    /// lose them. If that takes longer than the timeout, the result is
+    /// [`Error::NotReplicated`](crate::Error::NotReplicated). An outage is always an error here, since
+    /// no replica has a decision that the client made up.
+    ///
+    /// ```
+    /// # async fn example(weir: weir_client::Weir) -> weir_client::Result<()> {
+    /// let sales = weir.wait_for_replicas(1);
+    /// let sold = sales.take("seats", "stock").id("order-17").await?.allowed;
+    /// # Ok(()) }
+    /// ```
+    #[must_use]
+    pub fn wait_for_replicas(&self, count: u32) -> Self {
+        Self { replicas: count, ..self.clone() }
+    }
+
+    pub(crate) fn send_since(
+        &self,
+        call: &Call,
+        started: Instant,
+    ) -> impl Future<Output = Result<Value>> {
+        self.transport.send(call, self.replicas, started)
+    }
+
+    pub(crate) async fn send(&self, call: &Call) -> Result<Value> {
+        self.send_since(call, Instant::now()).await
+    }
+
+    /// Lets `on_error` decide if the server has not.
+    pub(crate) fn cover(
+        &self,
+        result: Result<Decision>,
+        charges: &[Charge],
+        purpose: Purpose,
+    ) -> Result<Decision> {
+        if self.replicas > 0 { result } else { self.outages.cover(result, charges, purpose) }
+    }
+
+    /// For a reply of one plain value.
+    pub(crate) async fn query<T: FromRedisValue>(&self, call: Call) -> Result<T> {
+        Ok(T::from_redis_value(self.send(&call).await?)?)
+    }
+}
+
+impl std::fmt::Debug for Weir {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.debug_struct("Weir").field("timeout", &self.transport.timeout).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,131 @@
+//! `CL.SUSPEND`, `CL.RESUME`, `CL.OVERRIDE`, `CL.CREDIT`, `CL.RESET` and `CL.SHARE`.
+
+use crate::reply::{self, Elements};
+use crate::transport::{Call, Effect, millis};
+use crate::{Reason, Result, Weir};
+use std::time::Duration;
+
+const POLICIES: &[u8] = b"weir:policies";
+
+/// A key's capacity after a credit. [`Weir::credit`] has an example.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Credit {
+    /// Whether the credit was given or taken back.
+    pub allowed: bool,
+    /// The capacity, with the credit.
+    pub limit: Option<u64>,
+    /// The units left.
+    pub remaining: Option<u64>,
+    /// Why.
+    pub reason: Reason,
+}
+
+impl Weir {
+    /// Refuses every take on `key` for `time`, or for ever with `None`. It returns the time left.
+    ///
+    /// ```
+    /// # async fn example(weir: weir_client::Weir) -> weir_client::Result<()> {
+    /// weir.suspend("ip:192.0.2.1", Some(std::time::Duration::from_secs(600))).await?;
+    /// assert!(weir.resume("ip:192.0.2.1").await?);
+    /// # Ok(()) }
+    /// ```
+    pub async fn suspend(
+        &self,
+        key: impl AsRef<[u8]>,
+        time: Option<Duration>,
+    ) -> Result<Option<Duration>> {
+        let call = Call::on_key("CL.SUSPEND", key.as_ref(), Effect::Repeatable);
+        let call = call.arg(time.map(millis)).flag("FOREVER", time.is_none());
+        self.query(call).await.map(reply::duration)
+    }
+
+    /// Ends a suspension, and says whether there was one.
+    pub async fn resume(&self, key: impl AsRef<[u8]>) -> Result<bool> {
+        self.query(Call::on_key("CL.RESUME", key.as_ref(), Effect::Once)).await
+    }
+
+    /// Gives `key` a limit of its own, for `time` or until it is deleted.
+    ///
+    /// ```
+    /// # async fn example(weir: weir_client::Weir) -> weir_client::Result<()> {
+    /// weir.set_override("user:1", "5000/m", None).await?;
+    /// assert!(weir.delete_override("user:1").await?);
+    /// # Ok(()) }
+    /// ```
+    pub async fn set_override(
+        &self,
+        key: impl AsRef<[u8]>,
+        limit: &str,
+        time: Option<Duration>,
+    ) -> Result<()> {
+        let call = Call::on_key("CL.OVERRIDE", key.as_ref(), Effect::Repeatable);
+        self.query(call.arg("SET").arg(limit).option("FOR", time.map(millis))).await
+    }
+
+    /// Ends an override, and says whether there was one.
+    pub async fn delete_override(&self, key: impl AsRef<[u8]>) -> Result<bool> {
+        self.query(Call::on_key("CL.OVERRIDE", key.as_ref(), Effect::Once).arg("DEL")).await
+    }
+
+    /// Adds `units` to the key's capacity under `limit`, or takes some back. An id makes it safe
+    /// to repeat.
+    ///
+    /// ```
+    /// # async fn example(weir: weir_client::Weir) -> weir_client::Result<()> {
+    /// let wallet = weir.credit("wallet:1", "total 0", 500, Some(b"payment-9")).await?;
+    /// println!("{:?} to spend", wallet.remaining);
+    /// # Ok(()) }
+    /// ```
+    pub async fn credit(
+        &self,
+        key: impl AsRef<[u8]>,
+        limit: &str,
+        units: i64,
+        id: Option<&[u8]>,
+    ) -> Result<Credit> {
+        let call =
+            Call::on_key("CL.CREDIT", key.as_ref(), Effect::Once).arg(limit).arg(units).id(id);
+        let mut reply = Elements::of(self.send(&call).await?)?;
+        Ok(Credit {
+            allowed: reply.allowed()?,
+            limit: reply.count()?,
+            remaining: reply.count()?,
+            reason: reply.read()?,
+        })
+    }
+
+    /// Forgets the key's counts and its lock, and says whether the key exists.
+    ///
+    /// ```
+    /// # async fn example(weir: weir_client::Weir) -> weir_client::Result<()> {
+    /// weir.reset("login:1").await?;
+    /// # Ok(()) }
+    /// ```
+    pub async fn reset(&self, key: impl AsRef<[u8]>) -> Result<bool> {
+        self.query(Call::on_key("CL.RESET", key.as_ref(), Effect::Once)).await
+    }
+
+    /// Deletes the key with its controls and ids, and says whether it existed.
+    pub async fn delete(&self, key: impl AsRef<[u8]>) -> Result<bool> {
+        self.query(Call::on_key("DEL", key.as_ref(), Effect::Once)).await
+    }
+
+    /// Sets the policy `name` on every node.
+    ///
+    /// ```
+    /// # async fn example(weir: weir_client::Weir) -> weir_client::Result<()> {
+    /// weir.share("api", "100/m").await?;
+    /// assert!(weir.unshare("api").await?);
+    /// # Ok(()) }
+    /// ```
+    pub async fn share(&self, name: &str, limit: &str) -> Result<()> {
+        self.query(Call::on_key("CL.SHARE", POLICIES, Effect::Repeatable).arg(("SET", name, limit)))
+            .await
+    }
+
+    /// Deletes a shared policy, and says whether there was one.
+    pub async fn unshare(&self, name: &str) -> Result<bool> {
+        self.query(Call::on_key("CL.SHARE", POLICIES, Effect::Once).arg(("DEL", name))).await
+    }
+}

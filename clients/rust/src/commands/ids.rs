@@ -1,0 +1,251 @@
+//! `CL.SETTLE`, `CL.RELEASE`, `CL.RENEW`, `CL.REFUND` and `CL.HOLDS`.
+
+use crate::reply::{self, Elements, words};
+use crate::transport::{Call, Effect, millis};
+use crate::{Error, Reason, Result, Weir};
+use redis::Value;
+use std::time::Duration;
+use tokio::time::Instant;
+
+/// Whether an id could be settled, released, renewed or refunded.
+///
+/// ```
+/// # async fn example(weir: weir_client::Weir) -> weir_client::Result<()> {
+/// let outcome = weir.settle(&["seats"], "cart-1", &[2]).await?;
+/// if !outcome.allowed {
+///     println!("the cart is {}", outcome.reason);
+/// }
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[must_use = "the call may have been refused: look at `allowed`"]
+#[non_exhaustive]
+pub struct Outcome {
+    /// Whether it was done, now or before.
+    pub allowed: bool,
+    /// Why.
+    pub reason: Reason,
+}
+
+/// What a key remembers about an id. [`Weir::holds`] has an example.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct IdStatus {
+    /// The id.
+    pub id: Vec<u8>,
+    /// What became of it.
+    pub status: Status,
+    /// Its units.
+    pub units: u64,
+    /// The time until the hold's deadline, or else until the id is forgotten.
+    pub time_left: Option<Duration>,
+}
+
+words! {
+    /// What became of an id. [`Weir::id_status`] has an example.
+    Status {
+        /// Its hold is running.
+        Held = "held",
+        /// It is charged for good.
+        Settled = "settled",
+        /// It was given back.
+        Released = "released",
+        /// Its hold ran out.
+        Expired = "expired",
+    }
+}
+
+/// Some of a key's live holds. [`Weir::holds`] has an example.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct HoldPage {
+    /// The holds, the earliest deadline first.
+    pub holds: Vec<IdStatus>,
+    /// The cursor for the next page, unless this is the last.
+    pub next: Option<Vec<u8>>,
+}
+
+/// The commands that act on an id, with what follows the id.
+#[derive(Clone, Copy)]
+pub(crate) enum Action<'a> {
+    /// The real cost on each key.
+    Settle(&'a [u64]),
+    Refund(&'a [u64]),
+    Release,
+    Renew(Duration),
+}
+
+impl Action<'_> {
+    /// The command for those of `keys` whose positions are in `group`.
+    pub fn call(self, keys: &[&[u8]], group: &[usize], id: &[u8]) -> Call {
+        let of_group = |actuals: &[u64]| group.iter().map(|&at| actuals[at]).collect();
+        let (name, numbers): (_, Vec<u64>) = match self {
+            Self::Settle(actuals) => ("CL.SETTLE", of_group(actuals)),
+            Self::Refund(actuals) => ("CL.REFUND", of_group(actuals)),
+            Self::Release => ("CL.RELEASE", Vec::new()),
+            Self::Renew(ttl) => ("CL.RENEW", vec![millis(ttl)]),
+        };
+        Call::on_keys(name, group.iter().map(|&at| keys[at]), Effect::Repeatable)
+            .arg(id)
+            .arg(numbers)
+    }
+
+    pub fn check(self, keys: usize) -> Result<()> {
+        match self {
+            Self::Settle(actuals) | Self::Refund(actuals) if actuals.len() != keys => {
+                Err(Error::Invalid(format!(
+                    "{keys} keys need as many real costs, and {} were given",
+                    actuals.len()
+                )))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// In a cluster, each of these sends one command for each slot among its keys.
+impl Weir {
+    /// Ends the hold `id` at its real cost on each key. [`Outcome`] has an example.
+    pub async fn settle(
+        &self,
+        keys: &[impl AsRef<[u8]>],
+        id: impl AsRef<[u8]>,
+        actuals: &[u64],
+    ) -> Result<Outcome> {
+        self.act(&as_bytes(keys), id.as_ref(), Action::Settle(actuals)).await
+    }
+
+    /// Gives back the hold `id`.
+    ///
+    /// ```
+    /// # async fn example(weir: weir_client::Weir) -> weir_client::Result<()> {
+    /// let was_held = weir.release(&["seats"], "cart-1").await?.allowed;
+    /// # Ok(()) }
+    /// ```
+    pub async fn release(
+        &self,
+        keys: &[impl AsRef<[u8]>],
+        id: impl AsRef<[u8]>,
+    ) -> Result<Outcome> {
+        self.act(&as_bytes(keys), id.as_ref(), Action::Release).await
+    }
+
+    /// Moves the deadline of the hold `id` to `ttl` from now.
+    ///
+    /// ```
+    /// # async fn example(weir: weir_client::Weir) -> weir_client::Result<()> {
+    /// let outcome = weir.renew(&["seats"], "cart-1", std::time::Duration::from_secs(600)).await?;
+    /// # Ok(()) }
+    /// ```
+    pub async fn renew(
+        &self,
+        keys: &[impl AsRef<[u8]>],
+        id: impl AsRef<[u8]>,
+        ttl: Duration,
+    ) -> Result<Outcome> {
+        self.act(&as_bytes(keys), id.as_ref(), Action::Renew(ttl)).await
+    }
+
+    /// Lowers the real cost of the settled `id` on each key, so 0 refunds all of it.
+    ///
+    /// ```
+    /// # async fn example(weir: weir_client::Weir) -> weir_client::Result<()> {
+    /// let outcome = weir.refund(&["seats"], "cart-1", &[0]).await?;
+    /// # Ok(()) }
+    /// ```
+    pub async fn refund(
+        &self,
+        keys: &[impl AsRef<[u8]>],
+        id: impl AsRef<[u8]>,
+        actuals: &[u64],
+    ) -> Result<Outcome> {
+        self.act(&as_bytes(keys), id.as_ref(), Action::Refund(actuals)).await
+    }
+
+    /// A release goes on after a refusal, as the command does. The others stop there.
+    pub(crate) async fn act(
+        &self,
+        keys: &[&[u8]],
+        id: &[u8],
+        action: Action<'_>,
+    ) -> Result<Outcome> {
+        action.check(keys.len())?;
+        let (mut outcomes, started) = (Vec::new(), Instant::now());
+        for group in self.transport.groups(keys, started).await? {
+            let outcome =
+                Outcome::read(self.send_since(&action.call(keys, &group, id), started).await?)?;
+            if !outcome.allowed && !matches!(action, Action::Release) {
+                return Ok(outcome);
+            }
+            outcomes.push(outcome);
+        }
+        Ok(*outcomes.iter().find(|outcome| outcome.reason == Reason::Ok).unwrap_or(&outcomes[0]))
+    }
+
+    /// What `key` remembers about `id`.
+    ///
+    /// ```
+    /// # use weir_client::{Status, Weir};
+    /// # async fn example(weir: Weir) -> weir_client::Result<()> {
+    /// let record = weir.id_status("seats", "cart-1").await?;
+    /// let is_paid = record.is_some_and(|record| record.status == Status::Settled);
+    /// # Ok(()) }
+    /// ```
+    pub async fn id_status(
+        &self,
+        key: impl AsRef<[u8]>,
+        id: impl AsRef<[u8]>,
+    ) -> Result<Option<IdStatus>> {
+        let call = Call::on_key("CL.HOLDS", key.as_ref(), Effect::Read).arg("ID").arg(id.as_ref());
+        reply::optional(self.send(&call).await?, IdStatus::read)
+    }
+
+    /// Up to `count` of the live holds on `key`, from the start or after a cursor.
+    ///
+    /// ```
+    /// # async fn example(weir: weir_client::Weir) -> weir_client::Result<()> {
+    /// let page = weir.holds("seats", None, 100).await?;
+    /// let units: u64 = page.holds.iter().map(|hold| hold.units).sum();
+    /// if let Some(cursor) = page.next {
+    ///     let more = weir.holds("seats", Some(&cursor), 100).await?;
+    /// }
+    /// # Ok(()) }
+    /// ```
+    pub async fn holds(
+        &self,
+        key: impl AsRef<[u8]>,
+        after: Option<&[u8]>,
+        count: u32,
+    ) -> Result<HoldPage> {
+        let call = Call::on_key("CL.HOLDS", key.as_ref(), Effect::Read).option("AFTER", after);
+        let mut reply = Elements::of(self.send(&call.arg("COUNT").arg(count)).await?)?;
+        let cursor: Vec<u8> = reply.read()?;
+        Ok(HoldPage {
+            holds: reply.list(IdStatus::read)?,
+            next: (cursor != b"0").then_some(cursor),
+        })
+    }
+}
+
+fn as_bytes(keys: &[impl AsRef<[u8]>]) -> Vec<&[u8]> {
+    keys.iter().map(AsRef::as_ref).collect()
+}
+
+impl Outcome {
+    pub(crate) fn read(reply: Value) -> Result<Self> {
+        let mut reply = Elements::of(reply)?;
+        Ok(Self { allowed: reply.allowed()?, reason: reply.read()? })
+    }
+}
+
+impl IdStatus {
+    fn read(reply: Value) -> Result<Self> {
+        let mut reply = Elements::of(reply)?;
+        Ok(Self {
+            id: reply.read()?,
+            status: reply.read()?,
+            units: reply.read()?,
+            time_left: reply.duration()?,
+        })
+    }
+}

@@ -1,0 +1,294 @@
+//! `CL.TAKE`, `CL.PEEK` and their forms for several keys.
+
+use crate::outage::Purpose;
+use crate::reply::Elements;
+use crate::transport::{Call, Effect, millis};
+use crate::{Decision, Error, Pending, Result, Weir};
+use std::time::Duration;
+use tokio::time::Instant;
+
+/// A key, its limit and a cost: one part of a call on several keys.
+///
+/// ```
+/// let tokens = weir_client::Charge::new("tokens:1", "90k/m").cost(4000);
+/// ```
+#[derive(Clone, Copy, Debug, Hash)]
+pub struct Charge<'a> {
+    pub(crate) key: &'a [u8],
+    pub(crate) limit: &'a str,
+    pub(crate) cost: u64,
+}
+
+impl<'a> Charge<'a> {
+    /// A charge of one unit.
+    pub fn new(key: &'a (impl AsRef<[u8]> + ?Sized), limit: &'a str) -> Self {
+        Self { key: key.as_ref(), limit, cost: 1 }
+    }
+
+    /// The units to charge.
+    #[must_use]
+    pub fn cost(self, cost: u64) -> Self {
+        Self { cost, ..self }
+    }
+
+    /// No policy or override can supply `stock`, so the call's own text always has the word.
+    pub(crate) fn is_on_stock(&self) -> bool {
+        self.limit.split_whitespace().any(|word| word.eq_ignore_ascii_case("stock"))
+    }
+}
+
+impl Weir {
+    /// Takes one unit from `key` under `limit`, or more with [`cost`](Take::cost).
+    ///
+    /// ```
+    /// # async fn example(weir: weir_client::Weir) -> weir_client::Result<()> {
+    /// let decision = weir.take("upload:1", "1000/h").cost(25).await?;
+    /// # Ok(()) }
+    /// ```
+    pub fn take<'a>(&'a self, key: &'a (impl AsRef<[u8]> + ?Sized), limit: &'a str) -> Take<'a> {
+        self.take_all(&[Charge::new(key, limit)])
+    }
+
+    /// Takes from every key or from none.
+    ///
+    /// In a cluster, that is one atomic call if the keys share a slot. Otherwise the slots are held
+    /// in turn, and given back on a refusal.
+    ///
+    /// ```
+    /// # use weir_client::{Charge, Weir};
+    /// # async fn example(weir: Weir) -> weir_client::Result<()> {
+    /// let charges = [Charge::new("user:1", "100/m"), Charge::new("site", "5000/s")];
+    /// let decision = weir.take_all(&charges).await?;
+    /// # Ok(()) }
+    /// ```
+    pub fn take_all<'a>(&'a self, charges: &[Charge<'a>]) -> Take<'a> {
+        Take { weir: self, charges: charges.to_vec(), options: Options::default() }
+    }
+
+    /// Gives the verdict on a take, and charges nothing.
+    ///
+    /// ```
+    /// # async fn example(weir: weir_client::Weir) -> weir_client::Result<()> {
+    /// let left = weir.peek("user:1", "100/m").await?.remaining;
+    /// # Ok(()) }
+    /// ```
+    pub fn peek<'a>(&'a self, key: &'a (impl AsRef<[u8]> + ?Sized), limit: &'a str) -> Peek<'a> {
+        self.peek_all(&[Charge::new(key, limit)])
+    }
+
+    /// Gives the verdict on [`take_all`](Self::take_all), and charges nothing.
+    pub fn peek_all<'a>(&'a self, charges: &[Charge<'a>]) -> Peek<'a> {
+        Peek(Take {
+            options: Options { is_peek: true, ..Options::default() },
+            ..self.take_all(charges)
+        })
+    }
+
+    /// One command, for charges that one server can decide together.
+    pub(crate) async fn ask(
+        &self,
+        charges: &[Charge<'_>],
+        options: &Options<'_>,
+        started: Instant,
+    ) -> Result<Decision> {
+        let call =
+            options.call(charges).flag("DETAIL", options.detail || self.outages.need_rules());
+        let reply = self.send_since(&call, started).await?;
+        if charges.len() == 1 {
+            return Decision::read(reply);
+        }
+        let mut reply = Elements::of(reply)?;
+        let (allowed, retry_after) = (reply.allowed()?, reply.duration()?);
+        let parts = reply.list(Decision::read)?;
+        if parts.len() != charges.len() {
+            return Err(Error::UnexpectedReply("it has no decision for each key".into()));
+        }
+        Ok(Decision { allowed, retry_after, ..Decision::of_all(parts) })
+    }
+}
+
+/// A take that is sent when it is awaited. It gives a [`Decision`].
+///
+/// ```
+/// # use std::time::Duration;
+/// # async fn example(weir: weir_client::Weir) -> weir_client::Result<()> {
+/// let some = weir.take("mail", "1000/h").cost(50).partial().await?.granted;
+/// let turn = weir.take("crawl", "2/s").block(Duration::from_secs(30)).await?;
+/// let cart = weir.take("seats", "stock").id("cart-1").hold(Duration::from_secs(600)).await?;
+/// # Ok(()) }
+/// ```
+#[derive(Debug)]
+#[must_use = "a take does nothing until it is awaited"]
+pub struct Take<'a> {
+    weir: &'a Weir,
+    charges: Vec<Charge<'a>>,
+    options: Options<'a>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Options<'a> {
+    pub is_peek: bool,
+    pub partial: bool,
+    pub force: bool,
+    pub detail: bool,
+    pub max_wait: Option<Duration>,
+    pub block: Option<Duration>,
+    pub id: Option<&'a [u8]>,
+    pub hold: Option<Duration>,
+    pub keep: Option<Duration>,
+}
+
+impl Options<'_> {
+    fn call(&self, charges: &[Charge]) -> Call {
+        let (on_one, on_several, effect) = match self.is_peek {
+            true => ("CL.PEEK", "CL.MPEEK", Effect::Read),
+            false => ("CL.TAKE", "CL.MTAKE", Effect::Once),
+        };
+        let mut call = match charges {
+            [only] => Call::on_key(on_one, only.key, effect)
+                .arg(only.limit)
+                .option("COST", Some(only.cost).filter(|cost| *cost != 1)),
+            _ => Call::on_keys(on_several, charges.iter().map(|charge| charge.key), effect)
+                .arg(charges.iter().map(|charge| (charge.limit, charge.cost)).collect::<Vec<_>>()),
+        };
+        call.block = self.block.filter(|block| !block.is_zero());
+        call.flag("PARTIAL", self.partial)
+            .flag("FORCE", self.force)
+            .option("MAXWAIT", self.max_wait.map(millis))
+            .id(self.id)
+            .option("HOLD", self.hold.map(millis))
+            .option("KEEP", self.keep.map(millis))
+    }
+
+    /// Whether an earlier refusal of the same call is still the answer to this one.
+    fn are_plain(&self) -> bool {
+        *self == Self { detail: self.detail, ..Self::default() }
+    }
+
+    fn purpose(&self) -> Purpose {
+        match (self.is_peek, self.hold) {
+            (true, _) => Purpose::Peek,
+            (false, Some(_)) => Purpose::Hold,
+            (false, None) => Purpose::Take,
+        }
+    }
+}
+
+impl<'a> Take<'a> {
+    /// The units to take from each key.
+    pub fn cost(mut self, cost: u64) -> Self {
+        self.charges.iter_mut().for_each(|charge| charge.cost = cost);
+        self
+    }
+
+    /// Accepts fewer units than the cost, if there is at least one. For a single key.
+    pub fn partial(mut self) -> Self {
+        self.options.partial = true;
+        self
+    }
+
+    /// Charges the cost even if it doesn't fit.
+    pub fn force(mut self) -> Self {
+        self.options.force = true;
+        self
+    }
+
+    /// Books a turn that is at most `wait` away: sleep for `retry_after`, then go. For a single key.
+    pub fn book(mut self, wait: Duration) -> Self {
+        self.options.max_wait = Some(wait);
+        self
+    }
+
+    /// Waits in line on the server for up to `time`, on top of the timeout. It has a connection of
+    /// its own, so it holds up no other call. Zero doesn't wait.
+    pub fn block(mut self, time: Duration) -> Self {
+        self.options.block = Some(time);
+        self
+    }
+
+    /// Makes the take safe to repeat, and lets the client resend it. Whoever repeats an id is let
+    /// through for free, so the party being limited must not choose it.
+    pub fn id(mut self, id: &'a (impl AsRef<[u8]> + ?Sized)) -> Self {
+        self.options.id = Some(id.as_ref());
+        self
+    }
+
+    /// Makes the take provisional for `ttl`, to be ended by its [`id`](Self::id), perhaps by another
+    /// process. Within one task, [`Weir::hold`] does the work.
+    pub fn hold(mut self, ttl: Duration) -> Self {
+        self.options.hold = Some(ttl);
+        self
+    }
+
+    /// How long the server remembers the id.
+    pub fn keep(mut self, time: Duration) -> Self {
+        self.options.keep = Some(time);
+        self
+    }
+
+    /// Fills in the decision's `source` and `rules`.
+    pub fn detail(mut self) -> Self {
+        self.options.detail = true;
+        self
+    }
+
+    async fn decide(self) -> Result<Decision> {
+        let (Self { weir, charges, options }, started) = (&self, Instant::now());
+        let refusals = weir.refusals.as_ref().filter(|_| options.are_plain());
+        let call = (charges, options.detail);
+        if let Some(refusal) = refusals.and_then(|refusals| refusals.recall(call)) {
+            return Ok(refusal);
+        }
+        let result = match charges.len() {
+            0 => return Err(Error::Invalid("a call needs at least one key".into())),
+            1 => weir.ask(charges, options, started).await,
+            _ => Box::pin(weir.ask_each_slot(charges, options, started)).await,
+        };
+        let decision = weir.cover(result, charges, options.purpose())?;
+        if let Some(refusals) = refusals {
+            refusals.remember(call, &decision, started);
+        }
+        Ok(decision)
+    }
+}
+
+impl<'a> IntoFuture for Take<'a> {
+    type Output = Result<Decision>;
+    type IntoFuture = Pending<'a, Decision>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(self.decide())
+    }
+}
+
+/// A peek that is sent when it is awaited. It gives a [`Decision`].
+///
+/// ```
+/// # async fn example(weir: weir_client::Weir) -> weir_client::Result<()> {
+/// let would_fit = weir.peek("upload:1", "1000/h").cost(25).await?.allowed;
+/// # Ok(()) }
+/// ```
+#[derive(Debug)]
+#[must_use = "a peek does nothing until it is awaited"]
+pub struct Peek<'a>(Take<'a>);
+
+impl Peek<'_> {
+    /// The units to ask about, on each key.
+    pub fn cost(self, cost: u64) -> Self {
+        Self(self.0.cost(cost))
+    }
+
+    /// Fills in the decision's `source` and `rules`.
+    pub fn detail(self) -> Self {
+        Self(self.0.detail())
+    }
+}
+
+impl<'a> IntoFuture for Peek<'a> {
+    type Output = Result<Decision>;
+    type IntoFuture = Pending<'a, Decision>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        self.0.into_future()
+    }
+}

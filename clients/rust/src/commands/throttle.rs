@@ -1,0 +1,61 @@
+//! `CL.THROTTLE`.
+
+use crate::outage::Purpose;
+use crate::reply::Elements;
+use crate::transport::{Call, Effect};
+use crate::{Charge, Decision, Reason, Result, Rule, Weir};
+use redis::Value;
+use std::time::Duration;
+
+impl Weir {
+    /// redis-cell's limiter: `count` calls every `period_seconds`, and `max_burst + 1` at once. A
+    /// negative `quantity` refunds. The waits are whole seconds.
+    ///
+    /// ```
+    /// # async fn example(weir: weir_client::Weir) -> weir_client::Result<()> {
+    /// let allowed = weir.throttle("user:1", 15, 30, 60, 1).await?.allowed;
+    /// # Ok(()) }
+    /// ```
+    pub async fn throttle(
+        &self,
+        key: impl AsRef<[u8]>,
+        max_burst: u64,
+        count: u64,
+        period_seconds: u64,
+        quantity: i64,
+    ) -> Result<Decision> {
+        let (key, cost) = (key.as_ref(), quantity.try_into().unwrap_or(0));
+        let call = Call::on_key("CL.THROTTLE", key, Effect::Once);
+        let call = call.arg((max_burst, count, period_seconds, quantity));
+        let mut result = self.send(&call).await.and_then(|reply| read(reply, cost));
+        // The command has no DETAIL, but its arguments say what a local limit needs to know.
+        let mut text = String::new();
+        if self.outages.need_rules() {
+            text = format!("{count}/{period_seconds}s burst={}", max_burst.saturating_add(1));
+            if let Ok(decision) = &mut result {
+                let seconds = period_seconds as f64 * (max_burst as f64 + 1.0) / count as f64;
+                decision.rules = vec![Rule {
+                    text: text.clone(),
+                    limit: decision.limit,
+                    period: Duration::try_from_secs_f64(seconds).ok(),
+                    remaining: decision.remaining,
+                    next_after: None,
+                    reset_after: None,
+                }];
+            }
+        }
+        self.cover(result, &[Charge { key, limit: &text, cost }], Purpose::Take)
+    }
+}
+
+fn read(reply: Value, cost: u64) -> Result<Decision> {
+    let mut reply = Elements::of(reply)?;
+    let (allowed, limit, remaining) = (reply.allowed()?, reply.count()?, reply.count()?);
+    let verdict = match (allowed, reply.count()?.map(Duration::from_secs)) {
+        (true, _) => Decision::grant(cost),
+        (false, None) => Decision::refusal(Reason::Never, None),
+        (false, wait) => Decision::refusal(Reason::Limited, wait),
+    };
+    let reset_after = reply.count()?.map(Duration::from_secs);
+    Ok(Decision { limit, remaining, reset_after, ..verdict })
+}

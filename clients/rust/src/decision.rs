@@ -1,0 +1,203 @@
+//! The verdict on a take.
+
+use crate::reply::{Elements, words};
+use crate::{Reason, Result};
+use redis::Value;
+use std::time::Duration;
+
+/// The verdict on a take or a peek.
+///
+/// For several keys it has the figures of the key that matters most: the one that refused with the
+/// longest wait, or else the one with the fewest units left. [`parts`](Self::parts) has them all.
+///
+/// ```
+/// # async fn example(weir: weir_client::Weir) -> weir_client::Result<()> {
+/// let decision = weir.take("user:1", "100/m").await?;
+/// if !decision.allowed {
+///     println!("{}: come back in {:?}", decision.reason, decision.retry_after);
+/// }
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+#[must_use = "a take may be refused: look at `allowed`"]
+pub struct Decision {
+    /// Whether to go ahead.
+    pub allowed: bool,
+    /// Why.
+    pub reason: Reason,
+    /// Whether the client decided by itself, during an outage.
+    pub degraded: bool,
+    /// The capacity, or `None` if the limit is `off` or not known.
+    pub limit: Option<u64>,
+    /// The units left, or `None` if the limit is `off` or not known.
+    pub remaining: Option<u64>,
+    /// The wait until the same call would pass, or until a booked turn. Zero is "go now", and
+    /// `None` is "waiting won't help".
+    pub retry_after: Option<Duration>,
+    /// The time until the limit is full, or `None` if time won't fill it.
+    pub reset_after: Option<Duration>,
+    /// The units that the caller may use.
+    pub granted: u64,
+    /// Where the limit came from, if the call asked for [`detail`](crate::Take::detail).
+    pub source: Option<Source>,
+    /// Each rule of the limit, if the call asked for [`detail`](crate::Take::detail).
+    pub rules: Vec<Rule>,
+    pub(crate) parts: Vec<Decision>,
+}
+
+/// One rule of a limit, as it stands after the call.
+///
+/// ```
+/// # async fn example(weir: weir_client::Weir) -> weir_client::Result<()> {
+/// for rule in weir.peek("user:1", "10/s and 1000/d").detail().await?.rules {
+///     println!("{}: {:?} left", rule.text, rule.remaining);
+/// }
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Rule {
+    /// The rule in the server's spelling.
+    pub text: String,
+    /// The capacity, or `None` for `off`.
+    pub limit: Option<u64>,
+    /// The period, if the rule has one. For `calendar` it is the length of the present window.
+    pub period: Option<Duration>,
+    /// The units left, or `None` for `off`.
+    pub remaining: Option<u64>,
+    /// The time until `remaining` grows: zero if it is full, and `None` if time won't do it.
+    pub next_after: Option<Duration>,
+    /// The time until the rule is full, or `None` if time won't fill it.
+    pub reset_after: Option<Duration>,
+}
+
+words! {
+    /// Where the limit in force came from.
+    ///
+    /// ```
+    /// assert_eq!(weir_client::Source::Override.to_string(), "override");
+    /// ```
+    Source {
+        /// The call's own text.
+        Inline = "inline",
+        /// A policy of the node.
+        Node = "node",
+        /// A shared policy.
+        Shared = "shared",
+        /// The key's override.
+        Override = "override",
+    }
+}
+
+impl Decision {
+    /// The decision on each key, in the order of the call.
+    ///
+    /// ```
+    /// # fn example(decision: weir_client::Decision) {
+    /// let first_refusal = decision.parts().iter().position(|part| !part.allowed);
+    /// # }
+    /// ```
+    pub fn parts(&self) -> &[Self] {
+        if self.parts.is_empty() { std::slice::from_ref(self) } else { &self.parts }
+    }
+
+    /// A grant that says nothing about its limit.
+    #[inline]
+    pub(crate) const fn grant(units: u64) -> Self {
+        Self {
+            allowed: true,
+            reason: Reason::Ok,
+            degraded: false,
+            limit: None,
+            remaining: None,
+            retry_after: Some(Duration::ZERO),
+            reset_after: None,
+            granted: units,
+            source: None,
+            rules: Vec::new(),
+            parts: Vec::new(),
+        }
+    }
+
+    /// A refusal that says nothing about its limit.
+    pub(crate) fn refusal(reason: Reason, retry_after: Option<Duration>) -> Self {
+        Self { allowed: false, reason, retry_after, ..Self::grant(0) }
+    }
+
+    /// Reads one key's reply to a take or a peek.
+    pub(crate) fn read(reply: Value) -> Result<Self> {
+        let mut reply = Elements::of(reply)?;
+        let mut decision = Self {
+            allowed: reply.allowed()?,
+            limit: reply.count()?,
+            remaining: reply.count()?,
+            retry_after: reply.duration()?,
+            reset_after: reply.duration()?,
+            granted: reply.read()?,
+            reason: reply.read()?,
+            ..Self::grant(0)
+        };
+        if reply.are_left() {
+            decision.source = Some(reply.read()?);
+            decision.rules = reply.list(Rule::read)?;
+        }
+        Ok(decision)
+    }
+
+    /// The refusal with the longest wait, or else the grant with the fewest units left.
+    pub(crate) fn weightiest(decisions: &[Self]) -> &Self {
+        let refusals = decisions.iter().filter(|one| !one.allowed);
+        let longest = refusals.max_by_key(|one| one.retry_after.unwrap_or(Duration::MAX));
+        let fullest = || decisions.iter().min_by_key(|one| one.remaining.unwrap_or(u64::MAX));
+        longest.or_else(fullest).expect("there is a decision to choose")
+    }
+
+    /// The decision on a call, given those on its keys.
+    pub(crate) fn of_all(parts: Vec<Self>) -> Self {
+        let summary = Self::weightiest(&parts).clone();
+        if parts.len() == 1 { summary } else { Self { parts, ..summary } }
+    }
+
+    /// The same decision, with the waits that are left after `time` has passed.
+    pub(crate) fn aged(mut self, time: Duration) -> Self {
+        let rules = self.rules.iter_mut();
+        let waits = rules.flat_map(|rule| [&mut rule.next_after, &mut rule.reset_after]);
+        for wait in waits.chain([&mut self.retry_after, &mut self.reset_after]).flatten() {
+            *wait = wait.saturating_sub(time);
+        }
+        self
+    }
+}
+
+impl Rule {
+    fn read(reply: Value) -> Result<Self> {
+        let mut reply = Elements::of(reply)?;
+        Ok(Self {
+            text: reply.read()?,
+            limit: reply.count()?,
+            period: reply.duration()?,
+            remaining: reply.count()?,
+            next_after: reply.duration()?,
+            reset_after: reply.duration()?,
+        })
+    }
+
+    /// Whether the rule can refuse: it is neither `off` nor on trial.
+    pub(crate) fn is_enforced(&self) -> bool {
+        self.limit.is_some() && !self.text.split(' ').any(|word| word == "shadow")
+    }
+
+    /// The time in which the rule gives `limit` units. A bucket with a `burst` of its own doesn't
+    /// refill in one period, but what it takes for the missing units shows how long all would take.
+    pub(crate) fn window(&self) -> Option<Duration> {
+        match (self.limit, self.remaining, self.reset_after) {
+            (Some(limit), Some(left), Some(reset))
+                if self.text.contains("burst=") && left < limit =>
+            {
+                let seconds = reset.as_secs_f64() * limit as f64 / (limit - left) as f64;
+                Duration::try_from_secs_f64(seconds).ok()
+            }
+            _ => self.period,
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! What can go wrong, sorted by what the caller can do about it.
+
+use crate::{Decision, Reason};
+
+/// The result of every call.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call has no result. A refused take is no error: it is a [`Decision`].
+///
+/// Only [`Unavailable`](Self::Unavailable) is an outage, which [`OnError`](crate::OnError) may turn
+/// into a decision. A mistake, such as a bad limit, is always returned.
+///
+/// ```
+/// # use weir_client::{Error, Weir};
+/// # async fn example(weir: Weir) {
+/// match weir.hold("seats", "stock").await {
+///     Ok(hold) => println!("reserved as {}", hold.id()),
+///     Err(Error::Refused(decision)) => println!("no seat: {}", decision.reason),
+///     Err(Error::Unavailable(cause)) => println!("try again later: {cause}"),
+///     Err(mistake) => panic!("{mistake}"),
+/// }
+/// # }
+/// ```
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A hold was not granted.
+    #[error("the hold was refused as {}", .0.reason)]
+    Refused(Box<Decision>),
+    /// A hold ended before it was settled, so its units may have gone to someone else.
+    #[error("the hold was lost: {reason}")]
+    HoldLost {
+        /// What had become of it.
+        reason: Reason,
+        /// Whether its cost was charged all the same. On stock it never is.
+        settled: bool,
+    },
+    /// No server could decide in time. The call may have been carried out, but not twice.
+    #[error("Weir is unavailable: {0}")]
+    Unavailable(String),
+    /// The primary made the write, but a failover could lose it. Repeat the call with its id.
+    #[error("only {confirmed} of {wanted} replicas confirmed the write")]
+    NotReplicated {
+        /// The replicas that were waited for.
+        wanted: u32,
+        /// The replicas that have the write.
+        confirmed: u32,
+    },
+    /// The server doesn't know the command.
+    #[error("{node} doesn't know {command}: load the Weir module there, or upgrade it")]
+    ModuleMissing {
+        /// The server's address.
+        node: String,
+        /// The command's name.
+        command: String,
+    },
+    /// The login or a certificate was rejected, or the user may not run the command.
+    #[error("access was denied: {0}")]
+    Denied(String),
+    /// The server found fault with the call, such as a bad limit or a key of another type.
+    #[error("the server rejected the call: {0}")]
+    Command(String),
+    /// The client found fault with a setting or an argument.
+    #[error("{0}")]
+    Invalid(String),
+    /// The reply has a shape that this client doesn't know.
+    #[error("the server's reply is not what this client expects: {0}")]
+    UnexpectedReply(String),
+}
+
+impl Error {
+    /// Whether the call that failed so may have been carried out all the same.
+    pub(crate) fn may_have_charged(&self) -> bool {
+        matches!(self, Self::Unavailable(_) | Self::NotReplicated { .. })
+    }
+}
+
+impl From<redis::ParsingError> for Error {
+    fn from(error: redis::ParsingError) -> Self {
+        Self::UnexpectedReply(one_line(error))
+    }
+}
+
+/// Servers quote users' bytes in their errors. This keeps them from acting on a log or a terminal.
+pub(crate) fn one_line(message: impl ToString) -> String {
+    let mut line = String::new();
+    for character in message.to_string().chars() {
+        match character {
+            '\'' | '"' | '\\' => line.push(character),
+            _ => line.extend(character.escape_debug()),
+        }
+    }
+    line
+}

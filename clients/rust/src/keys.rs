@@ -1,0 +1,26 @@
+//! Keys made from text that users control.
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
+use sha2::{Digest, Sha256};
+
+/// The Python client makes the same keys, so that programs in both languages can share a limit.
+const ESCAPED: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~').remove(b'/').remove(b'@');
+const LONGEST_PART: usize = 200;
+
+/// Joins your `prefix` and users' `parts` with colons.
+///
+/// A part is percent-encoded, so it can't choose a hash tag or pose as two parts. A long one is
+/// replaced by its hash.
+///
+/// ```
+/// assert_eq!(weir_client::key_for("user", ["{eve}:admin", "7"]), "user:%7Beve%7D%3Aadmin:7");
+/// ```
+pub fn key_for(prefix: &str, parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
+    parts.into_iter().fold(prefix.to_owned(), |key, part| key + ":" + &escaped(part.as_ref()))
+}
+
+fn escaped(part: &[u8]) -> String {
+    let text = percent_encode(part, ESCAPED).to_string();
+    if text.len() <= LONGEST_PART { text } else { format!("#{:x}", Sha256::digest(part)) }
+}

@@ -1,0 +1,213 @@
+//! Fetches batches from the server, and gives back what is left of them.
+//!
+//! A batch is a take with an id, and `CL.REFUND` lowers its cost to what was spent. A hold would
+//! not do: when a process died, `total` and `stock` would get back units that it had spent.
+
+use super::demand::next_batch;
+use super::units::{MOST_UNITS, Units};
+use crate::commands::ids::Action;
+use crate::commands::take::Options;
+use crate::hold::new_id;
+use crate::outage::Purpose;
+use crate::parting::PartingCall;
+use crate::refusals::Remembered;
+use crate::{Charge, Decision, Error, Reason, Result, Weir};
+use arc_swap::ArcSwapOption;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+use tokio::sync::Mutex;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, timeout_at};
+
+/// How long a refund is tried through an outage. The id is kept for that long after the batch.
+const REFUND_PATIENCE: Duration = Duration::from_secs(2);
+/// The shortest wait that the server ever gives.
+const SHORTEST_WAIT: Duration = Duration::from_millis(1);
+
+pub struct Supply {
+    pub units: Units,
+    weir: Weir,
+    key: Vec<u8>,
+    limit: String,
+    max_age: Duration,
+    /// The last refusal, and the cost that it was for.
+    refusal: ArcSwapOption<(u64, Remembered)>,
+    /// The units that callers are waiting for.
+    wanted: AtomicU64,
+    /// Whoever holds the lock may fetch, and end a batch.
+    last_batch: Mutex<Option<Batch>>,
+}
+
+struct Batch {
+    asked: Instant,
+    /// The units granted, less those that have gone back.
+    charged: u64,
+    /// What to refund it by, until it has ended.
+    id: Option<String>,
+    /// The task that ends the batch when it is too old. It stops when the set is dropped.
+    timer: JoinSet<()>,
+}
+
+/// Counts a caller's cost as wanted, until the caller is served or cancelled.
+struct Waiting<'a>(&'a AtomicU64, u64);
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(self.1, Relaxed);
+    }
+}
+
+impl Supply {
+    pub fn new(weir: Weir, key: Vec<u8>, limit: String, max_age: Duration) -> Self {
+        let (refusal, wanted, last_batch) = Default::default();
+        Self { units: Units::new(), weir, key, limit, max_age, refusal, wanted, last_batch }
+    }
+
+    fn charge(&self, cost: u64) -> [Charge<'_>; 1] {
+        [Charge { key: &self.key, limit: &self.limit, cost }]
+    }
+
+    fn refund(&self, id: &str, spent: u64) -> PartingCall {
+        let call = Action::Refund(&[spent]).call(&[&self.key], &[0], id.as_bytes());
+        PartingCall::new(&self.weir, Some(call), REFUND_PATIENCE)
+    }
+
+    /// What refused one cost refuses a higher one too.
+    pub fn recall_refusal(&self, cost: u64) -> Option<Decision> {
+        self.refusal.load().as_deref().filter(|(refused, _)| cost >= *refused)?.1.recall()
+    }
+
+    fn remember_refusal(&self, cost: u64, decision: &Decision, asked: Instant) {
+        self.refusal
+            .store(Remembered::of(decision, asked).map(|refusal| Arc::new((cost, refusal))));
+    }
+
+    /// Decides on a take that the batch could not serve. Callers take turns, so one fetch serves all.
+    pub async fn fetch(self: &Arc<Self>, cost: u64) -> Result<Decision> {
+        let (started, timeout) = (Instant::now(), self.weir.transport.timeout);
+        let waiting = Waiting(&self.wanted, cost.min(MOST_UNITS));
+        self.wanted.fetch_add(waiting.1, Relaxed);
+        let result = match timeout_at(started + timeout, self.last_batch.lock()).await {
+            Ok(mut batch) => match self.units.spend(cost).or_else(|| self.recall_refusal(cost)) {
+                Some(decision) => return Ok(decision),
+                None => self.replace_batch(&mut batch, cost, started).await,
+            },
+            Err(_) => Err(Error::Unavailable(format!("no batch came within {timeout:?}"))),
+        };
+        self.weir.cover(result, &self.charge(cost), Purpose::Take)
+    }
+
+    async fn replace_batch(
+        self: &Arc<Self>,
+        last: &mut Option<Batch>,
+        cost: u64,
+        started: Instant,
+    ) -> Result<Decision> {
+        let mut size = self.wanted.load(Relaxed);
+        if let Some(batch) = last {
+            // The leftovers may be what the server needs to grant this cost.
+            if let Some(mut refund) = self.end(batch) {
+                refund.send_since(started).await?;
+            }
+            size = size.max(next_batch(batch.charged, batch.asked.elapsed(), self.max_age));
+        }
+        let size = size.min(MOST_UNITS);
+        if size > cost
+            && let Some(decision) = self.take_batch(last, size, cost, started).await?
+        {
+            return Ok(decision);
+        }
+        // Nothing can be left of a take of just the cost, so it needs no id.
+        let asked = Instant::now();
+        let decision = self.weir.ask(&self.charge(cost), &Options::default(), started).await?;
+        self.remember_refusal(cost, &decision, asked);
+        if decision.allowed {
+            *last = Some(Batch { asked, charged: cost, id: None, timer: JoinSet::new() });
+        }
+        Ok(decision)
+    }
+
+    /// Asks for up to `size` units, and serves `cost` from them. `None` means that there were too
+    /// few, and that only a take of `cost` can tell how long to wait for it.
+    async fn take_batch(
+        self: &Arc<Self>,
+        last: &mut Option<Batch>,
+        size: u64,
+        cost: u64,
+        started: Instant,
+    ) -> Result<Option<Decision>> {
+        let id = new_id();
+        let mut refund = self.refund(&id, 0);
+        let keep = self.max_age.saturating_add(self.weir.transport.timeout + REFUND_PATIENCE);
+        let options = Options {
+            partial: true,
+            id: Some(id.as_bytes()),
+            keep: Some(keep),
+            ..Options::default()
+        };
+        // The age counts from the question, since the server charged at some time after it.
+        let (asked, asked_ns) = (Instant::now(), self.units.now());
+        let result = self.weir.ask(&self.charge(size), &options, started).await;
+        if !result.as_ref().map_or_else(Error::may_have_charged, |decision| decision.allowed) {
+            refund.set(None);
+        }
+        let grant = result?;
+        if !grant.allowed {
+            self.remember_refusal(1, &grant, asked);
+            return Ok((cost == 1).then_some(grant));
+        }
+        let Some(spare) = grant.granted.checked_sub(cost) else {
+            refund.send_since(started).await?;
+            return Ok(None);
+        };
+        // The limit is spent. Asking again as soon as the batch is would bring a few units for each
+        // round trip, so the server's shortest wait is kept first.
+        let mut next = grant.clone();
+        if grant.granted < size {
+            next = Decision {
+                limit: grant.limit,
+                remaining: Some(0),
+                reset_after: grant.reset_after,
+                ..Decision::refusal(Reason::Limited, Some(SHORTEST_WAIT))
+            };
+        }
+        self.remember_refusal(1, &next, asked);
+
+        // From here on units are spent, and the end of the batch refunds the rest.
+        refund.set(None);
+        let max_age_ns = self.max_age.as_nanos().try_into().unwrap_or(u64::MAX);
+        self.units.fill(spare, asked_ns.saturating_add(max_age_ns), &grant);
+        let mut timer = JoinSet::new();
+        timer.spawn(self.clone().end_when_old(asked));
+        *last = Some(Batch { asked, charged: grant.granted, id: Some(id), timer });
+        let remaining = grant.remaining.map(|remaining| remaining + spare);
+        Ok(Some(Decision { reason: Reason::Ok, granted: cost, remaining, ..grant }))
+    }
+
+    /// Stops the spending of a batch. If units are left, it returns the call that refunds them.
+    fn end(&self, batch: &mut Batch) -> Option<PartingCall> {
+        batch.timer.abort_all();
+        let (id, left) = (batch.id.take()?, self.units.drain());
+        batch.charged -= left;
+        (left > 0).then(|| self.refund(&id, batch.charged))
+    }
+
+    async fn end_when_old(self: Arc<Self>, asked: Instant) {
+        sleep(self.max_age.saturating_sub(asked.elapsed())).await;
+        if let Some(batch) =
+            self.last_batch.lock().await.as_mut().filter(|batch| batch.asked == asked)
+        {
+            // Dropping the refund sends it.
+            drop(self.end(batch));
+        }
+    }
+
+    pub async fn close(&self) -> Result<()> {
+        let refund = self.last_batch.lock().await.as_mut().and_then(|batch| self.end(batch));
+        if let Some(mut refund) = refund {
+            refund.send_since(Instant::now()).await?;
+        }
+        Ok(())
+    }
+}

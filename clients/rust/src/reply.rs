@@ -1,0 +1,117 @@
+//! Reads the two shapes that replies have: a list of elements, and named fields.
+
+use crate::{Error, Result};
+use redis::{FromRedisValue, Value};
+use std::collections::HashMap;
+use std::time::Duration;
+
+fn unexpected(what: impl Into<String>) -> Error {
+    Error::UnexpectedReply(what.into())
+}
+
+/// The elements of a reply, which are read in order.
+pub struct Elements(std::vec::IntoIter<Value>);
+
+impl Elements {
+    pub fn of(reply: Value) -> Result<Self> {
+        let Value::Array(elements) = reply else { return Err(unexpected("it is no list")) };
+        Ok(Self(elements.into_iter()))
+    }
+
+    pub fn are_left(&self) -> bool {
+        self.0.len() > 0
+    }
+
+    pub fn value(&mut self) -> Result<Value> {
+        self.0.next().ok_or_else(|| unexpected("it is too short"))
+    }
+
+    pub fn read<T: FromRedisValue>(&mut self) -> Result<T> {
+        Ok(T::from_redis_value(self.value()?)?)
+    }
+
+    /// The opposite of `limited`, the first element of every decision.
+    pub fn allowed(&mut self) -> Result<bool> {
+        Ok(self.read::<i64>()? == 0)
+    }
+
+    pub fn count(&mut self) -> Result<Option<u64>> {
+        self.read().map(count)
+    }
+
+    pub fn duration(&mut self) -> Result<Option<Duration>> {
+        self.read().map(duration)
+    }
+
+    /// An element that is itself a list.
+    pub fn list<T>(&mut self, read: impl Fn(Value) -> Result<T>) -> Result<Vec<T>> {
+        list(self.value()?, read)
+    }
+}
+
+pub fn list<T>(reply: Value, read: impl Fn(Value) -> Result<T>) -> Result<Vec<T>> {
+    Elements::of(reply)?.0.map(read).collect()
+}
+
+/// A reply that may be nil.
+pub fn optional<T>(reply: Value, read: impl Fn(Value) -> Result<T>) -> Result<Option<T>> {
+    (reply != Value::Nil).then(|| read(reply)).transpose()
+}
+
+/// The module writes "there is none" as a negative number.
+pub fn count(number: i64) -> Option<u64> {
+    number.try_into().ok()
+}
+
+pub fn duration(ms: i64) -> Option<Duration> {
+    count(ms).map(Duration::from_millis)
+}
+
+/// Named fields, from a map or from the flat list that Redis 6.2 sends in its place.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Fields(HashMap<String, Value>);
+
+impl Fields {
+    pub fn of(reply: Value) -> Result<Self> {
+        Ok(Self(HashMap::from_redis_value(reply)?))
+    }
+
+    pub fn read<T: FromRedisValue>(&self, name: &str) -> Result<T> {
+        let value =
+            self.0.get(name).ok_or_else(|| unexpected(format!("it has no field {name}")))?;
+        Ok(T::from_redis_value_ref(value)?)
+    }
+}
+
+/// Defines an enum for a word of the protocol. A word from a newer module reads as `Other`.
+macro_rules! words {
+    ($(#[$about:meta])* $name:ident { $($(#[$meaning:meta])* $variant:ident = $word:literal,)* }) => {
+        $(#[$about])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum $name {
+            $($(#[$meaning])* $variant,)*
+            /// A word that is newer than this client.
+            Other,
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+                out.pad(match self {
+                    $(Self::$variant => $word,)*
+                    Self::Other => "other",
+                })
+            }
+        }
+
+        impl redis::FromRedisValue for $name {
+            fn from_redis_value(value: redis::Value) -> Result<Self, redis::ParsingError> {
+                Ok(match String::from_redis_value(value)?.as_str() {
+                    $($word => Self::$variant,)*
+                    _ => Self::Other,
+                })
+            }
+        }
+    };
+}
+pub(crate) use words;

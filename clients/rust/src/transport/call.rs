@@ -1,0 +1,86 @@
+//! A command, and what must be known to send it safely.
+
+use redis::{Arg, Cmd, ToRedisArgs};
+use std::time::Duration;
+
+/// What a second run of a command would do.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Effect {
+    /// It writes nothing.
+    Read,
+    /// It writes, and a repeat changes nothing, as with an id.
+    Repeatable,
+    /// A repeat would write again, so it is never resent once it may have arrived.
+    Once,
+}
+
+#[derive(Clone)]
+pub struct Call {
+    pub command: Cmd,
+    pub effect: Effect,
+    /// How long the server may keep the caller in line. `BLOCK` is added at each sending.
+    pub block: Option<Duration>,
+    /// Which word is the first key. redis-rs assumes the first argument, which `numkeys` isn't.
+    key_at: usize,
+}
+
+impl Call {
+    /// `NAME key`.
+    pub fn on_key(name: &str, key: &[u8], effect: Effect) -> Self {
+        Self::named(name, 1, effect).arg(key)
+    }
+
+    /// `NAME numkeys key [key ...]`.
+    pub fn on_keys<'a>(
+        name: &str,
+        keys: impl ExactSizeIterator<Item = &'a [u8]>,
+        effect: Effect,
+    ) -> Self {
+        let call = Self::named(name, 2, effect).arg(keys.len());
+        keys.fold(call, Self::arg)
+    }
+
+    fn named(name: &str, key_at: usize, effect: Effect) -> Self {
+        let mut command = Cmd::with_capacity(8, 128);
+        command.arg(name);
+        Self { command, effect, block: None, key_at }
+    }
+
+    pub fn arg(mut self, argument: impl ToRedisArgs) -> Self {
+        self.command.arg(argument);
+        self
+    }
+
+    pub fn flag(self, keyword: &str, is_given: bool) -> Self {
+        self.arg(is_given.then_some(keyword))
+    }
+
+    pub fn option(self, keyword: &str, value: Option<impl ToRedisArgs>) -> Self {
+        self.arg(value.map(|value| (keyword, value)))
+    }
+
+    /// Adds `ID id`, which makes the call safe to repeat.
+    pub fn id(mut self, id: Option<&[u8]>) -> Self {
+        if id.is_some() {
+            self.effect = Effect::Repeatable;
+        }
+        self.option("ID", id)
+    }
+
+    pub fn key(&self) -> &[u8] {
+        word(&self.command, self.key_at)
+    }
+}
+
+/// The command's name at 0, and its arguments from 1 on.
+pub fn word(command: &Cmd, index: usize) -> &[u8] {
+    match command.args_iter().nth(index) {
+        Some(Arg::Simple(word)) => word,
+        _ => b"",
+    }
+}
+
+/// A duration as the module takes it. Rounding up keeps a short one from becoming 0.
+pub fn millis(duration: Duration) -> u64 {
+    duration.as_nanos().div_ceil(1_000_000).try_into().unwrap_or(u64::MAX)
+}

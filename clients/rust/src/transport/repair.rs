@@ -1,0 +1,39 @@
+//! The background task that follows failovers and moved slots, and probes servers that are down.
+
+use super::Transport;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// The time between two rounds, which is also how soon after a round a new task can start.
+const PAUSE: Duration = Duration::from_millis(200);
+
+impl Transport {
+    /// Starts the task, unless it is running. It ends when all is well, or with the client.
+    pub(super) fn repair(self: &Arc<Self>) {
+        let Ok(turn) = self.repairing.clone().try_lock_owned() else { return };
+        let transport = Arc::downgrade(self);
+        tokio::spawn(async move {
+            let _turn = turn;
+            while let Some(transport) = transport.upgrade() {
+                let is_well = transport.repair_once().await;
+                drop(transport);
+                tokio::time::sleep(PAUSE).await;
+                if is_well {
+                    break;
+                }
+            }
+        });
+    }
+
+    async fn repair_once(&self) -> bool {
+        let refreshed = self.refresh().await;
+        let Some(layout) = self.layout.load_full() else {
+            self.breaker.record(&refreshed);
+            return !matches!(refreshed, Err(crate::Error::Unavailable(_)));
+        };
+        for server in layout.members().iter().filter(|server| server.breaker.is_open()) {
+            server.breaker.record(&server.ask(&redis::cmd("PING")).await);
+        }
+        layout.members().iter().all(|server| !server.breaker.is_open())
+    }
+}
