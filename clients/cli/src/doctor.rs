@@ -149,11 +149,15 @@ fn eviction(charts: &Charts, has_maxmemory: bool) -> impl Iterator<Item = Findin
     };
     grouped(charts, evicting).into_iter().map(move |(policy, nodes)| {
         let when = if has_maxmemory { "when memory is full" } else { "once maxmemory is set" };
-        let losses = if policy.starts_with("volatile") { "timed limits" } else { "limits and stock" };
+        let losses =
+            if policy.starts_with("volatile") { "timed limits" } else { "limits and stock" };
         Finding {
             is_fault: has_maxmemory,
-            what: format!("maxmemory-policy is {policy} on {nodes}, so {losses} lose their counts {when}"),
-            advice: "Run CONFIG SET maxmemory-policy noeviction there, and put it in the config.".into(),
+            what: format!(
+                "maxmemory-policy is {policy} on {nodes}, so {losses} lose their counts {when}"
+            ),
+            advice: "Run CONFIG SET maxmemory-policy noeviction there, and put it in the config."
+                .into(),
         }
     })
 }

@@ -1,0 +1,120 @@
+//! Makes decisions for a while, and prints how many it made, how many were grants, and the seconds.
+//!
+//!     load CASE SOCKET CALLERS UNITS_A_SECOND SECONDS
+
+use std::hint::black_box;
+use std::num::NonZeroU32;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use tokio::runtime::{Builder, Runtime};
+use tokio::task::JoinSet;
+use weir_client::Weir;
+
+#[derive(Default)]
+struct Counts {
+    decisions: u64,
+    grants: u64,
+}
+
+/// Decides in rounds of `round`, so that looking at the clock adds little to a fast decision.
+async fn repeat<F>(until: Instant, round: u64, pause: Duration, decide: impl Fn() -> F) -> Counts
+where
+    F: Future<Output = bool>,
+{
+    let mut counts = Counts::default();
+    while Instant::now() < until {
+        for _ in 0..round {
+            counts.grants += u64::from(decide().await);
+        }
+        counts.decisions += round;
+        if !pause.is_zero() {
+            tokio::time::sleep(pause).await;
+        }
+    }
+    counts
+}
+
+/// Each caller has a thread to itself, and all decide on one key.
+fn on_threads<F>(runtime: &Runtime, callers: usize, run: impl Fn() -> F + Sync) -> Vec<Counts>
+where
+    F: Future<Output = Counts>,
+{
+    std::thread::scope(|scope| {
+        let threads: Vec<_> =
+            (0..callers).map(|_| scope.spawn(|| runtime.block_on(run()))).collect();
+        threads.into_iter().map(|thread| thread.join().unwrap()).collect()
+    })
+}
+
+/// The callers are tasks on the runtime's one thread, and each has its own key.
+fn as_tasks<F>(runtime: &Runtime, callers: usize, run: impl Fn(String) -> F) -> Vec<Counts>
+where
+    F: Future<Output = Counts> + Send + 'static,
+{
+    let tasks = (0..callers).map(|caller| run(format!("user:{caller}")));
+    runtime.block_on(async { tasks.collect::<JoinSet<_>>().join_all().await })
+}
+
+fn main() {
+    let arguments: Vec<_> = std::env::args().skip(1).collect();
+    let [case, socket, callers, rate, seconds] = &arguments[..] else {
+        panic!("usage: load CASE SOCKET CALLERS UNITS_A_SECOND SECONDS")
+    };
+    let (callers, rate): (usize, NonZeroU32) = (callers.parse().unwrap(), rate.parse().unwrap());
+    let (url, limit) = (format!("unix://{socket}"), format!("{rate}/s"));
+    let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+    let weir = Weir::builder(&url).timeout(Duration::from_secs(30)).build().unwrap();
+    let site = weir.prefetch("site", &limit);
+    let governor = governor::RateLimiter::direct(governor::Quota::per_second(rate));
+    let policy = redis_cell_rs::Policy::from_tokens_per_second(rate.get() as usize)
+        .max_burst(rate.get() as usize);
+    let client = redis::Client::open(url).unwrap();
+    let connection = runtime.block_on(client.get_multiplexed_async_connection()).unwrap();
+    let limit = Arc::<str>::from(limit);
+
+    let started = Instant::now();
+    let until = started + Duration::from_secs_f64(seconds.parse().unwrap());
+    let prefetched = async || black_box(&site).take().await.unwrap().allowed;
+    let counts = match case.as_str() {
+        "governor" => on_threads(&runtime, callers, || {
+            repeat(until, 1_000, Duration::ZERO, async || black_box(&governor).check().is_ok())
+        }),
+        "prefetch" => {
+            on_threads(&runtime, callers, || repeat(until, 1_000, Duration::ZERO, prefetched))
+        }
+        "paced-prefetch" => on_threads(&runtime, callers, || {
+            repeat(until, 10, Duration::from_millis(1), prefetched)
+        }),
+        "redis-cell-rs" => as_tasks(&runtime, callers, |key| {
+            let mut connection = connection.clone();
+            async move {
+                let (key, mut counts) = (redis_cell_rs::Key::from(key), Counts::default());
+                // `repeat` would make each call clone the connection, which a user need not do.
+                while Instant::now() < until {
+                    for _ in 0..10 {
+                        let command = redis::Cmd::from(redis_cell_rs::Cmd::new(&key, &policy));
+                        let verdict = command.query_async(&mut connection).await.unwrap();
+                        counts.grants +=
+                            u64::from(matches!(verdict, redis_cell_rs::Verdict::Allowed(_)));
+                        counts.decisions += 1;
+                    }
+                }
+                counts
+            }
+        }),
+        "take" | "take-detail" => as_tasks(&runtime, callers, |key| {
+            let (weir, limit, has_detail) = (weir.clone(), limit.clone(), case == "take-detail");
+            async move {
+                let take = || weir.take(&key, &limit);
+                let decide = async || {
+                    if has_detail { take().detail() } else { take() }.await.unwrap().allowed
+                };
+                repeat(until, 10, Duration::ZERO, decide).await
+            }
+        }),
+        _ => panic!("there is no case {case}"),
+    };
+    let seconds = started.elapsed().as_secs_f64();
+    let sum = |figure: fn(&Counts) -> u64| counts.iter().map(figure).sum::<u64>();
+    println!("{} {} {seconds}", sum(|counts| counts.decisions), sum(|counts| counts.grants));
+}

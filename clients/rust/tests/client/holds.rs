@@ -1,0 +1,132 @@
+//! The guard.
+
+use crate::servers::calls;
+use crate::support::{
+    LONG, SHORT, Worker, await_used, await_waiting, lone, ms, patient, until, used,
+};
+use weir_client::{Charge, Error, Reason, Weir};
+
+#[tokio::test]
+async fn a_hold_is_settled_finished_released_or_refused() {
+    let (server, weir) = lone();
+    let hold = async || weir.hold("k", "total 10").cost(4).await;
+    hold().await.unwrap().settle(1).await.unwrap();
+    hold().await.unwrap().release().await.unwrap();
+    let last = hold().await.unwrap();
+    assert_eq!(last.decision().remaining, Some(5));
+    let id = last.id().to_owned();
+    last.finish().await.unwrap();
+    assert_eq!(used(&server, "k"), 5);
+    assert!(weir.refund(&["k"], id, &[3]).await.unwrap().allowed);
+
+    let refused = weir.hold("k", "total 10").cost(7).await;
+    assert!(matches!(refused, Err(Error::Refused(decision)) if decision.remaining == Some(6)));
+    let both = [Charge::new("k", "total 10").cost(2), Charge::new("j", "total 10").cost(5)];
+    weir.hold_all(&both).await.unwrap().settle_each(&[1, 3]).await.unwrap();
+    assert_eq!((used(&server, "k"), used(&server, "j"), calls(&server, "cl.release")), (5, 3, 1));
+}
+
+#[tokio::test]
+async fn a_drop_a_panic_a_cancellation_and_a_bad_settle_each_release() {
+    let (server, weir) = lone();
+    let hold = async |weir: Weir| weir.hold("k", "concurrent 1").ttl(LONG * 9).await.unwrap();
+    let guard = hold(weir.clone()).await;
+    std::thread::spawn(move || drop(guard)).join().unwrap();
+    await_used(&server, "k", 0).await;
+
+    let guard = hold(weir.clone()).await;
+    assert!(tokio::spawn(async move { panic!("while {} is held", guard.id()) }).await.is_err());
+    await_used(&server, "k", 0).await;
+
+    let owned = weir.clone();
+    let task = tokio::spawn(async move { hold(owned).await.lost().await });
+    await_used(&server, "k", 1).await;
+    task.abort();
+    await_used(&server, "k", 0).await;
+
+    weir.set_stock("s", 5).await.unwrap();
+    let sale = weir.hold("s", "stock").ttl(LONG * 9).await.unwrap();
+    assert!(matches!(sale.settle(2).await, Err(Error::Command(_))));
+    await_used(&server, "s", 0).await;
+}
+
+#[tokio::test]
+async fn a_task_that_is_cancelled_before_the_grant_arrives_leaks_nothing() {
+    let (server, weir) = lone();
+    assert!(weir.take("connect", "9/s").await.unwrap().allowed);
+    server.signal(libc::SIGSTOP);
+    assert!(
+        tokio::time::timeout(SHORT, weir.hold("k", "concurrent 1").ttl(LONG * 9)).await.is_err()
+    );
+    server.signal(libc::SIGCONT);
+    until("the release arrives", async || (calls(&server, "cl.release") == 1).then_some(())).await;
+    assert_eq!((used(&server, "k"), calls(&server, "cl.take")), (0, 2));
+}
+
+#[tokio::test]
+async fn a_hold_outlives_its_ttl_only_while_its_process_lives() {
+    let ttl = ms(1_500);
+    if let Some(url) = Worker::job() {
+        let weir = patient(url).build().unwrap();
+        let hold = weir.hold("k", "concurrent 1").ttl(ttl).await.unwrap();
+        Worker::report(hold.id());
+        return hold.lost().await;
+    }
+    let (server, weir) = lone();
+    let mut worker = Worker::start(&server.url());
+    let id = worker.result();
+    tokio::time::sleep(ttl * 2).await;
+    assert_eq!(used(&server, "k"), 1);
+    drop(worker);
+    assert!(weir.id_status("k", id).await.unwrap().unwrap().time_left.unwrap() <= ttl);
+    await_used(&server, "k", 0).await;
+}
+
+#[tokio::test]
+async fn the_caller_learns_that_a_hold_was_taken_away() {
+    let (_server, weir) = lone();
+    let hold = weir.hold("k", "concurrent 1").ttl(ms(3_000)).await.unwrap();
+    assert!(!hold.is_lost());
+    assert!(weir.release(&["k"], hold.id()).await.unwrap().allowed);
+    tokio::time::timeout(LONG, hold.lost()).await.unwrap();
+    assert!(matches!(
+        hold.finish().await,
+        Err(Error::HoldLost { reason: Reason::Released, settled: false })
+    ));
+}
+
+#[tokio::test]
+async fn the_caller_learns_that_a_hold_could_not_be_renewed() {
+    let (server, weir) = lone();
+    let hold = weir.hold("k", "total 9").cost(5).ttl(SHORT).await.unwrap();
+    server.signal(libc::SIGSTOP);
+    tokio::time::timeout(LONG / 2, hold.lost()).await.unwrap();
+    server.signal(libc::SIGCONT);
+    assert!(matches!(hold.settle(2).await, Err(Error::HoldLost { settled: true, .. })));
+    assert_eq!(used(&server, "k"), 2);
+
+    let starved = weir.hold("k", "total 9").ttl(SHORT).await.unwrap();
+    std::thread::sleep(SHORT);
+    assert!(starved.is_lost(), "the renewing task never got to run");
+}
+
+#[tokio::test]
+async fn a_block_outlasts_the_timeout() {
+    let (server, weir) = lone();
+    let first = weir.hold("k", "concurrent 1").await.unwrap();
+    let timeout = ms(1_000);
+    let hasty = Weir::builder(server.url()).timeout(timeout).build().unwrap();
+    let (second, ()) =
+        tokio::join!(hasty.hold("k", "concurrent 1").ttl(timeout).block(LONG), async {
+            await_waiting(&server, 1).await;
+            tokio::time::sleep(timeout * 3 / 2).await;
+            first.finish().await.unwrap();
+        });
+    let second = second.unwrap();
+    assert!(!second.is_lost(), "its ttl starts at the grant");
+    second.finish().await.unwrap();
+
+    let _third = weir.hold("k", "concurrent 1").await.unwrap();
+    let refused = weir.hold("k", "concurrent 1").block(ms(50)).await;
+    assert!(matches!(refused, Err(Error::Refused(decision)) if decision.reason == Reason::Limited));
+}

@@ -1,0 +1,221 @@
+//! Lost replies, a stalled server and a dead one.
+
+use crate::relay::Relay;
+use crate::servers::{Launch, Server, calls};
+use crate::support::{LONG, SHORT, await_used, lone, ms, patient, until, used};
+use std::time::Instant;
+use weir_client::{Charge, Decision, Error, OnError, Reason, Weir};
+
+/// A client with a short timeout, once it has connected.
+async fn hasty(server: &Server, on_error: OnError) -> Weir {
+    let weir = Weir::builder(server.url()).timeout(SHORT).on_error(on_error).build().unwrap();
+    recovered(&weir).await;
+    weir
+}
+
+async fn recovered(weir: &Weir) {
+    let is_real = |decision: &Decision| !decision.degraded;
+    let _ =
+        until("the server decides", async || weir.peek("probe", "9/s").await.ok().filter(is_real))
+            .await;
+}
+
+#[tokio::test]
+async fn a_call_without_an_id_is_not_resent_when_its_reply_is_lost() {
+    let (server, _) = lone();
+    let relay = Relay::start(&server).await;
+    let weir = patient(&relay.url).build().unwrap();
+    relay.lose_replies(1);
+    assert!(matches!(weir.take("k", "total 9").await, Err(Error::Unavailable(_))));
+    assert_eq!(weir.take("k", "total 9").await.unwrap().remaining, Some(7));
+    relay.lose_replies(1);
+    assert!(matches!(weir.incr("n", 1).await, Err(Error::Unavailable(_))));
+    assert_eq!(weir.incr("n", 1).await.unwrap().value, 2);
+}
+
+#[tokio::test]
+async fn a_call_with_an_id_is_resent_and_charged_once() {
+    let (server, _) = lone();
+    let relay = Relay::start(&server).await;
+    let weir = patient(&relay.url).build().unwrap();
+    relay.lose_replies(2);
+    let decision = weir.take("k", "total 9").id("a").await.unwrap();
+    assert_eq!(
+        (decision.reason, decision.remaining, calls(&server, "cl.take")),
+        (Reason::Replayed, Some(8), 3)
+    );
+
+    relay.lose_replies(1);
+    let hold = weir.hold("k", "total 9").cost(5).await.unwrap();
+    relay.lose_replies(1);
+    hold.settle(2).await.unwrap();
+    assert_eq!(used(&server, "k"), 3);
+}
+
+#[tokio::test]
+async fn a_settle_whose_replies_are_all_lost_is_not_undone_by_the_drop() {
+    let (server, _) = lone();
+    let relay = Relay::start(&server).await;
+    let weir = patient(&relay.url).build().unwrap();
+    let hold = weir.hold("k", "total 9").cost(5).await.unwrap();
+    relay.lose_replies(3);
+    assert!(matches!(hold.settle(2).await, Err(Error::Unavailable(_))));
+    until("the settle is sent again", async || (calls(&server, "cl.settle") == 4).then_some(()))
+        .await;
+    assert_eq!((used(&server, "k"), calls(&server, "cl.release")), (2, 0));
+}
+
+#[tokio::test]
+async fn a_stalled_server_charges_once_and_gets_an_abandoned_hold_back() {
+    let (server, _) = lone();
+    let weir = hasty(&server, OnError::Raise).await;
+    server.signal(libc::SIGSTOP);
+    let (take, hold) =
+        tokio::join!(weir.take("k", "total 9"), weir.hold("h", "total 9").ttl(LONG * 9));
+    assert!(matches!((take, hold), (Err(Error::Unavailable(_)), Err(Error::Unavailable(_)))));
+    server.signal(libc::SIGCONT);
+    until("the release arrives", async || (calls(&server, "cl.release") > 0).then_some(())).await;
+    await_used(&server, "h", 0).await;
+    assert_eq!((used(&server, "k"), calls(&server, "cl.take")), (1, 2));
+}
+
+#[tokio::test]
+async fn each_on_error_does_what_it_says_and_the_client_recovers() {
+    let (server, _) = lone();
+    let raise = hasty(&server, OnError::Raise).await;
+    let allow = hasty(&server, OnError::Allow).await;
+    let refuse = hasty(&server, OnError::Refuse).await;
+    server.signal(libc::SIGSTOP);
+    let error = raise.take("k", "9/s").await.unwrap_err();
+    assert!(
+        matches!(&error, Error::Unavailable(cause) if cause.contains("no reply within 300ms")),
+        "{error}"
+    );
+    let grant = allow.take("k", "9/s").cost(3).await.unwrap();
+    assert_eq!(
+        (grant.allowed, grant.degraded, grant.granted, grant.reason),
+        (true, true, 3, Reason::Unavailable)
+    );
+    assert!(allow.throttle("t", 1, 1, 1, 1).await.unwrap().degraded);
+    let refusal = refuse.take("k", "9/s").await.unwrap();
+    assert_eq!((refusal.allowed, refusal.degraded), (false, true));
+    assert_eq!(refusal.headers(), [("retry-after", "1".into())]);
+    server.signal(libc::SIGCONT);
+    for weir in [raise, allow, refuse] {
+        recovered(&weir).await;
+    }
+}
+
+#[tokio::test]
+async fn stock_holds_and_counters_never_fail_open() {
+    for on_error in [OnError::Allow, OnError::Local { share: 1.0 }] {
+        let (mut server, _) = lone();
+        let weir = patient(server.url()).on_error(on_error).build().unwrap();
+        weir.set_stock("s", 100).await.unwrap();
+        let both = [Charge::new("k", "99/h"), Charge::new("s", "@sale  STOCK")];
+        assert!(weir.take_all(&both).await.unwrap().allowed);
+        server.kill();
+        assert!(weir.take("k", "99/h").await.unwrap().allowed);
+        let refusals = [
+            weir.take("s", "stock").await.unwrap(),
+            weir.take_all(&both).await.unwrap(),
+            weir.prefetch("s", "stock").take().await.unwrap(),
+            weir.take("k", "99/h").id("a").hold(LONG).await.unwrap(),
+        ];
+        assert!(
+            refusals.iter().all(|decision| !decision.allowed && decision.degraded),
+            "{refusals:?}"
+        );
+        assert!(
+            matches!(weir.hold("k", "99/h").await, Err(Error::Refused(decision)) if decision.degraded)
+        );
+        assert!(matches!(weir.incr("n", 1).await, Err(Error::Unavailable(_))));
+    }
+}
+
+#[tokio::test]
+async fn local_limits_to_a_share_of_the_rule_last_seen() {
+    let (mut server, _) = lone();
+    let weir = patient(server.url()).on_error(OnError::Local { share: 0.25 }).build().unwrap();
+    server.client().ok("CL.POLICY SET api '40/h and 1/h shadow'");
+    weir.set_override("vip", "80/h", None).await.unwrap();
+    for (key, limit) in [
+        ("a", "@api 9/s"),
+        ("vip", "@api 9/s"),
+        ("trial", "total 21"),
+        ("free", "off"),
+        ("fast", "4/200ms"),
+    ] {
+        assert!(weir.take(key, limit).await.unwrap().allowed);
+    }
+    assert!(weir.throttle("t", 11, 1, 3_600, 1).await.unwrap().allowed);
+    server.kill();
+
+    let granted = async |key: &str, limit: &str| {
+        let mut granted = 0;
+        for _ in 0..50 {
+            let decision = weir.take(key, limit).await.unwrap();
+            assert!(decision.degraded);
+            granted += decision.granted;
+        }
+        granted
+    };
+    assert!(weir.peek("a", "@api 9/s").await.unwrap().allowed);
+    assert_eq!(granted("a", "@api 9/s").await, 10);
+    let both = [Charge::new("b", "@api 9/s"), Charge::new("a", "@api 9/s")];
+    assert!(!weir.take_all(&both).await.unwrap().allowed);
+    assert_eq!(granted("b", "@api 9/s").await, 10, "a new key, which the refusal did not charge");
+    assert_eq!(granted("vip", "@api 9/s").await, 20);
+    assert_eq!(granted("trial", "total 21").await, 5);
+    assert_eq!(granted("free", "off").await, 50);
+    assert_eq!(granted("a", "7/s").await, 0, "a limit that was never seen");
+    assert_eq!(weir.throttle("t", 11, 1, 3_600, 1).await.unwrap().remaining, Some(2));
+    assert!(granted("fast", "4/200ms").await > 0);
+    tokio::time::sleep(ms(200)).await;
+    assert!(granted("fast", "4/200ms").await > 0, "a new window");
+}
+
+#[tokio::test]
+async fn after_a_few_failures_calls_stop_waiting_until_a_probe_is_answered() {
+    let (server, _) = lone();
+    let weir = hasty(&server, OnError::Allow).await;
+    server.signal(libc::SIGSTOP);
+    let started = Instant::now();
+    for _ in 0..1_000 {
+        assert!(weir.take("k", "total 9999").await.unwrap().degraded);
+        assert!(started.elapsed() < LONG, "the calls go on waiting");
+    }
+    server.signal(libc::SIGCONT);
+    recovered(&weir).await;
+    assert!((1..=3).contains(&used(&server, "k")), "only the first few calls were sent");
+}
+
+#[tokio::test]
+async fn a_client_can_start_before_its_server_and_outlives_a_restart() {
+    let mut server = Launch::weir().prepare();
+    let weir = patient(server.url()).on_error(OnError::Refuse).build().unwrap();
+    for _ in 0..5 {
+        assert!(weir.take("k", "9/h").await.unwrap().degraded);
+    }
+    server.restart();
+    recovered(&weir).await;
+    server.restart();
+    tokio::time::sleep(ms(50)).await;
+    let decision = weir.take("k", "9/h").await.unwrap();
+    assert!(
+        decision.allowed && !decision.degraded,
+        "a connection that closed while idle costs no call"
+    );
+}
+
+#[tokio::test]
+async fn a_full_server_is_an_outage_only_for_new_keys() {
+    let (server, _) = lone();
+    let weir = patient(server.url()).on_error(OnError::Allow).build().unwrap();
+    assert!(weir.take("old", "total 1").await.unwrap().allowed);
+    server.client().ok("CONFIG SET maxmemory 1");
+    for _ in 0..5 {
+        assert!(weir.take("new", "total 1").await.unwrap().degraded);
+    }
+    assert_eq!(weir.take("old", "total 1").await.unwrap().reason, Reason::Limited);
+}

@@ -1,0 +1,60 @@
+//! Waiting for replicas, and a failover under Sentinel.
+
+use crate::servers::{Group, Launch, free_port, tcp_url};
+use crate::support::{LONG, ms, patient, until, used};
+use weir_client::{Error, OnError, Reason, Weir};
+
+#[tokio::test]
+async fn a_write_and_its_replay_are_confirmed_only_once_a_replica_has_them() {
+    let primary = Launch::weir().on_loopback().start();
+    let replica = Launch::weir().replica_of(&primary);
+    let hasty = Weir::builder(primary.url()).timeout(ms(1_000)).on_error(OnError::Allow);
+    let sales = hasty.build().unwrap().wait_for_replicas(1);
+    replica.signal(libc::SIGSTOP);
+    // The repeat is on a new connection, where a bare WAIT would have nothing to wait for.
+    for _ in 0..2 {
+        let result = sales.take("k", "total 1").id("order").await;
+        assert!(
+            matches!(result, Err(Error::NotReplicated { wanted: 1, confirmed: 0 })),
+            "{result:?}"
+        );
+    }
+    assert!(!sales.take("k", "total 1").await.unwrap().allowed, "a refusal waits for nobody");
+    replica.signal(libc::SIGCONT);
+    let sales = patient(primary.url()).build().unwrap().wait_for_replicas(1);
+    assert_eq!(sales.take("k", "total 1").id("order").await.unwrap().reason, Reason::Replayed);
+    assert_eq!(used(&replica, "k"), 1);
+    sales.hold("h", "total 9").cost(5).await.unwrap().settle(2).await.unwrap();
+    assert_eq!(used(&replica, "h"), 2);
+}
+
+#[tokio::test]
+async fn through_a_sentinel_failover_no_confirmed_unit_is_lost_and_a_hold_lives_on() {
+    let mut group = Group::start(2);
+    let dead_sentinel = format!("redis://127.0.0.1:{}", free_port());
+    let weir =
+        patient(dead_sentinel).or_url(tcp_url(&group.sentinel)).sentinel("weir").build().unwrap();
+    let hold = weir.hold("slots", "concurrent 1").ttl(LONG * 3).await.unwrap();
+    assert!(weir.wait_for_replicas(1).take("k", "total 9").cost(4).await.unwrap().allowed);
+    group.nodes[0].kill();
+    assert!(matches!(weir.take("k", "total 9").await, Err(Error::Unavailable(_))));
+    let decision =
+        until("the replica decides", async || weir.take("k", "total 9").await.ok()).await;
+    assert_eq!(decision.remaining, Some(4));
+    assert_eq!(used(&group.nodes[1], "slots"), 1);
+    hold.finish().await.unwrap();
+    assert_eq!(used(&group.nodes[1], "slots"), 0);
+}
+
+#[tokio::test]
+async fn the_urls_database_and_the_given_login_are_for_the_groups_servers() {
+    let group = Group::start(1);
+    let mut primary = group.nodes[0].client();
+    primary.ok("ACL SETUSER app on >pw ~* +@all");
+    let builder =
+        patient(tcp_url(&group.sentinel) + "/3").sentinel("weir").user("app").password("pw");
+    let weir = builder.build().unwrap();
+    assert!(weir.take("k", "total 9").await.unwrap().allowed);
+    assert!(primary.ok("CLIENT LIST").to_string().contains("user=app"));
+    primary.script("SELECT 3\nEXISTS k => 1");
+}
