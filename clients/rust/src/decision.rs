@@ -40,16 +40,21 @@ pub struct Decision {
     pub granted: u64,
     /// Where the limit came from, if the call asked for [`detail`](crate::Take::detail).
     pub source: Option<Source>,
-    /// Each rule of the limit, if the call asked for [`detail`](crate::Take::detail).
+    /// Behind one pointer, so that the usual decision is small, and costs nothing to drop.
+    pub(crate) lists: Option<Box<Lists>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Lists {
     pub rules: Vec<Rule>,
-    pub(crate) parts: Vec<Decision>,
+    pub parts: Vec<Decision>,
 }
 
 /// One rule of a limit, as it stands after the call.
 ///
 /// ```
 /// # async fn example(weir: weir_client::Weir) -> weir_client::Result<()> {
-/// for rule in weir.peek("user:1", "10/s and 1000/d").detail().await?.rules {
+/// for rule in weir.peek("user:1", "10/s and 1000/d").detail().await?.rules() {
 ///     println!("{}: {:?} left", rule.text, rule.remaining);
 /// }
 /// # Ok(()) }
@@ -98,7 +103,19 @@ impl Decision {
     /// # }
     /// ```
     pub fn parts(&self) -> &[Self] {
-        if self.parts.is_empty() { std::slice::from_ref(self) } else { &self.parts }
+        let parts =
+            self.lists.as_ref().map(|lists| &lists.parts[..]).filter(|parts| !parts.is_empty());
+        parts.unwrap_or(std::slice::from_ref(self))
+    }
+
+    /// Each rule of the limit, if the call asked for [`detail`](crate::Take::detail). [`Rule`] has an
+    /// example.
+    pub fn rules(&self) -> &[Rule] {
+        self.lists.as_ref().map_or(&[], |lists| &lists.rules)
+    }
+
+    pub(crate) fn lists_mut(&mut self) -> &mut Lists {
+        self.lists.get_or_insert_default()
     }
 
     /// A grant that says nothing about its limit.
@@ -114,8 +131,7 @@ impl Decision {
             reset_after: None,
             granted: units,
             source: None,
-            rules: Vec::new(),
-            parts: Vec::new(),
+            lists: None,
         }
     }
 
@@ -133,13 +149,13 @@ impl Decision {
             remaining: reply.count()?,
             retry_after: reply.duration()?,
             reset_after: reply.duration()?,
-            granted: reply.read()?,
+            granted: reply.count()?.unwrap_or(0),
             reason: reply.read()?,
             ..Self::grant(0)
         };
         if reply.are_left() {
             decision.source = Some(reply.read()?);
-            decision.rules = reply.list(Rule::read)?;
+            decision.lists_mut().rules = reply.list(Rule::read)?;
         }
         Ok(decision)
     }
@@ -154,13 +170,16 @@ impl Decision {
 
     /// The decision on a call, given those on its keys.
     pub(crate) fn of_all(parts: Vec<Self>) -> Self {
-        let summary = Self::weightiest(&parts).clone();
-        if parts.len() == 1 { summary } else { Self { parts, ..summary } }
+        let mut summary = Self::weightiest(&parts).clone();
+        if parts.len() > 1 {
+            summary.lists_mut().parts = parts;
+        }
+        summary
     }
 
     /// The same decision, with the waits that are left after `time` has passed.
     pub(crate) fn aged(mut self, time: Duration) -> Self {
-        let rules = self.rules.iter_mut();
+        let rules = self.lists.iter_mut().flat_map(|lists| &mut lists.rules);
         let waits = rules.flat_map(|rule| [&mut rule.next_after, &mut rule.reset_after]);
         for wait in waits.chain([&mut self.retry_after, &mut self.reset_after]).flatten() {
             *wait = wait.saturating_sub(time);

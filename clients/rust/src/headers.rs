@@ -43,7 +43,7 @@ impl Decision {
         }
         let (Some(limit), Some(remaining)) = (self.limit, self.remaining) else { return headers };
         let mut quotas = self.quotas();
-        if self.rules.is_empty() {
+        if self.rules().is_empty() {
             let window = if self.allowed { self.reset_after } else { self.retry_after };
             quotas.push(Quota {
                 name: "default",
@@ -70,7 +70,7 @@ impl Decision {
     }
 
     fn quotas(&self) -> Vec<Quota<'_>> {
-        let rules = self.rules.iter().filter(|rule| rule.is_enforced());
+        let rules = self.rules().iter().filter(|rule| rule.is_enforced());
         // A suspension or a lock leaves nothing available, whatever the rules have counted.
         let is_barred = matches!(self.reason, Reason::Suspended | Reason::Locked);
         let quotas = rules.filter_map(|rule| {

@@ -51,10 +51,10 @@ impl LocalLimits {
 
     pub fn learn(&self, charges: &[Charge], decisions: &[Decision]) {
         for (charge, decision) in charges.iter().zip(decisions) {
-            if decision.rules.is_empty() && decision.source.is_none() {
+            if decision.rules().is_empty() && decision.source.is_none() {
                 continue;
             }
-            let rules = decision.rules.iter().filter(|rule| rule.is_enforced());
+            let rules = decision.rules().iter().filter(|rule| rule.is_enforced());
             let allowances: Vec<_> = rules.map(|rule| self.allowance(rule)).collect();
             let is_keys_own = decision.source == Some(Source::Override)
                 || allowances.iter().any(|allowance| allowance.period.is_none());

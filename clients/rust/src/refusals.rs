@@ -11,24 +11,17 @@ use tokio::time::Instant;
 /// A refund, a credit or a new policy can end a wait early. This is how late the client may be.
 const LONGEST: Duration = Duration::from_secs(1);
 
-/// A refusal that may be given again without asking.
-pub struct Remembered {
-    decision: Decision,
-    asked: Instant,
+/// For how long after its call was sent a decision may be given again without asking, if at all.
+/// A refusal in an outage says nothing about the limit.
+pub fn lasts_for(decision: &Decision) -> Option<Duration> {
+    let is_lasting = !decision.allowed && !decision.degraded && decision.reason != Reason::Busy;
+    is_lasting.then(|| decision.retry_after.unwrap_or(LONGEST).min(LONGEST))
 }
 
-impl Remembered {
-    /// `asked` is when the call was sent. A refusal in an outage says nothing about the limit.
-    pub fn of(decision: &Decision, asked: Instant) -> Option<Self> {
-        let is_lasting = !decision.allowed && !decision.degraded && decision.reason != Reason::Busy;
-        is_lasting.then(|| Self { decision: decision.clone(), asked })
-    }
-
-    /// The refusal with the wait that is left, until that is over.
-    pub fn recall(&self) -> Option<Decision> {
-        let (age, wait) = (self.asked.elapsed(), self.decision.retry_after.unwrap_or(LONGEST));
-        (age < wait.min(LONGEST)).then(|| self.decision.clone().aged(age))
-    }
+struct Remembered {
+    decision: Decision,
+    asked: Instant,
+    lasts_for: Duration,
 }
 
 /// Calls are known by a secret hash, so that long keys take no more memory than short ones.
@@ -44,11 +37,15 @@ impl Refusals {
 
     pub fn recall(&self, call: impl Hash) -> Option<Decision> {
         let name = self.hasher.hash_one(call);
-        self.table.lock().unwrap().get(&name)?.recall()
+        let mut table = self.table.lock().unwrap();
+        let refusal = table.get(&name)?;
+        let age = refusal.asked.elapsed();
+        (age < refusal.lasts_for).then(|| refusal.decision.clone().aged(age))
     }
 
     pub fn remember(&self, call: impl Hash, decision: &Decision, asked: Instant) {
-        if let Some(refusal) = Remembered::of(decision, asked) {
+        if let Some(lasts_for) = lasts_for(decision) {
+            let refusal = Remembered { decision: decision.clone(), asked, lasts_for };
             let name = self.hasher.hash_one(call);
             self.table.lock().unwrap().put(name, refusal);
         }

@@ -2,7 +2,7 @@
 
 use crate::{Error, Result};
 use redis::{FromRedisValue, Value};
-use std::collections::HashMap;
+
 use std::time::Duration;
 
 fn unexpected(what: impl Into<String>) -> Error {
@@ -22,6 +22,7 @@ impl Elements {
         self.0.len() > 0
     }
 
+    #[inline]
     pub fn value(&mut self) -> Result<Value> {
         self.0.next().ok_or_else(|| unexpected("it is too short"))
     }
@@ -30,17 +31,24 @@ impl Elements {
         Ok(T::from_redis_value(self.value()?)?)
     }
 
+    fn integer(&mut self) -> Result<i64> {
+        match self.0.next() {
+            Some(Value::Int(number)) => Ok(number),
+            _ => Err(unexpected("it lacks an integer")),
+        }
+    }
+
     /// The opposite of `limited`, the first element of every decision.
     pub fn allowed(&mut self) -> Result<bool> {
-        Ok(self.read::<i64>()? == 0)
+        Ok(self.integer()? == 0)
     }
 
     pub fn count(&mut self) -> Result<Option<u64>> {
-        self.read().map(count)
+        self.integer().map(count)
     }
 
     pub fn duration(&mut self) -> Result<Option<Duration>> {
-        self.read().map(duration)
+        self.integer().map(duration)
     }
 
     /// An element that is itself a list.
@@ -67,18 +75,26 @@ pub fn duration(ms: i64) -> Option<Duration> {
     count(ms).map(Duration::from_millis)
 }
 
+pub fn is_word(value: &Value, word: &str) -> bool {
+    match value {
+        Value::SimpleString(own) => own == word,
+        Value::BulkString(own) => own == word.as_bytes(),
+        _ => false,
+    }
+}
+
 /// Named fields, from a map or from the flat list that Redis 6.2 sends in its place.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Fields(HashMap<String, Value>);
+pub struct Fields(Vec<(Value, Value)>);
 
 impl Fields {
     pub fn of(reply: Value) -> Result<Self> {
-        Ok(Self(HashMap::from_redis_value(reply)?))
+        Ok(Self(reply.into_map_iter().map_err(|_| unexpected("it has no named fields"))?.collect()))
     }
 
     pub fn read<T: FromRedisValue>(&self, name: &str) -> Result<T> {
-        let value =
-            self.0.get(name).ok_or_else(|| unexpected(format!("it has no field {name}")))?;
+        let field = self.0.iter().find(|(own, _)| is_word(own, name));
+        let (_, value) = field.ok_or_else(|| unexpected(format!("it has no field {name}")))?;
         Ok(T::from_redis_value_ref(value)?)
     }
 }

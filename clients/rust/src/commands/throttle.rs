@@ -34,7 +34,7 @@ impl Weir {
             text = format!("{count}/{period_seconds}s burst={}", max_burst.saturating_add(1));
             if let Ok(decision) = &mut result {
                 let seconds = period_seconds as f64 * (max_burst as f64 + 1.0) / count as f64;
-                decision.rules = vec![Rule {
+                decision.lists_mut().rules = vec![Rule {
                     text: text.clone(),
                     limit: decision.limit,
                     period: Duration::try_from_secs_f64(seconds).ok(),

@@ -10,9 +10,9 @@ use crate::commands::take::Options;
 use crate::hold::new_id;
 use crate::outage::Purpose;
 use crate::parting::PartingCall;
-use crate::refusals::Remembered;
+
 use crate::{Charge, Decision, Error, Reason, Result, Weir};
-use arc_swap::ArcSwapOption;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
@@ -22,8 +22,6 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 /// How long a refund is tried through an outage. The id is kept for that long after the batch.
 const REFUND_PATIENCE: Duration = Duration::from_secs(2);
-/// The shortest wait that the server ever gives.
-const SHORTEST_WAIT: Duration = Duration::from_millis(1);
 
 pub struct Supply {
     pub units: Units,
@@ -31,8 +29,7 @@ pub struct Supply {
     key: Vec<u8>,
     limit: String,
     max_age: Duration,
-    /// The last refusal, and the cost that it was for.
-    refusal: ArcSwapOption<(u64, Remembered)>,
+
     /// The units that callers are waiting for.
     wanted: AtomicU64,
     /// Whoever holds the lock may fetch, and end a batch.
@@ -40,13 +37,23 @@ pub struct Supply {
 }
 
 struct Batch {
-    asked: Instant,
+    /// When it was asked for, by the clock of [`Units`].
+    asked: u64,
     /// The units granted, less those that have gone back.
     charged: u64,
     /// What to refund it by, until it has ended.
     id: Option<String>,
     /// The task that ends the batch when it is too old. It stops when the set is dropped.
     timer: JoinSet<()>,
+}
+
+/// The refusal that the server would give next, if `grant` has spent a rule. Without it, a fast
+/// caller would ask again as soon as its batch is spent, and get a few units for each round trip.
+fn refusal_after(grant: &Decision) -> Option<Decision> {
+    let spent = grant.rules().iter().filter(|rule| rule.is_enforced() && rule.remaining == Some(0));
+    let retry_after =
+        spent.map(|rule| rule.next_after).max_by_key(|wait| wait.unwrap_or(Duration::MAX))?;
+    Some(Decision { allowed: false, reason: Reason::Limited, retry_after, ..grant.clone() })
 }
 
 /// Counts a caller's cost as wanted, until the caller is served or cancelled.
@@ -60,8 +67,8 @@ impl Drop for Waiting<'_> {
 
 impl Supply {
     pub fn new(weir: Weir, key: Vec<u8>, limit: String, max_age: Duration) -> Self {
-        let (refusal, wanted, last_batch) = Default::default();
-        Self { units: Units::new(), weir, key, limit, max_age, refusal, wanted, last_batch }
+        let (wanted, last_batch) = Default::default();
+        Self { units: Units::new(), weir, key, limit, max_age, wanted, last_batch }
     }
 
     fn charge(&self, cost: u64) -> [Charge<'_>; 1] {
@@ -73,23 +80,13 @@ impl Supply {
         PartingCall::new(&self.weir, Some(call), REFUND_PATIENCE)
     }
 
-    /// What refused one cost refuses a higher one too.
-    pub fn recall_refusal(&self, cost: u64) -> Option<Decision> {
-        self.refusal.load().as_deref().filter(|(refused, _)| cost >= *refused)?.1.recall()
-    }
-
-    fn remember_refusal(&self, cost: u64, decision: &Decision, asked: Instant) {
-        self.refusal
-            .store(Remembered::of(decision, asked).map(|refusal| Arc::new((cost, refusal))));
-    }
-
     /// Decides on a take that the batch could not serve. Callers take turns, so one fetch serves all.
     pub async fn fetch(self: &Arc<Self>, cost: u64) -> Result<Decision> {
         let (started, timeout) = (Instant::now(), self.weir.transport.timeout);
         let waiting = Waiting(&self.wanted, cost.min(MOST_UNITS));
         self.wanted.fetch_add(waiting.1, Relaxed);
         let result = match timeout_at(started + timeout, self.last_batch.lock()).await {
-            Ok(mut batch) => match self.units.spend(cost).or_else(|| self.recall_refusal(cost)) {
+            Ok(mut batch) => match self.units.decide(cost) {
                 Some(decision) => return Ok(decision),
                 None => self.replace_batch(&mut batch, cost, started).await,
             },
@@ -110,7 +107,7 @@ impl Supply {
             if let Some(mut refund) = self.end(batch) {
                 refund.send_since(started).await?;
             }
-            size = size.max(next_batch(batch.charged, batch.asked.elapsed(), self.max_age));
+            size = size.max(next_batch(batch.charged, self.units.since(batch.asked), self.max_age));
         }
         let size = size.min(MOST_UNITS);
         if size > cost
@@ -119,9 +116,9 @@ impl Supply {
             return Ok(decision);
         }
         // Nothing can be left of a take of just the cost, so it needs no id.
-        let asked = Instant::now();
+        let asked = self.units.now();
         let decision = self.weir.ask(&self.charge(cost), &Options::default(), started).await?;
-        self.remember_refusal(cost, &decision, asked);
+        self.units.note(cost, &decision, asked);
         if decision.allowed {
             *last = Some(Batch { asked, charged: cost, id: None, timer: JoinSet::new() });
         }
@@ -142,47 +139,45 @@ impl Supply {
         let keep = self.max_age.saturating_add(self.weir.transport.timeout + REFUND_PATIENCE);
         let options = Options {
             partial: true,
+            detail: true,
             id: Some(id.as_bytes()),
             keep: Some(keep),
             ..Options::default()
         };
         // The age counts from the question, since the server charged at some time after it.
-        let (asked, asked_ns) = (Instant::now(), self.units.now());
+        let asked = self.units.now();
         let result = self.weir.ask(&self.charge(size), &options, started).await;
         if !result.as_ref().map_or_else(Error::may_have_charged, |decision| decision.allowed) {
             refund.set(None);
         }
         let grant = result?;
         if !grant.allowed {
-            self.remember_refusal(1, &grant, asked);
+            self.units.note(1, &grant, asked);
             return Ok((cost == 1).then_some(grant));
         }
         let Some(spare) = grant.granted.checked_sub(cost) else {
             refund.send_since(started).await?;
             return Ok(None);
         };
-        // The limit is spent. Asking again as soon as the batch is would bring a few units for each
-        // round trip, so the server's shortest wait is kept first.
-        let mut next = grant.clone();
-        if grant.granted < size {
-            next = Decision {
-                limit: grant.limit,
-                remaining: Some(0),
-                reset_after: grant.reset_after,
-                ..Decision::refusal(Reason::Limited, Some(SHORTEST_WAIT))
-            };
-        }
-        self.remember_refusal(1, &next, asked);
-
         // From here on units are spent, and the end of the batch refunds the rest.
         refund.set(None);
-        let max_age_ns = self.max_age.as_nanos().try_into().unwrap_or(u64::MAX);
-        self.units.fill(spare, asked_ns.saturating_add(max_age_ns), &grant);
+        self.units.note(1, &grant, asked);
+        self.units.fill(spare, asked, self.max_age);
+        if let Some(refusal) = refusal_after(&grant) {
+            self.units.note(1, &refusal, asked);
+        }
         let mut timer = JoinSet::new();
         timer.spawn(self.clone().end_when_old(asked));
         *last = Some(Batch { asked, charged: grant.granted, id: Some(id), timer });
         let remaining = grant.remaining.map(|remaining| remaining + spare);
-        Ok(Some(Decision { reason: Reason::Ok, granted: cost, remaining, ..grant }))
+        Ok(Some(Decision {
+            reason: Reason::Ok,
+            granted: cost,
+            remaining,
+            source: None,
+            lists: None,
+            ..grant
+        }))
     }
 
     /// Stops the spending of a batch. If units are left, it returns the call that refunds them.
@@ -193,8 +188,8 @@ impl Supply {
         (left > 0).then(|| self.refund(&id, batch.charged))
     }
 
-    async fn end_when_old(self: Arc<Self>, asked: Instant) {
-        sleep(self.max_age.saturating_sub(asked.elapsed())).await;
+    async fn end_when_old(self: Arc<Self>, asked: u64) {
+        sleep(self.max_age.saturating_sub(self.units.since(asked))).await;
         if let Some(batch) =
             self.last_batch.lock().await.as_mut().filter(|batch| batch.asked == asked)
         {

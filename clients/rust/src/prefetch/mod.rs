@@ -4,9 +4,11 @@ mod demand;
 mod fetch;
 mod units;
 
-use crate::{Decision, Result, Weir};
+use crate::{Decision, Pending, Result, Weir};
 use fetch::Supply;
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 impl Weir {
@@ -61,20 +63,49 @@ impl Prefetch {
         self.take_cost(1)
     }
 
-    /// Takes `cost` units, or none.
+    /// Takes `cost` units, or none. A remembered refusal of a lower cost stands for this one too,
+    /// with the wait of that cost.
     #[inline]
-    pub async fn take_cost(&self, cost: u64) -> Result<Decision> {
-        match self.0.units.spend(cost).or_else(|| self.0.recall_refusal(cost)) {
-            Some(decision) => Ok(decision),
-            // The box keeps this future small, which makes the path above fast.
-            None => Box::pin(self.0.fetch(cost)).await,
-        }
+    pub fn take_cost(&self, cost: u64) -> impl Future<Output = Result<Decision>> + Send {
+        Spend { supply: &self.0, cost, fetch: None }
     }
 
     /// Gives back the unspent units now, as before the process exits. Otherwise they go back when
     /// they are too old to spend.
     pub async fn close(&self) -> Result<()> {
         self.0.close().await
+    }
+}
+
+/// The compiler doesn't inline an `async fn` here, and [`Units::decide`](units::Units::decide) says
+/// what that would cost.
+struct Spend<'a> {
+    supply: &'a Arc<Supply>,
+    cost: u64,
+    fetch: Option<Pending<'a, Box<Decision>>>,
+}
+
+impl Future for Spend<'_> {
+    type Output = Result<Decision>;
+
+    #[inline(always)]
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Self::Output> {
+        if self.fetch.is_none()
+            && let Some(decision) = self.supply.units.decide(self.cost)
+        {
+            return Poll::Ready(Ok(decision));
+        }
+        self.poll_fetch(context).map_ok(|decision| *decision)
+    }
+}
+
+impl Spend<'_> {
+    /// Returning a box keeps the decision of the fast path in registers.
+    #[cold]
+    fn poll_fetch(&mut self, context: &mut Context) -> Poll<Result<Box<Decision>>> {
+        let (supply, cost) = (self.supply, self.cost);
+        let fetch = async move { supply.fetch(cost).await.map(Box::new) };
+        self.fetch.get_or_insert_with(|| Box::pin(fetch)).as_mut().poll(context)
     }
 }
 

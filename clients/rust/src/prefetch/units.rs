@@ -1,6 +1,7 @@
-//! The units of the present batch, which any thread can spend without a lock.
+//! What any thread can decide without a lock: a grant from the present batch, or the last refusal.
 
-use crate::Decision;
+use crate::refusals::lasts_for;
+use crate::{Decision, Reason};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::time::Duration;
@@ -9,28 +10,71 @@ use std::time::Duration;
 /// that checked the age of one batch can't take its unit from the next.
 const UNIT_BITS: u32 = 40;
 pub const MOST_UNITS: u64 = (1 << UNIT_BITS) - 1;
-/// Stands for `None` in the figures.
-const UNKNOWN: u64 = u64::MAX;
+/// The reasons for which a refusal is remembered. It is stored as its place in this list.
+const REFUSALS: [Reason; 5] =
+    [Reason::Limited, Reason::Never, Reason::Locked, Reason::Suspended, Reason::Missing];
 
-/// It has a cache line to itself, since every take writes to it.
-#[repr(align(128))]
+/// Times are readings of [`now`](Self::now). Only one thread at a time may call the methods that
+/// change the batch or the refusal.
 pub struct Units {
-    state: AtomicU64,
-    /// A reading of [`now`](Self::now).
+    state: OwnCacheLine,
     expires: AtomicU64,
-    /// The server's figures when it granted the batch.
-    limit: AtomicU64,
-    remaining: AtomicU64,
-    reset_ms: AtomicU64,
+    /// The lowest cost that is refused, the time at which that ends, and what a caller is told.
+    refused_cost: AtomicU64,
+    refused_until: AtomicU64,
+    reason: AtomicU64,
+    retry_at: Figure,
+    /// From the server's last reply.
+    limit: Figure,
+    remaining: Figure,
+    reset_ms: Figure,
     clock: quanta::Clock,
     start: u64,
+}
+
+/// Every grant writes to `state`, which would take the other fields out of other threads' caches.
+#[derive(Default)]
+#[repr(align(128))]
+struct OwnCacheLine(AtomicU64);
+
+/// An atomic `Option<u64>`.
+#[derive(Default)]
+struct Figure(AtomicU64);
+
+impl Figure {
+    #[inline]
+    fn get(&self) -> Option<u64> {
+        self.0.load(Relaxed).checked_sub(1)
+    }
+
+    fn set(&self, value: Option<u64>) {
+        self.0.store(value.map_or(0, |value| value.saturating_add(1)), Relaxed);
+    }
+}
+
+fn after(time: u64, duration: Duration) -> u64 {
+    time.saturating_add(duration.as_nanos().try_into().unwrap_or(u64::MAX))
 }
 
 impl Units {
     pub fn new() -> Self {
         let clock = quanta::Clock::new();
-        let [state, expires, limit, remaining, reset_ms] = Default::default();
-        Self { state, expires, limit, remaining, reset_ms, start: clock.raw(), clock }
+        let (state, expires, refused_cost, refused_until, reason) = Default::default();
+        let [retry_at, limit, remaining, reset_ms] = Default::default();
+        let start = clock.raw();
+        Self {
+            state,
+            expires,
+            refused_cost,
+            refused_until,
+            reason,
+            retry_at,
+            limit,
+            remaining,
+            reset_ms,
+            clock,
+            start,
+        }
     }
 
     /// Nanoseconds since this was made.
@@ -39,38 +83,68 @@ impl Units {
         self.clock.delta_as_nanos(self.start, self.clock.raw())
     }
 
-    /// Takes `cost` units, if the batch has so many and is fresh.
-    #[inline]
-    pub fn spend(&self, cost: u64) -> Option<Decision> {
-        // Reading the clock first keeps it out of the time in which another thread can interfere.
+    pub fn since(&self, time: u64) -> Duration {
+        Duration::from_nanos(self.now().saturating_sub(time))
+    }
+
+    /// `None` means that the server must be asked. Inlined, a caller that only looks at `allowed`
+    /// need not build the whole decision, which takes as long as the rest.
+    #[inline(always)]
+    pub fn decide(&self, cost: u64) -> Option<Decision> {
         let now = self.now();
         let spend = |state: u64| {
             (state & MOST_UNITS >= cost && now < self.expires.load(Relaxed)).then(|| state - cost)
         };
-        let left = (self.state.fetch_update(Acquire, Acquire, spend).ok()? & MOST_UNITS) - cost;
-        let figure =
-            |figure: &AtomicU64| Some(figure.load(Relaxed)).filter(|value| *value != UNKNOWN);
+        let (reason, retry_after, granted, left) =
+            match self.state.0.fetch_update(Acquire, Acquire, spend) {
+                Ok(state) => (Reason::Ok, Some(Duration::ZERO), cost, (state & MOST_UNITS) - cost),
+                Err(state)
+                    if now < self.refused_until.load(Acquire)
+                        && cost >= self.refused_cost.load(Relaxed) =>
+                {
+                    let wait =
+                        self.retry_at.get().map(|at| Duration::from_nanos(at.saturating_sub(now)));
+                    (REFUSALS[self.reason.load(Relaxed) as usize], wait, 0, state & MOST_UNITS)
+                }
+                Err(_) => return None,
+            };
         Some(Decision {
-            limit: figure(&self.limit),
-            remaining: figure(&self.remaining).map(|remaining| remaining + left),
-            reset_after: figure(&self.reset_ms).map(Duration::from_millis),
-            ..Decision::grant(cost)
+            allowed: reason == Reason::Ok,
+            reason,
+            retry_after,
+            limit: self.limit.get(),
+            remaining: self.remaining.get().map(|remaining| remaining + left),
+            reset_after: self.reset_ms.get().map(Duration::from_millis),
+            ..Decision::grant(granted)
         })
     }
 
     /// Ends the batch, and returns the units that it had left.
     pub fn drain(&self) -> u64 {
-        self.state.fetch_and(!MOST_UNITS, AcqRel) & MOST_UNITS
+        self.state.0.fetch_and(!MOST_UNITS, AcqRel) & MOST_UNITS
     }
 
-    /// Starts a batch. The last one must be drained, and only one thread may do either at a time.
-    pub fn fill(&self, units: u64, expires: u64, grant: &Decision) {
-        debug_assert!(units <= MOST_UNITS && self.state.load(Relaxed) & MOST_UNITS == 0);
-        self.expires.store(expires, Relaxed);
-        self.limit.store(grant.limit.unwrap_or(UNKNOWN), Relaxed);
-        self.remaining.store(grant.remaining.unwrap_or(UNKNOWN), Relaxed);
-        self.reset_ms.store(grant.reset_after.map_or(UNKNOWN, crate::transport::millis), Relaxed);
-        let next_batch = self.state.load(Relaxed).wrapping_add(1 << UNIT_BITS);
-        self.state.store(next_batch | units, Release);
+    /// Starts a batch that was asked for at `asked`. The last one must be drained.
+    pub fn fill(&self, units: u64, asked: u64, max_age: Duration) {
+        let state = self.state.0.load(Relaxed);
+        debug_assert!(units <= MOST_UNITS && state & MOST_UNITS == 0);
+        self.expires.store(after(asked, max_age), Relaxed);
+        self.state.0.store(state.wrapping_add(1 << UNIT_BITS) | units, Release);
+    }
+
+    /// Keeps the figures of the server's reply to `cost`, and its refusal if it is one. What
+    /// refused one cost refuses a higher one too.
+    pub fn note(&self, cost: u64, reply: &Decision, asked: u64) {
+        self.refused_until.store(0, Release);
+        self.limit.set(reply.limit);
+        self.remaining.set(reply.remaining);
+        self.reset_ms.set(reply.reset_after.map(crate::transport::millis));
+        let reason = REFUSALS.iter().position(|reason| *reason == reply.reason);
+        if let Some((reason, time)) = reason.zip(lasts_for(reply)) {
+            self.refused_cost.store(cost, Relaxed);
+            self.reason.store(reason as u64, Relaxed);
+            self.retry_at.set(reply.retry_after.map(|wait| after(asked, wait)));
+            self.refused_until.store(after(asked, time), Release);
+        }
     }
 }

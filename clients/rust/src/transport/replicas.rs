@@ -4,6 +4,7 @@ use super::call::millis;
 use super::failure::Failure;
 use super::server::Connection;
 use crate::Error;
+use crate::reply::is_word;
 use redis::cluster_routing::Slot;
 use redis::{FromRedisValue, Value};
 use std::time::Duration;
@@ -49,9 +50,7 @@ fn is_refusal(reply: &Value) -> bool {
 fn is_replay(reply: &Value) -> bool {
     match reply {
         Value::Array(elements) => elements.iter().any(is_replay),
-        Value::SimpleString(word) => word == "replayed",
-        Value::BulkString(word) => word == b"replayed",
-        _ => false,
+        value => is_word(value, "replayed"),
     }
 }
 

@@ -15,8 +15,9 @@ use std::time::Duration;
 
 /// The private connections that are kept for later calls.
 const MOST_IDLE: usize = 16;
-/// The commands that may wait for the socket, and so share a write.
-const QUEUE_LENGTH: usize = 1_024;
+/// The commands that share one write. With many more, the server would idle while the client
+/// prepares them all, and the client while the server answers.
+const QUEUE_LENGTH: usize = 32;
 
 pub struct Server {
     pub address: String,

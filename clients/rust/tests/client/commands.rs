@@ -59,13 +59,13 @@ async fn detail_gives_each_rule_and_becomes_headers() {
     let take =
         async || weir.take("k", "2/m and fixed 100/d and 1/h shadow").detail().await.unwrap();
     let first = take().await;
-    assert_eq!((first.source, first.rules.len()), (Some(Source::Inline), 3));
-    let rule = &first.rules[0];
+    assert_eq!((first.source, first.rules().len()), (Some(Source::Inline), 3));
+    let rule = &first.rules()[0];
     assert_eq!((rule.limit, rule.remaining, rule.period), (Some(2), Some(1), Some(ms(60_000))));
     assert_eq!((rule.next_after, rule.reset_after), (Some(ms(30_000)), Some(ms(30_000))));
 
     assert_eq!(take().await.reason, Reason::Shadow);
-    let (minute, day) = (&first.rules[0].text, &first.rules[1].text);
+    let (minute, day) = (&first.rules()[0].text, &first.rules()[1].text);
     let expected = [
         ("retry-after", "30".to_owned()),
         ("x-ratelimit-limit", "2".into()),
