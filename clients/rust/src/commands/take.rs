@@ -7,6 +7,9 @@ use crate::{Decision, Error, Pending, Result, Weir};
 use std::time::Duration;
 use tokio::time::Instant;
 
+/// How long the server remembers an id unless it is told otherwise.
+const DEFAULT_KEEP: Duration = Duration::from_secs(300);
+
 /// A key, its limit and a cost: one part of a call on several keys.
 ///
 /// ```
@@ -91,8 +94,11 @@ impl Weir {
         options: &Options<'_>,
         started: Instant,
     ) -> Result<Decision> {
-        let call =
+        let mut call =
             options.call(charges).flag("DETAIL", options.detail || self.outages.need_rules());
+        if options.may_be_forgotten_within(self.transport.timeout * 2) {
+            call.effect = Effect::Once;
+        }
         let reply = self.send_since(&call, started).await?;
         if charges.len() == 1 {
             return Decision::read(reply);
@@ -158,6 +164,13 @@ impl Options<'_> {
             .id(self.id)
             .option("HOLD", self.hold.map(millis))
             .option("KEEP", self.keep.map(millis))
+    }
+
+    /// Whether the server could forget the id while the call lasts, and so charge a resend again.
+    fn may_be_forgotten_within(&self, time: Duration) -> bool {
+        let known_for =
+            self.hold.unwrap_or_default().saturating_add(self.keep.unwrap_or(DEFAULT_KEEP));
+        self.id.is_some() && known_for < self.block.unwrap_or_default().saturating_add(time)
     }
 
     /// Whether an earlier refusal of the same call is still the answer to this one.

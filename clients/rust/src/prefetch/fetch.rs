@@ -13,12 +13,13 @@ use crate::parting::PartingCall;
 
 use crate::{Charge, Decision, Error, Reason, Result, Weir};
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 use tokio::sync::Mutex;
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep};
 
 /// How long a refund is tried through an outage. The id is kept for that long after the batch.
 const REFUND_PATIENCE: Duration = Duration::from_secs(2);
@@ -85,12 +86,17 @@ impl Supply {
         let (started, timeout) = (Instant::now(), self.weir.transport.timeout);
         let waiting = Waiting(&self.wanted, cost.min(MOST_UNITS));
         self.wanted.fetch_add(waiting.1, Relaxed);
-        let result = match timeout_at(started + timeout, self.last_batch.lock()).await {
-            Ok(mut batch) => match self.units.decide(cost) {
+        let result = match self
+            .weir
+            .transport
+            .finish_by(started + timeout, pin!(self.last_batch.lock()))
+            .await
+        {
+            Some(mut batch) => match self.units.decide(cost) {
                 Some(decision) => return Ok(decision),
                 None => self.replace_batch(&mut batch, cost, started).await,
             },
-            Err(_) => Err(Error::Unavailable(format!("no batch came within {timeout:?}"))),
+            None => Err(Error::Unavailable(format!("no batch came within {timeout:?}"))),
         };
         self.weir.cover(result, &self.charge(cost), Purpose::Take)
     }
@@ -136,7 +142,7 @@ impl Supply {
     ) -> Result<Option<Decision>> {
         let id = new_id();
         let mut refund = self.refund(&id, 0);
-        let keep = self.max_age.saturating_add(self.weir.transport.timeout + REFUND_PATIENCE);
+        let keep = self.max_age.saturating_add(self.weir.transport.timeout * 2 + REFUND_PATIENCE);
         let options = Options {
             partial: true,
             detail: true,

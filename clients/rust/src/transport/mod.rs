@@ -25,14 +25,17 @@ use layout::Layout;
 use redis::Value;
 use redis::cluster_routing::Slot;
 use std::collections::HashMap;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::Mutex;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 /// How often a call goes out again after a failure, if that is safe.
 const MOST_RESENDS: u32 = 2;
 const RESEND_PAUSE: Duration = Duration::from_millis(10);
+/// A timer that fires later than this shows that the process was too busy to run its tasks.
+const LATE: Duration = Duration::from_millis(20);
 
 pub struct Transport {
     pub timeout: Duration,
@@ -86,14 +89,15 @@ impl Transport {
                 None => self.owner(call.key(), started).await?,
             };
             server.breaker.check().inspect_err(|_| self.repair())?;
-            let failure = match timeout_at(deadline, self.exchange(&server, &attempt)).await {
-                Ok(Ok(reply)) => {
-                    server.breaker.close();
-                    return Ok(reply);
-                }
-                Ok(Err(failure)) => failure,
-                Err(_) => server.timed_out(),
-            };
+            let failure =
+                match self.finish_by(deadline, pin!(self.exchange(&server, &attempt))).await {
+                    Some(Ok(reply)) => {
+                        server.breaker.close();
+                        return Ok(reply);
+                    }
+                    Some(Err(failure)) => failure,
+                    None => server.timed_out(),
+                };
             let has_time = Instant::now() + RESEND_PAUSE < deadline;
             attempt.is_asking = false;
             match &failure {
@@ -120,6 +124,20 @@ impl Transport {
                 }
                 _ => return Err(failure.into_error(&server.address)),
             }
+        }
+    }
+
+    /// `None` if the deadline comes first. Time in which this process stood still is no fault of the
+    /// server, so it is made up for once, up to a timeout.
+    pub async fn finish_by<T>(
+        &self,
+        deadline: Instant,
+        mut work: Pin<&mut impl Future<Output = T>>,
+    ) -> Option<T> {
+        match timeout_at(deadline, &mut work).await {
+            Ok(result) => Some(result),
+            Err(_) if deadline.elapsed() < LATE => None,
+            Err(_) => Box::pin(timeout(deadline.elapsed().min(self.timeout), work)).await.ok(),
         }
     }
 
@@ -179,10 +197,11 @@ impl Transport {
                 None => Ok(self.refresh().await?.0),
             }
         };
-        let result = timeout_at(started + self.timeout, search).await.unwrap_or_else(|_| {
-            let address = &self.directory.seeds[0].address;
-            Err(self.directory.seeds[0].timed_out().into_error(address))
-        });
+        let result =
+            self.finish_by(started + self.timeout, pin!(search)).await.unwrap_or_else(|| {
+                let first = &self.directory.seeds[0];
+                Err(first.timed_out().into_error(&first.address))
+            });
         self.breaker.record(&result);
         if matches!(result, Err(Error::Unavailable(_))) {
             self.repair();

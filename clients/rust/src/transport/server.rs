@@ -36,6 +36,21 @@ pub struct Connection {
     is_closed: Arc<AtomicBool>,
 }
 
+/// It lives in the connection's task, which also ends without a word when its runtime does.
+struct ClosesOnDrop(Arc<AtomicBool>);
+
+impl ClosesOnDrop {
+    fn close_if(&self, has_closed: bool) {
+        self.0.fetch_or(has_closed, Relaxed);
+    }
+}
+
+impl Drop for ClosesOnDrop {
+    fn drop(&mut self) {
+        self.close_if(true);
+    }
+}
+
 impl Server {
     pub fn new(info: ConnectionInfo, timeout: Duration) -> Arc<Self> {
         // Only on RESP3 does redis-rs report that an idle connection has closed. Without that, the
@@ -73,13 +88,13 @@ impl Server {
 
     async fn connect(&self) -> Result<Connection, Failure> {
         let is_closed = Arc::new(AtomicBool::new(false));
-        let flag = is_closed.clone();
+        let flag = ClosesOnDrop(is_closed.clone());
         let config = AsyncConnectionConfig::new()
             .set_connection_timeout(Some(self.timeout))
             .set_response_timeout(None)
             .set_pipeline_buffer_size(QUEUE_LENGTH)
             .set_push_sender(move |push: PushInfo| {
-                flag.fetch_or(push.kind == PushKind::Disconnection, Relaxed);
+                flag.close_if(push.kind == PushKind::Disconnection);
                 Ok::<(), Infallible>(())
             });
         let failure = |error| Failure::of(&error, &self.address, None);

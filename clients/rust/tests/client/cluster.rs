@@ -1,7 +1,7 @@
 //! Three shards.
 
 use crate::servers::{Cluster, Launch, calls};
-use crate::support::{LONG, ms, patient, until};
+use crate::support::{LONG, await_waiting, patient, until};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use tokio::task::JoinSet;
@@ -162,10 +162,34 @@ async fn a_dead_shard_degrades_only_its_own_keys_until_its_replica_takes_over() 
     let roles: Vec<_> = weir.nodes().await.unwrap().iter().map(|node| node.role()).collect();
     assert_eq!(roles, [Role::Primary, Role::Primary, Role::Primary, Role::Replica]);
     cluster.nodes[3].client().ok("CLUSTER FAILOVER TAKEOVER");
-    tokio::time::sleep(ms(10)).await;
+
     let decision = until("it follows", async || {
         weir.take("b", "total 9").await.ok().filter(|decision| !decision.degraded)
     })
     .await;
     assert_eq!(decision.remaining, Some(7));
+}
+
+#[tokio::test]
+async fn keys_in_several_slots_can_be_waited_for() {
+    let (_cluster, weir) = three_shards();
+    let charges =
+        [Charge::new("a", "1/100ms"), Charge::new("b", "1/300ms"), Charge::new("c", "total 9")];
+    for _ in 0..3 {
+        assert!(weir.take_all(&charges).block(LONG).await.unwrap().allowed);
+    }
+    assert_eq!(usage(&weir, "c").await, (3, 0));
+}
+
+#[tokio::test]
+async fn a_caller_in_line_follows_its_slot() {
+    let (cluster, weir) = three_shards();
+    let first = weir.hold("b", "concurrent 1").await.unwrap();
+    let (second, ()) = tokio::join!(weir.hold("b", "concurrent 1").block(LONG * 3), async {
+        await_waiting(&cluster.nodes[0], 1).await;
+        cluster.move_slot_by_keys("b");
+        await_waiting(&cluster.nodes[1], 1).await;
+        first.finish().await.unwrap();
+    });
+    assert_eq!(second.unwrap().decision().reason, Reason::Ok);
 }

@@ -130,3 +130,22 @@ async fn a_block_outlasts_the_timeout() {
     let refused = weir.hold("k", "concurrent 1").block(ms(50)).await;
     assert!(matches!(refused, Err(Error::Refused(decision)) if decision.reason == Reason::Limited));
 }
+
+#[tokio::test]
+async fn a_task_that_is_cancelled_at_any_point_leaves_no_slot_held() {
+    let (server, weir) = lone();
+    for turns in 0..60 {
+        let weir = weir.clone();
+        let task = tokio::spawn(async move {
+            weir.hold("k", "concurrent 99").ttl(LONG * 9).await.unwrap().finish().await.unwrap();
+        });
+        for _ in 0..turns {
+            tokio::task::yield_now().await;
+        }
+        task.abort();
+        assert!(!task.await.is_err_and(|error| error.is_panic()));
+    }
+    // This comes after every take on the shared connection.
+    assert!(weir.peek("k", "concurrent 99").await.unwrap().allowed);
+    await_used(&server, "k", 0).await;
+}

@@ -219,3 +219,45 @@ async fn a_full_server_is_an_outage_only_for_new_keys() {
     }
     assert_eq!(weir.take("old", "total 1").await.unwrap().reason, Reason::Limited);
 }
+
+#[tokio::test]
+async fn a_take_whose_id_the_server_would_not_know_again_is_not_resent() {
+    let (server, _) = lone();
+    let relay = Relay::start(&server).await;
+    let weir = patient(&relay.url).build().unwrap();
+    relay.lose_replies(1);
+    let result = weir.take("k", "total 9").id("a").keep(ms(0)).await;
+    assert!(matches!(result, Err(Error::Unavailable(_))));
+    assert_eq!(used(&server, "k"), 1);
+}
+
+#[tokio::test]
+async fn a_demoted_server_is_an_outage() {
+    let (server, _) = lone();
+    let weir = patient(server.url()).on_error(OnError::Allow).build().unwrap();
+    assert!(!weir.take("k", "9/h").await.unwrap().degraded);
+    let successor = Launch::weir().on_loopback().start();
+    server.client().ok(&format!("REPLICAOF 127.0.0.1 {}", successor.port()));
+    assert!(weir.take("k", "9/h").await.unwrap().degraded);
+}
+
+#[tokio::test]
+async fn a_busy_runtime_is_no_outage() {
+    let (server, _) = lone();
+    let weir = Weir::builder(server.url()).timeout(ms(1_000)).build().unwrap();
+    recovered(&weir).await;
+    // The take is queued, and the thread stands still before the connection's task can send it.
+    let (decision, ()) =
+        tokio::join!(biased; weir.take("k", "9/h"), async { std::thread::sleep(ms(2_000)) });
+    assert!(decision.unwrap().allowed);
+}
+
+#[test]
+fn one_client_serves_one_runtime_after_another() {
+    let (_server, weir) = lone();
+    for left in [8, 7] {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        let decision = runtime.block_on(weir.take("k", "total 9").into_future());
+        assert_eq!(decision.unwrap().remaining, Some(left));
+    }
+}

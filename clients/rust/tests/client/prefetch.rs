@@ -93,6 +93,23 @@ async fn a_suspension_arrives_within_max_age_and_its_end_within_a_second() {
 }
 
 #[tokio::test]
+async fn a_policy_can_change_under_a_prefetch() {
+    let (server, weir) = lone();
+    let site = weir.prefetch("k", "@site fixed 1000000/h");
+    for policy in ["off", "fixed 5/h shadow", "fixed 1000/h"] {
+        server.client().ok(&format!("CL.POLICY SET site '{policy}'"));
+        sleep(ms(101)).await;
+        spend(&site, 300).await;
+    }
+    let mut granted = 300;
+    while site.take().await.unwrap().allowed {
+        granted += 1;
+        assert!(granted <= 1_000);
+    }
+    assert!(used(&server, "k") >= 900);
+}
+
+#[tokio::test]
 async fn a_batch_whose_reply_is_lost_is_charged_once_or_goes_back() {
     let (server, _) = lone();
     let relay = Relay::start(&server).await;
@@ -202,6 +219,37 @@ async fn eight_processes_never_get_more_than_the_limit_and_use_nearly_all_of_it(
         println!("{limit}: {granted} of {worth}");
         assert!(granted <= worth && granted * 100 >= worth * 95, "{limit}: {granted} of {worth}");
     }
+}
+
+#[tokio::test]
+async fn a_suspension_and_its_end_reach_eight_processes() {
+    if let Some(url) = Worker::job() {
+        let weir = patient(url).build().unwrap();
+        let site = weir.prefetch("k", PLENTY);
+        spend(&site, 10_000).await;
+        for (phase, is_allowed) in [("suspended", false), ("resumed", true)] {
+            assert!(weir.incr(format!("before:{phase}"), 1).await.unwrap().allowed);
+            until(phase, async || {
+                let _ = site.take().await.unwrap();
+                weir.info(phase).await.unwrap()
+            })
+            .await;
+            assert_eq!(site.take().await.unwrap().allowed, is_allowed, "{phase}");
+        }
+        return Worker::report("in time");
+    }
+    let (server, mut client) = Server::with_client();
+    let mut workers = [(); 8].map(|()| Worker::start(&server.url()));
+    // A phase is announced when the promised time has passed, and must then be in force.
+    for (phase, command, promised_ms) in
+        [("suspended", "CL.SUSPEND k FOREVER", 100), ("resumed", "CL.RESUME k", 1_000)]
+    {
+        client.await_reply(&format!("GET before:{phase}"), "8");
+        client.ok(command);
+        sleep(ms(promised_ms + 1)).await;
+        client.ok(&format!("SET {phase} 1"));
+    }
+    assert!(workers.iter_mut().all(|worker| worker.result() == "in time"));
 }
 
 struct CountingAllocator;
