@@ -105,7 +105,8 @@ def server_costs(weir: Path) -> Iterator[list[object]]:
         for name, case, rate in [
             ("Prefetched, within the limit", "prefetch", PLENTY),
             ("Prefetched, far over the limit", "prefetch", SCARCE),
-            ("Prefetched, ten at a time with pauses", "paced-prefetch", SCARCE),
+            ("Prefetched, 100 at a time with pauses", "prefetch-100", SCARCE),
+            ("Prefetched, 10 at a time with pauses", "prefetch-10", SCARCE),
         ]:
             server.call("FLUSHALL")
             run, instructions = counted_load(server, case, rate)

@@ -82,8 +82,9 @@ fn main() {
         "prefetch" => {
             on_threads(&runtime, callers, || repeat(until, 1_000, Duration::ZERO, prefetched))
         }
-        "paced-prefetch" => on_threads(&runtime, callers, || {
-            repeat(until, 10, Duration::from_millis(1), prefetched)
+        "prefetch-10" | "prefetch-100" => on_threads(&runtime, callers, || {
+            let round = if case == "prefetch-10" { 10 } else { 100 };
+            repeat(until, round, Duration::from_millis(1), prefetched)
         }),
         "redis-cell-rs" => as_tasks(&runtime, callers, |key| {
             let mut connection = connection.clone();
