@@ -6,7 +6,7 @@ use std::hint::black_box;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use tokio::runtime::{Builder, Runtime};
+use tokio::runtime::Runtime;
 use tokio::task::JoinSet;
 use weir_client::Weir;
 
@@ -46,7 +46,7 @@ where
     })
 }
 
-/// The callers are tasks on the runtime's one thread, and each has its own key.
+/// The callers are tasks on the runtime that `#[tokio::main]` gives, and each has its own key.
 fn as_tasks<F>(runtime: &Runtime, callers: usize, run: impl Fn(String) -> F) -> Vec<Counts>
 where
     F: Future<Output = Counts> + Send + 'static,
@@ -62,7 +62,7 @@ fn main() {
     };
     let (callers, rate): (usize, NonZeroU32) = (callers.parse().unwrap(), rate.parse().unwrap());
     let (url, limit) = (format!("unix://{socket}"), format!("{rate}/s"));
-    let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+    let runtime = Runtime::new().unwrap();
     let weir = Weir::builder(&url).timeout(Duration::from_secs(30)).build().unwrap();
     let site = weir.prefetch("site", &limit);
     let governor = governor::RateLimiter::direct(governor::Quota::per_second(rate));

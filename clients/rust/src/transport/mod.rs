@@ -4,6 +4,7 @@
 //! either resends every command whose reply was lost, or follows no redirection. It also has one
 //! connection for each node, on which a `BLOCK` or a `WAIT` would hold up every other call.
 
+mod batching;
 mod breaker;
 mod call;
 mod census;

@@ -1,5 +1,6 @@
 //! The connections to one server.
 
+use super::batching::Batcher;
 use super::breaker::Breaker;
 use super::failure::Failure;
 use crate::Result;
@@ -15,9 +16,6 @@ use std::time::Duration;
 
 /// The private connections that are kept for later calls.
 const MOST_IDLE: usize = 16;
-/// The commands that share one write. With many more, the server would idle while the client
-/// prepares them all, and the client while the server answers.
-const QUEUE_LENGTH: usize = 32;
 
 pub struct Server {
     pub address: String,
@@ -33,6 +31,7 @@ pub struct Server {
 pub struct Connection {
     address: String,
     inner: MultiplexedConnection,
+    batcher: Batcher,
     is_closed: Arc<AtomicBool>,
 }
 
@@ -92,7 +91,6 @@ impl Server {
         let config = AsyncConnectionConfig::new()
             .set_connection_timeout(Some(self.timeout))
             .set_response_timeout(None)
-            .set_pipeline_buffer_size(QUEUE_LENGTH)
             .set_push_sender(move |push: PushInfo| {
                 flag.close_if(push.kind == PushKind::Disconnection);
                 Ok::<(), Infallible>(())
@@ -100,7 +98,13 @@ impl Server {
         let failure = |error| Failure::of(&error, &self.address, None);
         let client = redis::Client::open(self.info.clone()).map_err(failure)?;
         let inner = client.get_multiplexed_async_connection_with_config(&config).await;
-        Ok(Connection { address: self.address.clone(), inner: inner.map_err(failure)?, is_closed })
+        let inner = inner.map_err(failure)?;
+        Ok(Connection {
+            address: self.address.clone(),
+            batcher: Batcher::new(inner.clone()),
+            inner,
+            is_closed,
+        })
     }
 
     /// The connection that all calls share, unless they would hold up the others.
@@ -172,7 +176,7 @@ impl Connection {
     }
 
     pub async fn send(&self, command: &Cmd) -> Result<Value, Failure> {
-        let reply = self.inner.clone().send_packed_command(command).await;
+        let reply = self.batcher.send(command.clone()).await;
         self.check(reply, command)
     }
 
