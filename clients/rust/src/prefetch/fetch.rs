@@ -98,7 +98,9 @@ impl Supply {
             },
             None => Err(Error::Unavailable(format!("no batch came within {timeout:?}"))),
         };
-        self.weir.cover(result, &self.charge(cost), Purpose::Take)
+        let decision = self.weir.cover(result, &self.charge(cost), Purpose::Take)?;
+        // A take from the batch has no detail, so this one has none either.
+        Ok(Decision { source: None, lists: None, ..decision })
     }
 
     async fn replace_batch(
@@ -176,14 +178,7 @@ impl Supply {
         timer.spawn(self.clone().end_when_old(asked));
         *last = Some(Batch { asked, charged: grant.granted, id: Some(id), timer });
         let remaining = grant.remaining.map(|remaining| remaining + spare);
-        Ok(Some(Decision {
-            reason: Reason::Ok,
-            granted: cost,
-            remaining,
-            source: None,
-            lists: None,
-            ..grant
-        }))
+        Ok(Some(Decision { reason: Reason::Ok, granted: cost, remaining, ..grant }))
     }
 
     /// Stops the spending of a batch. If units are left, it returns the call that refunds them.

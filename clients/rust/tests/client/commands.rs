@@ -195,6 +195,8 @@ async fn controls_act_on_one_key() {
     assert_eq!(weir.suspend("k", Some(HOUR)).await.unwrap(), Some(HOUR));
     assert_eq!(weir.suspend("k", None).await.unwrap(), None);
     assert_eq!(take().await.reason, Reason::Suspended);
+    let info = weir.info("k").await.unwrap();
+    assert!(matches!(info, Some(Info::Limit(info)) if info.used == 0), "a key with only a control");
     assert_eq!([weir.resume("k").await.unwrap(), weir.resume("k").await.unwrap()], [true, false]);
 
     weir.set_override("k", "fixed 50/h", Some(HOUR)).await.unwrap();
