@@ -50,10 +50,12 @@ struct Batch {
 
 /// The refusal that the server would give next, if `grant` has spent a rule. Without it, a fast
 /// caller would ask again as soon as its batch is spent, and get a few units for each round trip.
-fn refusal_after(grant: &Decision) -> Option<Decision> {
+/// The wait counts from the question, so `round_trip` is added, or a short one would be over already.
+fn refusal_after(grant: &Decision, round_trip: Duration) -> Option<Decision> {
     let spent = grant.rules().iter().filter(|rule| rule.is_enforced() && rule.remaining == Some(0));
-    let retry_after =
+    let longest =
         spent.map(|rule| rule.next_after).max_by_key(|wait| wait.unwrap_or(Duration::MAX))?;
+    let retry_after = longest.map(|wait| wait + round_trip);
     Some(Decision { allowed: false, reason: Reason::Limited, retry_after, ..grant.clone() })
 }
 
@@ -171,7 +173,7 @@ impl Supply {
         refund.set(None);
         self.units.note(1, &grant, asked);
         self.units.fill(spare, asked, self.max_age);
-        if let Some(refusal) = refusal_after(&grant) {
+        if let Some(refusal) = refusal_after(&grant, self.units.since(asked)) {
             self.units.note(1, &refusal, asked);
         }
         let mut timer = JoinSet::new();
