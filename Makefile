@@ -4,14 +4,20 @@ WEIR_SERVER ?= redis-server
 FUZZ_SECONDS ?= 300
 
 LIBRARY := target/release/libweir.so
+CLI := target/release/weir-cli
+CLIENTS := -p weir-client -p weir-cli
 export PATH := $(CURDIR)/target/tools/bin:$(PATH)
 export WEIR_SERVER
 
-.PHONY: build run test test-matrix test-docker test-upgrade lint bench fuzz dist install
+.PHONY: build cli run test test-matrix test-docker test-upgrade lint bench fuzz dist install
 
 build:
 	@scripts/setup.sh build
 	cargo build --release --locked --target-dir target
+
+cli:
+	@scripts/setup.sh build
+	cargo build --release --locked --target-dir target -p weir-cli
 
 run: build
 	@scripts/setup.sh run
@@ -23,6 +29,7 @@ run: build
 test: build
 	@scripts/setup.sh test
 	cargo test --locked
+	cargo test --locked $(CLIENTS)
 	pytest
 
 test-matrix: build
@@ -43,10 +50,12 @@ test-upgrade: build
 
 lint:
 	@scripts/setup.sh lint
-	cargo fmt --check
+	cargo fmt --all --check
 	cargo fmt --check --manifest-path fuzz/Cargo.toml
 	cargo clippy --locked --all-targets --all-features -- -D warnings
-	cargo check --locked
+	cargo clippy --locked $(CLIENTS) --all-targets --all-features -- -D warnings
+	cargo check --locked --workspace
+	RUSTDOCFLAGS='-D warnings' cargo doc --locked --no-deps -p weir-client --all-features
 	shellcheck scripts/*.sh .ci/run
 	ruff check
 	ruff format --check
@@ -58,6 +67,8 @@ bench: build
 	scripts/build-released.sh
 	ulimit -n 10240 && python -m scripts.bench $(LIBRARY) target/released/libweir.so \
 		$(if $(CELL),--cell '$(CELL)') $(if $(ONLY),--only '$(ONLY)')
+	$(if $(ONLY),,python -m scripts.bench.python_client $(LIBRARY))
+	$(if $(ONLY),,python -m scripts.bench.rust_client $(LIBRARY))
 
 fuzz:
 	@scripts/setup.sh build
@@ -66,13 +77,18 @@ fuzz:
 		cargo fuzz run --sanitizer none $$target -- -max_total_time=$(FUZZ_SECONDS) -dict=fuzz/words.dict || exit; \
 	done
 
-dist: build
-	scripts/dist.sh $(LIBRARY)
+dist: build cli
+	scripts/dist.sh $(LIBRARY) $(CLI)
 
 # It builds only if it must, so that `make && sudo make install` needs no Rust for root.
-install: | $(LIBRARY)
+install: | $(LIBRARY) $(CLI)
 	install -D -m 755 $(LIBRARY) '$(DESTDIR)$(PREFIX)/lib/weir/libweir.so'
+	install -D -m 755 $(CLI) '$(DESTDIR)$(PREFIX)/bin/weir-cli'
 	install -D -m 644 LICENSE '$(DESTDIR)$(PREFIX)/share/doc/weir/LICENSE'
 
 $(LIBRARY):
 	$(MAKE) build
+
+# Under sudo, the calling user builds it.
+$(CLI):
+	$(if $(SUDO_USER),sudo --user '$(SUDO_USER)' --login make -C '$(CURDIR)',$(MAKE)) cli
