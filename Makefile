@@ -81,10 +81,11 @@ dist: build cli
 	scripts/dist.sh $(LIBRARY) $(CLI)
 
 # It builds only if it must, so that `make && sudo make install` needs no Rust for root.
-install: | $(LIBRARY) $(CLI)
+install: | $(LIBRARY)
 	install -D -m 755 $(LIBRARY) '$(DESTDIR)$(PREFIX)/lib/weir/libweir.so'
-	install -D -m 755 $(CLI) '$(DESTDIR)$(PREFIX)/bin/weir-cli'
 	install -D -m 644 LICENSE '$(DESTDIR)$(PREFIX)/share/doc/weir/LICENSE'
+	$(MAKE) $(CLI)
+	install -D -m 755 $(CLI) '$(DESTDIR)$(PREFIX)/bin/weir-cli'
 
 $(LIBRARY):
 	$(MAKE) build

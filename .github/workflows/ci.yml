@@ -21,3 +21,10 @@ jobs:
         with:
           init-shell: none
       - run: .ci/run
+
+  aarch64:
+    runs-on: ubuntu-24.04-arm
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+      - run: make test dist
