@@ -141,7 +141,9 @@ def largest_calls(module: Path) -> Iterator[list[object]]:
 
     with start(module) as server:
         for number in range(4_096):
-            server.call("CL.TAKE", "log", limit, *(["ID", "held", "HOLD", "1h"] * (number == 4_094)))
+            server.call(
+                "CL.TAKE", "log", limit, *(["ID", "held", "HOLD", "1h"] * (number == 4_094))
+            )
             time.sleep(0.0011)
         for name, words in {
             "A peek that waits for most of each log": batch("CL.MPEEK", limit, 4_990),

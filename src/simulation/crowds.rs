@@ -12,6 +12,8 @@ use crate::time::{NS_PER_MS, Wait};
 
 const IDS: u64 = 6_000;
 
+type Call = Box<dyn Fn(&mut World)>;
+
 /// A key under `rule` whose holds have expired, but for `live` of them.
 fn crowd(rule: &str, live: u64, keep_ms: u64) -> World {
     let mut world = World::new(1, NOW);
@@ -29,8 +31,8 @@ fn crowd(rule: &str, live: u64, keep_ms: u64) -> World {
 }
 
 /// A call of each kind. Some are errors under some rules, and those must be bounded too.
-fn calls(rule: &'static str) -> Vec<Box<dyn Fn(&mut World)>> {
-    let mut calls = Vec::<Box<dyn Fn(&mut World)>>::new();
+fn calls(rule: &'static str) -> Vec<Call> {
+    let mut calls = Vec::<Call>::new();
     for text in [rule, "total 9", "fixed 9/1h", "concurrent 9", "stock", "off"] {
         for (cost, mode) in
             [(1, Mode::Refuse), (IDS, Mode::Peek), (IDS / 2, Mode::Partial), (IDS, Mode::Force)]
@@ -125,4 +127,23 @@ fn a_key_near_the_bound_does_not_change_its_form_with_every_call() {
         is_set.push(!world.keys[0].members.is_empty());
     }
     assert_eq!(is_set, [vec![false; 16], vec![true; 13], vec![false; 5]].concat());
+}
+
+#[test]
+fn the_keys_of_one_call_share_its_bound() {
+    let (mut one, total) = (World::new(1, NOW), limit("total 999"));
+    for n in 0..900u16 {
+        one.take(
+            &[(&total, 1)],
+            &held(&n.to_be_bytes(), if n == 0 { 9_000 } else { 1_000 }, 9_000),
+        )
+        .unwrap();
+    }
+    one.take(&[(&total, 1)], &held(b"late", 9_000, 0)).unwrap();
+    let mut many = World { keys: vec![one.keys[0].clone(); 100], ..one };
+    many.pass_ns(2_000 * NS_PER_MS);
+    MEMBERS_READ.set(0);
+    let said = many.take(&[(&total, 990); 100], &TakeOptions::of(Mode::Peek)).unwrap();
+    assert!(said.iter().all(|one| one.reason == Reason::Ok));
+    assert!(MEMBERS_READ.get() < 100 * 100, "{}", MEMBERS_READ.get());
 }
