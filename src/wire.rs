@@ -173,6 +173,7 @@ impl<'a> Reader<'a> {
         }
     }
 
+    #[inline]
     fn rest_of_varint(&mut self, first: u8) -> Option<u64> {
         let mut value = u64::from(first & 0x7f);
         for shift in [7, 14, 21, 28, 35, 42, 49, 56, 63] {

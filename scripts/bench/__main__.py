@@ -1,8 +1,10 @@
 """Measures Weir beside native commands, Lua and redis-cell. docs/performance.md has the method."""
 
 import argparse
+import statistics
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from . import few_ids, large_keys, measure, stalls, waiters
@@ -48,6 +50,17 @@ def loads(modules: Modules) -> Iterator[list[object]]:
         for case, server in servers.items():
             figures = [f"{race[case].per_second:,.0f} ({race[case].p99_ms:.2f})" for race in races]
             yield [case.name, *figures, measure.replication_bytes(server, case)]
+
+
+def noise(weir: Path) -> Iterator[list[object]]:
+    """Pipelined calls a second against SET PX's in the same turn. Its twin shows chance alone."""
+    cases = [BASELINE, replace(BASELINE, name="SET PX again"), CASES[1]]
+    with servers_for(dict.fromkeys(cases, weir)) as servers:
+        runs = measure.take_turns(servers)
+    for case in cases[1:]:
+        pairs = zip(runs[case], runs[BASELINE], strict=True)
+        ratios = [run.per_second / baseline.per_second for run, baseline in pairs]
+        yield [case.name, min(ratios), statistics.median(ratios), max(ratios)]
 
 
 def scale(modules: Modules) -> list[list[object]]:
@@ -100,6 +113,7 @@ def main() -> None:
     modules = {case: module for case, module in modules.items() if case.in_depth}
     columns = ["Call", "No pipeline", "Pipelined", "Pipelined, with a replica", "Replication bytes"]
     table("Calls a second (p99 in ms)", columns, loads(modules))
+    table("Single runs against SET PX", ["Call", "Lowest", "Median", "Highest"], noise(weir))
     columns = ["Call", "µs at 100,000 keys", "Bytes a key", "µs at 1,000,000 keys", "Bytes a key"]
     table("Many keys", columns, scale(modules))
     table("Few ids", few_ids.COLUMNS, few_ids.costs(weir, released))

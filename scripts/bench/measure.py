@@ -47,10 +47,10 @@ def hammer(server: Server, case: Case, calls: int, pipeline: int, keys: int) -> 
     return Load(float(row["rps"]), float(row["p99_latency_ms"]), cpu_us)
 
 
-def race(
+def take_turns(
     servers: dict[Case, Server], pipeline: int = PIPELINE, keys: int = KEYS
-) -> dict[Case, Load]:
-    """The best run of each case. They take turns, so that a noisy minute falls on all alike."""
+) -> dict[Case, list[Load]]:
+    """Every run of each case. They take turns, so that a noisy minute falls on all alike."""
     calls = 200_000 if pipeline > 1 else 40_000
     runs: dict[Case, list[Load]] = {case: [] for case in servers}
     for _ in range(TURNS):
@@ -58,6 +58,14 @@ def race(
             if keys == KEYS:
                 prepare(server, case)
             runs[case].append(hammer(server, case, calls, pipeline, keys))
+    return runs
+
+
+def race(
+    servers: dict[Case, Server], pipeline: int = PIPELINE, keys: int = KEYS
+) -> dict[Case, Load]:
+    """The best run of each case."""
+    runs = take_turns(servers, pipeline, keys)
     return {case: max(runs[case], key=lambda run: run.per_second) for case in servers}
 
 

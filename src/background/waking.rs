@@ -2,13 +2,14 @@
 
 use crate::error::Result;
 use crate::format::{self, StoredIds};
-use crate::host::{Key, Kind, Scope, Use};
+use crate::host::{Key, NativeCommands, Scope, Use};
 use crate::node;
 use crate::reason::Reason;
 use crate::state::State;
-use crate::store::{self, KeyName};
+use crate::store::{self, KeyName, StoredKey, Value};
 use crate::waiting::Ticket;
 use crate::wire::Writer;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 /// Waiters that are called, and as many that are timed out, before other clients get a turn.
 const MOST_AT_ONCE: usize = 200;
@@ -36,12 +37,18 @@ fn signal(scope: &mut Scope, ticket: Ticket) -> Result<()> {
         Some((waiter.keys().cloned().collect::<Vec<KeyName>>(), lacks_stock))
     })?;
     let Some((keys, lacks_stock)) = found else { return Ok(()) };
+    let (mut seen, mut existing) = (0, None);
     for key in &keys {
-        let signal =
-            |_: &Scope, [key]: &mut [Key; 1]| (key.kind() != Kind::Missing).then(|| key.signal());
-        if scope.with_key(key.database, &key.name, Use::Upkeep, signal).flatten().is_some() {
-            return Ok(());
-        }
+        let hash =
+            scope.with_key(key.database, &key.name, Use::Upkeep, |_, [key]| hash_of(key, seen));
+        (seen, existing) = hash.flatten().map_or((seen, existing), |hash| (hash, Some(key)));
+    }
+    if !node::with(|node| node.line.has_reason_to_try(ticket, seen, scope.now.ms()))? {
+        return Ok(());
+    }
+    if let Some(key) = existing {
+        scope.with_key(key.database, &key.name, Use::Upkeep, |_, [key]| key.signal());
+        return Ok(());
     }
     let Some(key) = keys.first() else { return Ok(()) };
     if !scope.serves(&[&key.name]) {
@@ -55,6 +62,16 @@ fn signal(scope: &mut Scope, ticket: Ticket) -> Result<()> {
     }
     scope.with_key(key.database, &key.name, Use::Upkeep, signal_missing);
     Ok(())
+}
+
+/// `None` for a missing key. Any write to a limit changes its header.
+fn hash_of(key: &Key, seed: u64) -> Option<u64> {
+    Some(match key.value() {
+        Ok(Value::Missing) => return None,
+        Ok(Value::String(header)) => xxh3_64_with_seed(header, seed),
+        Ok(Value::SortedSet(header, _)) => xxh3_64_with_seed(&header, seed),
+        Err(_) => xxh3_64_with_seed(b"", seed),
+    })
 }
 
 /// Ends a wait with the caller's last refusal, or with `error`.
@@ -75,7 +92,7 @@ fn signal_missing<'a>(scope: &Scope<'a>, keys: &mut [Key<'a>; 1]) {
     let mut value = Writer::default();
     format::encode(&State { clock: scope.now, ..State::default() }, StoredIds::None, &mut value);
     let expiry = store::expiry_after(scope.now.ms().saturating_add(LIFE_MS));
-    if scope.clear_to_write(crate::host::NativeCommands::STRING, false).is_ok()
+    if scope.clear_to_write(NativeCommands::STRING, false).is_ok()
         && keys[0].write_string(&value.0, expiry).is_ok()
     {
         keys[0].signal();

@@ -89,7 +89,7 @@ fn user_name(ctx: Ctx) -> Option<Owned> {
 /// The `commands` field of ACL GETUSER.
 fn command_rules(ctx: Ctx) -> Option<String> {
     let user = user_name(ctx)?;
-    let fields = native::run(ctx, "ACL", &[b"GETUSER", user.as_str().bytes()])?.texts();
+    let fields = native::run(ctx, "ACL", &[&b"GETUSER"[..], user.as_str().bytes()])?.texts();
     fields.into_iter().skip_while(|text| text != "commands").nth(1)
 }
 

@@ -80,7 +80,7 @@ impl Scope<'_> {
 
     /// The owner is the first eight fields of its line in CLUSTER NODES. Its slots follow those.
     fn slot_and_owner(&self, key: &[u8]) -> Option<(i64, Vec<String>)> {
-        let slot = native::run(self.ctx, "CLUSTER", &[b"KEYSLOT", key])?.integer();
+        let slot = native::run(self.ctx, "CLUSTER", &[&b"KEYSLOT"[..], key])?.integer();
         let has_slot = |slots: &str| {
             let (first, last) = slots.split_once('-').unwrap_or((slots, slots));
             first.parse().is_ok_and(|first: i64| first <= slot)

@@ -34,12 +34,26 @@ pub struct Log {
     pub packed: Vec<u8>,
 }
 
+/// The units of the next packed instant, and the gap after it. Both mostly fit a byte, and looking
+/// for that first halves the time of a walk.
+#[inline(always)]
+fn read_entry(input: &mut Reader) -> Option<(u64, u64)> {
+    if let [units, gap_ms, rest @ ..] = input.0
+        && (units | gap_ms) < 0x80
+    {
+        input.0 = rest;
+        return Some(((*units).into(), (*gap_ms).into()));
+    }
+    Some((input.varint()?, input.varint()?))
+}
+
 impl Log {
+    #[inline]
     pub fn instants(&self) -> impl Iterator<Item = Instant> {
         let (mut input, mut next_ms) = (Reader(&self.packed), self.oldest_ms);
         let mut newest = (self.len > 0).then_some(self.newest);
         std::iter::from_fn(move || {
-            let (Some(units), Some(gap_ms)) = (input.varint(), input.varint()) else {
+            let Some((units, gap_ms)) = read_entry(&mut input) else {
                 return newest.take();
             };
             let instant = Instant { at_ms: next_ms, units };
@@ -76,7 +90,7 @@ impl Log {
         }
         let mut input = Reader(&self.packed);
         while self.oldest_ms <= last_ms
-            && let (Some(units), Some(gap_ms)) = (input.varint(), input.varint())
+            && let Some((units, gap_ms)) = read_entry(&mut input)
         {
             self.used = self.used.saturating_sub(units);
             self.len = self.len.saturating_sub(1);
@@ -95,11 +109,11 @@ impl Log {
         let mut before = None;
         while at_ms < from_ms {
             let start = offset(&input);
-            let (Some(units), Some(gap_ms)) = (input.varint(), input.varint()) else { return };
+            let Some((units, gap_ms)) = read_entry(&mut input) else { return };
             before = Some((Instant { at_ms, units }, start));
             at_ms = at_ms.saturating_add(gap_ms);
         }
-        let sought = input.varint().zip(input.varint());
+        let sought = read_entry(&mut input);
         let had = sought.map_or(self.newest.units, |(units, _)| units);
         let (start, end) = (before.map_or(0, |(_, start)| start), offset(&input));
         let next_ms = sought.map(|(_, gap_ms)| at_ms.saturating_add(gap_ms));

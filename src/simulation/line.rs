@@ -143,7 +143,9 @@ impl Node {
             );
             self.leave(ticket);
         }
-        while !self.line.call_due(now_ms, usize::MAX).is_empty() {
+        while let due @ [_, ..] = &self.line.call_due(now_ms, usize::MAX)[..] {
+            // Nothing writes to these keys behind the line's back.
+            due.iter().for_each(|ticket| _ = self.line.has_reason_to_try(*ticket, 0, now_ms));
             for (ticket, (caller, _)) in self.waiting.clone() {
                 if self.line.is_called(ticket) {
                     self.attempt(caller, Some(ticket), random);

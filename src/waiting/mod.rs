@@ -50,7 +50,10 @@ pub struct Waiter<T> {
     /// A hash of the take's id, if it has one.
     id: Option<u64>,
     wake_ms: Option<u64>,
-    is_called: bool,
+    /// Whether anything but a precaution asks for its next try.
+    has_news: bool,
+    /// A hash of what its keys held when it last looked.
+    last_seen: Option<u64>,
     /// Whatever the line's user keeps with a waiter.
     pub data: T,
 }
@@ -75,11 +78,13 @@ pub struct Line<T> {
     wakes: BTreeSet<(u64, Ticket)>,
     deadlines: BTreeSet<(u64, Ticket)>,
     ids: BTreeSet<(u64, Ticket)>,
+    /// Those whose turn it is to try. The server asks about every waiter of a key, so this is small.
+    called: BTreeSet<Ticket>,
 }
 
 impl<T> Default for Line<T> {
     fn default() -> Self {
-        let (wakes, deadlines, ids) = Default::default();
+        let (wakes, deadlines, ids, called) = Default::default();
         Self {
             last_ticket: 0,
             waiters: BTreeMap::new(),
@@ -87,6 +92,7 @@ impl<T> Default for Line<T> {
             wakes,
             deadlines,
             ids,
+            called,
         }
     }
 }
@@ -137,7 +143,15 @@ impl<T> Line<T> {
         self.last_ticket = self.last_ticket.saturating_add(1);
         let id = id.map(xxhash_rust::xxh3::xxh3_64);
         self.ids.extend(id.map(|id| (id, self.last_ticket)));
-        let waiter = Waiter { needs, deadline_ms, id, wake_ms: None, is_called: false, data };
+        let waiter = Waiter {
+            needs,
+            deadline_ms,
+            id,
+            wake_ms: None,
+            has_news: false,
+            last_seen: None,
+            data,
+        };
         self.waiters.insert(self.last_ticket, waiter);
         self.deadlines.insert((deadline_ms, self.last_ticket));
         self.last_ticket
@@ -146,6 +160,7 @@ impl<T> Line<T> {
     /// Takes in what a waiter's try found, with one shortage for each of its keys.
     pub fn note_refusal(&mut self, ticket: Ticket, shortages: &[Shortage], now_ms: u64) {
         let Some(waiter) = self.waiters.get_mut(&ticket) else { return };
+        waiter.has_news = false;
         debug_assert!(shortages.iter().any(Option::is_some));
         let (mut wake_ms, mut opened) = (None::<u64>, Vec::new());
         for (need, shortage) in waiter.needs.iter_mut().zip(shortages) {
@@ -182,7 +197,7 @@ impl<T> Line<T> {
         if let Some(id) = waiter.id {
             self.ids.remove(&(id, ticket));
             if let Some((_, retry)) = self.ids.range((id, 0)..=(id, Ticket::MAX)).next() {
-                self.schedule(*retry, Some(now_ms), true);
+                self.call_with_news(*retry, now_ms, true);
             }
         }
         for key in waiter.keys() {
@@ -202,7 +217,7 @@ impl<T> Line<T> {
     /// Has the first waiter for `key` try again at once, since units may have come.
     pub fn call_first(&mut self, key: &KeyName, now_ms: u64) {
         if let Some(first) = self.keys.get(key).and_then(|line| line.short_for.first()) {
-            self.schedule(*first, Some(now_ms), true);
+            self.call_with_news(*first, now_ms, true);
         }
     }
 
@@ -210,7 +225,12 @@ impl<T> Line<T> {
     /// may be under a limit that lets it pass.
     pub fn call_everybody(&mut self, now_ms: u64) {
         let tickets: Vec<_> = self.waiters.keys().copied().collect();
-        tickets.into_iter().for_each(|ticket| self.schedule(ticket, Some(now_ms), false));
+        tickets.into_iter().for_each(|ticket| self.call_with_news(ticket, now_ms, false));
+    }
+
+    fn call_with_news(&mut self, ticket: Ticket, now_ms: u64, is_called: bool) {
+        self.waiters.entry(ticket).and_modify(|waiter| waiter.has_news = true);
+        self.schedule(ticket, Some(now_ms), is_called);
     }
 
     fn schedule(&mut self, ticket: Ticket, wake_ms: Option<u64>, is_called: bool) {
@@ -219,17 +239,31 @@ impl<T> Line<T> {
             self.wakes.remove(&(old_ms, ticket));
         }
         self.wakes.extend(wake_ms.map(|wake_ms| (wake_ms, ticket)));
-        waiter.is_called = is_called;
+        _ = if is_called { self.called.insert(ticket) } else { self.called.remove(&ticket) };
     }
 
-    /// Spares a waiter who was called a try that is known to fail.
+    /// Says whether a waiter who was called has any reason to try, given a hash of what its keys
+    /// hold. If not, it is called again later. So waiters cost next to nothing while they are idle.
+    pub fn has_reason_to_try(&mut self, ticket: Ticket, seen: u64, now_ms: u64) -> bool {
+        let Some(waiter) = self.waiters.get_mut(&ticket) else { return false };
+        let due_ms = waiter.needs.iter().filter_map(|need| need.short_until_ms).min().unwrap_or(0);
+        waiter.has_news |= waiter.last_seen.replace(seen) != Some(seen) || due_ms <= now_ms;
+        if waiter.has_news {
+            return true;
+        }
+        self.schedule(ticket, Some(due_ms.min(next_look_ms(now_ms))), false);
+        false
+    }
+
+    /// Spares a waiter a try that is known to fail, until there is news.
     pub fn postpone(&mut self, ticket: Ticket, now_ms: u64) {
+        self.waiters.entry(ticket).and_modify(|waiter| waiter.has_news = false);
         self.schedule(ticket, Some(next_look_ms(now_ms)), false);
     }
 
     /// Whether it is the waiter's turn to try.
     pub fn is_called(&self, ticket: Ticket) -> bool {
-        self.waiters.get(&ticket).is_some_and(|waiter| waiter.is_called)
+        self.called.contains(&ticket)
     }
 
     /// Calls up to `most` waiters whose time to try has come, and returns them.

@@ -117,6 +117,8 @@ fn a_hundred_thousand_scrambled_commands_neither_crash_the_server_nor_split_its_
 
     // Keys that are about to expire could go between the two readings.
     client.ok("EVAL \"for _, key in ipairs(redis.call('KEYS', '*')) do local ttl = redis.call('TTL', key) if ttl >= 0 and ttl < 600 then redis.call('DEL', key) end end\" 0");
+    // So could the background clean a key.
+    client.ok("CLIENT PAUSE 60000 WRITE");
     replica.catch_up_with(&primary);
     assert_same_contents(&mut replica.client(), &contents(&mut client));
 }

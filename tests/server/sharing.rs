@@ -142,8 +142,10 @@ fn a_policy_holds_on_three_shards_through_whatever_befalls_them() {
     let owner =
         cluster.nodes.iter().position(|node| node.port() == cluster.owner_of(KEY).port()).unwrap();
     let shard = [owner, owner + 3];
-    cluster.nodes[shard[1]].client().ok("CLUSTER FAILOVER");
+    // A primary ignores the request until it has heard that the sender is its replica.
     eventually("the replica has taken over", || {
+        cluster.nodes[shard[1]].client().run("CLUSTER FAILOVER");
+        std::thread::sleep(Duration::from_secs(1));
         cluster.nodes[owner].client().info("replication", "role") == "slave"
     });
     assert_stays(&cluster.nodes, "2/1h");

@@ -86,7 +86,7 @@ fn top_by_units_finds_ten_heavy_keys_among_a_million_in_bounded_memory() {
     // Five keys are heavy by their many calls, and five by one large call each.
     a_million_times(
         &mut client,
-        "redis.call('CL.TAKE', string.format('%0300d', n), 'off', 'COST', n % 9)
+        "redis.call('CL.TAKE', string.rep(string.format('%030d', n), 10), 'off', 'COST', n % 9)
          if n % 1000 == 0 then redis.call('CL.TAKE', 'heavy' .. n / 1000 % 5, 'off', 'COST', 12) end
          if n % 200000 == 0 then redis.call('CL.TAKE', 'heavy' .. n / 200000 + 4, 'off', 'COST', 999) end",
     );
