@@ -54,6 +54,7 @@ fn has_moved_turns([old, new]: &[Reply; 2]) -> bool {
 /// The fields of CL.INFO that are meant to differ, each with its reason.
 const CHANGED_FIELDS: &[(&str, &str)] = &[
     ("format", "a key becomes version 2 at its next write"),
+    ("remembered", "it is new; version 1 didn't store that a rule was on trial, so it is both"),
     ("ids", "a key with few ids no longer counts those whose time is over"),
     ("ttl_ms", "a key with few ids knows just when the last is forgotten, and may go sooner"),
 ];
