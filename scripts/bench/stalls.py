@@ -1,5 +1,6 @@
 """How long one call, or the background, can keep the server from its other clients."""
 
+import gc
 import shlex
 import time
 from collections.abc import Callable, Iterator
@@ -66,17 +67,19 @@ def server_ms(server: Server, *words: object) -> float:
 
 def longest_ping_ms(server: Server, is_over: Callable[[], bool]) -> float:
     longest = 0.0
+    gc.disable()  # A pause of this program would pass for one of the server.
     while not is_over():
         for _ in range(20):
             began = time.perf_counter()
             server.call("PING")
             longest = max(longest, time.perf_counter() - began)
+    gc.enable()
     return longest * 1_000
 
 
 def crowd(server: Server, ids: int, every: int, keep: str) -> float:
     """Fills `sale` with holds, and returns the time at which those that are to expire do."""
-    deadline = time.time() + 5 + ids / 15_000
+    deadline = time.time() + 5 + ids / 22_000
     server.call("LPUSH", "list", "x")
     server.call("CL.STOCK", "sale", "SET", ids)
     for first in range(0, ids, 20_000):
