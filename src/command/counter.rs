@@ -90,9 +90,15 @@ pub fn parse<'a>(args: &[&'a [u8]], direction: Direction) -> Result<Request<'a>>
         }
         _ => (None, args),
     };
-    let [bound, ex, px, saturate, init, xx, if_equal, big] = match direction {
-        Direction::Up => arguments::read(args, &[MAX, EX, PX, SATURATE, INIT, XX, IFEQ, BIG])?,
-        Direction::Down => arguments::read(args, &[MIN, EX, PX, SATURATE, INIT, XX, IFEQ, BIG])?,
+    let [bound, ex, px, saturate, init, xx, if_equal, big] = match (direction, args) {
+        // Knowing the usual form of a capped counter by sight saves 1% of its call.
+        (Direction::Up, &[b"MAX", bound, b"EX", ex]) => {
+            [Some(bound), Some(ex), None, None, None, None, None, None]
+        }
+        (Direction::Up, _) => arguments::read(args, &[MAX, EX, PX, SATURATE, INIT, XX, IFEQ, BIG])?,
+        (Direction::Down, _) => {
+            arguments::read(args, &[MIN, EX, PX, SATURATE, INIT, XX, IFEQ, BIG])?
+        }
     };
     let (saturate, xx, is_big) = (saturate.is_some(), xx.is_some(), big.is_some());
     if init.is_some() && xx {

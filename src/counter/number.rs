@@ -55,11 +55,11 @@ impl Number for i128 {
     }
 
     fn plus(&self, other: &Self) -> Self {
-        self.saturating_add(*other)
+        self.wrapping_add(*other)
     }
 
     fn minus(&self, other: &Self) -> Self {
-        self.saturating_sub(*other)
+        self.wrapping_sub(*other)
     }
 
     fn as_integer(&self) -> Option<i64> {

@@ -4,6 +4,7 @@
 //! the limit is remembered for a while. So a change mostly says which usages are in force. Only a
 //! rule that is new to the key is seeded from the others, in `new_rule.rs`.
 
+use super::credit::unspent_credit;
 use super::limiter::Limiter;
 use super::new_rule;
 use crate::error::{Result, invalid};
@@ -153,7 +154,7 @@ fn is_worth_keeping(old: &Usage, state: &State, in_force: &[Usage]) -> bool {
 }
 
 fn remember(old: &Usage, state: &State) -> Usage {
-    let has_credit_for_good = old.credit > 0 && old.count.window().is_none();
+    let has_credit_for_good = unspent_credit(old) > 0 && old.count.window().is_none();
     let role = match old.role {
         Role::RememberedUntil(_) => old.role,
         _ if has_credit_for_good => Role::RememberedUntil(u64::MAX),
@@ -171,7 +172,8 @@ fn find_own_usages(state: &State, limit: &Limit) -> Vec<Option<usize>> {
         _ if clause.rule.pool_kind() == Some(PoolKind::Concurrent) => true,
         // A trial misses grants, so it works on a copy of a count that may be enforced again.
         true => usage.role == Role::Trial,
-        // A trial that joined late has no say when it takes the place of a rule with the whole count.
+        // A trial that joined late has missed grants. If it now replaces an enforced rule of its
+        // kind and period, it starts from that rule's count instead.
         false => {
             let is_replaced = |old: &Usage| {
                 old.role == Role::Enforced

@@ -56,7 +56,8 @@ pub fn start(
     usage
 }
 
-/// The most that any rule with a complete count has available. Giving a new rule as much mints nothing.
+/// The most that any rule with a complete count has available. Giving a new rule as much mints
+/// nothing.
 fn best_available(old: &State) -> u64 {
     let complete = old.usages.iter().filter(|usage| !usage.is_incomplete());
     complete.map(Usage::available).max().unwrap_or(0)
@@ -77,15 +78,16 @@ fn resized(old: &State, mut usage: Usage, rule: &Rule) -> Usage {
     usage
 }
 
-/// Starts `usage` from the real count of `predecessor` or, without one, from the largest that bears on it.
+/// Starts `usage` from the real count of `predecessor`. Without one, it starts from the largest
+/// among the rules in force and the remembered ones whose period is no longer than its own.
 fn carry_over(old: &State, predecessor: Option<&Usage>, usage: &mut Usage) {
     let (rule, now) = (usage.count.rule(), old.clock);
     let period = |rule: Rule| rule.period_ms().unwrap_or(u64::MAX);
     // A remembered month says nothing about a new minute, but a remembered minute lies within a month.
-    let bears_on_it =
+    let is_relevant =
         |other: &&Usage| other.is_in_force() || period(other.count.rule()) <= period(rule);
     let largest =
-        || old.usages.iter().filter(bears_on_it).map(Usage::real_count).max().unwrap_or(0);
+        || old.usages.iter().filter(is_relevant).map(Usage::real_count).max().unwrap_or(0);
     let real = predecessor.map_or_else(largest, Usage::real_count);
     // The rule whose units available carry over. That is no trial, unless only trials were in force.
     let tightest = || old.deciding().min_by_key(|other| other.available());

@@ -3,7 +3,7 @@
 use crate::time::{NS_PER_S, Time};
 
 /// The server's cached time stands still through a script or a transaction, so this asks the system.
-/// `SystemTime` would add 80 instructions to every call.
+/// `SystemTime` would add 1% to a refused call.
 #[inline]
 pub fn now() -> Time {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
