@@ -101,6 +101,6 @@ fn a_panic_inside_a_server_is_an_error_reply_and_the_next_call_is_decided() {
          CL.TAKE k panic !! internal error in Weir: a test asked for a panic
          CL.TAKE k 'total 2' => [0, 2, 0, 0, -1, 1, ok]",
     );
-    assert!(server.log().contains("caught a panic"));
+    server.await_log("caught a panic");
     server.clear_log();
 }

@@ -1,6 +1,6 @@
 //! Several rules in one limit, DETAIL, and limits as people write them.
 
-use crate::harness::{Server, eventually};
+use crate::harness::Server;
 
 #[test]
 fn rules_are_charged_together_and_the_tightest_speaks() {
@@ -58,7 +58,7 @@ fn odd_text_works_as_released_and_is_logged_once() {
          CL.TAKE c '5/s burst=0' => [1, 0, 0, -1, 0, 0, never]
          CL.TAKE d 5/s COST 0.01 !! count in a smaller unit",
     );
-    eventually("both are logged", || server.log().contains("burst=0 refuses"));
+    server.await_log("burst=0 refuses");
     let log = server.log();
     assert_eq!(
         [log.matches("M means a minute").count(), log.matches("burst=0 refuses").count()],

@@ -76,7 +76,7 @@ fn bad_data_is_reported_and_the_last_good_table_stays() {
             client.info("weir", "weir_shared_policy_faults") == "1"
         });
         client.expect("CL.POLICY LIST", "[api, 2/1h]");
-        eventually("the fault is logged", || server.log().contains(fault));
+        server.await_log(fault);
         assert_eq!(server.log().matches(fault).count(), 1, "{fault}");
     }
     client.expect_error("CL.SHARE weir:policies SET api off", "WRONGTYPE");

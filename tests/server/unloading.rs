@@ -45,7 +45,9 @@ fn an_acl_rule_that_names_a_command_refuses_the_unload() {
         admin.ok(&format!("ACL SETUSER app on nopass ~* {rule}"));
         admin.expect_error("MODULE UNLOAD weir", "");
         // Valkey refuses before it asks the module.
-        assert!(admin.is_valkey() || server.log().contains("the ACL user app has the rule"));
+        if !admin.is_valkey() {
+            server.await_log("the ACL user app has the rule");
+        }
         admin.script("ACL LIST\nACL DELUSER app\nCL.INCR k");
         server.clear_log();
     }
@@ -73,7 +75,8 @@ fn commands_behind_a_blocked_or_postponed_one_never_outlive_the_module() {
         let is_refused = admin.run("MODULE UNLOAD weir").is_error();
         let take = client.receive().and_then(|_| client.receive());
         if is_refused {
-            assert!(parses_ahead(&mut admin) && server.log().contains("CLIENT KILL ID"), "{first}");
+            assert!(parses_ahead(&mut admin), "{first}");
+            server.await_log("CLIENT KILL ID");
             assert!(take.unwrap().is_allowed());
             admin.ok("MODULE UNLOAD weir");
         } else {
@@ -102,7 +105,7 @@ fn an_unload_that_has_commands_behind_it_is_refused() {
     admin.script("MULTI\nMODULE UNLOAD weir\nCL.INCR k");
     let replies = admin.ok("EXEC");
     assert!(replies[0].is_error() && replies[1].is_allowed());
-    assert!(server.log().contains("send it on its own"));
+    server.await_log("send it on its own");
     // Valkey gives no sign of the commands that it has parsed ahead, as the manual warns.
     if !admin.is_valkey() {
         let replies = admin.pipeline(["MODULE UNLOAD weir", "CL.INCR k"].map(str::to_owned));
@@ -117,7 +120,7 @@ fn with_io_threads_an_unload_waits_for_a_quiet_second() {
     if parses_ahead(&mut admin) {
         admin.ok("CL.INCR k");
         admin.expect_error("MODULE UNLOAD weir", "");
-        assert!(server.log().contains("stop the clients that call Weir"));
+        server.await_log("stop the clients that call Weir");
     }
     admin.await_reply("MODULE UNLOAD weir", "OK");
 }

@@ -199,6 +199,12 @@ impl Server {
         String::from_utf8_lossy(&fs::read(self.path("log")).unwrap_or_default()).into_owned()
     }
 
+    /// A container's log arrives a little after the reply that it goes with.
+    #[track_caller]
+    pub fn await_log(&self, words: &str) {
+        eventually(&format!("the log has: {words}"), || self.log().contains(words));
+    }
+
     /// Empties the log, for a test that has seen what would otherwise fail it there.
     pub fn clear_log(&self) {
         fs::write(self.path("log"), "").unwrap();
