@@ -167,14 +167,16 @@ impl<'a> Reader<'a> {
 
     #[inline]
     pub fn varint(&mut self) -> Option<u64> {
-        match self.byte()? {
-            small @ ..0x80 => Some(small.into()),
-            first => self.rest_of_varint(first),
-        }
+        self.inlined_varint()
     }
 
-    #[inline]
-    fn rest_of_varint(&mut self, first: u8) -> Option<u64> {
+    /// [`Reader::varint`] for a loop that reads thousands.
+    #[inline(always)]
+    pub fn inlined_varint(&mut self) -> Option<u64> {
+        let first = self.byte()?;
+        if first < 0x80 {
+            return Some(first.into());
+        }
         let mut value = u64::from(first & 0x7f);
         for shift in [7, 14, 21, 28, 35, 42, 49, 56, 63] {
             let byte = self.byte()?;

@@ -34,22 +34,56 @@ pub struct Log {
     pub packed: Vec<u8>,
 }
 
-/// The units of the next packed instant, and the gap after it. Both mostly fit a byte, and looking
-/// for that first halves the time of a walk.
+/// The units of the next packed instant, and the gap after it. Inlining it halves the time of a walk.
 #[inline(always)]
 fn read_entry(input: &mut Reader) -> Option<(u64, u64)> {
-    if let [units, gap_ms, rest @ ..] = input.0
-        && (units | gap_ms) < 0x80
-    {
-        input.0 = rest;
-        return Some(((*units).into(), (*gap_ms).into()));
+    Some((input.inlined_varint()?, input.inlined_varint()?))
+}
+
+/// An instant of a log, as a search meets it.
+#[derive(Clone, Copy)]
+pub struct Cursor<'a> {
+    pub at_ms: u64,
+    /// The units of all the older instants.
+    pub units_before: u64,
+    /// The packed log from this instant on. It is empty at the newest.
+    rest: Reader<'a>,
+}
+
+impl Cursor<'_> {
+    /// The cursor that is `instants` further on, if the log goes so far.
+    fn skip(mut self, instants: u32) -> Option<Self> {
+        for _ in 0..instants {
+            let (units, gap_ms) = read_entry(&mut self.rest)?;
+            self.units_before = self.units_before.wrapping_add(units);
+            self.at_ms = self.at_ms.wrapping_add(gap_ms);
+        }
+        Some(self)
     }
-    Some((input.varint()?, input.varint()?))
 }
 
 impl Log {
+    /// The last instant of which `is_so` holds. It must then hold of all older ones too, so that
+    /// it need be asked of only a few.
+    pub fn last_where(&self, is_so: impl Fn(&Cursor) -> bool) -> Option<Cursor<'_>> {
+        const LONGEST_STRIDE: u32 = 64;
+        let oldest = Cursor { at_ms: self.oldest_ms, units_before: 0, rest: Reader(&self.packed) };
+        let (mut found, mut stride) = (Some(oldest).filter(|it| self.len > 0 && is_so(it))?, 1);
+        loop {
+            match found.skip(stride).filter(&is_so) {
+                Some(next) => (found, stride) = (next, LONGEST_STRIDE.min(stride << 1)),
+                None if stride > 1 => stride = 1,
+                None => return Some(found),
+            }
+        }
+    }
+
+    pub fn units_at(&self, mut cursor: Cursor) -> u64 {
+        cursor.rest.varint().unwrap_or(self.newest.units)
+    }
+
     #[inline]
-    pub fn instants(&self) -> impl Iterator<Item = Instant> {
+    fn instants(&self) -> impl Iterator<Item = Instant> {
         let (mut input, mut next_ms) = (Reader(&self.packed), self.oldest_ms);
         let mut newest = (self.len > 0).then_some(self.newest);
         std::iter::from_fn(move || {
@@ -103,30 +137,29 @@ impl Log {
     /// Takes up to `units` out of the first instant at or after `from_ms`, which goes if that
     /// empties it. Only that instant and the one before it are packed anew.
     fn take_out(&mut self, units: u64, from_ms: u64) {
-        let (mut input, mut at_ms) = (Reader(&self.packed), self.oldest_ms);
         let offset = |input: &Reader| self.packed.len().saturating_sub(input.0.len());
-        // The instant before the one sought, and where it starts in `packed`.
-        let mut before = None;
-        while at_ms < from_ms {
-            let start = offset(&input);
-            let Some((units, gap_ms)) = read_entry(&mut input) else { return };
-            before = Some((Instant { at_ms, units }, start));
-            at_ms = at_ms.saturating_add(gap_ms);
-        }
+        let before = self.last_where(|instant| instant.at_ms < from_ms);
+        let (mut input, at_ms) = match before.map(|before| before.skip(1)) {
+            None => (Reader(&self.packed), self.oldest_ms),
+            Some(Some(sought)) => (sought.rest, sought.at_ms),
+            Some(None) => return,
+        };
         let sought = read_entry(&mut input);
         let had = sought.map_or(self.newest.units, |(units, _)| units);
-        let (start, end) = (before.map_or(0, |(_, start)| start), offset(&input));
+        let (start, end) = (before.map_or(0, |before| offset(&before.rest)), offset(&input));
         let next_ms = sought.map(|(_, gap_ms)| at_ms.saturating_add(gap_ms));
 
-        let mut part = Self::default();
-        before.into_iter().for_each(|(instant, _)| part.push(instant));
+        let (mut part, is_oldest) = (Self::default(), before.is_none());
+        if let Some(before) = before {
+            part.push(Instant { at_ms: before.at_ms, units: self.units_at(before) });
+        }
         part.push(Instant { at_ms, units: had.saturating_sub(units) });
         match next_ms {
             // The next instant is pushed only to pack the gap that leads to it.
             Some(at_ms) => part.push(Instant { at_ms, units: 1 }),
             None => self.newest = part.newest,
         }
-        if before.is_none() {
+        if is_oldest {
             self.oldest_ms = part.oldest_ms;
         }
         self.packed.splice(start..end, part.packed);
@@ -150,20 +183,17 @@ impl Sliding {
 
     #[inline]
     pub(super) fn wait_until_used(&self, log: &Log, units: u64, now: Time) -> Wait {
-        let mut used = log.used;
-        if used <= units {
-            return Wait::NONE;
-        }
-        let leaves = |instant: &Instant| {
-            used = used.saturating_sub(instant.units);
-            used <= units
+        let Some(excess @ 1..) = log.used.checked_sub(units) else { return Wait::NONE };
+        let last_to_go = match units < log.newest.units {
+            true => None,
+            false => log.last_where(|instant| instant.units_before < excess),
         };
-        let last = if units < log.newest.units { None } else { log.instants().find(leaves) };
-        self.wait_until_gone(last.unwrap_or(log.newest), now)
+        self.wait_until_gone(last_to_go.map_or(log.newest.at_ms, |last| last.at_ms), now)
     }
 
-    pub(super) fn wait_until_gone(&self, instant: Instant, now: Time) -> Wait {
-        Wait::until(instant.at_ms.saturating_add(self.period_ms), now)
+    /// How long until the instant at `at_ms` leaves the log.
+    pub(super) fn wait_until_gone(&self, at_ms: u64, now: Time) -> Wait {
+        Wait::until(at_ms.saturating_add(self.period_ms), now)
     }
 
     #[inline]
@@ -222,6 +252,31 @@ mod tests {
         let mut log = Log::default();
         instants.iter().for_each(|instant| log.push(*instant));
         log
+    }
+
+    #[test]
+    fn a_search_finds_the_instant_that_a_walk_does() {
+        crate::testing::each_seed(300, |random| {
+            let mut at_ms = 0;
+            let instants: Vec<_> = (0..random.usize(0..400))
+                .map(|_| {
+                    at_ms += random.choice([1, 200, 70_000]).unwrap();
+                    Instant { at_ms, units: random.choice([1, 130, 1 << 40]).unwrap() }
+                })
+                .collect();
+            let (log, last_ms) = (log_of(&instants), random.u64(0..=at_ms + at_ms / 8));
+            let found = log.last_where(|instant| instant.at_ms <= last_ms);
+            let walked = &instants[..instants.partition_point(|instant| instant.at_ms <= last_ms)];
+            assert_eq!(
+                found.map(|it| (
+                    Instant { at_ms: it.at_ms, units: log.units_at(it) },
+                    it.units_before
+                )),
+                walked
+                    .split_last()
+                    .map(|(last, older)| (*last, older.iter().map(|it| it.units).sum()))
+            );
+        });
     }
 
     #[test]

@@ -56,29 +56,21 @@ impl Ramp {
     fn wait_while_rising(&self, count: &Count, cost: u64, full_room: u64, now: Time) -> Wait {
         // Asking a log at each step of a bisection would walk it forty times, so this walks it once.
         if let Count::Sliding(rule, log) = count {
-            let (mut needed, mut since) = (log.used.saturating_add(cost), Wait::NONE);
-            for instant in log.instants() {
-                let gone = rule.wait_until_gone(instant, now);
-                if matches!(gone, Wait::Ms(ms) if self.reaches(needed, ms)) {
-                    break;
-                }
-                (needed, since) = (needed.saturating_sub(instant.units), gone);
-            }
-            return since.max(self.wait_for_capacity(needed));
+            let needed_without = |units: u64| log.used.saturating_add(cost).saturating_sub(units);
+            let last_to_go = log.last_where(|instant| {
+                let needed = needed_without(instant.units_before);
+                let gone = rule.wait_until_gone(instant.at_ms, now);
+                !matches!(gone, Wait::Ms(ms) if self.capacity_in(ms) >= needed)
+            });
+            let Some(last) = last_to_go else { return self.wait_for_capacity(needed_without(0)) };
+            let needed = needed_without(last.units_before.saturating_add(log.units_at(last)));
+            return rule.wait_until_gone(last.at_ms, now).max(self.wait_for_capacity(needed));
         }
         let fits_in = |ms| {
             let room = self.capacity_in(ms).checked_sub(cost);
             room.is_some_and(|room| count.wait_until_used(room, now) <= Wait::Ms(ms))
         };
         count.wait_until_used(full_room, now).max(Wait::Ms(self.first_ms(fits_in)))
-    }
-
-    /// `capacity_in(ms) >= units`, without its division.
-    fn reaches(&self, units: u64, ms: u64) -> bool {
-        let elapsed_ms = self.length_ms.saturating_sub(self.left_ms.saturating_sub(ms));
-        let product = |one: u64, other: u64| u128::from(one).saturating_mul(other.into());
-        units <= self.full.min(1)
-            || product(self.full, elapsed_ms) >= product(units, self.length_ms)
     }
 
     /// The first millisecond from which `is_so` holds, or the end of the warm-up. Capacity only
