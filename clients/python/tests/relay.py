@@ -13,6 +13,9 @@ class Relay:
         """The first reply to be cut is one that has this text."""
         self.is_silent = False
         """Replies are lost, and the connections stay open."""
+        self.holds_back = b""
+        """A request that has this text is passed on only after `let_pass` is set."""
+        self.is_holding, self.let_pass = threading.Event(), threading.Event()
         self._port = server.port
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"redis://127.0.0.1:{self._listener.getsockname()[1]}"
@@ -33,6 +36,9 @@ class Relay:
                     self.cuts_start_with = b""
                     self.replies_to_cut -= 1
                     break
+                if not carries_replies and self.holds_back and self.holds_back in data:
+                    self.is_holding.set()
+                    self.let_pass.wait()
                 if not (carries_replies and self.is_silent):
                     sink.sendall(data)
         with suppress(OSError):

@@ -107,3 +107,19 @@ def test_closing_leaves_no_connection_or_task(server):
         assert asyncio.all_tasks() == {asyncio.current_task()}
 
     run(server, test)
+
+
+def test_a_cancelled_hold_is_released_even_if_its_take_arrives_after_the_release(server, relay):
+    async def test(weir):
+        relay.holds_back = b"BLOCK"
+        task = asyncio.create_task(
+            weir.hold("pool", "concurrent 1", ttl=600, block=60).__aenter__()
+        )
+        await until(relay.is_holding.is_set)
+        task.cancel()
+        await until(lambda: server.calls("cl.release"))
+        relay.let_pass.set()
+        await until(lambda: server.calls("cl.take"))
+        await asyncio.wait_for(until(lambda: server.used("pool") == 0), 30)
+
+    run(relay, test)

@@ -135,3 +135,18 @@ def test_blocking_ends_in_a_grant_or_the_usual_refusal(weir):
     assert all(weir.take("k", "1/100ms", block=30) for _ in range(3))
     weir.take("pool", "concurrent 1", hold=600)
     assert weir.take("pool", "concurrent 1", hold=600, block=0.1).reason == "limited"
+
+
+FORKER = """
+import os, sys, weir_client
+weir = weir_client.Weir.from_url(sys.argv[1], timeout=20)
+with weir.hold("pool", "concurrent 1") as hold:
+    if (child := os.fork()) == 0:
+        sys.exit(0)
+    os.waitpid(child, 0)
+    print(weir.id_status("pool", hold.id).status)
+"""
+
+
+def test_a_forked_child_leaves_its_parents_hold_alone(python, server):
+    assert python("-c", FORKER, server.url).stdout.read() == "held\n"

@@ -156,6 +156,36 @@ def test_keys_in_several_slots_are_given_back_on_a_refusal(connect, cluster):
         assert all(weir.holds(key).holds == [] for key in limits)
 
 
+@pytest.mark.parametrize("on_error", ["raise", "allow"])
+def test_stock_whose_settle_fails_across_slots_is_no_sale(connect, cluster, on_error):
+    weir, first = connect(cluster.url, on_error=on_error), cluster.owner("b")
+    weir.set_stock("b", 1)
+    weir.suspend("a", None)
+    with ThreadPoolExecutor() as pool:
+        sale = pool.submit(weir.take, {"b": "stock", "a": "total 1"}, block=60)
+        eventually(cluster.owner("a").waiting)
+        first.call("CONFIG", "SET", "min-replicas-to-write", 1)
+        try:
+            weir.resume("a")
+            failure = sale.exception()
+        finally:
+            first.call("CONFIG", "SET", "min-replicas-to-write", 0)
+    if on_error == "raise":
+        assert isinstance(failure, Unavailable) and failure.may_have_run
+    else:
+        assert not sale.result() and sale.result().degraded
+    assert weir.stock("b").sold == 0
+
+
+def test_a_refused_call_charges_no_local_limit_in_another_slot(connect, start):
+    cluster = Cluster(start, "cluster-require-full-coverage no")
+    weir = connect(cluster.url, on_error="local", local_share=0.25)
+    assert weir.take({"b": "100/d", "a": "3/d"})
+    cluster.owner("b").kill()
+    assert sum(weir.take({"b": "100/d", "a": "3/d"}).allowed for _ in range(50)) == 2
+    assert weir.peek("b", "100/d").remaining == 23
+
+
 def test_an_id_and_a_hold_reach_every_slot(connect, cluster):
     weir = connect(cluster.url)
     limits = {"a": "total 9", "b": "total 9", "c": "total 9"}
@@ -189,20 +219,31 @@ def test_node_commands_cover_the_cluster(connect, cluster):
     assert weir.delete_policy("api")
 
 
-def test_tls_checks_the_certificate(connect, start, tmp_path):
-    key, certificate, port = tmp_path / "key", tmp_path / "certificate", free_port()
+def make_certificate(folder, name):
+    key, certificate = folder / f"{name}.key", folder / f"{name}.crt"
     command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 1"
-    command += " -subj /CN=weir -addext subjectAltName=IP:127.0.0.1"
+    command += f" -subj /CN={name} -addext subjectAltName=IP:127.0.0.1"
     arguments = [*command.split(), "-keyout", key, "-out", certificate]
     subprocess.run(arguments, check=True, capture_output=True)
-    files = f"tls-cert-file {certificate}", f"tls-key-file {key}"
-    server = start(f"tls-port {port}", "tls-auth-clients no", *files)
+    return {"ssl_certfile": str(certificate), "ssl_keyfile": str(key)}
+
+
+def test_tls_checks_both_certificates(connect, start, tmp_path):
+    own, foreign = (make_certificate(tmp_path, name) for name in ["weir", "stranger"])
+    (certificate, key), port = own.values(), free_port()
+    files = f"tls-cert-file {certificate}", f"tls-key-file {key}", f"tls-ca-cert-file {certificate}"
+    server = start(f"tls-port {port}", "tls-auth-clients yes", *files)
     server.call("PING")
 
     url = f"rediss://127.0.0.1:{port}"
-    assert connect(url, ssl_ca_certs=str(certificate)).take("k", "total 9")
+    assert connect(url, ssl_ca_certs=certificate, **own).take("k", "total 9")
     with pytest.raises(Denied, match="certificate verify failed"):
-        connect(url, on_error="allow").take("k", "total 9")
+        connect(url, on_error="allow", **own).take("k", "total 9")
+    for identity in [{}, foreign]:
+        weir = connect(url, on_error="allow", ssl_ca_certs=certificate, **identity)
+        for _ in range(10):
+            with pytest.raises(Denied, match="alert"):
+                weir.take("k", "total 9")
     assert server.used("k") == 1
 
 

@@ -1,6 +1,7 @@
 """A mistake raises an error that names it, even where an outage would be allowed through."""
 
 import pytest
+from redis import CredentialProvider
 
 from weir_client import CommandError, Denied, ModuleMissing, Weir
 
@@ -40,6 +41,34 @@ def test_a_denied_command_or_login(connect, server):
         for _ in range(5):
             with pytest.raises(Denied):
                 stranger.take("k", "1/s")
+        with pytest.raises(Denied):
+            stranger.take(dict.fromkeys("abc", "1/s"))
+
+
+def test_a_bad_login_option(connect, server):
+    class Vault(CredentialProvider):
+        def get_credentials(self):
+            raise KeyError("no such secret")
+
+        async def get_credentials_async(self):
+            return self.get_credentials()
+
+    with pytest.raises(KeyError, match="no such secret"):
+        connect(server.url, on_error="allow", credential_provider=Vault()).take("k", "1/s")
+    with pytest.raises(CommandError, match="a connection option is wrong"):
+        connect(server.url, on_error="allow", password=["secret"]).take("k", "1/s")
+
+
+@pytest.mark.parametrize("password", ["se/cret", "secret?", "secret#"])
+def test_an_error_quotes_no_part_of_a_password(password):
+    with pytest.raises(ValueError, match="In a password, write") as error:
+        Weir.from_url(f"redis://:{password}@127.0.0.1")
+    assert "cret" not in str(error.value)
+
+
+def test_the_longest_durations_work(connect, server):
+    ten_years = 3653 * 86_400
+    assert connect(server.url, timeout=ten_years).take("k", "1/s", block=ten_years - 1)
 
 
 def test_a_url_of_the_wrong_layout(connect, server, cluster):
@@ -63,9 +92,13 @@ def test_a_url_of_the_wrong_layout(connect, server, cluster):
         (lambda weir: weir.take("k", "1/s", cost=0.5), "cost must be a whole number"),
         (lambda weir: weir.take("k", "1/s", cost=-1), "cost must be 0 or more"),
         (lambda weir: weir.take("k", "1/s", block=True), "block must be a number of seconds"),
-        (lambda weir: weir.take("k", "1/s", block=float("inf")), "block must be a finite"),
+        (
+            lambda weir: weir.take("k", "1/s", block=float("inf")),
+            "block must be .* at most ten years",
+        ),
+        (lambda weir: weir.take("k", "1/s", block=1e12), "block must be .* at most ten years"),
         (lambda weir: weir.hold("k", "1/s", ttl="1m"), "ttl must be a number of seconds"),
-        (lambda weir: weir.prefetch("k", "1/s", max_age=0), "max_age must be .* above 0"),
+        (lambda weir: weir.prefetch("k", "1/s", max_age=0), "max_age must be above 0"),
         (lambda weir: weir.prefetch("k", "1/s").take(-1), "cost must be 0 or more"),
         (lambda weir: weir.settle(["j", "k"], "id", {"j": 1}), "no cost for the key 'k'"),
         (lambda weir: weir.incr(None), "NoneType"),
@@ -88,6 +121,8 @@ def test_a_bad_argument(connect, server, call, complaint):
         ("redis://127.0.0.1", {"timeout": 0}, "timeout must be"),
         ("redis://127.0.0.1", {"local_share": 2}, "local_share must be"),
         ("redis://127.0.0.1", {"timout": 1}, "timout"),
+        ("rediss://127.0.0.1", {"ssl_ca_certs": "mistyped.crt"}, "ssl_ca_certs .* No such file"),
+        ("rediss://127.0.0.1", {"ssl_certfile": __file__}, "ssl_certfile and ssl_keyfile"),
     ],
 )
 def test_a_bad_setting_raises_before_anything_connects(url, options, complaint):

@@ -33,6 +33,7 @@ def eager(connect, relay):
     [
         lambda weir: weir.take("k", "total 9"),
         lambda weir: weir.take("k", "total 9", id="forgotten at once", keep=0),
+        lambda weir: weir.take("k", "total 9", id="forgotten in line", keep=3, block=30),
         lambda weir: weir.take({"k": "total 9", "j": "total 9"}),
         lambda weir: weir.prefetch("k", "total 9").take(),
     ],
@@ -144,6 +145,7 @@ def test_stock_and_holds_never_fail_open(connect, server, on_error):
 
     assert weir.take("k", "@stock 100/h")
     assert not weir.take("seats", "stock") and not weir.take("seats", "@sale STOCK")
+    assert not weir.take("seats", "stock;")
     assert not weir.take({"k": "@stock 100/h", "seats": "stock"})
     assert not weir.prefetch("seats", "stock").take()
     assert not weir.take("k", "@stock 100/h", hold=60)
@@ -169,7 +171,7 @@ def test_local_limits_follow_the_rules_last_seen(connect, server):
         return sum(weir.take(key, "@api 2/h").allowed for _ in range(30))
 
     assert weir.peek("user", "@api 2/h", cost=4) and not weir.peek("user", "@api 2/h", cost=5)
-    assert list(map(allowed, ["user", "newcomer", "partner", "friend"])) == [4, 4, 10, 30]
+    assert list(map(allowed, ["user", "newcomer", "partner", "friend"])) == [4, 4, 9, 30]
     assert not weir.take({"spared": "@api 2/h", "user": "@api 2/h"})
     assert weir.take("spared", "@api 2/h", cost=9, partial=True).granted == 4
     assert sum(weir.throttle("old", 3, 4, 3600).allowed for _ in range(9)) == 2
@@ -178,6 +180,21 @@ def test_local_limits_follow_the_rules_last_seen(connect, server):
     eventually(lambda: not weir.take("quick", "2/500ms"))
     time.sleep(weir.peek("quick", "2/500ms").retry_after + 0.001)
     assert weir.take("quick", "2/500ms")
+
+
+def test_a_local_limit_is_a_share_of_the_rule_and_not_of_one_keys_state(connect, server):
+    weir = connect(server.url, on_error="local", local_share=0.1)
+    weir.credit("vip", "fixed 100/d", 1_000_000)
+    weir.suspend("banned", 86_400)
+    weir.take("spent", "total 100", cost=100)
+    for key, limit in [("vip", "fixed 100/d"), ("banned", "1/h burst=1000")]:
+        weir.take(key, limit)
+    server.kill()
+
+    assert weir.peek("anyone", "fixed 100/d").limit == 10
+    assert weir.take("anyone", "1/h burst=1000", cost=100)
+    assert weir.take("anyone", "1/h burst=1000").retry_after == pytest.approx(36_000, abs=60)
+    assert not weir.take("spent", "total 100") and not weir.take("unseen", "total 100")
 
 
 def test_waiting_for_a_replica_confirms_only_what_it_has(connect, start):

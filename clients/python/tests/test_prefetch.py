@@ -144,3 +144,9 @@ def test_a_suspension_and_its_end_reach_eight_processes_in_time(python, server):
         late = [at for at in grants if suspended_at + 0.1 < at < resuming_at]
         assert all(at > max(refusals) for at in late) and len(late) <= 1
         assert refusals and max(refusals) < resumed_at + 1 < max(grants)
+
+
+def test_a_limit_on_trial_does_not_bound_the_batches(weir, server):
+    site = weir.prefetch("k", "10/h shadow", max_age=60)
+    assert all(site.take() for _ in range(1000)) and site.take().reason == "shadow"
+    assert server.calls("cl.take") < 50

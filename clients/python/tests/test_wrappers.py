@@ -31,6 +31,7 @@ def test_headers_promise_nothing_that_is_not_so(weir):
     assert "Retry-After" not in weir.take("k", "1/h", cost=2).headers()
     huge = weir.take("huge", f"total {10**15}").headers()
     assert huge["RateLimit-Policy"].endswith(";q=999999999999999")
+    assert weir.take("b", "10/s burst=100").headers()["RateLimit-Policy"].endswith(";q=100;w=10")
 
     weir.suspend("banned", 600)
     banned = weir.take("banned", "10/100ms").headers()

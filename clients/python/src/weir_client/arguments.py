@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Collection, Iterable, Mapping
-from math import ceil, inf
+from math import ceil
 
 from .keys import Key, as_bytes
 
@@ -10,6 +10,7 @@ Word = str | bytes | int
 Keys = Key | Iterable[Key]
 Units = int | Mapping[str, int] | Mapping[bytes, int] | Mapping[Key, int]
 """One number for every key, or a number for each."""
+LONGEST = 3653 * 86_400  # Ten years, which is the server's bound.
 
 
 def new_id() -> str:
@@ -27,9 +28,9 @@ def units(name: str, value: int) -> int:
 def duration(name: str, seconds: float, *, may_be_zero: bool = False) -> float:
     if isinstance(seconds, bool) or not isinstance(seconds, int | float):
         raise TypeError(f"{name} must be a number of seconds, not {seconds!r}")
-    if not 0 <= seconds < inf or (seconds == 0 and not may_be_zero):
+    if not 0 <= seconds <= LONGEST or (seconds == 0 and not may_be_zero):
         least = "0 or more" if may_be_zero else "above 0"
-        raise ValueError(f"{name} must be a finite number of seconds, {least}, not {seconds}")
+        raise ValueError(f"{name} must be {least} and at most ten years, in seconds, not {seconds}")
     return seconds
 
 

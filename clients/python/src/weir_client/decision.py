@@ -1,10 +1,15 @@
 """The answer to a take or a peek."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from .headers import headers_of
 from .keys import Key
+
+# The server spells a rule in one way, as in "gcra 10/1m burst=100".
+COUNT = re.compile(r"\w+ (\d+)")
+BURST = re.compile(r" burst=(\d+)")
 
 
 def seconds(ms: int) -> float | None:
@@ -28,6 +33,23 @@ class Rule(NamedTuple):
     def enforced(self) -> bool:
         """False for `off` and for a rule on trial."""
         return self.limit >= 0 and "shadow" not in self.text.split()
+
+    @property
+    def units(self) -> int:
+        """What it gives in a period, or in all, without this key's credit."""
+        found = COUNT.match(self.text)
+        return int(found[1]) if found else self.limit
+
+    @property
+    def burst(self) -> int:
+        """The units that it gives at once. Only a bucket's differ from its `units`."""
+        found = BURST.search(self.text)
+        return int(found[1]) if found else self.units
+
+    @property
+    def window(self) -> float | None:
+        """The time in which it gives `burst` units."""
+        return self.period * self.burst / self.units if self.period and self.units else self.period
 
 
 class Decision(NamedTuple):

@@ -9,6 +9,9 @@ from .request import Request
 from .results import Outcome, read_outcome
 from .transport.sender import Sender
 
+# A background call is repeated after each of these pauses, in seconds, until it has taken effect.
+PAUSES = (0.05, 0.25, 1.0, 4.0)
+
 
 async def end(
     sender: Sender,
@@ -41,8 +44,36 @@ async def end(
     return min(outcomes, key=bool)
 
 
+def end_in_background(
+    sender: Sender, name: str, keys: list[Key], id: Key, costs: Mapping[Key, int] | None = None
+) -> None:
+    """Repeats the command through a short outage, and while the server doesn't know the id.
+
+    An abandoned take may be on another connection, and arrive after the call that undoes it.
+    """
+    pauses = iter(PAUSES)
+
+    async def attempt() -> None:
+        failure = None
+        try:
+            if (await end(sender, name, keys, id, costs)).reason != "unknown":
+                return
+        except Unavailable as outage:
+            failure = outage
+        if (pause := next(pauses, None)) is not None:
+            sender.runtime.later(pause, repeat)
+        elif failure is not None:
+            raise failure
+
+    async def repeat() -> None:
+        if not sender.topology.is_closed:
+            await attempt()
+
+    sender.runtime.later(0, attempt)
+
+
 def undo_in_background(sender: Sender, keys: list[Key], request: Request) -> None:
     """Gives back units that nobody will use. If this fails too, a hold expires by itself."""
-    name, id = "CL.REFUND" if request.hold_ms is None else "CL.RELEASE", request.id
-    assert id is not None
-    sender.runtime.later(0, lambda: end(sender, name, keys, id))
+    assert request.id is not None
+    name = "CL.REFUND" if request.hold_ms is None else "CL.RELEASE"
+    end_in_background(sender, name, keys, request.id)

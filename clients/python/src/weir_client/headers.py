@@ -37,7 +37,7 @@ def headers_of(decision: "Decision") -> dict[str, str]:
     for rule in reversed(rules.values()):
         name = quote(rule.text, safe=" /=:+")
         left, window = (0, decision.retry_after) if is_barred else (rule.remaining, rule.next_after)
-        policies.append(item(name, "q", rule.limit, rule.period))
+        policies.append(item(name, "q", rule.limit, rule.window))
         levels.append(item(name, "a", left, window))
     headers["RateLimit-Policy"] = ", ".join(policies)
     headers["RateLimit"] = ", ".join(levels)

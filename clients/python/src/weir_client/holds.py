@@ -8,6 +8,7 @@ from .arguments import Units, duration, milliseconds, new_id, units_by_key
 from .decision import Decision
 from .ending import end
 from .errors import CommandError, HoldLost, Refused, Unavailable
+from .forks import start_in_each_process
 from .keys import Key
 from .request import Request
 from .styles import Awaiting, Blocking, operation, run_blocking
@@ -48,9 +49,14 @@ class BaseHold:
         )
         self._costs = {charge.key: charge.cost for charge in self._request.charges}
         self._keys = list(self._costs)
-        self._has_begun = self._is_active = False
+        self._has_begun = False
         self._held_until = 0.0
         self._refusal: str | None = None
+        start_in_each_process(self)
+
+    def _start_afresh(self) -> None:
+        """A hold is not under way in a forked child, which so can't end it for its parent."""
+        self._is_active = False
         self._unconfirmed: dict[Key, int] | None = None
         self._timer: Timer | None = None
 

@@ -16,7 +16,7 @@ NO_RULE = Decision(True, "ok", -1, -1, 0.0, 0.0, 0, degraded=True)
 
 @dataclass(slots=True)
 class Bucket:
-    """One key's share of one rule. It refills evenly over the rule's period, if there is one."""
+    """One key's share of one rule. It refills evenly, if the rule has a period."""
 
     rule: Rule
     capacity: int
@@ -44,7 +44,7 @@ class LocalLimiter:
     def __init__(self, share: float) -> None:
         self._share = share
         self._rules: Recent[tuple[Rule, ...]] = Recent()
-        self._overrides: Recent[tuple[Rule, ...]] = Recent()
+        self._own_rules: Recent[tuple[Rule, ...]] = Recent()
         self._buckets: Recent[Bucket] = Recent()
         start_in_each_process(self)
 
@@ -52,11 +52,12 @@ class LocalLimiter:
         self._lock = Lock()
 
     def observe(self, charge: Charge, decision: Decision) -> None:
-        """Notes what the server made of a limit's text, for every key that uses that text."""
-        if decision.source == "override":
-            self._overrides.put(charge.key, decision.rules)
+        """Notes what the server made of a limit's text: for every key, or for this one alone."""
+        is_pool = any(rule.enforced and rule.period is None for rule in decision.rules)
+        if decision.source == "override" or is_pool:
+            self._own_rules.put((charge.key, charge.limit), decision.rules)
         else:
-            self._overrides.forget(charge.key)
+            self._own_rules.forget((charge.key, charge.limit))
             self._rules.put(charge.limit, decision.rules)
 
     def decide(self, request: Request) -> list[Decision]:
@@ -77,8 +78,13 @@ class LocalLimiter:
                 charged(buckets, cost if is_charged else 0, wait) for buckets, cost, wait in plans
             ]
 
+    def give_back(self, charge: Charge) -> None:
+        with self._lock:
+            for bucket in self._buckets_of(charge, monotonic()) or ():
+                bucket.level = min(bucket.level + charge.cost, bucket.capacity)
+
     def _buckets_of(self, charge: Charge, now: float) -> list[Bucket] | None:
-        rules = self._overrides.get(charge.key)
+        rules = self._own_rules.get((charge.key, charge.limit))
         if rules is None:
             rules = self._rules.get(charge.limit)
         if rules is None:
@@ -87,14 +93,15 @@ class LocalLimiter:
         for rule in rules:
             if not rule.enforced:
                 continue
-            bucket = self._buckets.get((charge.key, rule.text))
+            # A rule that time doesn't refill, such as `total`, has only what is left to share.
+            whole = rule.remaining if rule.period is None else rule.burst
+            bucket = self._buckets.get((charge.key, rule.text, whole))
             if bucket is None:
-                share = rule.limit * self._share
-                capacity = max(floor(share), min(rule.limit, 1))
-                rate = share / rule.period if rule.period else 0.0
+                capacity = max(floor(whole * self._share), min(whole, 1))
+                rate = rule.units * self._share / rule.period if rule.period else 0.0
                 bucket = Bucket(rule, capacity, rate, capacity, now)
             bucket.refill(now)
-            self._buckets.put((charge.key, rule.text), bucket)
+            self._buckets.put((charge.key, rule.text, whole), bucket)
             buckets.append(bucket)
         return buckets
 

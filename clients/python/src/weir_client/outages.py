@@ -5,7 +5,7 @@ from typing import Literal, get_args
 from .decision import Decision
 from .errors import Unavailable
 from .local import UNAVAILABLE, LocalLimiter
-from .request import Request
+from .request import Charge, Request
 
 OnError = Literal["raise", "allow", "refuse", "local"]
 
@@ -23,6 +23,11 @@ class Fallback:
         if self._local is not None:
             for charge, decision in zip(request.charges, decisions, strict=True):
                 self._local.observe(charge, decision)
+
+    def give_back(self, charge: Charge) -> None:
+        """Undoes a degraded grant, when another key of its call has refused."""
+        if self._local is not None:
+            self._local.give_back(charge)
 
     def decide(self, request: Request, outage: Unavailable) -> list[Decision]:
         """A degraded decision for each key."""

@@ -132,7 +132,7 @@ class BasePrefetch:
         """
         pace = (old.granted - old.left) / max(monotonic() - old.asked_at, 1e-6)
         size = min(pace * self._max_age / 2, old.asked * 1.25 + 1)
-        if old.decision.limit >= 0:
+        if any(rule.enforced for rule in old.decision.rules):
             size = min(size, old.decision.limit * LARGEST_SHARE)
         return int(min(size, 10**15))
 

@@ -2,13 +2,15 @@
 
 import re
 from dataclasses import dataclass
+from math import ceil
+from time import monotonic
 from typing import NamedTuple
 
 from .arguments import Word
 from .keys import Key
 
 # No policy or override can supply `stock`, so the caller's own text always says it.
-STOCK = re.compile(r"(^|\s)stock\b", re.IGNORECASE)
+STOCK = re.compile(r"(^|[\s;,])stock\b", re.IGNORECASE)
 DEFAULT_KEEP_MS = 300_000
 
 
@@ -61,12 +63,18 @@ class Request:
         words.append(b"DETAIL")
         return words
 
+    def block_ms(self) -> int:
+        """How much longer the call may wait in line."""
+        return (
+            0 if self.block_until is None else ceil(max(self.block_until - monotonic(), 0) * 1000)
+        )
+
     def is_repeatable(self, timeout: float) -> bool:
         """Whether the server would know a repeat of this call for as long as one may be sent."""
         if self.id is None:
             return self.peek
         keep_ms = DEFAULT_KEEP_MS if self.keep_ms is None else self.keep_ms
-        return (self.hold_ms or 0) + keep_ms > 2000 * timeout
+        return (self.hold_ms or 0) + keep_ms > 2000 * timeout + self.block_ms()
 
     def may_fail_open(self) -> bool:
         return self.hold_ms is None and not any(STOCK.search(it.limit) for it in self.charges)

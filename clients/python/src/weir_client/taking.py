@@ -7,13 +7,12 @@ from time import monotonic
 
 from .arguments import Units, key_list, new_id, units, units_by_key
 from .decision import Decision, combine, read_decision
-from .ending import end, undo_in_background
+from .ending import end, end_in_background, undo_in_background
 from .errors import CommandError, Unavailable
 from .keys import Key
 from .outages import Fallback
 from .recent import Recent
 from .request import Charge, Request
-from .transport.runtime import log
 from .transport.sender import Sender
 
 Limits = Key | Mapping[str, str] | Mapping[bytes, str]
@@ -121,36 +120,53 @@ class Taker:
                 undo_in_background(self.sender, held, provisional)
             raise
 
-        is_granted = all(parts.values())
-        if held:
-            await self._conclude(request, provisional, held, is_granted)
-        if not is_granted:
+        if held and not all(parts.values()):
+            await self._release(provisional, held)
+        elif held and request.hold_ms is None:
+            parts |= await self._settle(request, provisional, [charges[key] for key in held])
+        if not all(parts.values()):
+            for key, part in parts.items():
+                if part.degraded and part.granted:
+                    self.fallback.give_back(charges[key])
             parts = {key: part._replace(granted=0) for key, part in parts.items()}
         return {key: parts[key] for key in charges if key in parts}
 
-    async def _conclude(
-        self, request: Request, provisional: Request, held: list[Key], is_granted: bool
-    ) -> None:
-        """Ends the holds that only stood in for a take, or that a later slot made useless."""
+    async def _release(self, provisional: Request, held: list[Key]) -> None:
+        """Ends the holds that a later slot's refusal made useless."""
         assert provisional.id is not None
         try:
-            if not is_granted:
-                await end(self.sender, "CL.RELEASE", held, provisional.id)
-            elif request.hold_ms is None:
-                costs = {charge.key: charge.cost for charge in request.charges}
-                await end(self.sender, "CL.SETTLE", held, provisional.id, costs, request.replicas)
+            await end(self.sender, "CL.RELEASE", held, provisional.id)
+        except Unavailable:
+            undo_in_background(self.sender, held, provisional)
+
+    async def _settle(
+        self, request: Request, provisional: Request, held: list[Charge]
+    ) -> dict[Key, Decision]:
+        """Ends the holds that stood in for a take.
+
+        Holds that are not settled return to their pools, so after a failure they are no grant.
+        It then returns what `on_error` decides in their place.
+        """
+        assert provisional.id is not None
+        id, costs = provisional.id, {charge.key: charge.cost for charge in held}
+        try:
+            if not await end(self.sender, "CL.SETTLE", list(costs), id, costs, request.replicas):
+                raise Unavailable(
+                    "the units held in one slot expired before another answered", True
+                )
+            return {}
         except Unavailable as outage:
-            if is_granted and request.replicas:
-                raise
-            log.warning("A hold across slots is left to expire: %s", outage)
+            outage.may_have_run = True
+            decisions = self.fallback.decide(replace(request, charges=held), outage)
+        if all(decisions):
+            end_in_background(self.sender, "CL.SETTLE", list(costs), id, costs)
+        return dict(zip(costs, decisions, strict=True))
 
     def _provisional(self, request: Request) -> Request:
         """The terms for a slot whose units must last until the other slots have answered."""
         if request.peek:
             return request
-        now = monotonic()
-        block_ms = ceil(max((request.block_until or now) - now, 0) * 1000)
-        hold_ms = (request.hold_ms or ceil(self.sender.timeout * 5000) + 1000) + block_ms
+        hold_ms = (request.hold_ms or ceil(self.sender.timeout * 5000) + 1000) + request.block_ms()
         if request.id is None:
             return replace(request, id=new_id(), hold_ms=hold_ms, keep_ms=0, is_disposable=True)
         return replace(request, hold_ms=hold_ms)

@@ -71,7 +71,7 @@ class TakeCommands(Commands):
         self, key: Key, max_burst: int, count: int, period: int, quantity: int = 1
     ) -> Decision:
         """CL.THROTTLE: `count` every `period` seconds, and up to `max_burst + 1` at once."""
-        text = f"{count}/{period}s burst={max_burst + 1}"
+        text = f"gcra {count}/{period}s burst={max_burst + 1}"
         request = Request([Charge(key, text, max(quantity, 0))])
         try:
             reply = await self._write("CL.THROTTLE", key, max_burst, count, period, quantity)
@@ -87,7 +87,7 @@ class TakeCommands(Commands):
             retry_after={"ok": 0, "limited": wait, "never": None}[reason],
             reset_after=reset,
             granted=0 if limited else max(quantity, 0),
-            rules=(Rule(text, limit, limit * period / count, remaining, None, reset),),
+            rules=(Rule(text, limit, period, remaining, None, reset),),
         )
         self._taker.fallback.observe(request, [decision])
         return decision

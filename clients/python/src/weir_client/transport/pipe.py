@@ -31,6 +31,12 @@ class Call:
     result: asyncio.Future[list[Any]]
 
 
+def for_caller(failure: Exception, was_sent: bool) -> Exception:
+    """An error of the user's own code, such as a credential provider, is no outage."""
+    is_of_connection = isinstance(failure, redis.RedisError | OSError)
+    return translate(failure, was_sent=was_sent) if is_of_connection else failure
+
+
 class Pipe:
     """Calls made in one turn of the event loop go out in one write, without waiting for replies.
 
@@ -68,13 +74,13 @@ class Pipe:
             self.task.cancel()
 
     async def _connect_and_read(self) -> None:
-        failure: BaseException = ConnectionError("the connection was closed")
+        failure: Exception = ConnectionError("the connection was closed")
         writer = None
         try:
             await self._connection.connect()
             writer = self.loop.create_task(self._write())
             await self._read()
-        except (redis.RedisError, OSError) as error:
+        except Exception as error:
             failure = error
         finally:
             self.is_open = False
@@ -84,7 +90,7 @@ class Pipe:
             for calls, was_sent in ((self._unsent, False), (self._sent, True)):
                 for call in calls:
                     if not call.result.done():
-                        call.result.set_exception(translate(failure, was_sent=was_sent))
+                        call.result.set_exception(for_caller(failure, was_sent))
             await self._connection.disconnect(nowait=True)
 
     async def _write(self) -> None:

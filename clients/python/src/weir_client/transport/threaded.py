@@ -1,8 +1,10 @@
 """The runtime of the blocking client: a connection for each call under way, and timer threads."""
 
+import ssl
 import threading
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 from weakref import WeakSet
 
@@ -20,15 +22,16 @@ KINDS: dict[str, type[AbstractConnection]] = {
     "tls": redis.SSLConnection,
     "unix": redis.UnixDomainSocketConnection,
 }
+LONGEST_TIMEOUT = 2_000_000  # A socket counts milliseconds in 31 bits.
 
 
 def time_until(deadline: float) -> float:
-    return max(deadline - time.monotonic(), 0.001)
+    return min(max(deadline - time.monotonic(), 0.001), LONGEST_TIMEOUT)
 
 
 class ThreadedLink:
     def __init__(self, options: dict[str, Any], timeout: float) -> None:
-        self._options: dict[str, Any] = options | {"socket_timeout": timeout}
+        self._options: dict[str, Any] = options | {"socket_timeout": min(timeout, LONGEST_TIMEOUT)}
         self._kind = KINDS[self._options.pop("kind")]
         self._timeout = timeout
         self._kind(**self._options)  # A bad option raises here, not in the first call.
@@ -42,9 +45,12 @@ class ThreadedLink:
         connection = self._open_connection(deadline)
         replies: list[Any] = []
         try:
-            connection.send_packed_command([packed], check_health=False)
             socket, reader = connection._sock, ReplyReader()
             assert socket is not None
+            socket.settimeout(time_until(deadline))
+            # A server that turns the client away closes at once. Reading then tells why.
+            with suppress(BrokenPipeError, ConnectionResetError, ssl.SSLEOFError):
+                socket.sendall(packed)
             while len(replies) < len(commands):
                 socket.settimeout(time_until(deadline))
                 replies += reader.feed(socket.recv(CHUNK))

@@ -27,7 +27,7 @@ class Topology:
         self._target = target
         self._runtime = runtime
         self._timeout = timeout
-        self._is_closed = False
+        self.is_closed = False
         self._nodes: dict[Address, Node] = {}
         options = target.sentinel_options if target.layout == "sentinel" else target.options
         self._seeds = [self.node_at(address, options) for address in target.addresses]
@@ -54,10 +54,10 @@ class Topology:
 
     async def _is_wanted(self, node: Node) -> bool:
         """Whether to go on probing a node that is down."""
-        return not self._is_closed
+        return not self.is_closed
 
     def close(self) -> None:
-        self._is_closed = True
+        self.is_closed = True
         for node in list(self._nodes.values()):
             node.link.disconnect()
 
@@ -114,7 +114,7 @@ class Discovered(Topology, ABC):
         raise Unavailable(f"no server said where the primary is ({'; '.join(failures)})")
 
     async def _is_wanted(self, node: Node) -> bool:
-        if self._is_closed:
+        if self.is_closed:
             return False
         await self.refresh(monotonic() + 2 * self._timeout)
         return node in self._primaries or node in self._seeds
