@@ -172,6 +172,7 @@ impl Decision {
     pub(crate) fn of_all(parts: Vec<Self>) -> Self {
         let mut summary = Self::weightiest(&parts).clone();
         if parts.len() > 1 {
+            summary.degraded = parts.iter().any(|part| part.degraded);
             summary.lists_mut().parts = parts;
         }
         summary
@@ -206,17 +207,23 @@ impl Rule {
         self.limit.is_some() && !self.text.split(' ').any(|word| word == "shadow")
     }
 
-    /// The time in which the rule gives `limit` units. A bucket with a `burst` of its own doesn't
-    /// refill in one period, but what it takes for the missing units shows how long all would take.
+    /// What it gives in a period, or in all, without this key's credit. The server spells a rule in
+    /// one way, as in `gcra 10/1m burst=100`.
+    pub(crate) fn units(&self) -> u64 {
+        let written = self.text.split([' ', '/']).nth(1).and_then(|count| count.parse().ok());
+        written.or(self.limit).unwrap_or(0)
+    }
+
+    /// The units that it gives at once. Only a bucket's differ from its [`units`](Self::units).
+    pub(crate) fn burst(&self) -> u64 {
+        let written =
+            self.text.split(' ').find_map(|word| word.strip_prefix("burst=")?.parse().ok());
+        written.unwrap_or_else(|| self.units())
+    }
+
+    /// The time in which it gives [`burst`](Self::burst) units.
     pub(crate) fn window(&self) -> Option<Duration> {
-        match (self.limit, self.remaining, self.reset_after) {
-            (Some(limit), Some(left), Some(reset))
-                if self.text.contains("burst=") && left < limit =>
-            {
-                let seconds = reset.as_secs_f64() * limit as f64 / (limit - left) as f64;
-                Duration::try_from_secs_f64(seconds).ok()
-            }
-            _ => self.period,
-        }
+        let seconds = self.period?.as_secs_f64() * self.burst() as f64 / self.units() as f64;
+        Duration::try_from_secs_f64(seconds).ok().or(self.period)
     }
 }

@@ -1,6 +1,6 @@
 //! A decision as HTTP headers.
 
-use crate::{Decision, Reason};
+use crate::{Decision, Reason, Rule};
 use std::time::Duration;
 
 /// The largest integer that a structured field can hold.
@@ -43,7 +43,7 @@ impl Decision {
         }
         let (Some(limit), Some(remaining)) = (self.limit, self.remaining) else { return headers };
         let mut quotas = self.quotas();
-        if self.rules().is_empty() {
+        if self.parts().iter().all(|part| part.rules().is_empty()) {
             let window = if self.allowed { self.reset_after } else { self.retry_after };
             quotas.push(Quota {
                 name: "default",
@@ -70,10 +70,17 @@ impl Decision {
     }
 
     fn quotas(&self) -> Vec<Quota<'_>> {
-        let rules = self.rules().iter().filter(|rule| rule.is_enforced());
+        // Two keys may have the same rule. The one with the fewest units left then speaks for both.
+        let mut rules = Vec::<&Rule>::new();
+        for rule in self.parts().iter().flat_map(Self::rules).filter(|rule| rule.is_enforced()) {
+            match rules.iter_mut().find(|same| same.text == rule.text) {
+                Some(same) => *same = std::cmp::min_by_key(*same, rule, |rule| rule.remaining),
+                None => rules.push(rule),
+            }
+        }
         // A suspension or a lock leaves nothing available, whatever the rules have counted.
         let is_barred = matches!(self.reason, Reason::Suspended | Reason::Locked);
-        let quotas = rules.filter_map(|rule| {
+        let quotas = rules.into_iter().filter_map(|rule| {
             Some(Quota {
                 name: &rule.text,
                 limit: rule.limit?,

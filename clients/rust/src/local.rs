@@ -1,4 +1,4 @@
-//! Limits within the process, for an outage. Every rule is counted in a fixed window of its period.
+//! Limits within the process, for an outage. Every rule becomes a bucket for each key.
 
 use crate::{Charge, Decision, Reason, Rule, Source};
 use lru::LruCache;
@@ -7,7 +7,7 @@ use std::num::NonZeroUsize;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-/// How many limits are remembered, and how many counts. The one used longest ago makes room.
+/// How many limits are remembered, and how many buckets. The one used longest ago makes room.
 const CAPACITY: NonZeroUsize = NonZeroUsize::new(100_000).unwrap();
 
 /// Keys and limits are known by a secret hash, so that long ones take no more memory than short.
@@ -20,27 +20,31 @@ pub struct LocalLimits {
 struct Tables {
     /// By limit text. Rules that are one key's own are under the key and the text.
     allowances: LruCache<u64, Vec<Allowance>>,
-    /// By key and period.
-    windows: LruCache<u64, Window>,
+    /// By key and rule.
+    buckets: LruCache<u64, Bucket>,
 }
 
 /// This process's share of one rule.
 #[derive(Clone, Copy)]
 struct Allowance {
-    units: u64,
-    period: Option<Duration>,
+    /// A hash that tells it from the key's other rules.
+    rule: u64,
+    capacity: u64,
+    /// 0 for a rule that time doesn't refill.
+    units_a_second: f64,
 }
 
 #[derive(Clone, Copy)]
-struct Window {
-    opened: Instant,
-    used: u64,
+struct Bucket {
+    allowance: Allowance,
+    level: f64,
+    filled_at: Instant,
 }
 
 impl LocalLimits {
     pub fn new(share: f64) -> Self {
         let tables =
-            Tables { allowances: LruCache::new(CAPACITY), windows: LruCache::new(CAPACITY) };
+            Tables { allowances: LruCache::new(CAPACITY), buckets: LruCache::new(CAPACITY) };
         Self { share, hasher: RandomState::new(), tables: Mutex::new(tables) }
     }
 
@@ -55,9 +59,9 @@ impl LocalLimits {
                 continue;
             }
             let rules = decision.rules().iter().filter(|rule| rule.is_enforced());
-            let allowances: Vec<_> = rules.map(|rule| self.allowance(rule)).collect();
+            let allowances: Vec<_> = rules.clone().map(|rule| self.allowance(rule)).collect();
             let is_keys_own = decision.source == Some(Source::Override)
-                || allowances.iter().any(|allowance| allowance.period.is_none());
+                || rules.clone().any(|rule| rule.period.is_none());
             let [own, common] = self.names(charge);
             let table = &mut self.tables.lock().unwrap().allowances;
             table.pop(&own);
@@ -67,63 +71,79 @@ impl LocalLimits {
 
     /// A rule that time doesn't refill, such as `total`, has only what is left of it to share.
     fn allowance(&self, rule: &Rule) -> Allowance {
-        let period = rule.window();
-        let whole = if period.is_some() { rule.limit } else { rule.remaining };
-        Allowance { units: (whole.unwrap_or(0) as f64 * self.share).ceil() as u64, period }
+        let whole = rule.period.map_or(rule.remaining.unwrap_or(0), |_| rule.burst());
+        let rate = rule.period.map_or(0.0, |period| rule.units() as f64 / period.as_secs_f64());
+        Allowance {
+            rule: self.hasher.hash_one((&rule.text, whole)),
+            capacity: ((whole as f64 * self.share) as u64).max(whole.min(1)),
+            units_a_second: rate * self.share,
+        }
+    }
+
+    /// Each of a key's buckets as it stands now, with its name. `None` if its rules are not known.
+    fn buckets_of(&self, tables: &mut Tables, charge: &Charge) -> Option<Vec<(u64, Bucket)>> {
+        let name = self.names(charge).into_iter().find(|name| tables.allowances.contains(name))?;
+        let now = Instant::now();
+        let buckets = tables.allowances.get(&name)?.iter().map(|&allowance| {
+            let name = self.hasher.hash_one((charge.key, allowance.rule));
+            let full = Bucket { allowance, level: allowance.capacity as f64, filled_at: now };
+            let Some(last) = tables.buckets.get(&name) else { return (name, full) };
+            let refill = (now - last.filled_at).as_secs_f64() * allowance.units_a_second;
+            (name, Bucket { level: full.level.min(last.level + refill), ..full })
+        });
+        Some(buckets.collect())
     }
 
     /// Charges every key or none. `None` means that the rules of one are not known.
     pub fn decide(&self, charges: &[Charge], does_charge: bool) -> Option<Vec<Decision>> {
-        let (tables, now) = (&mut *self.tables.lock().unwrap(), Instant::now());
-        let mut counts_by_key = Vec::new();
-        for charge in charges {
-            let name =
-                self.names(charge).into_iter().find(|name| tables.allowances.contains(name))?;
-            let counts = tables.allowances.get(&name)?.iter().map(|&allowance| {
-                let name = self.hasher.hash_one((charge.key, allowance.period));
-                let is_open =
-                    |window: &&Window| allowance.left_of(window, now) != Some(Duration::ZERO);
-                let open = tables.windows.get(&name).filter(is_open).copied();
-                (name, allowance, open.unwrap_or(Window { opened: now, used: 0 }))
-            });
-            counts_by_key.push((charge.cost, counts.collect::<Vec<_>>()));
-        }
+        let tables = &mut *self.tables.lock().unwrap();
+        let keys =
+            charges.iter().map(|charge| Some((charge.cost, self.buckets_of(tables, charge)?)));
+        let keys: Vec<_> = keys.collect::<Option<_>>()?;
         let does_charge = does_charge
-            && counts_by_key.iter().all(|(cost, counts)| {
-                counts.iter().all(|(_, allowance, window)| allowance.fits(window, *cost))
-            });
-        let decisions = counts_by_key.into_iter().map(|(cost, counts)| {
+            && keys.iter().all(|(cost, buckets)| buckets.iter().all(|(_, it)| it.has(*cost)));
+        let decisions = keys.into_iter().map(|(cost, buckets)| {
             let charged = if does_charge { cost } else { 0 };
             // A limit that is `off` has no rule that could speak for it.
             let mut verdicts = vec![Decision::grant(charged)];
-            for (name, allowance, window) in counts {
-                verdicts.push(allowance.verdict(&window, (cost, charged), now));
-                if does_charge {
-                    tables.windows.put(name, Window { used: window.used + charged, ..window });
-                }
+            for (name, mut bucket) in buckets {
+                let verdict = match bucket.has(cost) {
+                    true => Decision::grant(charged),
+                    false => Decision::refusal(Reason::Limited, bucket.wait_for(cost)),
+                };
+                bucket.level -= charged as f64;
+                verdicts.push(Decision {
+                    limit: Some(bucket.allowance.capacity),
+                    remaining: Some(bucket.level as u64),
+                    reset_after: bucket.wait_for(bucket.allowance.capacity),
+                    ..verdict
+                });
+                tables.buckets.put(name, bucket);
             }
             Decision::weightiest(&verdicts).clone()
         });
         Some(decisions.collect())
     }
+
+    pub fn give_back(&self, charge: &Charge) {
+        let tables = &mut *self.tables.lock().unwrap();
+        for (name, bucket) in self.buckets_of(tables, charge).unwrap_or_default() {
+            tables.buckets.put(name, Bucket { level: bucket.level + charge.cost as f64, ..bucket });
+        }
+    }
 }
 
-impl Allowance {
-    fn left_of(&self, window: &Window, now: Instant) -> Option<Duration> {
-        self.period.map(|period| period.saturating_sub(now - window.opened))
+impl Bucket {
+    fn has(&self, units: u64) -> bool {
+        units as f64 <= self.level
     }
 
-    fn fits(&self, window: &Window, cost: u64) -> bool {
-        cost <= self.units.saturating_sub(window.used)
-    }
-
-    fn verdict(&self, window: &Window, (cost, charged): (u64, u64), now: Instant) -> Decision {
-        let reset_after = self.left_of(window, now);
-        let verdict = match self.fits(window, cost) {
-            true => Decision::grant(charged),
-            false => Decision::refusal(Reason::Limited, reset_after),
-        };
-        let remaining = Some(self.units.saturating_sub(window.used + charged));
-        Decision { limit: Some(self.units), remaining, reset_after, ..verdict }
+    /// `None` if waiting won't help.
+    fn wait_for(&self, units: u64) -> Option<Duration> {
+        if self.has(units) {
+            return Some(Duration::ZERO);
+        }
+        let seconds = (units as f64 - self.level) / self.allowance.units_a_second;
+        Duration::try_from_secs_f64(seconds).ok().filter(|_| units <= self.allowance.capacity)
     }
 }

@@ -94,6 +94,13 @@ impl Outages {
         }
     }
 
+    /// Undoes a degraded grant, when another key of its call has refused.
+    pub fn give_back(&self, charge: &Charge) {
+        if let Self::Local(local) = self {
+            local.give_back(charge);
+        }
+    }
+
     fn decide(&self, charges: &[Charge], purpose: Purpose) -> Vec<Decision> {
         let may_allow = purpose != Purpose::Hold && !charges.iter().any(Charge::is_on_stock);
         let allow = |charge: &Charge| Decision {

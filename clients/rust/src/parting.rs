@@ -1,13 +1,16 @@
 //! A call that goes out when its owner is dropped, such as the release of a hold.
 
 use crate::transport::Call;
-use crate::{Error, Result, Weir};
+use crate::{Error, Outcome, Reason, Result, Weir};
 use redis::Value;
 use std::time::Duration;
 use tokio::runtime::Handle;
 use tokio::time::{Instant, sleep};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
+/// An abandoned take may be on another connection, and arrive after the call that undoes it. So
+/// while the server doesn't know the id, the call is repeated after each of these milliseconds.
+const PAUSES_IF_UNKNOWN: [u64; 4] = [50, 250, 1_000, 4_000];
 
 /// Make it before the take that it undoes. Then it also covers a caller that is cancelled, or that
 /// times out, while the take is on its way.
@@ -48,8 +51,13 @@ impl Drop for PartingCall {
         let (weir, patience, dropped) =
             (self.weir.wait_for_replicas(0), self.patience, Instant::now());
         self.runtime.spawn(async move {
+            let mut pauses = PAUSES_IF_UNKNOWN.map(Duration::from_millis).into_iter();
             loop {
-                match weir.send(&call).await {
+                match weir.send(&call).await.and_then(Outcome::read) {
+                    Ok(Outcome { reason: Reason::Unknown, .. }) => match pauses.next() {
+                        Some(pause) => sleep(pause).await,
+                        None => break,
+                    },
                     Ok(_) => break,
                     Err(Error::Unavailable(_)) if dropped.elapsed() < patience => {
                         sleep(RETRY_PAUSE).await

@@ -36,7 +36,8 @@ impl<'a> Charge<'a> {
 
     /// No policy or override can supply `stock`, so the call's own text always has the word.
     pub(crate) fn is_on_stock(&self) -> bool {
-        self.limit.split_whitespace().any(|word| word.eq_ignore_ascii_case("stock"))
+        let is_gap = |character: char| character.is_whitespace() || matches!(character, ';' | ',');
+        self.limit.split(is_gap).any(|word| word.eq_ignore_ascii_case("stock"))
     }
 }
 
@@ -178,7 +179,7 @@ impl Options<'_> {
         *self == Self { detail: self.detail, ..Self::default() }
     }
 
-    fn purpose(&self) -> Purpose {
+    pub fn purpose(&self) -> Purpose {
         match (self.is_peek, self.hold) {
             (true, _) => Purpose::Peek,
             (false, Some(_)) => Purpose::Hold,

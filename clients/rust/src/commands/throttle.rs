@@ -31,13 +31,12 @@ impl Weir {
         // The command has no DETAIL, but its arguments say what a local limit needs to know.
         let mut text = String::new();
         if self.outages.need_rules() {
-            text = format!("{count}/{period_seconds}s burst={}", max_burst.saturating_add(1));
+            text = format!("gcra {count}/{period_seconds}s burst={}", max_burst.saturating_add(1));
             if let Ok(decision) = &mut result {
-                let seconds = period_seconds as f64 * (max_burst as f64 + 1.0) / count as f64;
                 decision.lists_mut().rules = vec![Rule {
                     text: text.clone(),
                     limit: decision.limit,
-                    period: Duration::try_from_secs_f64(seconds).ok(),
+                    period: Some(Duration::from_secs(period_seconds)),
                     remaining: decision.remaining,
                     next_after: None,
                     reset_after: None,

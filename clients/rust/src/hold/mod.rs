@@ -81,7 +81,7 @@ impl HoldRequest<'_> {
         let (Self { weir, charges, options }, id) = (self, new_id());
         let options = Options { id: Some(id.as_bytes()), ..options };
         let mut holding = Holding::new(&charges, id.as_bytes(), Owner::Client);
-        let result = holding.acquire(weir, &charges, &options, Instant::now()).await;
+        let result = holding.acquire(weir, &charges, &options, Purpose::Hold, Instant::now()).await;
         match weir.cover(result, &charges, Purpose::Hold)? {
             decision if decision.allowed => Ok(Hold { holding, id, decision }),
             refusal => Err(Error::Refused(Box::new(refusal))),

@@ -5,7 +5,7 @@ use super::lease::Lease;
 use super::{Holding, Owner, new_id};
 use crate::commands::ids::Action;
 use crate::commands::take::Options;
-
+use crate::outage::Purpose;
 use crate::{Charge, Decision, Error, Result, Weir};
 use std::time::Duration;
 use tokio::time::Instant;
@@ -20,6 +20,21 @@ impl Parts {
     fn fill(&mut self, group: &[usize], decision: &Decision) {
         for (&position, part) in group.iter().zip(decision.parts()) {
             self.0[position] = Some(part.clone());
+        }
+    }
+
+    fn has_outage(&self) -> bool {
+        self.0.iter().flatten().any(|part| part.degraded)
+    }
+
+    /// After a refusal no key has a grant, and a local limit gets its units back.
+    fn withdraw_grants(&mut self, weir: &Weir, charges: &[Charge]) {
+        for (part, charge) in self.0.iter_mut().zip(charges) {
+            let part = part.get_or_insert(Decision::grant(0));
+            if part.degraded && part.granted > 0 {
+                weir.outages.give_back(charge);
+            }
+            part.granted = 0;
         }
     }
 
@@ -54,7 +69,9 @@ impl Weir {
         if options.is_peek {
             let mut parts = Parts(vec![None; charges.len()]);
             for group in &groups {
-                parts.fill(group, &self.ask(&of_group(charges, group), options, started).await?);
+                let charges = of_group(charges, group);
+                let result = self.ask_in_time(&charges, options, started, &parts).await;
+                parts.fill(group, &self.cover(result, &charges, Purpose::Peek)?);
             }
             return Ok(parts.into_decision());
         }
@@ -72,21 +89,39 @@ impl Weir {
             ..*options
         };
         let mut holding = Holding::new(charges, id, owner);
-        let decision = holding.acquire(self, charges, &in_turn, started).await?;
+        let decision = holding.acquire(self, charges, &in_turn, options.purpose(), started).await?;
         if decision.allowed && options.hold.is_none() {
             holding.settle(&charges.iter().map(|charge| charge.cost).collect::<Vec<_>>()).await?;
         }
         Ok(decision)
     }
+
+    /// Asks about one slot, unless the outage of an `earlier` one has used up the call's time. That
+    /// must not count as a failure of this slot's server.
+    async fn ask_in_time(
+        &self,
+        charges: &[Charge<'_>],
+        options: &Options<'_>,
+        started: Instant,
+        earlier: &Parts,
+    ) -> Result<Decision> {
+        let time = self.transport.timeout.saturating_add(options.block.unwrap_or_default());
+        if earlier.has_outage() && started.elapsed() >= time {
+            return Err(Error::Unavailable("no time was left for the other slots".into()));
+        }
+        self.ask(charges, options, started).await
+    }
 }
 
 impl Holding {
-    /// Holds every group of keys, or none. `options` has the id and the hold's ttl.
+    /// Holds every group of keys, or none. `options` has the id and the hold's ttl. For a group
+    /// whose server is away, `on_error` decides as it does for `purpose`.
     pub(super) async fn acquire(
         &mut self,
         weir: &Weir,
         charges: &[Charge<'_>],
         options: &Options<'_>,
+        purpose: Purpose,
         started: Instant,
     ) -> Result<Decision> {
         let (keys, ttl) = (keys_of(charges), options.hold.expect("a hold has a ttl"));
@@ -96,16 +131,20 @@ impl Holding {
             let release =
                 (self.owner == Owner::Client).then(|| Action::Release.call(&keys, group, &self.id));
             let mut lease = Lease::new(weir, group.clone(), ttl, release);
-            let result = weir.ask(&of_group(charges, group), options, started).await;
-            if result.as_ref().is_err_and(|error| !error.may_have_charged()) {
+            let own = of_group(charges, group);
+            let result = weir.ask_in_time(&own, options, started, &parts).await;
+            if !result.as_ref().map_or_else(Error::may_have_charged, |decision| decision.allowed) {
                 lease.end_with(None);
             }
-            let decision = result?;
+            let decision = weir.cover(result, &own, purpose)?;
             parts.fill(group, &decision);
             if !decision.allowed {
-                lease.end_with(None);
+                parts.withdraw_grants(weir, charges);
                 // The refusal stands, even if the other slots can't be reached by now.
                 let _ = self.release().await;
+                if parts.has_outage() {
+                    return Ok(parts.into_decision());
+                }
                 let peek = Options { is_peek: true, detail: options.detail, ..Options::default() };
                 for other in groups.iter().filter(|other| *other != group) {
                     let (charges, unknown) = (of_group(charges, other), Decision::grant(0));
@@ -116,6 +155,9 @@ impl Holding {
                     );
                 }
                 return Ok(parts.into_decision());
+            }
+            if decision.degraded {
+                continue;
             }
             if options.block.is_some() {
                 lease.start_now();

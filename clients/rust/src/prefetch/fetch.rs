@@ -10,9 +10,7 @@ use crate::commands::take::Options;
 use crate::hold::new_id;
 use crate::outage::Purpose;
 use crate::parting::PartingCall;
-
 use crate::{Charge, Decision, Error, Reason, Result, Weir};
-
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -180,7 +178,8 @@ impl Supply {
         timer.spawn(self.clone().end_when_old(asked));
         *last = Some(Batch { asked, charged: grant.granted, id: Some(id), timer });
         let remaining = grant.remaining.map(|remaining| remaining + spare);
-        Ok(Some(Decision { reason: Reason::Ok, granted: cost, remaining, ..grant }))
+        let reason = if grant.reason == Reason::Shadow { Reason::Shadow } else { Reason::Ok };
+        Ok(Some(Decision { reason, granted: cost, remaining, ..grant }))
     }
 
     /// Stops the spending of a batch. If units are left, it returns the call that refunds them.

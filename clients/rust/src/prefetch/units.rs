@@ -2,8 +2,8 @@
 
 use crate::refusals::lasts_for;
 use crate::{Decision, Reason};
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
 /// `state` has the units left in its low bits, and above them the number of the batch. So a thread
@@ -19,6 +19,8 @@ const REFUSALS: [Reason; 5] =
 pub struct Units {
     state: OwnCacheLine,
     expires: AtomicU64,
+    /// Whether a rule on trial would have refused the batch.
+    is_shadowed: AtomicBool,
     /// The lowest cost that is refused, the time at which that ends, and what a caller is told.
     refused_cost: AtomicU64,
     refused_until: AtomicU64,
@@ -65,6 +67,7 @@ impl Units {
         Self {
             state,
             expires,
+            is_shadowed: AtomicBool::new(false),
             refused_cost,
             refused_until,
             reason,
@@ -97,7 +100,11 @@ impl Units {
         };
         let (reason, retry_after, granted, left) =
             match self.state.0.fetch_update(Acquire, Acquire, spend) {
-                Ok(state) => (Reason::Ok, Some(Duration::ZERO), cost, (state & MOST_UNITS) - cost),
+                Ok(state) => {
+                    let reason =
+                        if self.is_shadowed.load(Relaxed) { Reason::Shadow } else { Reason::Ok };
+                    (reason, Some(Duration::ZERO), cost, (state & MOST_UNITS) - cost)
+                }
                 Err(state)
                     if now < self.refused_until.load(Acquire)
                         && cost >= self.refused_cost.load(Relaxed) =>
@@ -109,7 +116,7 @@ impl Units {
                 Err(_) => return None,
             };
         Some(Decision {
-            allowed: reason == Reason::Ok,
+            allowed: matches!(reason, Reason::Ok | Reason::Shadow),
             reason,
             retry_after,
             limit: self.limit.get(),
@@ -136,6 +143,7 @@ impl Units {
     /// refused one cost refuses a higher one too.
     pub fn note(&self, cost: u64, reply: &Decision, asked: u64) {
         self.refused_until.store(0, Release);
+        self.is_shadowed.store(reply.reason == Reason::Shadow, Relaxed);
         self.limit.set(reply.limit);
         self.remaining.set(reply.remaining);
         self.reset_ms.set(reply.reset_after.map(crate::transport::millis));

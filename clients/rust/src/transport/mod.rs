@@ -47,6 +47,8 @@ pub struct Transport {
     breaker: Breaker,
     discovering: Mutex<()>,
     repairing: Arc<Mutex<()>>,
+    /// When the layout was last asked for.
+    refreshed: std::sync::Mutex<Instant>,
 }
 
 /// One sending of a call.
@@ -68,6 +70,7 @@ impl Transport {
             breaker: Breaker::default(),
             discovering: Mutex::default(),
             repairing: Arc::default(),
+            refreshed: Instant::now().into(),
         })
     }
 
@@ -174,6 +177,7 @@ impl Transport {
     }
 
     async fn owner(self: &Arc<Self>, key: &[u8], started: Instant) -> Result<Arc<Server>> {
+        self.follow_sentinel(started);
         let known = self.layout.load().as_ref().map(|layout| layout.owner(key));
         let owner = match known {
             Some(owner) => owner,
@@ -212,6 +216,7 @@ impl Transport {
 
     /// Records the present layout. It returns the server that told it too.
     async fn refresh(&self) -> Result<(Arc<Layout>, Arc<Server>)> {
+        *self.refreshed.lock().unwrap() = Instant::now();
         let (layout, guide) = self.directory.discover(self.layout.load_full().as_deref()).await?;
         let layout = Arc::new(layout);
         self.layout.store(Some(layout.clone()));
@@ -219,7 +224,8 @@ impl Transport {
     }
 
     /// The positions of `keys`, in groups that one command can serve: those of each slot in a
-    /// cluster, and otherwise all. The groups are in the order of their first keys.
+    /// cluster, and otherwise all. The groups are in the order of their slots, as in the Python
+    /// client, so that two callers who hold them in turn never wait for each other.
     pub async fn groups(
         self: &Arc<Self>,
         keys: &[&[u8]],
@@ -229,16 +235,17 @@ impl Transport {
         for (position, key) in keys.iter().enumerate() {
             by_slot.entry(Slot::for_key(key)).or_default().push(position);
         }
-        let mut groups: Vec<_> = by_slot.into_values().collect();
-        groups.sort();
-        match groups.len() {
-            0 => Err(Error::Invalid("a call needs at least one key".into())),
-            1 => Ok(groups),
-            _ => match *self.layout(started).await? {
-                Layout::Single(_) => Ok(vec![(0..keys.len()).collect()]),
-                Layout::Cluster { .. } => Ok(groups),
-            },
+        if by_slot.is_empty() {
+            return Err(Error::Invalid("a call needs at least one key".into()));
         }
+        if by_slot.len() == 1 || matches!(*self.layout(started).await?, Layout::Single(_)) {
+            return Ok(vec![(0..keys.len()).collect()]);
+        }
+        // redis-rs doesn't tell a slot's number.
+        let number = |slot: Slot| (0..).map_while(Slot::new).position(|other| other == slot);
+        let mut groups: Vec<_> = by_slot.into_iter().collect();
+        groups.sort_by_cached_key(|(slot, _)| number(*slot));
+        Ok(groups.into_iter().map(|(_, group)| group).collect())
     }
 
     pub async fn census(&self) -> Result<census::Census> {

@@ -3,11 +3,23 @@
 use super::Transport;
 use std::sync::Arc;
 use std::time::Duration;
+use tokio::time::Instant;
 
 /// The time between two rounds, which is also how soon after a round a new task can start.
 const PAUSE: Duration = Duration::from_millis(200);
+/// How often a client that is in use asks Sentinel for the primary.
+const SENTINEL_INTERVAL: Duration = Duration::from_secs(1);
 
 impl Transport {
+    /// A primary that was failed over by hand takes writes for some seconds more, and loses them.
+    /// No call fails meanwhile, so only asking finds that out.
+    pub(super) fn follow_sentinel(self: &Arc<Self>, now: Instant) {
+        let has_group = self.directory.group.is_some();
+        if has_group && now > *self.refreshed.lock().unwrap() + SENTINEL_INTERVAL {
+            self.repair();
+        }
+    }
+
     /// Starts the task, unless it is running. It ends when all is well, or with the client.
     pub(super) fn repair(self: &Arc<Self>) {
         let Ok(turn) = self.repairing.clone().try_lock_owned() else { return };

@@ -193,3 +193,39 @@ async fn a_caller_in_line_follows_its_slot() {
     });
     assert_eq!(second.unwrap().decision().reason, Reason::Ok);
 }
+
+#[tokio::test]
+async fn a_dead_shard_switches_off_no_limit_on_the_others() {
+    let launch = || Launch::weir().config("cluster-require-full-coverage no");
+    let mut cluster = Cluster::start_with(3, 0, launch);
+    let [allow, local] = [OnError::Allow, OnError::Local { share: 0.25 }]
+        .map(|on_error| patient(cluster.url()).on_error(on_error).build().unwrap());
+    assert!(local.take("c", "100/d").await.unwrap().allowed);
+    assert!(allow.peek("c", "100/d").await.unwrap().allowed);
+    cluster.nodes[1].kill();
+    for (weir, user) in [(&allow, "{a}1"), (&allow, "{b}1"), (&local, "{a}2"), (&local, "{b}2")] {
+        let (charges, mut grants) = ([Charge::new("c", "100/d"), Charge::new(user, "3/d")], 0);
+        for _ in 0..40 {
+            let decision = weir.take_all(&charges).await.unwrap();
+            assert!(decision.degraded || !decision.allowed);
+            grants += u64::from(decision.allowed);
+        }
+        assert_eq!((grants, usage(weir, user).await), (3, (3, 0)), "{user}");
+        assert!(!weir.peek_all(&charges).await.unwrap().allowed);
+    }
+    assert_eq!(local.peek("c", "100/d").await.unwrap().remaining, Some(19));
+}
+
+#[tokio::test]
+async fn callers_who_name_two_slots_in_opposite_orders_wait_in_one_line() {
+    let (cluster, weir) = three_shards();
+    let [a, b] = ["a", "b"].map(|key| Charge::new(key, "concurrent 1"));
+    let first = weir.hold_all(&[a, b]).await.unwrap();
+    let work = async |charges: [Charge<'_>; 2]| {
+        weir.hold_all(&charges).block(LONG).await.unwrap().finish().await.unwrap();
+    };
+    tokio::join!(work([a, b]), work([b, a]), async {
+        await_waiting(&cluster.nodes[0], 2).await;
+        first.finish().await.unwrap();
+    });
+}

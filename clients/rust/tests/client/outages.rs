@@ -117,6 +117,7 @@ async fn stock_holds_and_counters_never_fail_open() {
         server.kill();
         assert!(weir.take("k", "99/h").await.unwrap().allowed);
         let refusals = [
+            weir.take("s", "stock;").await.unwrap(),
             weir.take("s", "stock").await.unwrap(),
             weir.take_all(&both).await.unwrap(),
             weir.prefetch("s", "stock").take().await.unwrap(),
@@ -172,7 +173,26 @@ async fn local_limits_to_a_share_of_the_rule_last_seen() {
     assert_eq!(weir.throttle("t", 11, 1, 3_600, 1).await.unwrap().remaining, Some(2));
     assert!(granted("fast", "4/200ms").await > 0);
     tokio::time::sleep(ms(200)).await;
-    assert!(granted("fast", "4/200ms").await > 0, "a new window");
+    assert!(granted("fast", "4/200ms").await > 0, "it has refilled");
+}
+
+#[tokio::test]
+async fn a_local_limit_is_a_share_of_the_rule_and_not_of_one_keys_state() {
+    let (mut server, _) = lone();
+    let weir = patient(server.url()).on_error(OnError::Local { share: 0.1 }).build().unwrap();
+    server.client().script("CL.CREDIT vip 'fixed 100/d' 1000000\nCL.SUSPEND banned 1d");
+    for (key, limit) in
+        [("vip", "fixed 100/d"), ("banned", "1/h burst=1000"), ("a", "10/h burst=1")]
+    {
+        let _ = weir.take(key, limit).await.unwrap();
+    }
+    server.kill();
+    assert_eq!(weir.peek("anyone", "fixed 100/d").await.unwrap().limit, Some(10));
+    for (limit, capacity, wait_s) in [("1/h burst=1000", 100, 36_000), ("10/h burst=1", 1, 3_600)] {
+        assert!(weir.take("anyone", limit).cost(capacity).await.unwrap().allowed);
+        let wait = weir.take("anyone", limit).await.unwrap().retry_after.unwrap();
+        assert!(wait.as_secs().abs_diff(wait_s) < 60, "{limit}: {wait:?}");
+    }
 }
 
 #[tokio::test]
@@ -260,4 +280,23 @@ fn one_client_serves_one_runtime_after_another() {
         let decision = runtime.block_on(weir.take("k", "total 9").into_future());
         assert_eq!(decision.unwrap().remaining, Some(left));
     }
+}
+
+#[tokio::test]
+async fn a_cancelled_hold_is_released_even_if_its_take_arrives_after_the_release() {
+    let (server, _) = lone();
+    let relay = Relay::start(&server).await;
+    let weir = patient(&relay.url).build().unwrap();
+    let has_run = async |command| {
+        until(command, async || (calls(&server, command) > 0).then_some(())).await;
+    };
+    let gate = relay.hold_back_waiters().await;
+    tokio::select! {
+        _ = weir.hold("pool", "concurrent 1").ttl(LONG * 9).block(LONG) => panic!("it was answered"),
+        () = until("the take is sent", async || (relay.writes() > 0).then_some(())) => {}
+    }
+    has_run("cl.release").await;
+    drop(gate);
+    has_run("cl.take").await;
+    await_used(&server, "pool", 0).await;
 }

@@ -284,3 +284,13 @@ async fn a_take_that_has_units_neither_waits_nor_allocates() {
     }
     assert!(before > 0 && ALLOCATIONS.get() == before);
 }
+
+#[tokio::test]
+async fn a_batch_that_a_trial_would_have_refused_says_so() {
+    let (_server, weir) = lone();
+    let site = weir.prefetch_with_max_age("k", "10/h shadow", LONG);
+    for taken in 0..1_000 {
+        let decision = site.take().await.unwrap();
+        assert!(decision.allowed && (taken < 20 || decision.reason == Reason::Shadow), "{taken}");
+    }
+}

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream, UnixStream};
+use tokio::sync::{Mutex, MutexGuard};
 
 pub struct Relay {
     pub url: String,
@@ -15,6 +16,8 @@ pub struct Relay {
 struct Counts {
     to_lose: AtomicUsize,
     writes: AtomicUsize,
+    /// While it is locked, a command with `BLOCK` is not passed on.
+    gate: Mutex<()>,
 }
 
 impl Relay {
@@ -44,6 +47,11 @@ impl Relay {
         self.counts.to_lose.store(count, SeqCst);
     }
 
+    /// Commands with `BLOCK` reach the server only when the guard is dropped.
+    pub async fn hold_back_waiters(&self) -> MutexGuard<'_, ()> {
+        self.counts.gate.lock().await
+    }
+
     /// How many pieces Weir's commands have arrived in.
     pub fn writes(&self) -> usize {
         self.counts.writes.load(SeqCst)
@@ -67,6 +75,9 @@ async fn pass(
                 if request.windows(4).any(|bytes| bytes == b"\nCL.") {
                     counts.writes.fetch_add(1, SeqCst);
                     is_doomed |= counts.to_lose.fetch_update(SeqCst, SeqCst, |left| left.checked_sub(1)).is_ok();
+                }
+                if request.windows(6).any(|bytes| bytes == b"\nBLOCK") {
+                    drop(counts.gate.lock().await);
                 }
                 server.write_all(request).await?;
             }

@@ -1,6 +1,6 @@
 //! Waiting for replicas, and a failover under Sentinel.
 
-use crate::servers::{Group, Launch, free_port, tcp_url};
+use crate::servers::{Group, Launch, calls, free_port, tcp_url};
 use crate::support::{LONG, ms, patient, until, used};
 use weir_client::{Error, OnError, Reason, Weir};
 
@@ -57,4 +57,22 @@ async fn the_urls_database_and_the_given_login_are_for_the_groups_servers() {
     assert!(weir.take("k", "total 9").await.unwrap().allowed);
     assert!(primary.ok("CLIENT LIST").to_string().contains("user=app"));
     primary.script("SELECT 3\nEXISTS k => 1");
+}
+
+#[tokio::test]
+async fn after_a_failover_by_hand_calls_leave_the_old_primary_while_it_still_takes_writes() {
+    let group = Group::start(2);
+    let weir = patient(tcp_url(&group.sentinel)).sentinel("weir").build().unwrap();
+    assert!(weir.take("before", "total 9").await.unwrap().allowed);
+    // Sentinel can then not demote the old primary, so no call there ever fails.
+    group.nodes[0].client().ok("ACL SETUSER default -slaveof -replicaof");
+    until("the failover starts", async || {
+        group.sentinel.client().run("SENTINEL FAILOVER weir").is("OK").then_some(())
+    })
+    .await;
+    until("a take reaches the new primary", async || {
+        assert!(weir.take("k", "total 1000000").await.unwrap().allowed);
+        (calls(&group.nodes[1], "cl.take") > 0).then_some(())
+    })
+    .await;
 }
