@@ -10,6 +10,9 @@ pub const KEY: &[u8] = b"weir:policies";
 const READ_EVERY: Duration = Duration::from_millis(400);
 /// After so long without word from the hash's primary, a replica trusts its own copy.
 const SILENCE: Duration = Duration::from_millis(1_200);
+/// Over three times what a full table takes.
+const MOST_HASH_BYTES: usize = 2 << 20;
+const TOO_LARGE: &str = "it takes over 2 MB";
 
 /// The hash's fields, or why the key as a whole can't be used.
 pub type Source = std::result::Result<Fields, String>;
@@ -20,10 +23,13 @@ pub fn fields_of(key: &Key) -> Source {
     match key.kind() {
         Kind::Hash if key.len() > MAX_POLICIES => Err(format!("it has over {MAX_POLICIES} names")),
         Kind::Missing | Kind::Hash => {
-            let (mut fields, cut) =
-                (Vec::new(), |bytes: &[u8]| bytes.iter().take(MOST_BYTES).copied().collect());
-            key.visit_fields(&mut |name, text| fields.push((cut(name), cut(text))));
-            Ok(fields)
+            let (mut fields, mut bytes) = (Vec::new(), 0usize);
+            let cut = |bytes: &[u8]| bytes.iter().take(MOST_BYTES).copied().collect();
+            key.visit_fields(&mut |name, text| {
+                bytes = bytes.saturating_add(name.len()).saturating_add(text.len());
+                fields.push((cut(name), cut(text)));
+            });
+            if bytes > MOST_HASH_BYTES { Err(TOO_LARGE.into()) } else { Ok(fields) }
         }
         _ => Err("it is not a hash".into()),
     }
@@ -31,6 +37,11 @@ pub fn fields_of(key: &Key) -> Source {
 
 /// `None` if this node doesn't have the key. Reading keeps it from looking idle to eviction.
 fn read_local(scope: &mut Scope) -> Option<Source> {
+    // The server copies each value that it shows, so a hash that was too large is weighed first.
+    let was_too_large = node::with(|node| node.limits.shared().faults == [TOO_LARGE]).ok()?;
+    if was_too_large && scope.memory_usage(0, KEY) > MOST_HASH_BYTES {
+        return Some(Err(TOO_LARGE.into()));
+    }
     let read =
         |_: &Scope, [key]: &mut [Key; 1]| (key.kind() != Kind::Missing).then(|| fields_of(key));
     scope.with_key(0, KEY, Use::Write, read).flatten()
@@ -93,7 +104,12 @@ pub fn tick(scope: &mut Scope) -> Result<()> {
         return announce(scope, inbox.requests.iter());
     }
     for (sender, fields) in inbox.tables {
-        if scope.owner_of(KEY).as_ref() == Some(&sender) {
+        // While its slot moves, the hash is with a node that doesn't own it yet. For a node that has
+        // had no table from the owner, that one's is better than none.
+        let has_none = node::with(|node| {
+            !node.limits.shared().is_known() && node.started.elapsed() >= SILENCE
+        })?;
+        if has_none || scope.owner_of(KEY).as_ref() == Some(&sender) {
             apply(scope, Ok(fields), false)?;
         }
     }

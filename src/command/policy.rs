@@ -47,6 +47,7 @@ pub const SETTING: Setting = Setting {
     get: || node::with(|node| policy::setting(node.limits.own())).unwrap_or_default(),
     init: |text| apply(text, Policies::clone),
     set: |text| apply(text, |old| Policies { loaded: old.loaded.clone(), ..Policies::default() }),
+    changed: background::set_alarm,
 };
 
 /// Replaces the table with `text` on top of `base`, or changes nothing.
@@ -56,7 +57,7 @@ fn apply(text: &[u8], base: fn(&Policies) -> Policies) -> Result<()> {
     })?
 }
 
-/// The node's own policies, to be changed. Waiters try again, at the next tick if not sooner.
+/// The node's own policies, to be changed. Waiters try again once the alarm is set.
 fn own_policies(node: &mut Node) -> &mut Policies {
     node.line.call_everybody(host::now().ms());
     node.limits.own_mut()

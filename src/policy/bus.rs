@@ -1,7 +1,8 @@
 //! What the nodes of a cluster tell one another about the shared policies.
 //!
 //! The primary that has the hash announces its table's fingerprint twice a second. A node with
-//! another table asks for it, and takes it only from the node that it knows to own the hash's slot.
+//! another table asks for it, and replaces its own only on the word of the node that it knows to
+//! own the hash's slot.
 
 use super::shared::{Fields, Shared};
 use super::table::MAX_POLICIES;

@@ -65,7 +65,8 @@ impl Shared {
                 ));
                 continue;
             };
-            let policy = Policy::parse(&name, text)
+            let unchanged = self.table.get(&name).filter(|old| old.text.as_bytes() == text);
+            let policy = (unchanged.cloned().map_or_else(|| Policy::parse(&name, text), Ok))
                 .map_err(|error| faults.push(format!("field {name}: {}", error.fault())));
             match policy.ok().or_else(|| self.table.get(&name).cloned()) {
                 Some(policy) => _ = table.insert(name, policy),

@@ -66,6 +66,7 @@ fn bad_data_is_reported_and_the_last_good_table_stays() {
     for (line, fault) in [
         ("HSET weir:policies api \"5/fortnight\r\n\"".to_owned(), "'fortnight'"),
         (format!("HSET weir:policies api '1/s{}x'", " ".repeat(9_000)), "at most 512 bytes"),
+        (format!("HSET weir:policies api {}", "x".repeat(3 << 20)), "over 2 MB"),
         (format!("HSET weir:policies{many}"), "over 1024 names"),
         ("SET weir:policies text".to_owned(), "not a hash"),
     ] {
@@ -184,4 +185,26 @@ fn a_policy_holds_while_its_slot_moves() {
     });
     cluster.owner_of(KEY).client().ok("CL.SHARE weir:policies SET api 2/1h");
     await_policy(&cluster.nodes, "2/1h");
+}
+
+#[test]
+fn a_node_that_starts_in_the_middle_of_the_move_gets_the_policy() {
+    let cluster = Cluster::start_with(3, 0, || Launch::weir().with_module_commands());
+    cluster.owner_of(KEY).client().ok("CL.SHARE weir:policies SET api 1/1h");
+    cluster.move_slot_by_keys_pausing(KEY, || {
+        for node in &cluster.nodes {
+            node.client().await_reply("MODULE UNLOAD weir", "OK");
+            node.client().ok(&format!("MODULE LOAD {}", module()));
+        }
+        await_policy(&cluster.nodes, "1/1h");
+    });
+}
+
+#[test]
+fn a_hash_that_is_too_large_is_weighed_and_not_read_until_it_is_mended() {
+    let (server, mut client) = Server::with_client();
+    client.ok(&format!("HSET weir:policies api 1/1h huge {}", "x".repeat(3 << 20)));
+    eventually("it is weighed", || client.ok("INFO commandstats").to_string().contains("memory"));
+    client.ok("HDEL weir:policies huge");
+    await_policy([&server], "1/1h");
 }
