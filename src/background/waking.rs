@@ -11,17 +11,10 @@ use crate::waiting::Ticket;
 use crate::wire::Writer;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-/// Waiters that are called, and as many that are timed out, before other clients get a turn.
-const MOST_AT_ONCE: usize = 200;
-
 pub fn serve(scope: &mut Scope) -> Result<()> {
     let now_ms = scope.now.ms();
-    let (called, overdue) = node::with(|node| {
-        let called = node.line.call_due(now_ms, MOST_AT_ONCE);
-        let overdue = node.line.overdue(now_ms).filter(|ticket| !called.contains(ticket));
-        let overdue: Vec<_> = overdue.take(MOST_AT_ONCE).collect();
-        (called, overdue)
-    })?;
+    let (overdue, called) =
+        node::with(|node| (node.line.overdue(now_ms), node.line.call_due(now_ms)))?;
     overdue.into_iter().try_for_each(|ticket| send_away(scope, ticket, None))?;
     if !called.is_empty() && scope.may_write() {
         called.into_iter().try_for_each(|ticket| signal(scope, ticket))?;

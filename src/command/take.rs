@@ -7,6 +7,7 @@ use crate::engine::{self, Ahead, DEFAULT_KEEP_MS, IdOptions, KeyRequest, Mode, T
 use crate::error::{Result, invalid};
 use crate::host::{Access, Call, Command, DeclaredKeys, Keys};
 use crate::node::{self, LastRefusal};
+use crate::rules::Limit;
 use crate::spec::duration;
 use crate::store;
 use crate::syntax::{KEY, Param, flag, integer, one_of, sequence, text};
@@ -247,9 +248,14 @@ fn take_or_wait<'a>(
             is_batch,
             error: None,
         };
+        // A limit that enforces nothing can't become short.
+        let is_enforced =
+            |ask: &KeyRequest| ask.asked.limit.as_ref().is_none_or(Limit::is_enforced);
+        let costs: Vec<_> =
+            asks.iter().map(|ask| if is_enforced(ask) { ask.cost } else { 0 }).collect();
         return waiting::wait(
             call,
-            costs,
+            &costs,
             request.terms.id.map(|terms| terms.id),
             left_ms,
             &shortages,

@@ -79,8 +79,8 @@ pub fn leave(scope: &Scope, ticket: Ticket) -> Result<()> {
     set_alarm(scope)
 }
 
-/// Gives the caller its last refusal, with the times as they now stand. It opens no key: writes may
-/// be paused, and a try that fitted could not be granted.
+/// For a caller who could have no last try, as after CLIENT UNBLOCK or while writes are paused: gives
+/// it the latest refusal, with the times as they now stand.
 pub fn time_out(scope: &Scope, ticket: Ticket, reply: Reply) -> Result<()> {
     let last = node::with(|node| {
         let waiter = take_out(node, ticket, scope.now)?;

@@ -12,9 +12,9 @@ use crate::time::{NS_PER_MS, Time};
 /// Separate runs of released turns that a key keeps track of. Any more stay charged.
 const MOST_GAPS: usize = 64;
 
-/// The bucket that turns are booked on.
+/// Whether this is a bucket with turns still to come: one that is overdrawn, in force or not.
 pub(super) fn has_turns(usage: &Usage) -> bool {
-    usage.is_in_force() && matches!(usage.count, Count::Gcra(..))
+    matches!(usage.count, Count::Gcra(..)) && usage.count.used() > usage.capacity()
 }
 
 /// When a charge counts as made: a booking's, at its turn. Its wait was rounded up.
@@ -48,9 +48,7 @@ impl Limiter<'_> {
 
     /// A bucket that is no longer overdrawn has had its last turn.
     pub(super) fn close_served_bookings(&mut self) {
-        let is_overdrawn =
-            |usage: &Usage| has_turns(usage) && usage.count.used() > usage.capacity();
-        if self.has_bookings() && !self.state.usages.iter().any(is_overdrawn) {
+        if self.has_bookings() && !self.state.usages.iter().any(has_turns) {
             self.state.refresh().extras_mut().bookings = None;
         }
     }

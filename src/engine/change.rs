@@ -6,7 +6,7 @@
 
 use super::credit::unspent_credit;
 use super::limiter::Limiter;
-use super::new_rule;
+use super::new_rule::{self, Shift};
 use crate::error::{Result, invalid};
 use crate::rules::{Clause, Count, Limit, PoolKind};
 use crate::state::{MAX_USAGES, Role, State, Usage};
@@ -62,17 +62,27 @@ impl Limiter<'_> {
             state.in_force().count() == limit.clauses.len() && state.in_force().all(is_listed);
         let needs_no_write = has_same_rules || is_idle(state);
         rearrange(if needs_no_write { self.state.refresh() } else { self.state.edit() }, limit);
+        if let Some(extras) = &mut self.state.refresh().extras {
+            let own = extras.controls.override_limit.as_ref();
+            extras.controls.has_rules_of_override = own.is_some_and(|own| *own.limit == *limit);
+        }
         self.close_served_bookings();
         Ok(true)
     }
 
+    fn has_rules_of_override(&self) -> bool {
+        self.extras().is_some_and(|extras| extras.controls.has_rules_of_override)
+    }
+
     /// `stock` and `concurrent` count real things, so no count passes between them and other rules.
-    fn ensure_can_become(&mut self, limit: &Limit) -> Result<()> {
+    pub(super) fn ensure_can_become(&mut self, limit: &Limit) -> Result<()> {
         let (stored, wanted) = (self.pool_kind(), limit.pool_kind());
         let is_strict = stored.into_iter().chain(wanted).any(PoolKind::is_strict);
         let is_barred = match stored {
             _ if stored == wanted => false,
             Some(PoolKind::Stock) => true,
+            // What was taken under an override must not keep the calls from their own limit.
+            _ if wanted == Some(PoolKind::Concurrent) && self.has_rules_of_override() => false,
             _ => is_strict && !limit.is_off() && self.is_in_use()?,
         };
         if !is_barred {
@@ -105,7 +115,7 @@ fn rearrange(state: &mut State, limit: &Limit) {
         .filter_map(|(index, usage)| (!owners.contains(&Some(index))).then_some(usage))
         .collect();
     // A rule goes on if it stays enforced, as it is or with other figures.
-    let any_goes_on = limit.clauses.iter().zip(&owners).any(|(clause, own)| {
+    let others_go_on = limit.clauses.iter().zip(&owners).any(|(clause, own)| {
         let was_enforced = |usage: &Usage| usage.role == Role::Enforced && !clause.shadow;
         match own {
             Some(index) => state.usages.get(*index).is_some_and(was_enforced),
@@ -115,13 +125,20 @@ fn rearrange(state: &mut State, limit: &Limit) {
         }
     });
 
+    let has_no_heir = |old: &&Usage| {
+        let is_heir = |clause: &Clause| !clause.shadow && old.count.rule().is_akin_to(&clause.rule);
+        old.role == Role::Enforced && !limit.clauses.iter().any(is_heir)
+    };
+    let dropped = leaving.iter().copied().filter(has_no_heir).max_by_key(|old| old.real_count());
+    let shift = Shift { leaving: &leaving, others_go_on, dropped };
+
     let mut usages = Vec::<Usage>::new();
     for (clause, own) in limit.clauses.iter().zip(&owners) {
         let is_used = |mark: &u8| state.usages.iter().chain(&usages).any(|any| any.mark == *mark);
         let mark = (0..16).find(|mark| !is_used(mark)).unwrap_or(0);
         usages.push(match own.and_then(|index| state.usages.get(index)) {
-            Some(own) => Usage { role: role_of(clause), ..own.clone() },
-            None => new_rule::start(state, clause, &leaving, any_goes_on, mark),
+            Some(own) => Usage { role: role_of(clause), was_trial: false, ..own.clone() },
+            None => new_rule::start(state, clause, shift, mark),
         });
     }
     new_rule::complete_counts(&mut usages, state);
@@ -160,7 +177,7 @@ fn remember(old: &Usage, state: &State) -> Usage {
         _ if has_credit_for_good => Role::RememberedUntil(u64::MAX),
         _ => Role::RememberedUntil(old.memory_ends_ms(state.clock, state.clock)),
     };
-    Usage { role, ..old.clone() }
+    Usage { role, was_trial: state.is_mere_trial(old), ..old.clone() }
 }
 
 /// For each clause, the index of the usage that goes on as its own, if the key has one.

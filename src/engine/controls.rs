@@ -54,7 +54,7 @@ impl Limiter<'_> {
             return Err(invalid!("an override neither supplies nor replaces stock; use CL.STOCK"));
         }
         // An override that the key can't change to would make every take an error.
-        self.adopt(&limit, true)?;
+        self.ensure_can_become(&limit)?;
         let own = Override { limit: limit.into(), until_ms: length.ends_ms(self.now()) };
         self.state.edit().extras_mut().controls.override_limit = Some(own);
         Ok(())

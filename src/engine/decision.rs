@@ -15,6 +15,8 @@ use std::cmp::Reverse;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Decision {
     pub reason: Reason,
+    /// Whether a reason of `suspended` would otherwise be `never`.
+    pub hides_never: bool,
     /// The capacity and the units that remain; `None` for `off`.
     pub units: Option<(u64, u64)>,
     pub wait: Wait,
@@ -86,6 +88,7 @@ impl KeyTake<'_> {
         };
         Ok(Decision {
             reason: self.verdict.reason,
+            hides_never: self.hides_never,
             units,
             wait: key.for_caller(self.verdict.wait),
             reset: key.for_caller(reset),

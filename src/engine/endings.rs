@@ -104,12 +104,12 @@ impl Limiter<'_> {
 
     fn apply(&mut self, id: &[u8], record: &Record, step: Step) {
         let now_ms = self.now().ms();
+        // Format 1 left no charge in the record of a hold that had expired on a pool.
+        let charged = if record.charged == 0 { record.granted } else { record.charged };
         let next = match (step, record.status) {
             (Step::RenewMs(ms), _) => Record { ends_ms: now_ms.saturating_add(ms), ..*record },
             (Step::Settle(actual), _) => {
                 self.close_hold(record, Some(actual));
-                // Format 1 left no charge in the record of a hold that had expired on a pool.
-                let charged = if record.charged == 0 { record.granted } else { record.charged };
                 Record { status: Status::Settled(actual), ends_ms: now_ms, charged, ..*record }
             }
             (Step::Release, _) => {
@@ -118,7 +118,11 @@ impl Limiter<'_> {
             }
             (Step::Refund(actual), status) => {
                 let first = if let Status::Settled(first) = status { first } else { actual };
-                self.refund(record, record.refunded_to.unwrap_or(first), actual);
+                self.refund(
+                    &Record { charged, ..*record },
+                    record.refunded_to.unwrap_or(first),
+                    actual,
+                );
                 Record { refunded_to: Some(actual), ..*record }
             }
         };

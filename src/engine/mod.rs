@@ -2,6 +2,7 @@
 //! [`Limiter`] is loaded, worked on in memory, and then either stored or dropped. Each file adds one
 //! job to it, and all of them change it only through `Tracked`.
 
+mod after_override;
 mod bookings;
 mod change;
 mod charge;

@@ -5,6 +5,7 @@
 //! | `fixed 100/1h` | `fixed 80/1h` | is a copy with another capacity | 20 |
 //! | `100/1h` | `100/1h and 70/1d` | joins a rule that goes on, with nothing used | 70 |
 //! | `100/1h` | `1000/1d` | replaces it, and starts from the units taken | 940 |
+//! | `100/1h and 99/1m` | `1000/1d and 99/1m` | replaces one of several, likewise | 940 |
 //! | `100/1h` | `10/1h` | the same, but a bucket keeps what was available | 10 |
 //!
 //! In the last row the 60 units are *forgiven*: they don't count against `10/1h`, but the next new
@@ -17,15 +18,19 @@ use crate::rules::{Clause, Count, PoolKind, Rule};
 use crate::state::{Role, State, Usage};
 use crate::time::Time;
 
-/// `leaving` has the old usages that no clause of the new limit goes on with. `others_go_on` says
-/// that some enforced rule of the old limit is still enforced in the new one.
-pub fn start(
-    old: &State,
-    clause: &Clause,
-    leaving: &[&Usage],
-    others_go_on: bool,
-    mark: u8,
-) -> Usage {
+/// What becomes of the old limit's rules.
+#[derive(Clone, Copy)]
+pub struct Shift<'a> {
+    /// The usages that no clause of the new limit goes on with.
+    pub leaving: &'a [&'a Usage],
+    /// Whether some enforced rule of the old limit is still enforced in the new one.
+    pub others_go_on: bool,
+    /// The fullest enforced rule that leaves with no rule of its kind and period in its place.
+    pub dropped: Option<&'a Usage>,
+}
+
+pub fn start(old: &State, clause: &Clause, shift: Shift, mark: u8) -> Usage {
+    let Shift { leaving, others_go_on, dropped } = shift;
     let (rule, role, era) = (&clause.rule, role_of(clause), old.era.saturating_add(1));
     // A window or a pool loses nothing when its capacity changes. A bucket's debt depends on its size.
     let can_be_copied = |other: &Usage| match rule.is_gcra() {
@@ -47,6 +52,9 @@ pub fn start(
     let mut usage = Usage { since_era: era, ..Usage::new(Count::new(rule), role, mark) };
     match predecessor {
         Some(same) if can_be_copied(same) => usage = resized(old, same.copy(role, mark, era), rule),
+        None if others_go_on && dropped.is_some() && !clause.shadow => {
+            carry_over(old, dropped, &mut usage);
+        }
         None if others_go_on => {
             usage.incomplete_until_ms = usage.memory_ends_ms(old.clock, old.clock)
         }
@@ -56,11 +64,11 @@ pub fn start(
     usage
 }
 
-/// The most that any rule with a complete count has available. Giving a new rule as much mints
-/// nothing.
+/// The most that any rule has available that has a complete count and is no mere trial. Giving a new
+/// rule as much mints nothing.
 fn best_available(old: &State) -> u64 {
     let complete = old.usages.iter().filter(|usage| !usage.is_incomplete());
-    complete.map(Usage::available).max().unwrap_or(0)
+    complete.filter(|usage| !old.is_mere_trial(usage)).map(Usage::available).max().unwrap_or(0)
 }
 
 /// Gives a copied usage the capacity of `rule`. Everything stays, with its dates. Units that were

@@ -74,6 +74,7 @@ fn refund_take(
     let at = match has_turns(usage) {
         true if has_bookings || has_later_turns(usage, record, now) => return,
         true => turn_of(record),
+        false if usage.is_in_force() && usage.count.rule().is_gcra() => turn_of(record),
         false => record.charged_at,
     };
     if record.is_in(usage) {

@@ -81,6 +81,8 @@ impl CallLimit {
 pub struct Ahead {
     /// The units that are kept for them; `u64::MAX` while one of them is short.
     pub units: u64,
+    /// With fewer units than this the key is short for one of them, who doesn't know it yet.
+    pub largest_cost: u64,
     /// A hint at how long they will take.
     pub wait_ms: u64,
 }

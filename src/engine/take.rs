@@ -101,6 +101,8 @@ pub(super) struct KeyTake<'a> {
     pub trial: Option<Verdict>,
     /// Whether the key is under the limit. It isn't if it has no stock, or can't change yet.
     pub is_adopted: bool,
+    /// Whether a verdict of `suspended` would otherwise be `never`.
+    pub hides_never: bool,
     /// Whether the key knows the id.
     is_repeat: bool,
 }
@@ -122,6 +124,7 @@ impl<'a> KeyTake<'a> {
             verdict,
             trial: None,
             is_adopted: false,
+            hides_never: false,
             is_repeat: false,
         })
     }
@@ -151,8 +154,8 @@ impl<'a> KeyTake<'a> {
             self.verdict = Verdict::refusal(Reason::Busy, BUSY_WAIT);
         }
         if key.extras().is_some() {
-            self.heed_end_of_override(key);
             self.heed_suspension(key, mode);
+            self.heed_end_of_override(key, mode);
         }
         if options.id.is_some() && !self.verdict.reason.refuses() && self.limit.is_enforced() {
             let wait = key.wait_for_room()?;
@@ -217,12 +220,24 @@ impl<'a> KeyTake<'a> {
         Ok(())
     }
 
-    /// Another limit decides from then on, so no wait goes past it.
-    fn heed_end_of_override(&mut self, key: &Limiter) {
+    /// The call's own limit decides from then on, so a wait that goes so far is that limit's.
+    fn heed_end_of_override(&mut self, key: &Limiter, mode: Mode) {
+        let (ends, reason) = (key.override_wait(), self.verdict.reason);
+        let is_waiting =
+            matches!(reason, Reason::Limited | Reason::Locked | Reason::Never | Reason::Suspended);
         if self.source == Source::Override
-            && matches!(self.verdict.reason, Reason::Limited | Reason::Locked)
+            && is_waiting
+            && self.verdict.wait >= ends
+            && let Wait::Ms(shut_ms) = ends.max(key.suspension_wait())
         {
-            self.verdict.wait = self.verdict.wait.min(key.override_wait());
+            let cost = if mode == Mode::Partial { 1 } else { self.request.cost };
+            let wait = key.wait_after_override(&KeyRequest { cost, ..*self.request }, shut_ms);
+            self.verdict.wait = wait;
+            if wait != Wait::Never {
+                self.hides_never = false;
+                self.verdict.reason =
+                    if reason == Reason::Never { Reason::Limited } else { reason };
+            }
         }
     }
 
@@ -231,6 +246,7 @@ impl<'a> KeyTake<'a> {
         if suspended.is_none() {
             return;
         }
+        self.hides_never = verdict.reason == Reason::Never;
         match verdict.reason.refuses() {
             false if mode == Mode::Force => verdict.reason = Reason::Forced,
             false => *verdict = Verdict::refusal(Reason::Suspended, suspended),

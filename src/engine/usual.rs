@@ -63,5 +63,14 @@ pub fn conclude(key: &mut Limiter, (reason, wait): (Reason, Wait), granted: u64)
     }
     let (wait, reset) = (key.for_caller(wait), key.for_caller(tightest.reset.0));
     let units = Some((tightest.limit, tightest.remaining));
-    Decision { reason, units, wait, reset, granted, counted: granted, detail: None }
+    Decision {
+        reason,
+        hides_never: false,
+        units,
+        wait,
+        reset,
+        granted,
+        counted: granted,
+        detail: None,
+    }
 }

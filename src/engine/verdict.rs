@@ -67,7 +67,18 @@ impl Side<'_> {
     /// The units that a caller may have who comes after those that wait.
     #[inline]
     fn available_behind(&self, key: &Limiter, ahead: Option<Ahead>) -> u64 {
-        self.available(key).saturating_sub(ahead.map_or(0, |ahead| ahead.units))
+        match (self.available(key), ahead) {
+            (available, None) => available,
+            (available, Some(ahead)) if available < self.largest_cost(key, ahead) => 0,
+            (available, Some(ahead)) => available.saturating_sub(ahead.units),
+        }
+    }
+
+    /// A cost that these rules could never grant is under another limit, and holds nobody up.
+    #[cold]
+    fn largest_cost(&self, key: &Limiter, ahead: Ahead) -> u64 {
+        let can_fit = self.rules(key).all(|(_, usage)| ahead.largest_cost <= shown_limit(usage));
+        if can_fit { ahead.largest_cost } else { 0 }
     }
 
     #[inline]
@@ -156,7 +167,8 @@ impl Side<'_> {
             return Ok(verdict);
         }
         let least = if mode == Mode::Partial { 1 } else { cost };
-        let for_all = self.wait_for(key, least.saturating_add(ahead.units))?;
+        let needed = least.saturating_add(ahead.units).max(self.largest_cost(key, ahead));
+        let for_all = self.wait_for(key, needed)?;
         let spare = self.available_behind(key, Some(ahead));
         Ok(match for_all.filter(|wait| *wait != Wait::Never) {
             _ if cost <= spare => Verdict::grant(Reason::Ok, cost),

@@ -27,6 +27,7 @@ const LOCK: u8 = b'L';
 const TRIAL_LOCK: u8 = b'T';
 const SUSPENDED: u8 = b'S';
 const OVERRIDE: u8 = b'O';
+const RULES_OF_OVERRIDE: u8 = b'V';
 const BOOKINGS: u8 = b'B';
 const USERS_EXPIRY: u8 = b'X';
 const EARLIER_COUNT: u8 = b'R';
@@ -66,6 +67,9 @@ fn write_usage(usage: &Usage, place: u8, out: &mut Writer) {
     match usage.role {
         Role::Enforced => {}
         Role::Trial => _ = out.byte(ON_TRIAL),
+        Role::RememberedUntil(ms) if usage.was_trial => {
+            out.byte(ON_TRIAL).byte(REMEMBERED).instant(ms);
+        }
         Role::RememberedUntil(ms) => _ = out.byte(REMEMBERED).instant(ms),
     }
     if usage.credit != 0 {
@@ -104,6 +108,9 @@ fn write_extras(extras: &Extras, out: &mut Writer) {
     }
     if let Some(own) = &extras.controls.override_limit {
         write_limit(&own.limit, out.byte(OVERRIDE).instant(own.until_ms));
+    }
+    if extras.controls.has_rules_of_override {
+        out.byte(RULES_OF_OVERRIDE);
     }
     if let Some(bookings) = &extras.bookings {
         out.byte(BOOKINGS).varint(bookings.last_place).byte(bookings.gaps.len() as u8);
@@ -147,7 +154,8 @@ pub fn decode<'a>(
                 .and_then(|age_ns| state.clock.ns().checked_sub(age_ns))
                 .map(|ns| state.last_grant = Time(ns)),
             ERA => input.varint().map(|era| state.era = era),
-            LOCK | TRIAL_LOCK | SUSPENDED | OVERRIDE | BOOKINGS | USERS_EXPIRY | EARLIER_COUNT => {
+            LOCK | TRIAL_LOCK | SUSPENDED | OVERRIDE | RULES_OF_OVERRIDE | BOOKINGS
+            | USERS_EXPIRY | EARLIER_COUNT => {
                 read_extra(tag, input, state.clock, state.extras.get_or_insert_default())
             }
             INLINE_IDS => input.counted().map(|entries| inline = entries),
@@ -180,7 +188,10 @@ fn read_deadline(input: &mut Reader) -> Option<u64> {
 fn read_about_usage(tag: u8, input: &mut Reader, usage: &mut Usage) -> Option<()> {
     match tag {
         ON_TRIAL => usage.role = Role::Trial,
-        REMEMBERED => usage.role = Role::RememberedUntil(read_deadline(input)?),
+        REMEMBERED => {
+            usage.was_trial = usage.role == Role::Trial;
+            usage.role = Role::RememberedUntil(read_deadline(input)?);
+        }
         CREDIT => usage.credit = input.varint().filter(|units| *units <= MAX_USED)?,
         HELD => usage.held = input.varint()?,
         FORGIVEN => {
@@ -207,6 +218,7 @@ fn read_extra(tag: u8, input: &mut Reader, clock: Time, extras: &mut Extras) -> 
             extras.controls.override_limit =
                 Some(Override { until_ms, limit: read_limit(input)?.into() });
         }
+        RULES_OF_OVERRIDE => extras.controls.has_rules_of_override = true,
         BOOKINGS => {
             let last_place = input.varint()?;
             let gaps = (0..input.byte()?).map(|_| input.varint().zip(input.varint()));

@@ -3,13 +3,15 @@
 //! The server offers a blocked client another try whenever one of its keys is signalled, and
 //! redirects it when its slot moves. It does neither for a client that is blocked without keys.
 
-use super::api::{Ctx, ERR, OK, RawCtx, RawStr, Str, api};
+use super::api::{self, Ctx, ERR, OK, RawCtx, RawStr, Str, api};
 use super::definition::MODULE;
 use super::dispatch;
 use super::guard::guarded;
 use super::key::Key;
+use super::native;
 use super::reply::Reply;
 use super::scope::Scope;
+use crate::error::Result;
 use redis_module::raw;
 use std::collections::BTreeMap;
 use std::ffi::{c_int, c_void};
@@ -39,8 +41,10 @@ fn ticket_of(ctx: Ctx) -> u64 {
     unsafe { api!(RedisModule_GetBlockedClientPrivateData)(ctx.raw()) }.addr() as u64
 }
 
+/// A replica that takes writes makes none in the background, so it could grant no waiter.
 pub fn is_allowed(ctx: Ctx) -> bool {
     const NEVER: u32 = raw::REDISMODULE_CTX_FLAGS_DENY_BLOCKING
+        | raw::REDISMODULE_CTX_FLAGS_SLAVE
         | raw::REDISMODULE_CTX_FLAGS_MULTI
         | raw::REDISMODULE_CTX_FLAGS_LUA;
     ctx.flags() & NEVER == 0
@@ -93,7 +97,22 @@ unsafe extern "C" fn on_signal(ctx: RawCtx, argv: *mut RawStr, argc: c_int) -> c
         return ERR;
     }
     // SAFETY: these are the server's own arguments, passed on unchanged.
-    if unsafe { dispatch::try_again(ctx, argv, argc, ticket) } { OK } else { ERR }
+    if unsafe { dispatch::try_again(ctx, argv, argc, ticket) } {
+        return OK;
+    }
+    // SAFETY: as above.
+    let _ = guarded(|| replicate_now(unsafe { Ctx::new(ctx) }));
+    ERR
+}
+
+/// A try that is refused may still have written: it may have found expired holds, a changed limit or
+/// an expired key. Redis 7.0 sends that on only for a client that it unblocks, and aborts when it
+/// finds it left over. The end of any command sends it too.
+fn replicate_now(ctx: Ctx) -> Result<()> {
+    if !api::has_categories_and_dry_runs() {
+        native::run(ctx, "PING", &[""; 0]);
+    }
+    Ok(())
 }
 
 unsafe extern "C" fn on_timeout(ctx: RawCtx, _argv: *mut RawStr, _argc: c_int) -> c_int {

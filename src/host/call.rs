@@ -62,7 +62,7 @@ impl Call<'_> {
         access::require_right_to(self.scope.ctx, command, args)
     }
 
-    /// False in MULTI and in a script.
+    /// False in MULTI, in a script and on a replica.
     pub fn may_block(&self) -> bool {
         self.woken.is_some() || blocking::is_allowed(self.scope.ctx)
     }

@@ -1,8 +1,9 @@
 //! The module's setting, on servers that have module settings (Redis 7.0 and later).
 
-use super::api::{Ctx, ERR, Kept, OK, Owned, RawStr, Str, api, failure, succeeded};
+use super::api::{Ctx, ERR, Kept, OK, Owned, RawCtx, RawStr, Str, api, failure, succeeded};
 use super::definition::{MODULE, Setting};
 use super::guard::guarded;
+use super::scope::Scope;
 use crate::error::Result;
 use redis_module::raw;
 use std::ffi::{c_char, c_int, c_void};
@@ -26,7 +27,7 @@ pub fn start(ctx: Ctx, setting: &Setting) -> Result<()> {
             0,
             Some(get),
             Some(set),
-            None,
+            Some(changed),
             null_mut(),
         );
         succeeded(status, "register the setting")?;
@@ -71,4 +72,10 @@ unsafe extern "C" fn set(
         Ok(())
     });
     ERR
+}
+
+unsafe extern "C" fn changed(ctx: RawCtx, _data: *mut c_void, _fault: *mut RawStr) -> c_int {
+    // SAFETY: this is the running callback's context.
+    let _ = guarded(|| (setting()?.changed)(&Scope::in_background(unsafe { Ctx::new(ctx) })));
+    OK
 }

@@ -41,6 +41,8 @@ pub struct Setting {
     /// Takes the config file's value, once, after `Module::start`.
     pub init: fn(&[u8]) -> Result<()>,
     pub set: fn(&[u8]) -> Result<()>,
+    /// Runs after a CONFIG SET has changed it.
+    pub changed: fn(&Scope) -> Result<()>,
 }
 
 pub struct Command {

@@ -90,6 +90,14 @@ impl<'a> Scope<'a> {
         Some(work(self, &mut [Key::open(self.ctx, name.as_str(), purpose)]))
     }
 
+    /// The bytes that a key takes, or 0 if it is missing or not served here.
+    pub fn memory_usage(&mut self, database: i32, name: &[u8]) -> usize {
+        // SAFETY: the context is live.
+        unsafe { api!(RedisModule_SelectDb)(self.ctx.raw(), database) };
+        let bytes = native::run(self.ctx, "MEMORY", &[b"USAGE", name, b"SAMPLES", b"0"]);
+        bytes.and_then(|bytes| bytes.integer().try_into().ok()).unwrap_or(0)
+    }
+
     /// Has the module's `alarm` run at this Unix millisecond, in place of any earlier request.
     pub fn set_alarm(&self, at_ms: Option<u64>) {
         timer::set(self.ctx, at_ms);

@@ -58,6 +58,11 @@ impl Gcra {
         *debt = debt.saturating_sub(bucket.ticks(units).min(outstanding));
     }
 
+    /// Takes the part of a unit that is left in a bucket with no whole one.
+    pub fn empty(&self, debt: &mut u128) {
+        *debt = self.bucket(*debt).ticks(self.burst).max(*debt);
+    }
+
     /// Refills up to `units`, but no more than clears the debt beyond an empty bucket.
     pub fn clear_overdraft(&self, debt: &mut u128, units: u64) {
         let bucket = self.bucket(*debt);

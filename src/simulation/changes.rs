@@ -69,7 +69,8 @@ fn no_sequence_of_limits_mints_or_freezes() {
             }
             let ((limit, chosen), cost, id) =
                 (any_limit(&rules, random), random.u64(1..4), step.to_be_bytes());
-            largest = chosen.iter().map(|rule| rule.capacity).fold(largest, u64::max);
+            let deciding = limit.clauses.iter().filter(|own| !own.shadow || !limit.is_enforced());
+            largest = deciding.map(|own| own.rule.capacity()).fold(largest, u64::max);
             let is_held = random.u8(..3) == 0;
             let said = match is_held {
                 true => world
@@ -144,7 +145,7 @@ fn bucket_used(rule: &Promise, history: &[(Time, u64)], now: Time) -> u64 {
     let (unit, mut debt, mut then) = (u128::from(rule.period_ms * NS_PER_MS), 0u128, NOW);
     for (at, units) in history.iter().copied().chain([(now, 0)]) {
         debt = debt.saturating_sub(u128::from(at.0 - then.0) * u128::from(rule.rate()));
-        debt += u128::from(units).min(u128::from(rule.capacity) - debt.div_ceil(unit)) * unit;
+        debt = (debt + u128::from(units) * unit).min(u128::from(rule.capacity) * unit);
         then = at;
     }
     debt.div_ceil(unit) as u64

@@ -6,7 +6,7 @@ use crate::engine::{Decision, Ending, Mode, TakeOptions};
 use crate::rules::Limit;
 use crate::store::KeyName;
 use crate::testing::{NOW, each_seed};
-use crate::time::{NS_PER_MS, Time};
+use crate::time::{NS_PER_MS, Time, Wait};
 use crate::waiting::{Line, NEWCOMER, Next, Ticket, next_step};
 use fastrand::Rng;
 use std::collections::BTreeMap;
@@ -80,7 +80,7 @@ impl Node {
     fn attempt(&mut self, caller: Caller, woken: Option<Ticket>, random: &mut Rng) {
         let now_ms = self.world.now.ms();
         let left_ms = woken
-            .map(|ticket| self.line.get(ticket).unwrap().deadline_ms - now_ms)
+            .map(|ticket| self.line.get(ticket).unwrap().deadline_ms.saturating_sub(now_ms))
             .or(caller.block_ms);
         let (said, next) =
             self.ask(&caller, woken.unwrap_or(NEWCOMER), Mode::Refuse, left_ms.unwrap_or(0));
@@ -97,7 +97,7 @@ impl Node {
         }
         woken.into_iter().for_each(|ticket| self.leave(ticket));
         if said.iter().any(|one| one.reason.refuses()) {
-            return assert_ne!(caller.block_ms, Some(PATIENCE_MS), "{caller:?} was sent away");
+            return assert_ne!(caller.block_ms, Some(PATIENCE_MS), "{caller:?} starved");
         }
         for (earlier, short) in
             self.waiting.range(..woken.unwrap_or(NEWCOMER)).map(|(_, waiter)| waiter)
@@ -106,6 +106,11 @@ impl Node {
                 short.iter().all(|key| !caller.costs.contains_key(key)),
                 "{caller:?} overtook {earlier:?}"
             );
+            for ((key, cost), one) in caller.costs.iter().zip(&said) {
+                let was_available = one.units.unwrap().1 + cost;
+                let was_short = earlier.costs.get(key) > Some(&was_available);
+                assert!(!was_short, "{caller:?} took from a key that {earlier:?} had come to lack");
+            }
         }
         self.grants_after_a_wait += u64::from(woken.is_some());
         self.jobs.push((now_ms + random.u64(1..300), caller.clone()));
@@ -134,16 +139,8 @@ impl Node {
             self.on_keys(&job, |world| world.end(&job.id, Ending::Settle(&actuals)).unwrap());
             job.costs.keys().for_each(|key| self.line.call_first(&name(*key), now_ms));
         }
-        for ticket in self.line.overdue(now_ms).collect::<Vec<_>>() {
-            assert_ne!(
-                self.waiting[&ticket].0.block_ms,
-                Some(PATIENCE_MS),
-                "{:?} starved",
-                self.waiting[&ticket]
-            );
-            self.leave(ticket);
-        }
-        while let due @ [_, ..] = &self.line.call_due(now_ms, usize::MAX)[..] {
+        assert_eq!(self.line.overdue(now_ms), [], "a waiter had no last try");
+        while let due @ [_, ..] = &self.line.call_due(now_ms)[..] {
             // Nothing writes to these keys behind the line's back.
             due.iter().for_each(|ticket| _ = self.line.has_reason_to_try(*ticket, 0, now_ms));
             for (ticket, (caller, _)) in self.waiting.clone() {
@@ -215,4 +212,25 @@ fn waiters_are_served_in_order_and_promptly_and_nobody_starves() {
         grants_after_a_wait += node.grants_after_a_wait;
     });
     assert!(grants_after_a_wait > 2_000, "{grants_after_a_wait}");
+}
+
+#[test]
+fn only_a_few_waiters_are_called_before_other_clients_get_a_turn() {
+    let (mut line, now_ms) = (Line::default(), NOW.ms());
+    for _ in 0..5_000 {
+        let ticket = line.join(vec![(name(0), 1)], None, now_ms + PATIENCE_MS, ());
+        line.note_refusal(ticket, &[Some(Wait::Never)], now_ms);
+    }
+    line.call_first(&name(0), now_ms);
+    let mut served = 0;
+    while !line.call_due(now_ms).is_empty() {
+        // The server's one pass over the key's clients, each of whom is granted.
+        let before = served;
+        while line.is_called(served + 1) {
+            served += 1;
+            line.leave(served, now_ms);
+        }
+        assert!((1..=200).contains(&(served - before)), "{}", served - before);
+    }
+    assert_eq!(served, 5_000);
 }

@@ -8,6 +8,8 @@ use std::sync::Arc;
 pub struct Controls {
     pub suspended_until_ms: Option<u64>,
     pub override_limit: Option<Override>,
+    /// Whether an override brought the rules that are in force. It may have ended since.
+    pub has_rules_of_override: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -97,6 +97,12 @@ impl State {
         self.usages.iter().filter(move |usage| usage.role == role)
     }
 
+    /// Whether `usage` is, or last was, on trial beside rules that decide in its place.
+    pub fn is_mere_trial(&self, usage: &Usage) -> bool {
+        let is_enforced = || self.usages.iter().any(|other| other.role == Role::Enforced);
+        usage.was_trial || usage.role == Role::Trial && is_enforced()
+    }
+
     /// The `total`, `concurrent` or `stock` in force, which is then the only rule in force.
     #[inline]
     pub fn pool(&self) -> Option<&Usage> {

@@ -32,6 +32,8 @@ pub struct Forgiven {
 pub struct Usage {
     pub count: Count,
     pub role: Role,
+    /// For a remembered rule: it was on trial beside enforced ones, so it has decided nothing.
+    pub was_trial: bool,
     /// Extra capacity from CL.CREDIT. On a window it ends with the window.
     pub credit: u64,
     /// Units of `count` that belong to live holds.
@@ -56,6 +58,7 @@ impl Usage {
         Self {
             count,
             role,
+            was_trial: false,
             credit: 0,
             held: 0,
             forgiven,
@@ -74,7 +77,7 @@ impl Usage {
     /// A copy for another rule or role, which refunds of earlier charges still reach.
     pub fn copy(&self, role: Role, mark: u8, era: u64) -> Self {
         let earlier_marks = self.copied.map_or(0, |(_, marks)| marks) | 1 << self.mark;
-        Self { role, mark, copied: Some((era, earlier_marks)), ..self.clone() }
+        Self { role, was_trial: false, mark, copied: Some((era, earlier_marks)), ..self.clone() }
     }
 
     /// A bit for each mark by which a record of `era` may know this usage.
@@ -171,6 +174,9 @@ impl Usage {
         let fitting = units.min(self.available());
         self.count.charge(fitting, now);
         if fitting < units {
+            if let Count::Gcra(rule, debt) = &mut self.count {
+                rule.empty(debt);
+            }
             self.forgive(units.saturating_sub(fitting), now, now);
             self.forgiven.is_overflow = true;
         }

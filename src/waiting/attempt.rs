@@ -15,6 +15,7 @@ pub enum Next {
 /// `left_ms` is how much longer the caller will wait.
 pub fn next_step(keys: &[Limiter], decisions: &[Decision], left_ms: u64) -> Next {
     let is_hopeless = |(key, decision): (&Limiter, &Decision)| match decision.reason {
+        Reason::Suspended if decision.hides_never => true,
         Reason::Limited | Reason::Locked | Reason::Suspended | Reason::Busy | Reason::Missing => {
             key.waits_only_for_time() && matches!(decision.wait, Wait::Ms(ms) if ms > left_ms)
         }
@@ -22,7 +23,8 @@ pub fn next_step(keys: &[Limiter], decisions: &[Decision], left_ms: u64) -> Next
     };
     let shortages: Vec<_> =
         decisions.iter().map(|one| one.reason.refuses().then_some(one.wait)).collect();
-    if shortages.iter().all(Option::is_none) || keys.iter().zip(decisions).any(is_hopeless) {
+    let is_granted = shortages.iter().all(Option::is_none);
+    if is_granted || left_ms == 0 || keys.iter().zip(decisions).any(is_hopeless) {
         return Next::Reply;
     }
     Next::Wait(shortages)

@@ -5,9 +5,12 @@
 //! their turn when it leaves. Since all keys go by the one order of tickets, no two waiters can each
 //! be waiting for the other.
 //!
-//! A caller of several keys leaves open the keys that are not short for it. Others may then empty
-//! those, and it could be short of one or another for ever. So once a key has been short for it a
-//! second time, its cost there is kept for it, and later callers get only what is over.
+//! A caller of several keys leaves a key open for as long as its cost there fits. Others may then
+//! take enough to make it short, and it could be short of one key or another for ever. So once its
+//! tries have found a key short a second time, its cost there is kept for it, and later callers get
+//! only what is over.
+//!
+//! At its deadline every waiter has a last try, so that its refusal tells how the keys stand then.
 
 mod attempt;
 
@@ -28,6 +31,10 @@ const LOOK_AGAIN_MS: u64 = 900;
 /// A waiter who is called and doesn't come, as while writes are paused, is called again after this.
 /// Looks that are only a precaution fall on the same grid, so that they share a timer.
 const CALL_AGAIN_MS: u64 = 100;
+/// A waiter who doesn't come for its last try within this time is sent away.
+const LAST_CALL_MS: u64 = 5;
+/// Waiters are called until their keys add up to this, and then other clients get a turn.
+const MOST_KEYS_AT_ONCE: usize = 200;
 
 fn next_look_ms(now_ms: u64) -> u64 {
     (now_ms.saturating_add(LOOK_AGAIN_MS) / CALL_AGAIN_MS).saturating_mul(CALL_AGAIN_MS)
@@ -47,6 +54,8 @@ struct Need {
 pub struct Waiter<T> {
     needs: Vec<Need>,
     pub deadline_ms: u64,
+    /// When it was called for its last try.
+    last_call_ms: Option<u64>,
     /// A hash of the take's id, if it has one.
     id: Option<u64>,
     wake_ms: Option<u64>,
@@ -69,6 +78,14 @@ struct KeyLine {
     short_for: BTreeSet<Ticket>,
     /// The units that are kept for each waiter.
     kept_for: BTreeMap<Ticket, u64>,
+    /// The cost of each waiter that the key was not short for at its last try.
+    open_for: BTreeSet<(u64, Ticket)>,
+}
+
+impl KeyLine {
+    fn is_empty(&self) -> bool {
+        self.short_for.is_empty() && self.kept_for.is_empty() && self.open_for.is_empty()
+    }
 }
 
 pub struct Line<T> {
@@ -76,23 +93,26 @@ pub struct Line<T> {
     waiters: BTreeMap<Ticket, Waiter<T>>,
     keys: AHashMap<KeyName, KeyLine>,
     wakes: BTreeSet<(u64, Ticket)>,
-    deadlines: BTreeSet<(u64, Ticket)>,
+    last_calls: BTreeSet<(u64, Ticket)>,
     ids: BTreeSet<(u64, Ticket)>,
     /// Those whose turn it is to try. The server asks about every waiter of a key, so this is small.
     called: BTreeSet<Ticket>,
+    /// The keys of all who were called since [`Line::call_due`] last began.
+    keys_called: usize,
 }
 
 impl<T> Default for Line<T> {
     fn default() -> Self {
-        let (wakes, deadlines, ids, called) = Default::default();
+        let (wakes, last_calls, ids, called) = Default::default();
         Self {
             last_ticket: 0,
             waiters: BTreeMap::new(),
             keys: AHashMap::new(),
             wakes,
-            deadlines,
+            last_calls,
             ids,
             called,
+            keys_called: 0,
         }
     }
 }
@@ -122,11 +142,15 @@ impl<T> Line<T> {
             let first = self.waiters.get(first)?;
             let until_ms = first.needs.iter().find(|need| need.key == *key)?.short_until_ms?;
             let wait_ms = until_ms.min(first.deadline_ms).saturating_sub(now_ms);
-            return Some(Ahead { units: u64::MAX, wait_ms });
+            return Some(Ahead { units: u64::MAX, largest_cost: 0, wait_ms });
         }
-        let units =
-            line.kept_for.range(..ticket).map(|(_, units)| *units).reduce(u64::saturating_add)?;
-        Some(Ahead { units, wait_ms: LOOK_AGAIN_MS })
+        let (largest_cost, _) = *line.open_for.iter().rfind(|(_, other)| *other < ticket)?;
+        let kept = line.kept_for.range(..ticket).map(|(_, units)| *units);
+        Some(Ahead {
+            units: kept.fold(0, u64::saturating_add),
+            largest_cost,
+            wait_ms: LOOK_AGAIN_MS,
+        })
     }
 
     /// Gives a ticket to a caller who needs so many units of each key. [`Line::note_refusal`] must
@@ -146,6 +170,7 @@ impl<T> Line<T> {
         let waiter = Waiter {
             needs,
             deadline_ms,
+            last_call_ms: None,
             id,
             wake_ms: None,
             has_news: false,
@@ -153,7 +178,6 @@ impl<T> Line<T> {
             data,
         };
         self.waiters.insert(self.last_ticket, waiter);
-        self.deadlines.insert((deadline_ms, self.last_ticket));
         self.last_ticket
     }
 
@@ -170,18 +194,17 @@ impl<T> Line<T> {
             if let Some(until_ms) = need.short_until_ms {
                 need.times_short = need.times_short.saturating_add((!was_short).into());
                 line.short_for.insert(ticket);
+                line.open_for.remove(&(need.cost, ticket));
                 if line.short_for.first() == Some(&ticket) {
                     let next_ms = until_ms.min(next_look_ms(now_ms));
                     wake_ms = Some(wake_ms.unwrap_or(next_ms).min(next_ms));
                 }
-            } else if line.short_for.remove(&ticket) {
-                opened.push(need.key.clone());
+            } else {
+                line.open_for.insert((need.cost, ticket));
+                opened.extend(line.short_for.remove(&ticket).then(|| need.key.clone()));
             }
             if need.times_short >= 2 {
                 line.kept_for.insert(ticket, need.cost);
-            }
-            if line.short_for.is_empty() && line.kept_for.is_empty() {
-                self.keys.remove(&need.key);
             }
         }
         self.schedule(ticket, wake_ms, false);
@@ -190,22 +213,24 @@ impl<T> Line<T> {
 
     /// Takes a waiter out, for whatever reason, and calls those who were behind it.
     pub fn leave(&mut self, ticket: Ticket, now_ms: u64) -> Option<Waiter<T>> {
-        self.schedule(ticket, None, false);
         let waiter = self.waiters.remove(&ticket)?;
-        self.deadlines.remove(&(waiter.deadline_ms, ticket));
+        self.called.remove(&ticket);
+        waiter.wake_ms.map(|at_ms| self.wakes.remove(&(at_ms, ticket)));
+        waiter.last_call_ms.map(|at_ms| self.last_calls.remove(&(at_ms, ticket)));
         // A retry of the same take may be in line too, and is a repeat if this one was granted.
         if let Some(id) = waiter.id {
             self.ids.remove(&(id, ticket));
             if let Some((_, retry)) = self.ids.range((id, 0)..=(id, Ticket::MAX)).next() {
-                self.call_with_news(*retry, now_ms, true);
+                self.call_with_news(*retry, now_ms);
             }
         }
-        for key in waiter.keys() {
+        for Need { key, cost, .. } in &waiter.needs {
             let Some(line) = self.keys.get_mut(key) else { continue };
             let was_first = line.short_for.first() == Some(&ticket);
+            let was_in_the_way = line.open_for.remove(&(*cost, ticket)) || was_first;
             line.short_for.remove(&ticket);
-            let was_in_the_way = line.kept_for.remove(&ticket).is_some() || was_first;
-            if line.short_for.is_empty() && line.kept_for.is_empty() {
+            line.kept_for.remove(&ticket);
+            if line.is_empty() {
                 self.keys.remove(key);
             } else if was_in_the_way {
                 self.call_first(key, now_ms);
@@ -217,7 +242,7 @@ impl<T> Line<T> {
     /// Has the first waiter for `key` try again at once, since units may have come.
     pub fn call_first(&mut self, key: &KeyName, now_ms: u64) {
         if let Some(first) = self.keys.get(key).and_then(|line| line.short_for.first()) {
-            self.call_with_news(*first, now_ms, true);
+            self.call_with_news(*first, now_ms);
         }
     }
 
@@ -225,16 +250,24 @@ impl<T> Line<T> {
     /// may be under a limit that lets it pass.
     pub fn call_everybody(&mut self, now_ms: u64) {
         let tickets: Vec<_> = self.waiters.keys().copied().collect();
-        tickets.into_iter().for_each(|ticket| self.call_with_news(ticket, now_ms, false));
+        tickets.into_iter().for_each(|ticket| self.call_with_news(ticket, now_ms));
     }
 
-    fn call_with_news(&mut self, ticket: Ticket, now_ms: u64, is_called: bool) {
-        self.waiters.entry(ticket).and_modify(|waiter| waiter.has_news = true);
+    /// The server offers a try to one waiter after another without a pause, so only a few are called
+    /// at once. The rest are due, and [`Line::call_due`] calls them.
+    fn call_with_news(&mut self, ticket: Ticket, now_ms: u64) {
+        let Some(waiter) = self.waiters.get_mut(&ticket) else { return };
+        let is_called = self.keys_called < MOST_KEYS_AT_ONCE || self.called.contains(&ticket);
+        waiter.has_news = true;
+        self.keys_called = self.keys_called.saturating_add(waiter.needs.len());
         self.schedule(ticket, Some(now_ms), is_called);
     }
 
+    /// A waiter wakes at its deadline at the latest, and no more after its last call.
     fn schedule(&mut self, ticket: Ticket, wake_ms: Option<u64>, is_called: bool) {
         let Some(waiter) = self.waiters.get_mut(&ticket) else { return };
+        let wake_ms = wake_ms.unwrap_or(u64::MAX).min(waiter.deadline_ms);
+        let wake_ms = waiter.last_call_ms.is_none().then_some(wake_ms);
         if let Some(old_ms) = std::mem::replace(&mut waiter.wake_ms, wake_ms) {
             self.wakes.remove(&(old_ms, ticket));
         }
@@ -247,6 +280,7 @@ impl<T> Line<T> {
     pub fn has_reason_to_try(&mut self, ticket: Ticket, seen: u64, now_ms: u64) -> bool {
         let Some(waiter) = self.waiters.get_mut(&ticket) else { return false };
         let due_ms = waiter.needs.iter().filter_map(|need| need.short_until_ms).min().unwrap_or(0);
+        let due_ms = due_ms.min(waiter.deadline_ms);
         waiter.has_news |= waiter.last_seen.replace(seen) != Some(seen) || due_ms <= now_ms;
         if waiter.has_news {
             return true;
@@ -266,23 +300,35 @@ impl<T> Line<T> {
         self.called.contains(&ticket)
     }
 
-    /// Calls up to `most` waiters whose time to try has come, and returns them.
-    pub fn call_due(&mut self, now_ms: u64, most: usize) -> Vec<Ticket> {
-        let due = self.wakes.range(..=(now_ms, Ticket::MAX)).take(most);
-        let due: Vec<_> = due.map(|(_, ticket)| *ticket).collect();
-        let again_ms = now_ms.saturating_add(CALL_AGAIN_MS);
-        due.iter().for_each(|ticket| self.schedule(*ticket, Some(again_ms), true));
+    /// Calls the first few waiters whose time to try has come, and returns them.
+    pub fn call_due(&mut self, now_ms: u64) -> Vec<Ticket> {
+        let mut due = Vec::new();
+        self.keys_called = 0;
+        while self.keys_called < MOST_KEYS_AT_ONCE
+            && let Some(&(_, ticket)) = self.wakes.first().filter(|(at_ms, _)| *at_ms <= now_ms)
+            && let Some(waiter) = self.waiters.get_mut(&ticket)
+        {
+            if waiter.deadline_ms <= now_ms {
+                waiter.last_call_ms = Some(now_ms);
+                self.last_calls.insert((now_ms, ticket));
+            }
+            self.keys_called = self.keys_called.saturating_add(waiter.needs.len());
+            self.schedule(ticket, Some(now_ms.saturating_add(CALL_AGAIN_MS)), true);
+            due.push(ticket);
+        }
         due
     }
 
-    /// The waiters whose deadline has passed. One who is due to try at its deadline still may.
-    pub fn overdue(&self, now_ms: u64) -> impl Iterator<Item = Ticket> {
-        self.deadlines.range(..(now_ms, 0)).map(|(_, ticket)| *ticket)
+    /// The first few waiters who have not come for their last try.
+    pub fn overdue(&self, now_ms: u64) -> Vec<Ticket> {
+        let late = self.last_calls.range(..=(now_ms.saturating_sub(LAST_CALL_MS), Ticket::MAX));
+        late.take(MOST_KEYS_AT_ONCE).map(|(_, ticket)| *ticket).collect()
     }
 
     /// When [`Line::call_due`] or [`Line::overdue`] next has anybody.
     pub fn next_event_ms(&self) -> Option<u64> {
-        let overdue_ms = self.deadlines.first().map(|(at_ms, _)| at_ms.saturating_add(1));
+        let overdue_ms =
+            self.last_calls.first().map(|(at_ms, _)| at_ms.saturating_add(LAST_CALL_MS));
         self.wakes.first().map(|(at_ms, _)| *at_ms).into_iter().chain(overdue_ms).min()
     }
 }

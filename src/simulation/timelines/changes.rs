@@ -215,3 +215,35 @@ fn a_rule_and_a_trial_that_were_copied_from_one_count_are_refunded_apart() {
         (0, "total 3", "0 0 -1 ok"),
     ]);
 }
+
+#[test]
+fn a_rule_that_replaces_one_of_several_starts_from_its_count() {
+    check(&[
+        (0, "1000/s and calendar 1000/month | COST 990", "10 0 1440000000 ok"),
+        (5_000, "1000/s and fixed 1000/30d", "9 0 2591995000 ok"),
+    ]);
+}
+
+#[test]
+fn a_large_trial_gives_nothing_to_the_enforced_rules_that_follow() {
+    for between in ["fixed 10/1h and 9999/1d shadow", "fixed 10/1h"] {
+        let mut world = World::new(1, NOW);
+        let limits =
+            ["9999/1d shadow and 100/1h", "9999/1d shadow and 10/1h", between, "fixed 100/1h"];
+        let granted = limits.iter().flat_map(|text| [text; 60]);
+        let granted = granted.filter(|text| call(&mut world, text).unwrap().ends_with("ok"));
+        assert_eq!(granted.count(), 100, "{between}");
+    }
+}
+
+#[test]
+fn a_booked_turn_is_kept_while_its_bucket_is_out_of_force() {
+    check(&[
+        (0, "1/10s", "0 0 10000 ok"),
+        (0, "1/10s | MAXWAIT 1m ID a HOLD 1m", "0 10000 20000 booked"),
+        (0, "1/10s | MAXWAIT 1m ID b HOLD 1m", "0 20000 30000 booked"),
+        (0, "fixed 9/1h | COST 0", "6 0 3600000 ok"),
+        (0, "release a", "ok"),
+        (0, "1/10s | MAXWAIT 1m", "0 30000 40000 booked"),
+    ]);
+}

@@ -81,11 +81,53 @@ fn credit_is_the_same_under_every_capacity_and_is_not_eaten_by_another_limits_gr
 }
 
 #[test]
-fn no_wait_goes_past_the_end_of_an_override() {
+fn a_wait_past_the_end_of_an_override_is_that_of_the_calls_own_limit() {
     check(&[
         (0, "override 200 total 1", ""),
         (0, "100/1s", "0 0 -1 ok"),
         (50, "100/1s", "0 150 -1 limited"),
         (200, "100/1s", "98 0 20 ok"),
+    ]);
+    check(&[
+        (0, "fixed 2/1m | COST 2", "0 0 60000 ok"),
+        (0, "override 200 fixed 1/1m", ""),
+        (50, "fixed 2/1m", "0 59950 59950 limited"),
+        (60_000, "fixed 2/1m", "1 0 60000 ok"),
+    ]);
+    check(&[
+        (0, "override 200 1/1s", ""),
+        (50, "9/1s | COST 5", "1 150 0 limited"),
+        (50, "9/1s | COST 10", "1 -1 0 never"),
+    ]);
+    check(&[
+        (0, "total 1", "0 0 -1 ok"),
+        (0, "override 200 off", ""),
+        (0, "suspend 500", ""),
+        (0, "total 1", "0 -1 500 suspended"),
+    ]);
+}
+
+#[test]
+fn a_concurrent_key_comes_back_from_an_override_of_another_kind() {
+    let slot = |id: &str| format!("concurrent 1 | ID {id} HOLD 1h");
+    check(&[
+        (0, "override 1000 total 5", ""),
+        (0, &slot("a"), "4 0 3600000 ok"),
+        (0, "settle a 1", "ok"),
+        (1_000, &slot("b"), "0 0 3600000 ok"),
+        (1_000, &slot("c"), "0 3600000 3600000 limited"),
+        (1_000, "release b", "ok"),
+        (1_000, "total 9", "7 0 -1 ok"),
+        (1_000, &slot("d"), "error: in use as total"),
+    ]);
+}
+
+#[test]
+fn an_override_that_no_take_has_used_leaves_no_trace() {
+    check(&[(0, "override 1000 total 5", ""), (0, "ttl", "Some(1000)")]);
+    check(&[
+        (0, "1/5s", "0 0 5000 ok"),
+        (0, "override 1000 total 5", ""),
+        (0, "ttl", "Some(5000)"),
     ]);
 }

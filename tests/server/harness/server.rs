@@ -89,6 +89,10 @@ impl Launch {
         if Self::is_at_least([7, 0]) { self.config("enable-module-command yes") } else { self }
     }
 
+    pub fn with_debug_command(self) -> Self {
+        if Self::is_at_least([7, 0]) { self.config("enable-debug-command yes") } else { self }
+    }
+
     /// Whether the servers that the tests start have what Redis had in this version.
     pub fn is_at_least(version: [u32; 2]) -> bool {
         static RUNNING: std::sync::LazyLock<String> = std::sync::LazyLock::new(|| {

@@ -43,6 +43,16 @@ fn an_rdb_and_an_aof_open_with_their_holds_locks_and_ids() {
 }
 
 #[test]
+fn a_hold_that_the_released_build_settled_late_can_be_refunded() {
+    let mut server = released().with_stopped_clock().start();
+    server.client().ok("CL.TAKE k 'total 5' COST 2 ID a HOLD 1s");
+    server.set_clock(1_000);
+    server.client().script("CL.SETTLE 1 k a 3 => [0, ok]\nSAVE");
+    upgrade(&mut server);
+    server.client().script("CL.REFUND 1 k a\nCL.PEEK k 'total 5' => [0, 5, 5, 0, 0, 0, ok]");
+}
+
+#[test]
 fn the_manuals_upgrade_under_load_loses_no_count_or_hold() {
     let mut primary = released().on_loopback().start();
     let mut replica = released().on_loopback().replica_of(&primary);

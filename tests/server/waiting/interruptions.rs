@@ -1,7 +1,7 @@
 //! What else befalls a waiter. None of it crashes, charges a caller who got no grant, or strands one.
 
 use super::{assert_gets, await_waiting, join, waiter};
-use crate::harness::{Client, Cluster, Launch, Server, eventually};
+use crate::harness::{Client, Cluster, Launch, Server, assert_same_contents, contents, eventually};
 
 const SPEND: &str = "CL.TAKE k 'total 1' ID first HOLD 1h";
 const WAIT: &str = "CL.TAKE k 'total 1' BLOCK 1m";
@@ -169,4 +169,35 @@ fn a_waiter_is_not_granted_once_its_acl_would_deny_it() {
             assert_gets(&mut app, GRANTED);
         }
     }
+}
+
+/// Redis 7.0 aborts if such a write is left waiting to be replicated.
+#[test]
+fn a_try_that_writes_and_is_still_refused_replicates() {
+    let primary =
+        Launch::weir().on_loopback().with_debug_command().config("appendonly yes").start();
+    let (replica, mut client) = (Launch::plain().replica_of(&primary), primary.client());
+    client.script(
+        "DEBUG SET-ACTIVE-EXPIRE 0
+         CL.TAKE k 'total 2' ID long HOLD 1h
+         CL.TAKE k 'total 2' ID brief HOLD 1s
+         CL.TAKE passing 1/1s",
+    );
+    let mut next = waiter(&primary, "CL.MTAKE 2 k passing '@api total 2' 2 1/1s 1 BLOCK 1m");
+    client.let_pass_ms(2_000);
+    client.ok("CL.POLICY SET api 'fixed 2/1h'");
+    eventually("the try has stored the new rule", || {
+        client.ok("CL.INFO k").field("type").is("fixed")
+    });
+    replica.catch_up_with(&primary);
+    assert_same_contents(&mut replica.client(), &contents(&mut client));
+    client.ok("CL.RESET k");
+    assert!(next.receive().unwrap().is_allowed());
+}
+
+#[test]
+fn a_replica_that_takes_writes_lets_nobody_wait() {
+    let primary = Launch::weir().on_loopback().start();
+    let replica = Launch::weir().config("replica-read-only no").replica_of(&primary);
+    replica.client().script(&format!("{SPEND}\n{WAIT} => [1, 1, 0, *, *, 0, limited]"));
 }

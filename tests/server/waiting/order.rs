@@ -81,6 +81,8 @@ fn a_wait_ends_in_the_usual_refusal_and_a_hopeless_one_never_starts() {
         "CL.TAKE timed 1/1h
          CL.TAKE timed 1/1h BLOCK 59m => [1, 1, 0, 3600000, 3600000, 0, limited]
          CL.TAKE timed 1/1h COST 2 BLOCK 1d => [1, 1, 0, -1, 3600000, 0, never]
+         CL.SUSPEND banned 1m
+         CL.TAKE banned 'total 1' COST 2 BLOCK 1d => [1, 1, 0, -1, 60000, 0, suspended]
          CL.TAKE k 'total 1' ID gone HOLD 1h
          CL.RELEASE 1 k gone
          CL.TAKE k 'total 1' ID a HOLD 1h
@@ -129,4 +131,43 @@ fn a_waiter_who_is_not_first_hears_of_its_own_grant_and_of_its_own_policy() {
     client.ok("CL.POLICY SET other off");
     assert_gets(&mut freed, "[0, -1, -1, 0, 0, 1, ok]");
     await_waiting(&server, 1);
+}
+
+#[test]
+fn a_new_setting_wakes_a_waiter_without_a_tick() {
+    if !Launch::is_at_least([7, 0]) {
+        let (_server, mut client) = Server::with_client();
+        return client.expect_error("CONFIG SET weir.policies api=off", "Unsupported");
+    }
+    let server = Launch::weir().with_debug_command().with_stopped_clock().start();
+    let mut client = server.client();
+    client.ok("CL.TAKE k 'total 1'");
+    let mut next = waiter(&server, "CL.TAKE k '@api total 1' BLOCK 1m");
+    client.script("DEBUG PAUSE-CRON 1\nCONFIG SET weir.policies api=off");
+    assert_gets(&mut next, "[0, -1, -1, 0, 0, 1, ok]");
+}
+
+#[test]
+fn a_wait_that_runs_out_is_told_how_the_key_stands_then() {
+    let (server, mut client) = Server::with_stopped_clock();
+    client.script("CL.STOCK k SET 9\nCL.TAKE k stock COST 9\nCL.SUSPEND k FOREVER");
+    let _first = waiter(&server, "CL.TAKE k stock COST 5 BLOCK 1m");
+    let mut second = waiter(&server, "CL.TAKE k stock COST 4 BLOCK 5s");
+    client.script("CL.RESUME k\nCL.STOCK k ADD 3");
+    server.set_clock(5_000);
+    assert_gets(&mut second, "[1, 12, 3, -1, -1, 0, limited]");
+}
+
+#[test]
+fn a_key_that_becomes_short_for_a_caller_of_several_is_closed_from_then_on() {
+    let (server, mut client) = Server::with_stopped_clock();
+    client.script("CL.STOCK a SET 1\nCL.TAKE a stock\nCL.STOCK b SET 6");
+    let mut both = waiter(&server, "CL.MTAKE 2 a b stock 1 stock 5 BLOCK 1m");
+    client.script(
+        "CL.TAKE b stock COST 2 => [0, 6, 4, 0, -1, 2, ok]
+         CL.TAKE b stock => [1, 6, 4, *, -1, 0, limited]
+         CL.STOCK b ADD 1
+         CL.STOCK a ADD 1",
+    );
+    assert!(both.receive().unwrap().is_allowed());
 }
