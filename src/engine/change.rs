@@ -38,7 +38,9 @@ impl Limiter<'_> {
 
     #[inline(never)]
     fn change(&mut self, limit: &Limit, can_wait: bool) -> Result<bool> {
-        self.ensure_can_become(limit)?;
+        if !self.returns_to_slots(limit) {
+            self.ensure_can_become(limit)?;
+        }
         if limit.is_off() || limit.is_stock() {
             return Ok(true);
         }
@@ -70,8 +72,11 @@ impl Limiter<'_> {
         Ok(true)
     }
 
-    fn has_rules_of_override(&self) -> bool {
-        self.extras().is_some_and(|extras| extras.controls.has_rules_of_override)
+    /// What was taken under an override must not keep the calls from their own `concurrent` limit.
+    fn returns_to_slots(&self, limit: &Limit) -> bool {
+        limit.pool_kind() == Some(PoolKind::Concurrent)
+            && self.pool_kind() != Some(PoolKind::Stock)
+            && self.extras().is_some_and(|extras| extras.controls.has_rules_of_override)
     }
 
     /// `stock` and `concurrent` count real things, so no count passes between them and other rules.
@@ -81,8 +86,6 @@ impl Limiter<'_> {
         let is_barred = match stored {
             _ if stored == wanted => false,
             Some(PoolKind::Stock) => true,
-            // What was taken under an override must not keep the calls from their own limit.
-            _ if wanted == Some(PoolKind::Concurrent) && self.has_rules_of_override() => false,
             _ => is_strict && !limit.is_off() && self.is_in_use()?,
         };
         if !is_barred {

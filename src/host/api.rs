@@ -59,6 +59,10 @@ pub fn is_redis_6() -> bool {
     unsafe { raw::RedisModule_ReplyWithMap }.is_none()
 }
 
+pub fn is_redis_7_0() -> bool {
+    !is_redis_6() && !has_categories_and_dry_runs()
+}
+
 /// Whether the server is of Redis 7.2's generation or later, which brought ACL categories for
 /// module commands and dry runs of `RM_Call`.
 pub fn has_categories_and_dry_runs() -> bool {

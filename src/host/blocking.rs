@@ -109,7 +109,7 @@ unsafe extern "C" fn on_signal(ctx: RawCtx, argv: *mut RawStr, argc: c_int) -> c
 /// an expired key. Redis 7.0 sends that on only for a client that it unblocks, and aborts when it
 /// finds it left over. The end of any command sends it too.
 fn replicate_now(ctx: Ctx) -> Result<()> {
-    if !api::has_categories_and_dry_runs() {
+    if api::is_redis_7_0() {
         native::run(ctx, "PING", &[""; 0]);
     }
     Ok(())

@@ -1,6 +1,6 @@
 //! Running the server's own commands. Nothing on a call's usual path does this.
 
-use super::api::{Ctx, Owned, RawStr, api, c_string};
+use super::api::{Ctx, Owned, RawStr, api, c_string, is_redis_7_0};
 use redis_module::raw;
 
 /// The reply to a command, freed on drop.
@@ -61,6 +61,9 @@ fn call(
     args: &[impl AsRef<[u8]>],
 ) -> Option<Answer> {
     let format = match check {
+        // When a woken client runs a command that may not replicate, Redis 7.0 drops the writes
+        // that were waiting to. None of these commands writes, so `!` adds nothing of its own.
+        None if is_redis_7_0() => c"!v",
         None => c"v",
         Some(Check::Access) => c"DCv",
         Some(Check::Memory) => c"DMv",
