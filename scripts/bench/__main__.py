@@ -119,7 +119,7 @@ def main() -> None:
     table("Few ids", few_ids.COLUMNS, few_ids.costs(weir, released))
     table("Many ids", large_keys.HOLD_COLUMNS, large_keys.holds(weir))
     table("The slowest call on a crowded key", stalls.CROWD_COLUMNS, stalls.crowds(weir))
-    table("The largest calls", ["Call", "Server ms"], stalls.largest_calls(weir))
+    table("The largest calls", stalls.LARGEST_COLUMNS, stalls.largest_calls(weir))
     table("Twelve workers on concurrent 3", waiters.POOL_COLUMNS, waiters.pools(weir))
     table("Waking", ["Figure", "Value"], waiters.waking(weir))
     sliding, log = large_keys.log_bytes(weir)

@@ -21,6 +21,7 @@ CROWD_COLUMNS = [
     "Clean after, s",
     "Longest PING, ms",
 ]
+LARGEST_COLUMNS = ["Call", "Server ms at 1 unit an instant", "At 2,000 units"]
 #: Every command on the key `sale`, with errors and peeks. `list` is a key of the wrong type.
 PROBES = [
     "CL.PEEK sale stock",
@@ -135,28 +136,34 @@ def crowds(module: Path) -> Iterator[list[object]]:
         yield measure_crowd(module, ids, state)
 
 
-def largest_calls(module: Path) -> Iterator[list[object]]:
-    """1,000 keys, each with all 4,096 instants of a sliding log in use."""
-    limit, keys = "sliding 5000/1h slots=4096", [f"log:{n}" for n in range(1_000)]
+def times_on_full_logs(module: Path, cost: int) -> dict[str, float]:
+    """1,000 keys, each with all 4,096 instants of a sliding log in use, at `cost` units each."""
+    limit, keys = f"sliding {5_000 * cost}/1h slots=4096", [f"log:{n}" for n in range(1_000)]
 
-    def batch(command: str, text: str, cost: int) -> list[object]:
-        return [command, len(keys), *keys, *[text, cost] * len(keys)]
+    def batch(command: str, text: str, units: int) -> list[object]:
+        return [command, len(keys), *keys, *[text, units] * len(keys)]
 
+    calls: dict[str, list[object]] = {
+        "A peek that waits for most of each log": batch("CL.MPEEK", limit, 4_990 * cost),
+        "The same under a ten-year warm-up": batch("CL.MPEEK", f"{limit} warmup=3653d", 1),
+        "A take that compacts each log": batch("CL.MTAKE", limit, 1),
+        "A take under another COUNT": batch("CL.MTAKE", limit.replace(" 5", " 6"), 1),
+        "A release from each log": ["CL.RELEASE", len(keys), *keys, "held"],
+    }
     with start(module) as server:
+
+        def on_fresh_copies(words: list[object]) -> float:
+            server.run(["COPY", "log", key, "REPLACE"] for key in keys)
+            return server_ms(server, *words)
+
         for number in range(4_096):
-            server.call(
-                "CL.TAKE", "log", limit, *(["ID", "held", "HOLD", "1h"] * (number == 4_094))
-            )
+            hold = ["ID", "held", "HOLD", "1h"] * (number == 4_094)
+            server.call("CL.TAKE", "log", limit, "COST", cost, *hold)
             time.sleep(0.0011)
-        for name, words in {
-            "A peek that waits for most of each log": batch("CL.MPEEK", limit, 4_990),
-            "The same under a ten-year warm-up": batch("CL.MPEEK", f"{limit} warmup=3653d", 1),
-            "A take that compacts each log": batch("CL.MTAKE", limit, 1),
-            "A take under another COUNT": batch("CL.MTAKE", limit.replace("5000", "6000"), 1),
-            "A release from each log": ["CL.RELEASE", len(keys), *keys, "held"],
-        }.items():
-            times = []
-            for _ in range(3):
-                server.run(["COPY", "log", key, "REPLACE"] for key in keys)
-                times.append(server_ms(server, *words))
-            yield [name, min(times)]
+        return {name: min(map(on_fresh_copies, [words] * 3)) for name, words in calls.items()}
+
+
+def largest_calls(module: Path) -> Iterator[list[object]]:
+    by_cost = [times_on_full_logs(module, cost) for cost in [1, 2_000]]
+    for name in by_cost[0]:
+        yield [name, *(times[name] for times in by_cost)]

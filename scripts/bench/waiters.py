@@ -53,12 +53,12 @@ def pools(module: Path) -> Iterator[list[object]]:
 
 def line_up(server: Server, stack: ExitStack, lines: list[str]) -> list[socket.socket]:
     """Sends each line on a connection of its own, and returns when all of them wait."""
-    before, callers = server.info("weir_waiting"), []
+    before, callers = server.info("blocked_clients"), []
     for line in lines:
         callers.append(stack.enter_context(socket.socket(socket.AF_UNIX)))
         callers[-1].connect(f"{server.folder}/socket")
         callers[-1].sendall(f"{line}\r\n".encode())
-    while server.info("weir_waiting") < before + len(lines):
+    while server.info("blocked_clients") < before + len(lines):
         time.sleep(0.001)
     return callers
 
@@ -119,6 +119,9 @@ def waking(module: Path) -> Iterator[list[object]]:
         with start(module) as server:
             percent = idle_cpu_percent(server, [sold_out(server, key) for key in keys])
         yield [f"5,000 idle waiters on {name}, % of a core", percent]
+    with start(module) as server:
+        percent = idle_cpu_percent(server, ["BLPOP empty 0"] * 5_000)
+    yield ["5,000 idle clients in BLPOP, % of a core", percent]
     for waiters in [50, 5_000]:
         total, own = grant_instructions(module, waiters)
         yield [f"A restock and its grant with {waiters:,} waiters, instructions", total]
