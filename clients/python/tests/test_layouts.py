@@ -241,7 +241,7 @@ def test_tls_checks_both_certificates(connect, start, tmp_path):
         connect(url, on_error="allow", **own).take("k", "total 9")
     for identity in [{}, foreign]:
         weir = connect(url, on_error="allow", ssl_ca_certs=certificate, **identity)
-        for _ in range(10):
+        for _ in range(40):  # Now and then a write meets the server's reset before its alert.
             with pytest.raises(Denied, match="alert"):
                 weir.take("k", "total 9")
     assert server.used("k") == 1

@@ -51,6 +51,9 @@ class Node:
         except Unavailable as error:
             self._count_failure(started, error)
             raise
+        except CommandError:
+            self._failures = 0  # A server that turns the client away is up.
+            raise
         self._failures = 0
         return replies
 

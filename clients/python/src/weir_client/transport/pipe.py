@@ -1,15 +1,17 @@
 """One asyncio connection that many calls share."""
 
 import asyncio
+import ssl
 from collections import deque
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from math import inf
 from time import monotonic
 from typing import Any
 
 import redis
-from redis.asyncio.connection import AbstractConnection
+from redis.asyncio.connection import AbstractConnection, SSLConnection
 
 from ..errors import Unavailable
 from .failures import translate
@@ -20,6 +22,7 @@ from .runtime import Command
 # so they get a moment to be read before the server is blamed.
 LATE = 0.005
 GRACE = 0.02
+WAIT_FOR_ALERT = 0.1
 
 
 @dataclass(slots=True)
@@ -47,6 +50,7 @@ class Pipe:
         self.loop = asyncio.get_running_loop()
         self.is_open = True
         self._connection = connection
+        self._has_heard = False
         self._unsent: list[Call] = []
         self._sent: deque[Call] = deque()
         self._has_work = asyncio.Event()
@@ -80,6 +84,11 @@ class Pipe:
             await self._connection.connect()
             writer = self.loop.create_task(self._write())
             await self._read()
+        except (ConnectionResetError, BrokenPipeError) as error:
+            failure, self.is_open = error, False
+            if writer and isinstance(self._connection, SSLConnection) and not self._has_heard:
+                writer.cancel()
+                failure = await self._listen_for_alert() or error
         except Exception as error:
             failure = error
         finally:
@@ -93,6 +102,21 @@ class Pipe:
                         call.result.set_exception(for_caller(failure, was_sent))
             await self._connection.disconnect(nowait=True)
 
+    async def _listen_for_alert(self) -> ssl.SSLError | None:
+        """Under TLS 1.3 a server rejects a certificate after the handshake, with an alert and a
+        reset. If a write meets the reset, asyncio drops the alert unread, and the mistake would
+        pass for an outage. A connection that only listens always gets it.
+        """
+        with suppress(redis.RedisError, OSError, asyncio.TimeoutError):
+            await self._connection.disconnect(nowait=True)
+            await self._connection.connect()
+            assert self._connection._reader is not None
+            try:
+                await asyncio.wait_for(self._connection._reader.read(1), WAIT_FOR_ALERT)
+            except ssl.SSLError as alert:
+                return alert
+        return None
+
     async def _write(self) -> None:
         while True:
             await self._has_work.wait()
@@ -103,14 +127,15 @@ class Pipe:
             try:
                 await self._connection.send_packed_command(packed, check_health=False)
             except redis.RedisError:
-                self.close()
-                return
+                self.is_open = False
+                return  # The connection is gone, and reading tells why.
 
     async def _read(self) -> None:
         stream, reader = self._connection._reader, ReplyReader()
         assert stream is not None
         while self.is_open or self._sent or self._unsent:
             for reply in reader.feed(await stream.read(CHUNK)):
+                self._has_heard = True
                 if not self._sent:
                     raise redis.ConnectionError(f"the server said, unasked: {reply!r}")
                 call = self._sent[0]
