@@ -147,7 +147,7 @@ impl Transport {
 
     async fn exchange(&self, server: &Server, attempt: &Attempt<'_>) -> Result<Value, Failure> {
         if attempt.call.block.is_none() && attempt.replicas == 0 && !attempt.is_asking {
-            return server.shared().await?.send(&attempt.call.command).await;
+            return server.shared(attempt.call.key()).await?.send(&attempt.call.command).await;
         }
         Box::pin(self.exchange_alone(server, attempt)).await
     }

@@ -5,27 +5,64 @@ use super::breaker::Breaker;
 use super::failure::Failure;
 use crate::Result;
 use arc_swap::ArcSwapOption;
+use futures_util::future::try_join_all;
 use redis::aio::MultiplexedConnection;
 use redis::io::tcp::TcpSettings;
 use redis::{AsyncConnectionConfig, Cmd, ConnectionAddr, ConnectionInfo, ProtocolVersion};
 use redis::{PushInfo, PushKind, Value};
 use std::convert::Infallible;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 /// The private connections that are kept for later calls.
 const MOST_IDLE: usize = 16;
+/// The connections that calls on keys share. On just one, the client and the server would take
+/// turns to idle, and a single task would parse every reply.
+const LANES: usize = 3;
 
 pub struct Server {
     pub address: String,
     pub breaker: Breaker,
     info: ConnectionInfo,
     timeout: Duration,
-    /// Concurrent calls are pipelined on this one.
-    shared: ArcSwapOption<Connection>,
-    connecting: tokio::sync::Mutex<()>,
+    for_keys: Shared<LANES>,
+    /// For what concerns the server itself. A Sentinel or a replica needs no other connection.
+    for_questions: Shared<1>,
     idle: Mutex<Vec<Connection>>,
+}
+
+/// Connections on which concurrent calls are pipelined. They are opened together, when needed.
+#[derive(Default)]
+struct Shared<const COUNT: usize> {
+    connections: ArcSwapOption<Vec<Arc<Connection>>>,
+    connecting: tokio::sync::Mutex<()>,
+}
+
+impl<const COUNT: usize> Shared<COUNT> {
+    async fn get(&self, server: &Server, lane: usize) -> Result<Arc<Connection>, Failure> {
+        match self.current(lane) {
+            Some(connection) => Ok(connection),
+            None => Box::pin(self.open(server, lane)).await,
+        }
+    }
+
+    fn current(&self, lane: usize) -> Option<Arc<Connection>> {
+        let connection = self.connections.load().as_ref().map(|all| all[lane].clone());
+        connection.filter(|connection| connection.is_open())
+    }
+
+    async fn open(&self, server: &Server, lane: usize) -> Result<Arc<Connection>, Failure> {
+        let _turn = self.connecting.lock().await;
+        if let Some(connection) = self.current(lane) {
+            return Ok(connection);
+        }
+        let connections = try_join_all((0..COUNT).map(|_| server.connect())).await?;
+        let connections = Arc::new(connections.into_iter().map(Arc::new).collect::<Vec<_>>());
+        self.connections.store(Some(connections.clone()));
+        Ok(connections[lane].clone())
+    }
 }
 
 pub struct Connection {
@@ -61,8 +98,8 @@ impl Server {
             breaker: Breaker::default(),
             info: info.set_redis_settings(settings).set_tcp_settings(tcp),
             timeout,
-            shared: ArcSwapOption::empty(),
-            connecting: Default::default(),
+            for_keys: Shared::default(),
+            for_questions: Shared::default(),
             idle: Default::default(),
         })
     }
@@ -107,19 +144,10 @@ impl Server {
         })
     }
 
-    /// The connection that all calls share, unless they would hold up the others.
-    pub async fn shared(&self) -> Result<Arc<Connection>, Failure> {
-        let current = || self.shared.load_full().filter(|connection| connection.is_open());
-        if let Some(connection) = current() {
-            return Ok(connection);
-        }
-        let _turn = self.connecting.lock().await;
-        if let Some(connection) = current() {
-            return Ok(connection);
-        }
-        let connection = Arc::new(Box::pin(self.connect()).await?);
-        self.shared.store(Some(connection.clone()));
-        Ok(connection)
+    /// The connection for calls on `key` that hold up no others. One key's calls keep their order.
+    pub async fn shared(&self, key: &[u8]) -> Result<Arc<Connection>, Failure> {
+        let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(key);
+        self.for_keys.get(self, hash as usize % LANES).await
     }
 
     /// A connection for one caller. Dropping it closes it, which also takes the caller out of line.
@@ -141,7 +169,8 @@ impl Server {
     /// Makes later calls connect afresh: the old connections may lead nowhere, or to a server that
     /// the host name no longer stands for. Calls under way keep theirs.
     pub fn disconnect(&self) {
-        self.shared.store(None);
+        self.for_keys.connections.store(None);
+        self.for_questions.connections.store(None);
         self.idle.lock().unwrap().clear();
     }
 
@@ -151,12 +180,16 @@ impl Server {
 
     /// Sends one command that concerns this server, and follows no redirection.
     pub async fn ask(&self, command: &Cmd) -> Result<Value> {
-        self.within_timeout(async { self.shared().await?.send(command).await }).await
+        self.within_timeout(async { self.for_questions.get(self, 0).await?.send(command).await })
+            .await
     }
 
     /// Sends commands in one write. Each has a result of its own.
     pub async fn ask_all(&self, commands: &[Cmd]) -> Result<Vec<Result<Value, Failure>>> {
-        self.within_timeout(async { self.shared().await?.send_all(commands).await }).await
+        self.within_timeout(async {
+            self.for_questions.get(self, 0).await?.send_all(commands).await
+        })
+        .await
     }
 
     async fn within_timeout<T>(&self, work: impl Future<Output = Result<T, Failure>>) -> Result<T> {
