@@ -150,6 +150,10 @@ impl Server {
         self.for_keys.get(self, hash as usize % LANES).await
     }
 
+    async fn shared_for_questions(&self) -> Result<Arc<Connection>, Failure> {
+        self.for_questions.get(self, 0).await
+    }
+
     /// A connection for one caller. Dropping it closes it, which also takes the caller out of line.
     pub async fn borrow(&self) -> Result<Connection, Failure> {
         let next_idle = || self.idle.lock().unwrap().pop();
@@ -180,16 +184,13 @@ impl Server {
 
     /// Sends one command that concerns this server, and follows no redirection.
     pub async fn ask(&self, command: &Cmd) -> Result<Value> {
-        self.within_timeout(async { self.for_questions.get(self, 0).await?.send(command).await })
-            .await
+        self.within_timeout(async { self.shared_for_questions().await?.send(command).await }).await
     }
 
     /// Sends commands in one write. Each has a result of its own.
     pub async fn ask_all(&self, commands: &[Cmd]) -> Result<Vec<Result<Value, Failure>>> {
-        self.within_timeout(async {
-            self.for_questions.get(self, 0).await?.send_all(commands).await
-        })
-        .await
+        self.within_timeout(async { self.shared_for_questions().await?.send_all(commands).await })
+            .await
     }
 
     async fn within_timeout<T>(&self, work: impl Future<Output = Result<T, Failure>>) -> Result<T> {
