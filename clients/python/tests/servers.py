@@ -116,7 +116,11 @@ class Cluster:
             node.call("CLUSTER", "SET-CONFIG-EPOCH", number + 1)
         for node, other in [(0, 1), (0, 2), (1, 2)]:
             self.nodes[node].call("CLUSTER", "MEET", "127.0.0.1", self.nodes[other].port)
-        eventually(lambda: all(b"state:ok" in node.call("CLUSTER", "INFO") for node in self.nodes))
+        # A node that doesn't require full coverage is "ok" before it knows every slot.
+        for line in [b"slots_assigned:16384", b"state:ok"]:
+            eventually(
+                lambda line=line: all(line in node.call("CLUSTER", "INFO") for node in self.nodes)
+            )
         self.url = f"redis+cluster://127.0.0.1:{self.nodes[0].port}"
 
     def slot(self, key):

@@ -39,9 +39,12 @@ impl Cluster {
             let mut client = node.client();
             eventually("the cluster has formed", || {
                 let known = client.ok("CLUSTER NODES").to_string();
+                let info = client.ok("CLUSTER INFO").to_string();
                 (known.matches("master").count(), known.matches("slave").count())
                     == (primaries, replicas)
-                    && client.ok("CLUSTER INFO").to_string().contains("cluster_state:ok")
+                    && info.contains("cluster_state:ok")
+                    // A node that doesn't require full coverage is "ok" before it knows every slot.
+                    && info.contains(&format!("cluster_slots_assigned:{SLOTS}"))
             });
         }
         cluster
