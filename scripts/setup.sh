@@ -60,7 +60,7 @@ prometheus() {
 
 matrix() {
     has micromamba || { echo "The matrix takes its servers from conda-forge: install micromamba" >&2; exit 1; }
-    for server in redis-server={6.2,7.0,7.2,7.4,8.8} valkey-server=9; do
+    for server in redis-server={6.2,7.0,7.2,7.4,8.6,8.8} valkey-server=9; do
         local prefix=target/servers/${server/-server=/-}
         [[ -x $prefix/bin/redis-server ]] && continue
         echo "Installing $server into $prefix"
