@@ -70,6 +70,12 @@ pub fn has_categories_and_dry_runs() -> bool {
     unsafe { raw::RedisModule_SetCommandACLCategories }.is_some()
 }
 
+/// As 0xMMmmpp. Valkey gives the version of Redis that it descends from.
+pub fn server_version() -> c_int {
+    // SAFETY: it takes no arguments.
+    unsafe { api!(RedisModule_GetServerVersion)() }
+}
+
 pub fn is_valkey() -> bool {
     let mut function = null_mut::<std::ffi::c_void>();
     // SAFETY: the server writes one pointer, if it knows the name.

@@ -1,13 +1,13 @@
 //! From the server's command callback to a handler.
 
-use super::api::{self, Ctx, OK, RawCtx, RawStr, Str, api, failure};
+use super::api::{self, Ctx, OK, RawCtx, RawStr, Str, failure};
 use super::call::{Call, DeclaredKeys};
 use super::definition::{Access, Command, Keys, MODULE};
 use super::guard::guarded;
 use super::key::Use;
 use super::reply::Reply;
 use super::scope::Scope;
-use super::{access, clock};
+use super::{access, clock, counted_keys};
 use crate::error::{Result, invalid};
 use crate::time::Time;
 use crate::{numkeys, syntax};
@@ -47,11 +47,9 @@ unsafe fn dispatch(ctx: RawCtx, argv: *mut RawStr, argc: c_int, row: usize) -> c
     replying_with_errors(ctx, || {
         let command = MODULE.get().and_then(|module| module.commands.get(row));
         let command = command.ok_or_else(|| failure("route a command"))?;
-        // SAFETY: the context is live.
-        let asks_for_keys = || unsafe { api!(RedisModule_IsKeysPositionRequest)(ctx.raw()) } != 0;
         let answer = |strings: &[Str], words: &[&[u8]]| {
-            if command.keys == Keys::Counted && asks_for_keys() {
-                declare_keys(ctx, words);
+            if command.keys == Keys::Counted && counted_keys::is_asked_for(ctx) {
+                counted_keys::declare(ctx, words);
                 return Ok(());
             }
             run(ctx, command, strings, words, None).map(drop)
@@ -92,16 +90,6 @@ pub fn replying_with_errors(ctx: Ctx, callback: impl FnOnce() -> Result<()>) {
             Reply::new(ctx).error(&error);
             Ok(())
         });
-    }
-}
-
-/// Tells the server where the keys are, for ACLs and slots. This may run on an I/O thread and
-/// before any check of the arguments. If they are bad it declares no key, and `run` touches none.
-fn declare_keys(ctx: Ctx, words: &[&[u8]]) {
-    let keys = numkeys::keys(words).unwrap_or_default();
-    for position in (2..=c_int::MAX).take(keys.len()) {
-        // SAFETY: the context is live and the position is among the arguments.
-        unsafe { api!(RedisModule_KeyAtPos)(ctx.raw(), position) };
     }
 }
 
@@ -148,6 +136,7 @@ fn run(
         woken,
         stays_blocked: Cell::new(false),
     };
+    counted_keys::ensure_served_together(&call.scope, call.keys)?;
     let keys = DeclaredKeys { ctx, names, purpose: if writes { Use::Write } else { Use::Read } };
     (command.run)(&call, keys).map_err(|error| error.naming(call.keys))?;
     Ok(!call.stays_blocked.get())

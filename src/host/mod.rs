@@ -11,6 +11,7 @@ mod bus;
 mod call;
 mod clock;
 mod config;
+mod counted_keys;
 mod definition;
 mod dispatch;
 mod expiry;

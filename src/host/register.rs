@@ -1,6 +1,7 @@
 //! Registers the command table, with as much metadata as the server takes.
 
 use super::api::{Ctx, OK, api, c_string, failure, is_redis_6, succeeded};
+use super::counted_keys::{KEY_LOOKUP, KeyLookup};
 use super::definition::{Access, Action, Command, Keys, Module};
 use super::dispatch::ENTRIES;
 use crate::error::Result;
@@ -74,8 +75,8 @@ fn create(ctx: Ctx, row: usize, command: &Command) -> Result<()> {
     let access = access_flags(command.access);
     // A command with subcommands has no function of its own.
     let entry = (command.actions.is_empty() || is_redis_6()).then_some(*entry);
-    // A key spec alone gives no CROSSSLOT error before Redis 8.8, and no ACL check on 6.2.
-    let find_keys = if command.keys == Keys::Counted { " getkeys-api" } else { "" };
+    let is_asked = command.keys == Keys::Counted && *KEY_LOOKUP == KeyLookup::Callback;
+    let find_keys = if is_asked { " getkeys-api" } else { "" };
     let flags = c_string(&format!("{access}{find_keys}"));
     let first = c_int::from(command.keys == Keys::First);
     // SAFETY: the context is the load's, and the server copies the strings.
@@ -137,8 +138,17 @@ unsafe fn describe(
         sizeof_arg: size_of::<raw::RedisModuleCommandArg>(),
     };
     let mut arena = Arena::default();
+    let spec = |keys, position| key_spec(command.access, keys, position);
+    let mut key_specs = match command.keys {
+        Keys::Counted if *KEY_LOOKUP == KeyLookup::SpecAndFirstKey => {
+            vec![spec(Keys::First, 2), spec(Keys::Counted, 1)]
+        }
+        keys => vec![spec(keys, 1)],
+    };
+    // The key arguments point to the spec that finds them all.
+    arena.key_spec_index = c_int::from(key_specs.len() > 1);
     // SAFETY: a zeroed spec ends the list.
-    let mut key_specs = [key_spec(command), unsafe { zeroed() }];
+    key_specs.push(unsafe { zeroed() });
     let info = raw::RedisModuleCommandInfo {
         version: &version,
         summary: arena.text(command.summary),
@@ -157,17 +167,18 @@ unsafe fn describe(
     succeeded(unsafe { api!(RedisModule_SetCommandInfo)(created, &info) }, "describe a command")
 }
 
-fn key_spec(command: &Command) -> raw::RedisModuleCommandKeySpec {
+/// `position` is that of the one key, or of `numkeys`.
+fn key_spec(access: Access, keys: Keys, position: c_int) -> raw::RedisModuleCommandKeySpec {
     // SAFETY: plain C data, for which zero means "not given".
     let mut spec: raw::RedisModuleCommandKeySpec = unsafe { zeroed() };
-    let usage = match command.access.writes() {
+    let usage = match access.writes() {
         true => raw::REDISMODULE_CMD_KEY_RW | raw::REDISMODULE_CMD_KEY_UPDATE,
         false => raw::REDISMODULE_CMD_KEY_RO,
     };
     spec.flags = (usage | raw::REDISMODULE_CMD_KEY_ACCESS).into();
     spec.begin_search_type = raw::RedisModuleKeySpecBeginSearchType_REDISMODULE_KSPEC_BS_INDEX;
-    spec.bs.index.pos = 1;
-    if command.keys == Keys::Counted {
+    spec.bs.index.pos = position;
+    if keys == Keys::Counted {
         spec.find_keys_type = raw::RedisModuleKeySpecFindKeysType_REDISMODULE_KSPEC_FK_KEYNUM;
         spec.fk.keynum.firstkey = 1;
         spec.fk.keynum.keystep = 1;
@@ -181,6 +192,7 @@ fn key_spec(command: &Command) -> raw::RedisModuleCommandKeySpec {
 /// Owns what a command's description points to.
 #[derive(Default)]
 struct Arena {
+    key_spec_index: c_int,
     texts: Vec<CString>,
     lists: Vec<Vec<raw::RedisModuleCommandArg>>,
 }
@@ -219,7 +231,7 @@ impl Arena {
         raw::RedisModuleCommandArg {
             name: self.text(&param.name.to_ascii_lowercase()),
             type_,
-            key_spec_index: if param.shape == Shape::Key { 0 } else { -1 },
+            key_spec_index: if param.shape == Shape::Key { self.key_spec_index } else { -1 },
             token: param.token.map_or(null(), |token| self.text(token)),
             summary: null(),
             since: null(),

@@ -5,7 +5,7 @@
 //! Redis 8 and Valkey 8 on, in commands that it has parsed ahead of running them. Weir closes the
 //! connections that were using it, and refuses the unload where that would not be enough.
 
-use super::api::{self, Ctx, api, warn};
+use super::api::{self, Ctx, warn};
 use super::definition::Command;
 use super::native;
 use crate::error::{Escaped, Result, invalid};
@@ -63,8 +63,7 @@ fn ensure_no_user_names(ctx: Ctx, is_ours: impl Fn(&str) -> bool) -> Result<()> 
 }
 
 fn parses_ahead() -> bool {
-    // SAFETY: it takes no arguments.
-    api::is_valkey() || unsafe { api!(RedisModule_GetServerVersion)() } >= 0x08_00_00
+    api::is_valkey() || api::server_version() >= 0x08_00_00
 }
 
 /// No server shows what a blocked or postponed client has pipelined behind its command.

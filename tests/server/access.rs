@@ -124,3 +124,31 @@ fn a_read_only_script_changes_no_policy() {
         client.expect(&format!("EVAL {call} CL.POLICY SET api off"), "OK");
     }
 }
+
+#[test]
+fn a_call_on_several_keys_is_redirected_and_waits_for_a_half_moved_slot() {
+    let cluster = Cluster::start(2, 0);
+    let source = cluster.owner_of("{k}a");
+    let target = cluster.nodes.iter().find(|node| node.port() != source.port()).unwrap();
+    let [mut from, mut to] = [source, target].map(Server::client);
+    let lines = ON_TWO_KEYS.map(|line| line.replace("{keys}", "{k}a {k}b"));
+    lines.iter().for_each(|line| to.expect_error(line, "MOVED"));
+
+    from.ok("CL.MTAKE 2 {k}a {k}b 5/1h 1 5/1h 1");
+    let slot = from.ok("CLUSTER KEYSLOT k");
+    to.ok(&format!("CLUSTER SETSLOT {slot} IMPORTING {}", from.ok("CLUSTER MYID")));
+    from.ok(&format!("CLUSTER SETSLOT {slot} MIGRATING {}", to.ok("CLUSTER MYID")));
+    from.ok(&format!("MIGRATE 127.0.0.1 {} {{k}}b 0 60000", target.port()));
+    for line in &lines {
+        // Redis 6.2 sends the caller on, to be told TRYAGAIN there.
+        from.expect_error(line, if Launch::is_at_least([7, 0]) { "TRYAGAIN" } else { "ASK" });
+        to.ok("ASKING");
+        to.expect_error(line, "TRYAGAIN");
+    }
+    from.ok(&format!("MIGRATE 127.0.0.1 {} {{k}}a 0 60000", target.port()));
+    from.expect_error(&lines[2], "ASK");
+    to.script(&format!(
+        "ASKING\n{} => [0, 0, [[0, 5, 4, 0, *, 0, ok], [0, 5, 4, 0, *, 0, ok]]]",
+        lines[2]
+    ));
+}

@@ -20,6 +20,7 @@ mod samples;
 mod scrambled;
 mod several_rules;
 mod sharing;
+mod soak;
 mod statistics;
 mod stored_forms;
 mod throttle;

@@ -1,11 +1,11 @@
 //! A seeded storm of mangled commands and damaged keys.
 
-use crate::harness::{Launch, Reply, assert_same_contents, contents};
+use crate::harness::{Client, Launch, Reply, assert_same_contents, contents};
 use crate::samples;
 use fastrand::Rng;
 use std::collections::BTreeSet;
 
-type Words = Vec<Vec<u8>>;
+pub type Words = Vec<Vec<u8>>;
 
 const EDGES: [&str; 16] = [
     "",
@@ -26,7 +26,8 @@ const EDGES: [&str; 16] = [
     "1000000000000000/1ms warmup=3653d lockout=1ms..3653d shadow",
 ];
 
-fn scramble(random: &mut Rng, lines: &[Words]) -> Words {
+/// One of `lines`, with up to two mistakes.
+pub fn scramble(random: &mut Rng, lines: &[Words]) -> Words {
     let mut words = random.choice(lines).unwrap().clone();
     for _ in 0..random.u8(0..3) {
         let (at, other) = (random.usize(1..words.len().max(2)), random.choice(lines).unwrap());
@@ -73,11 +74,9 @@ fn damage(random: &mut Rng, key: &str) -> String {
     }
 }
 
-#[test]
-fn a_hundred_thousand_scrambled_commands_neither_crash_the_server_nor_split_its_replica() {
-    let primary = Launch::weir().on_loopback().start();
-    let (replica, mut client) = (Launch::plain().replica_of(&primary), primary.client());
-    let (keys, writes): (Vec<_>, Vec<_>) = samples::writes().into_iter().unzip();
+/// Calls of every command.
+pub fn sample_calls() -> Vec<Words> {
+    let writes = samples::writes().into_iter().map(|(_, line)| line);
     let more = [
         "CL.POLICY SET api 9/1s",
         "CL.POLICY DEL api",
@@ -91,10 +90,33 @@ fn a_hundred_thousand_scrambled_commands_neither_crash_the_server_nor_split_its_
     ];
     let others =
         samples::LOOKS.iter().chain(&samples::ERRORS).chain(&more).map(|line| line.to_string());
-    let lines = writes.into_iter().chain(samples::refusals()).chain(others);
-    let lines: Vec<Words> =
-        lines.map(|line| shlex::bytes::split(line.as_bytes()).unwrap()).collect();
+    let lines = writes.chain(samples::refusals()).chain(others);
+    lines.map(|line| shlex::bytes::split(line.as_bytes()).unwrap()).collect()
+}
 
+/// The reason of a reply that is a decision.
+pub fn reason_of(reply: &Reply) -> Option<String> {
+    let Reply::List(items) = reply else { return None };
+    matches!(items[..], [Reply::Integer(_), .., Reply::Text(_)]).then(|| reply.reason())
+}
+
+/// Keeps a server's contents as they are, for a comparison. Keys that are about to expire could go
+/// between two readings, and the background could clean a key.
+pub fn freeze(client: &mut Client) {
+    for key in client.ok("KEYS *").items() {
+        if (0..600).contains(&client.run_words(&[b"TTL", key.bytes()]).int()) {
+            client.run_words(&[b"DEL", key.bytes()]);
+        }
+    }
+    client.ok("CLIENT PAUSE 60000 WRITE");
+}
+
+#[test]
+fn a_hundred_thousand_scrambled_commands_neither_crash_the_server_nor_split_its_replica() {
+    let primary = Launch::weir().on_loopback().start();
+    let (replica, mut client) = (Launch::plain().replica_of(&primary), primary.client());
+    let keys: Vec<_> = samples::writes().into_iter().map(|(key, _)| key).collect();
+    let lines = sample_calls();
     let (mut random, mut reasons) = (Rng::with_seed(1), BTreeSet::new());
     for _ in 0..1_000 {
         let damage: Vec<_> =
@@ -102,23 +124,13 @@ fn a_hundred_thousand_scrambled_commands_neither_crash_the_server_nor_split_its_
         client.pipeline(damage);
         let commands: Vec<_> = (0..100).map(|_| scramble(&mut random, &lines)).collect();
         for reply in client.pipeline_words(&commands) {
-            match &reply {
-                Reply::Error(message) => assert!(!message.contains("internal"), "{message}"),
-                Reply::List(items)
-                    if matches!(items[..], [Reply::Integer(_), .., Reply::Text(_)]) =>
-                {
-                    reasons.insert(reply.reason());
-                }
-                _ => {}
-            }
+            assert!(!reply.to_string().contains("internal error"), "{reply}");
+            reasons.extend(reason_of(&reply));
         }
     }
     assert!(reasons.len() >= 12, "the storm reached only {reasons:?}");
 
-    // Keys that are about to expire could go between the two readings.
-    client.ok("EVAL \"for _, key in ipairs(redis.call('KEYS', '*')) do local ttl = redis.call('TTL', key) if ttl >= 0 and ttl < 600 then redis.call('DEL', key) end end\" 0");
-    // So could the background clean a key.
-    client.ok("CLIENT PAUSE 60000 WRITE");
+    freeze(&mut client);
     replica.catch_up_with(&primary);
     assert_same_contents(&mut replica.client(), &contents(&mut client));
 }

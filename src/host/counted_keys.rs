@@ -1,0 +1,71 @@
+//! How the server learns the keys of a command that starts with `numkeys`.
+//!
+//! The module API's own way, the flag `getkeys-api`, is unsafe from version 8 on. Those servers may
+//! ask for the keys on an I/O thread, where the context that they make for it races with the main
+//! thread for the replication queue. `io-threads` can be set while a server runs, so the way is
+//! chosen by the version alone.
+
+use super::api::{self, Ctx, Owned, api};
+use super::scope::Scope;
+use crate::error::{Error, Result};
+use crate::numkeys;
+use redis_module::raw;
+use std::ffi::c_int;
+use std::sync::LazyLock;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum KeyLookup {
+    /// The server calls the command to ask, and [`declare`] answers. Before version 8, a key spec
+    /// alone gives no routing, and on Redis 6.2 no ACL check either.
+    Callback,
+    /// A `keynum` spec serves ACLs and routing.
+    Spec,
+    /// A `keynum` spec serves only ACLs. So a second spec names the first key, by which the server
+    /// routes the call, and [`ensure_served_together`] checks the others.
+    SpecAndFirstKey,
+}
+
+pub static KEY_LOOKUP: LazyLock<KeyLookup> = LazyLock::new(|| match api::server_version() {
+    _ if api::is_valkey() && can_tell_slots() => KeyLookup::SpecAndFirstKey,
+    ..0x08_00_00 => KeyLookup::Callback,
+    ..0x08_06_00 => KeyLookup::SpecAndFirstKey,
+    _ => KeyLookup::Spec,
+});
+
+/// Valkey gives the same version for all of its releases, but has had this function only since 8.
+fn can_tell_slots() -> bool {
+    // SAFETY: the pointer is written once, before any callback runs.
+    unsafe { raw::RedisModule_ClusterKeySlot }.is_some()
+}
+
+/// Whether the server only asks where the keys are.
+pub fn is_asked_for(ctx: Ctx) -> bool {
+    // SAFETY: the context is live.
+    *KEY_LOOKUP == KeyLookup::Callback
+        && unsafe { api!(RedisModule_IsKeysPositionRequest)(ctx.raw()) } != 0
+}
+
+/// Tells the server where the keys are. This runs before any check of the arguments. If they are
+/// bad it declares no key, and the command then touches none.
+pub fn declare(ctx: Ctx, words: &[&[u8]]) {
+    let keys = numkeys::keys(words).unwrap_or_default();
+    for position in (2..=c_int::MAX).take(keys.len()) {
+        // SAFETY: the context is live and the position is among the arguments.
+        unsafe { api!(RedisModule_KeyAtPos)(ctx.raw(), position) };
+    }
+}
+
+/// Gives the error that a cluster would have given, had it looked at every key.
+#[inline]
+pub fn ensure_served_together(scope: &Scope, keys: &[&[u8]]) -> Result<()> {
+    if keys.len() < 2 || *KEY_LOOKUP != KeyLookup::SpecAndFirstKey || scope.serves(keys) {
+        return Ok(());
+    }
+    // SAFETY: the string is live.
+    let slot_of = |key: &&[u8]| unsafe { api!(RedisModule_ClusterKeySlot)(Owned::new(key).raw()) };
+    let first_slot = keys.first().map(slot_of);
+    Err(Error::Server(match keys.iter().all(|key| Some(slot_of(key)) == first_slot) {
+        true => "TRYAGAIN Multiple keys request during rehashing of slot".into(),
+        false => "CROSSSLOT Keys in request don't hash to the same slot".into(),
+    }))
+}
