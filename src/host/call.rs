@@ -40,10 +40,16 @@ impl<'a> DeclaredKeys<'a> {
         Ok([Key::open(self.ctx, *name, self.purpose)])
     }
 
+    /// Opening a key that has expired, or reading one that is missing, runs other modules' callbacks.
+    /// Those may delete any key, which would leave its handle dangling. So each later key is first
+    /// opened and closed while none is held, and then opened in a way that announces nothing.
     #[inline]
     pub fn open_all(self) -> SmallVec<[Key<'a>; 4]> {
-        let mut keys = SmallVec::new();
-        self.names.iter().for_each(|name| keys.push(Key::open(self.ctx, *name, self.purpose)));
+        let open = |name: &Str<'a>, purpose| Key::open(self.ctx, *name, purpose);
+        let (mut keys, later) = (SmallVec::new(), self.names.get(1..).unwrap_or_default());
+        later.iter().for_each(|name| drop(open(name, self.purpose)));
+        keys.extend(self.names.first().map(|name| open(name, self.purpose)));
+        later.iter().for_each(|name| keys.push(open(name, Use::Upkeep)));
         keys
     }
 }

@@ -1,6 +1,8 @@
 //! Loading, unloading, and what the server says about the commands.
 
-use crate::harness::{Launch, Server, assert_same_contents, contents, module, module_with};
+use crate::harness::{
+    Launch, Server, assert_same_contents, contents, module, module_with, output, tool,
+};
 use crate::samples;
 
 #[test]
@@ -103,4 +105,25 @@ fn a_panic_inside_a_server_is_an_error_reply_and_the_next_call_is_decided() {
     );
     server.await_log("caught a panic");
     server.clear_log();
+}
+
+#[test]
+fn another_module_may_delete_one_key_of_a_call_as_the_next_expires_or_is_missed() {
+    let server = Launch::weir().with_module_commands().with_debug_command().start();
+    let (mut client, meddler) = (server.client(), server.path("meddler.so"));
+    let source = "tests/server/fixtures/meddler.c";
+    output(tool("cc").args(["-shared", "-fPIC", source, "-o"]).arg(&meddler));
+    client.script(&format!("MODULE LOAD {}\nDEBUG SET-ACTIVE-EXPIRE 0", meddler.display()));
+    for (call, left) in [("MTAKE", 8), ("MPEEK", 9)] {
+        client.script("DEL a b\nCL.MTAKE 2 a b 'total 9' 5 'total 9' 5\nPEXPIRE b 1");
+        client.let_pass_ms(2);
+        let fresh = format!("[0, 9, {left}, 0, *, *, ok]");
+        let line = format!("CL.{call} 2 a b 'total 9' 1 'total 9' 1");
+        client.expect(&line, &format!("[0, 0, [{fresh}, {fresh}]]"));
+    }
+    client.ok("CL.TAKE a 'total 9'");
+    client.expect(
+        "CL.MPEEK 2 a none 'total 9' 9 off 1",
+        "[0, 0, [[0, 9, 9, 0, 0, 0, ok], [0, -1, -1, 0, 0, 0, ok]]]",
+    );
 }
