@@ -23,7 +23,8 @@ pub fn require_right_to(ctx: Ctx, command: &str, args: &[&[u8]]) -> Result<()> {
         let members = |category: &str| {
             native::run(ctx, "ACL", &["CAT", category]).map(|all| all.texts()).unwrap_or_default()
         };
-        grants(&command_rules(ctx).ok_or(UNREADABLE)?, command, members)
+        let action = String::from_utf8_lossy(args.first().unwrap_or(&&b""[..])).to_lowercase();
+        grants(&command_rules(ctx).ok_or(UNREADABLE)?, command, &action, members)
     };
     if is_allowed { Ok(()) } else { Err(DENIED) }
 }
@@ -93,11 +94,12 @@ fn command_rules(ctx: Ctx) -> Option<String> {
     fields.into_iter().skip_while(|text| text != "commands").nth(1)
 }
 
-/// Whether the rules name `command`, or start from everything and keep most of `@admin`.
+/// Whether the rules name `command` or its `action`, or else are beyond doubt an administrator's:
+/// they start from everything, and keep most of `@admin` with the right to change users.
 ///
 /// These servers rebuild the rules from a bitmap, so `+@all -@dangerous -@slow` may come back
 /// without the word `dangerous`. Only their effect counts. `members` lists a category's commands.
-fn grants(rules: &str, command: &str, members: impl Fn(&str) -> Vec<String>) -> bool {
+fn grants(rules: &str, command: &str, action: &str, members: impl Fn(&str) -> Vec<String>) -> bool {
     let family = |name: &str| name.split('|').next().unwrap_or_default().to_owned();
     let admin = BTreeSet::from_iter(members("admin"));
     let (mut kept, mut by_name) = (BTreeSet::new(), None);
@@ -110,21 +112,23 @@ fn grants(rules: &str, command: &str, members: impl Fn(&str) -> Vec<String>) -> 
         for name in covered.into_iter().chain([target.to_owned()]) {
             _ = if sign == "+" { kept.insert(name) } else { kept.remove(&name) };
         }
-        if family(target) == command && (sign == "+" || target == command) {
+        if target == command || target.split_once('|') == Some((command, action)) {
             by_name = Some(sign == "+");
         }
     }
     let keeps_most = kept.intersection(&admin).count() > admin.len() / 2;
-    by_name.unwrap_or(rules.starts_with("+@all") && keeps_most)
+    // Redis 6.2 has no subcommands.
+    let changing_users = if admin.contains("acl|setuser") { "acl|setuser" } else { "acl" };
+    by_name.unwrap_or(rules.starts_with("+@all") && keeps_most && kept.contains(changing_users))
 }
 
 #[cfg(test)]
 mod tests {
     fn grants(rules: &str) -> bool {
-        super::grants(rules, "cl.policy", |category| {
+        super::grants(rules, "cl.policy", "set", |category| {
             let names: &[&str] = match category {
-                "admin" | "dangerous" => &["config|set", "config|get", "debug", "module", "save"],
-                "slow" => &["config|set", "config|get", "debug", "module", "keys"],
+                "admin" | "dangerous" => &["config|set", "acl|setuser", "debug", "module", "save"],
+                "slow" => &["config|set", "acl|setuser", "debug", "module", "keys"],
                 _ => &["publish"],
             };
             names.iter().map(|name| name.to_string()).collect()
@@ -142,7 +146,10 @@ mod tests {
             "-@all +@admin",
             "+@all -@dangerous",
             "+@all -@slow -save",
-            "+@all -config -module",
+            "+@all -config -module -save",
+            "+@all -acl",
+            "+@all -cl.policy|set",
+            "-@all +cl.policy|get",
             "+@all -cl.policy",
         ] {
             assert!(!grants(rules), "{rules}");

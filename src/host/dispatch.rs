@@ -120,7 +120,7 @@ fn run(
     if matches!(command.access, Access::Admin | Access::AdminWrite)
         && !api::has_categories_and_dry_runs()
     {
-        access::require_right_to(ctx, &command.name.to_string_lossy(), &[])?;
+        access::require_right_to(ctx, &command.name.to_string_lossy(), words)?;
     }
     let now = clock::now();
     LAST_CALL_NS.store(now.ns(), Relaxed);

@@ -97,13 +97,18 @@ fn no_spelling_of_the_rules_makes_an_application_an_administrator() {
         ("+@all -@dangerous -@slow", "(error)"),
         ("+@all -@slow -@dangerous +get", "(error)"),
         ("+@all -@admin -@write -@slow", "(error)"),
+        ("+@all -@dangerous +client +cluster +slowlog +latency +config|get", "(error)"),
+        ("-@all +cl.stats +cl.policy|get", "(error)"),
+        ("-@all +cl.stats +cl.policy|set", "OK"),
         ("+@all -flushall", "OK"),
         ("+@all -@pubsub", "OK"),
     ] {
         admin.ok(&format!("ACL SETUSER app reset on nopass ~* {rules}"));
         let mut app = server.client();
         app.ok("AUTH app any");
-        assert!(app.run("CL.POLICY SET z off").to_string().starts_with(reply), "{rules}");
+        for line in ["CL.POLICY SET z off", "CL.STATS RESET"] {
+            assert!(app.run(line).to_string().starts_with(reply), "{rules}: {line}");
+        }
     }
 }
 
