@@ -40,10 +40,6 @@ impl Limiter<'_> {
     /// key's TTL.
     #[inline(always)]
     pub fn advance(&mut self, now: Time, expires_ms: &dyn Fn() -> Option<u64>) -> Result<()> {
-        // Sound state stays sound, which `finish` asserts. Only the fuzzers forge any other.
-        if cfg!(debug_assertions) && !self.state.is_sound() {
-            return Err(crate::error::Error::Damaged);
-        }
         let state = self.state.refresh();
         if now < state.clock {
             self.lag_ms = state.clock.ns_since(now).div_ceil(NS_PER_MS);

@@ -57,9 +57,7 @@ pub fn decode<'a>(header: &'a [u8], state: &mut State, summary: &mut Summary) ->
         _ => v2::decode(input, state, summary),
     };
     match read {
-        Ok(inline) if summary.returned <= summary.holds && summary.holds <= summary.ids => {
-            Ok(inline)
-        }
+        Ok(inline) if summary.is_sound() && state.is_sound() => Ok(inline),
         Err(Unreadable::Newer) => Err(Error::Newer),
         Ok(_) | Err(Unreadable::Damaged) => Err(Error::Damaged),
     }

@@ -4,8 +4,10 @@ use super::World;
 use super::auditor::{held, limit};
 use crate::engine::Ending;
 use crate::error::Error;
-use crate::format::{TAG, VERSION};
+use crate::format::{self, StoredIds, TAG, VERSION};
 use crate::reason::Reason;
+use crate::rules::Count;
+use crate::state::{Role, State, Usage};
 use crate::testing::NOW;
 use crate::time::NS_PER_MS;
 use crate::wire::{Sink, Writer};
@@ -98,4 +100,15 @@ fn a_newer_format_a_newer_section_and_a_missing_member_each_get_their_error() {
     });
     assert_eq!(newer_section, Error::Newer);
     assert_eq!(error_after(&|key| key.members.clear()), Error::Damaged);
+}
+
+#[test]
+fn a_sealed_state_that_no_command_could_leave_is_not_decoded() {
+    let total =
+        |mark| Usage::new(Count::new(&limit("total 5").clauses[0].rule), Role::Enforced, mark);
+    let twice = State { usages: [total(0), total(1)].into_iter().collect(), ..State::default() };
+    let mut header = Writer::default();
+    format::encode(&twice, StoredIds::None, &mut header);
+    let decoded = format::decode(&header.0, &mut State::default(), &mut Default::default());
+    assert_eq!(decoded, Err(Error::Damaged));
 }

@@ -75,15 +75,20 @@ impl State {
     }
 
     /// The invariants that every command keeps.
+    #[inline]
     pub fn is_sound(&self) -> bool {
+        self.last_grant <= self.clock
+            && self.usages.iter().all(|usage| usage.since_era <= self.era)
+            && (self.usages.len() <= 1 || self.do_usages_fit_together())
+    }
+
+    fn do_usages_fit_together(&self) -> bool {
         let marks = self.usages.iter().fold(0u16, |marks, usage| marks | 1 << usage.mark);
         let is_pool = |usage: &Usage| usage.count.pool_kind().is_some();
         self.usages.len() <= MAX_USAGES
             && marks.count_ones() as usize == self.usages.len()
             && self.usages.is_sorted_by_key(|usage| !usage.is_in_force())
-            && (self.in_force().count() <= 1 || !self.in_force().any(is_pool))
-            && self.usages.iter().all(|usage| usage.since_era <= self.era)
-            && self.last_grant <= self.clock
+            && (!self.in_force().any(is_pool) || self.in_force().count() == 1)
     }
 
     pub fn in_force(&self) -> impl Iterator<Item = &Usage> + Clone {

@@ -24,6 +24,11 @@ pub struct Summary {
 }
 
 impl Summary {
+    #[inline]
+    pub fn is_sound(&self) -> bool {
+        self.returned <= self.holds && self.holds <= self.ids
+    }
+
     /// Holds that still have their units.
     #[inline]
     pub fn open_holds(&self) -> u32 {
