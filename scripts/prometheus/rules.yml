@@ -25,9 +25,10 @@ groups:
         annotations:
           summary: "{{ $labels.name }} refuses {{ $value | humanizePercentage }} of its calls. CL.TOP shows whose."
 
+      # Administrators' commands may be slow, and each scrape runs one of them.
       - alert: WeirSlowCommands
         expr: |
-          sum by (job, instance, cmd) (rate(redis_commands_duration_seconds_total{cmd=~"cl\\..+"}[5m]))
+          sum by (job, instance, cmd) (rate(redis_commands_duration_seconds_total{cmd=~"cl\\..+", cmd!~"cl\\.(stats|top|share|policy.*)"}[5m]))
             / sum by (job, instance, cmd) (rate(redis_commands_total{cmd=~"cl\\..+"}[5m])) > 0.0005
         for: 10m
         labels: {severity: warning}
