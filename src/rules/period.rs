@@ -53,6 +53,19 @@ impl Unit {
         UNITS.get(self as usize).map_or(0, |(_, ms, _)| *ms)
     }
 
+    /// `ms` as a number of the largest unit that divides it.
+    pub fn largest_in(ms: u64) -> (u64, Self) {
+        let whole = UNITS.iter().rev().find_map(|(unit, ..)| {
+            let unit_ms = unit.ms().filter(|unit_ms| ms.is_multiple_of(*unit_ms))?;
+            Some((ms.checked_div(unit_ms)?, *unit))
+        });
+        whole.unwrap_or((ms, Self::Millisecond))
+    }
+
+    fn symbol(self) -> &'static str {
+        UNITS.get(self as usize).and_then(|(.., spellings)| spellings.first()).unwrap_or(&"")
+    }
+
     pub fn name(self) -> &'static str {
         UNITS.get(self as usize).and_then(|(.., spellings)| spellings.last()).unwrap_or(&"")
     }
@@ -63,10 +76,7 @@ pub struct Spelled(pub u64);
 
 impl fmt::Display for Spelled {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let whole = UNITS.iter().rev().find_map(|(unit, _, spellings)| {
-            let unit_ms = unit.ms().filter(|unit_ms| self.0.is_multiple_of(*unit_ms))?;
-            Some((self.0.checked_div(unit_ms)?, spellings.first()?))
-        });
-        whole.map_or(Ok(()), |(number, unit)| write!(out, "{number}{unit}"))
+        let (number, unit) = Unit::largest_in(self.0);
+        write!(out, "{number}{}", unit.symbol())
     }
 }

@@ -1,4 +1,4 @@
-//! Numbers as people write them: `1000`, `1,000`, `1_000`, `1k` and `0.5`.
+//! Numbers as people write them: `1000`, `1,000`, `1_000`, `1k`, `0.5` and `1e+06`.
 
 use super::scanner::Scanner;
 use crate::error::{Quoted, Result, invalid};
@@ -74,7 +74,28 @@ pub fn read(input: &mut Scanner) -> Result<Option<Amount>> {
         return Err(invalid!("'{spelled}' has more than {MOST_DECIMALS} digits after the point"));
     }
     let numerator = format!("{whole}{decimals}").parse().unwrap_or(u128::MAX);
-    Ok(Some(Amount::new(numerator, 10u64.saturating_pow(decimals.len() as u32))))
+    let amount = Amount::new(numerator, 10u64.saturating_pow(decimals.len() as u32));
+    Ok(Some(amount.times(read_exponent(input, text.get(length..).unwrap_or_default()))))
+}
+
+/// The power of ten in `1e+06`, which is how YAML and Go print a million. `after` is what follows
+/// the number, with any space that `input` has passed over.
+fn read_exponent<'a>(input: &mut Scanner<'a>, after: &'a str) -> u64 {
+    let signed = after.strip_prefix(['e', 'E']).unwrap_or_default();
+    let unsigned = signed.strip_prefix('+').unwrap_or(signed);
+    let digits = digits_at(unsigned);
+    let rest = unsigned.strip_prefix(digits).filter(|_| !digits.is_empty());
+    let Some(rest) = rest else { return 1 };
+    *input = Scanner::new(rest);
+    10u64.saturating_pow(digits.parse().unwrap_or(u32::MAX))
+}
+
+/// As people write a large count: `1,500,000`.
+pub fn grouped(count: u64) -> String {
+    match (count / 1_000, count % 1_000) {
+        (0, units) => units.to_string(),
+        (thousands, units) => format!("{},{units:03}", grouped(thousands)),
+    }
 }
 
 /// A count: a number, perhaps with a plus before it and `k` after it. `name` is for errors.

@@ -6,8 +6,29 @@ use crate::decimal;
 use crate::error::{Error, Quoted, Result, invalid};
 use crate::rules::{MAX_MS, Unit};
 
+/// A duration in ISO 8601, as Java prints one: `PT1M`, `P1DT12H`. `P1M` is a month.
+fn read_iso(input: &mut Scanner) -> Option<(Amount, Unit)> {
+    let mut ahead = *input;
+    let text = ahead.run(|next| next.is_ascii_alphanumeric() || next == '.');
+    let span: jiff::Span = text.starts_with(['P', 'p']).then(|| text.parse().ok())??;
+    let exact = span.to_duration(jiff::SpanRelativeTo::days_are_24_hours());
+    let (number, unit) = match (exact, span.get_years(), span.get_months()) {
+        (Ok(exact), ..) if exact.subsec_micros() % 1_000 == 0 => {
+            Unit::largest_in(exact.as_millis().try_into().ok()?)
+        }
+        (Err(_), years @ 1.., 0) => (years.unsigned_abs().into(), Unit::Year),
+        (Err(_), 0, months) => (months.unsigned_abs().into(), Unit::Month),
+        _ => return None,
+    };
+    *input = ahead;
+    Some((Amount::ONE.times(number), unit))
+}
+
 /// An optional number and a unit.
 pub fn read_span(input: &mut Scanner) -> Result<(Amount, Unit)> {
+    if let Some(span) = read_iso(input) {
+        return Ok(span);
+    }
     let culprit = input.culprit();
     if input.is_done() {
         return Err(invalid!("a duration such as 30s is missing at the end"));

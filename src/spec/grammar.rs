@@ -66,7 +66,7 @@ fn read(input: &mut Scanner) -> Result<Named> {
 }
 
 fn read_limit(input: &mut Scanner) -> Result<Limit> {
-    if input.eat_word(&["off"]) {
+    if input.eat_word(&["off", "unlimited"]) {
         let is_off_on_trial = input.eat_word(&["shadow"]);
         if !input.is_done() {
             return Err(invalid!("off stands alone, so {} can't follow it", input.culprit()));
@@ -116,7 +116,9 @@ fn read_rule(input: &mut Scanner) -> Result<Rule> {
             ));
         }
         "stock" => Rule::Pool(Pool::STOCK),
-        "off" => return Err(invalid!("off stands alone, and can't join other rules")),
+        "off" | "unlimited" => {
+            return Err(invalid!("off stands alone, and can't join other rules"));
+        }
         _ => {
             let rules = "gcra, fixed, sliding, calendar, total, concurrent, stock and off";
             return Err(invalid!(
@@ -129,7 +131,10 @@ fn read_rule(input: &mut Scanner) -> Result<Rule> {
 
 fn read_pool(kind: PoolKind, input: &mut Scanner) -> Result<Rule> {
     let culprit = input.culprit();
-    let count = amount::read_whole(input, "the count", 0..=MAX_COUNT)?;
+    let count = match input.eat_word(&["unlimited"]) {
+        true => MAX_COUNT,
+        false => amount::read_whole(input, "the count", 0..=MAX_COUNT)?,
+    };
     if input.eat("/") {
         return Err(invalid!("{} takes a count and no period, not {culprit}", kind.name()));
     }

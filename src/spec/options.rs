@@ -17,15 +17,28 @@ const OPTIONS: [(&str, &str, &str); 8] = [
     ("shadow", "shadow", "every rule but stock"),
 ];
 
-fn is_at_next_rule(mut input: Scanner) -> bool {
-    input.is_done() || input.eat(",") || input.eat(";") || input.eat_word(&["and"])
+/// Passes over whatever joins the next option to its rule, and says whether an option is next. No
+/// rule is named like an option, so in `100/m, burst=20` the comma can't be starting one.
+fn reaches_option(input: &mut Scanner) -> bool {
+    let mut ahead = *input;
+    let has_sign = ahead.eat(",") || ahead.eat(";");
+    let is_joined = ahead.eat_word(&["and"]) || has_sign;
+    if is_joined && !ahead.clone().eat_word(&OPTIONS.map(|(name, ..)| name)) {
+        return false;
+    }
+    *input = ahead;
+    !input.is_done()
 }
 
 /// Reads the options that follow `rule`, up to the next rule or the end.
 pub fn read(rule: Rule, input: &mut Scanner) -> Result<Clause> {
     let mut clause = Clause { rule, shadow: false, lockout: None, warmup_ms: None };
     let mut seen = Vec::new();
-    while !is_at_next_rule(*input) {
+    while reaches_option(input) {
+        // With this word nginx serves a burst at once, as Weir always does.
+        if clause.rule.is_gcra() && input.eat_word(&["nodelay"]) {
+            continue;
+        }
         let culprit = input.culprit();
         let word = input.word_before("=");
         let known = OPTIONS.iter().find(|(name, ..)| word.eq_ignore_ascii_case(name));

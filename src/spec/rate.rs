@@ -6,10 +6,35 @@ use super::scanner::Scanner;
 use crate::error::{Error, Result, invalid};
 use crate::rules::{MAX_COUNT, MAX_MS, Spelled, Unit};
 
-/// What is counted makes no difference.
-const NOUNS: [&str; 18] = [
-    "r", "req", "reqs", "request", "requests", "call", "calls", "hit", "hits", "time", "times",
-    "token", "tokens", "unit", "units", "op", "ops", "x",
+/// What is counted makes no difference. Each may end in an s.
+const NOUNS: [&str; 27] = [
+    "r",
+    "x",
+    "req",
+    "request",
+    "call",
+    "hit",
+    "time",
+    "token",
+    "unit",
+    "op",
+    "operation",
+    "attempt",
+    "try",
+    "tries",
+    "login",
+    "failure",
+    "message",
+    "msg",
+    "email",
+    "event",
+    "job",
+    "query",
+    "queries",
+    "connection",
+    "credit",
+    "point",
+    "item",
 ];
 const LINKS: [&str; 6] = ["per", "a", "an", "every", "each", "in"];
 /// Words that are a link and a period in one.
@@ -34,14 +59,16 @@ pub struct Rate {
 impl Rate {
     pub fn read(input: &mut Scanner) -> Result<Self> {
         let count = amount::read_count(input, "the count", &(0..=MAX_COUNT))?;
-        input.eat_word(&NOUNS);
+        skip_noun(input);
         if let Some((_, unit)) = PERIODS.iter().find(|(words, _)| input.eat_word(words)) {
             return Ok(Self { count, named: Some(*unit) });
         }
-        if input.eat("/") || input.eat("-") || input.eat_word(&LINKS) {
-            return Ok(Self { count, named: None });
+        let is_linked = input.eat("/") || input.eat("-") || input.eat_word(&LINKS);
+        if input.eat_word(&["lifetime", "life", "ever", "forever", "total"]) {
+            let count = count.numerator.div_ceil(count.denominator.max(1));
+            return Err(invalid!("a count that never comes back is written 'total {count}'"));
         }
-        Err(no_period(count, *input))
+        if is_linked { Ok(Self { count, named: None }) } else { Err(no_period(count, *input)) }
     }
 
     /// For `gcra`: the count, the period and the burst. `0.5/s` is `1/2s`, and `1.5/s` is `3/2s`
@@ -104,25 +131,49 @@ impl Rate {
     }
 }
 
-fn no_period(count: Amount, mut input: Scanner) -> Error {
-    let (count, culprit) = (count.numerator.div_ceil(count.denominator.max(1)), input.culprit());
-    // Laravel writes 60 a minute as `60,1`, and some countries write one and a half as `1,5`.
-    if input.eat(",")
-        && let Ok(Some(Amount { numerator: after, .. })) = amount::read(&mut input)
+fn skip_noun(input: &mut Scanner) {
+    let mut ahead = *input;
+    let word = ahead.letters().to_ascii_lowercase();
+    if NOUNS.contains(&word.as_str())
+        || word.strip_suffix('s').is_some_and(|one| NOUNS.contains(&one))
     {
-        return match input.is_done() {
-            true => invalid!(
-                "'{count},{after}' names no unit; if that is minutes, write {count}/{after}m"
-            ),
-            false => invalid!(
-                "a fraction takes a point, as in {count}.{after}, and each rule its own period"
-            ),
-        };
+        *input = ahead;
+    }
+}
+
+/// The period that is next in `input`, as advice should spell it.
+fn advised_period(mut input: Scanner) -> Option<String> {
+    duration::read(&mut input, 1).ok().map(|ms| Spelled(ms).to_string())
+}
+
+fn no_period(amount: Amount, mut input: Scanner) -> Error {
+    let (count, culprit) = (amount.numerator.div_ceil(amount.denominator.max(1)), input.culprit());
+    // Laravel writes 60 a minute as `60,1`, and some countries write one and a half as `1,5`.
+    if input.eat(",") {
+        let period = advised_period(input);
+        if let Ok(Some(Amount { numerator: after, .. })) = amount::read(&mut input) {
+            return match period {
+                Some(period) => invalid!("a slash comes before the period, as in {count}/{period}"),
+                None if input.is_done() => invalid!(
+                    "'{count},{after}' names no unit; if that is minutes, write {count}/{after}m"
+                ),
+                None => invalid!(
+                    "a fraction takes a point, as in {count}.{after}, and each rule its own period"
+                ),
+            };
+        }
     }
     if input.eat_word(&["m", "mn", "million"]) {
-        return invalid!(
-            "write a million with its zeros, as in {count},000,000/1d, or a rate as in {count}/1m"
-        );
+        let millions = amount::grouped(amount.times(1_000_000).numerator);
+        skip_noun(&mut input);
+        if !(input.eat("/") || input.eat_word(&LINKS)) {
+            return invalid!(
+                "write a million with its zeros and a period, as in {millions}/1d, or a rate as in {count}/1m"
+            );
+        }
+        let period =
+            advised_period(input).unwrap_or_else(|| input.word().escape_debug().to_string());
+        return invalid!("write a million with its zeros, as in {millions}/{period}");
     }
     let not = if culprit.0.is_empty() { String::new() } else { format!(", not {culprit}") };
     invalid!("'{count}' needs a period, as in {count}/1m{not}")
