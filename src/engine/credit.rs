@@ -23,9 +23,28 @@ impl Limiter<'_> {
         id: Option<&[u8]>,
         keep_ms: u64,
     ) -> Result<Credited> {
-        let override_limit = self.override_limit(asked);
-        let limit =
-            override_limit.as_deref().or(asked.limit.as_ref()).ok_or_else(|| asked.no_policy())?;
+        let Some(own) = self.override_limit(asked) else {
+            let limit = asked.limit.as_ref().ok_or_else(|| asked.no_policy())?;
+            return self.credit_under(limit, delta, id, keep_ms);
+        };
+        // Credit for a `total` is paid for and never ends, so it must outlast any other override.
+        let is_total = |limit: &Limit| limit.pool_kind() == Some(PoolKind::Total);
+        match asked.limit.as_ref().filter(|limit| is_total(limit) && !is_total(&own)) {
+            None => self.credit_under(&own, delta, id, keep_ms),
+            Some(total) => {
+                let credited = self.credit_under(total, delta, id, keep_ms)?;
+                self.adopt(&own, false).map(|_| credited)
+            }
+        }
+    }
+
+    fn credit_under(
+        &mut self,
+        limit: &Limit,
+        delta: i64,
+        id: Option<&[u8]>,
+        keep_ms: u64,
+    ) -> Result<Credited> {
         let place = creditable_rule(limit)?;
         if !self.adopt(limit, true)? {
             return Ok(Credited { reason: Reason::Busy, limit: 0, remaining: 0 });

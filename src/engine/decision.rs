@@ -159,6 +159,10 @@ impl KeyTake<'_> {
                 ramp.wait(&usage.count, remaining.saturating_add(1), key.now())
             }
         };
-        Ok(refill.max(shut))
+        let wait = refill.max(shut);
+        let grows = usage.credit == 0
+            || wait.is_none()
+            || usage.has_capacity_after(wait, remaining.saturating_add(1), key.now());
+        Ok(if grows { wait } else { Wait::Never })
     }
 }

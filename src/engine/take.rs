@@ -9,7 +9,7 @@ use super::verdict::{Side, Verdict};
 use crate::error::{Quoted, Result, invalid};
 use crate::reason::Reason;
 use crate::rules::{Limit, PoolKind};
-use crate::state::{Record, Role, Status};
+use crate::state::{Record, Role, Status, Usage};
 use crate::time::{NS_PER_MS, Wait};
 use smallvec::SmallVec;
 use std::sync::Arc;
@@ -157,6 +157,9 @@ impl<'a> KeyTake<'a> {
             self.heed_suspension(key, mode);
             self.heed_end_of_override(key, mode);
         }
+        if self.is_adopted && self.verdict.reason.refuses() {
+            self.heed_end_of_credit(key, mode);
+        }
         if options.id.is_some() && !self.verdict.reason.refuses() && self.limit.is_enforced() {
             let wait = key.wait_for_room()?;
             if !wait.is_none() {
@@ -238,6 +241,19 @@ impl<'a> KeyTake<'a> {
                 self.verdict.reason =
                     if reason == Reason::Never { Reason::Limited } else { reason };
             }
+        }
+    }
+
+    /// A cost that only credit makes room for can't wait past the window that has the credit.
+    fn heed_end_of_credit(&mut self, key: &Limiter, mode: Mode) {
+        let least = if mode == Mode::Partial { 1 } else { self.request.cost };
+        let (wait, enforced) = (self.verdict.wait, self.side(Role::Enforced));
+        let is_lost = |(_, usage): (_, &Usage)| {
+            usage.credit > 0 && !usage.has_capacity_after(wait, least, key.now())
+        };
+        let is_under_this_limit = self.source != Source::Override || wait < key.override_wait();
+        if is_under_this_limit && enforced.rules(key).any(is_lost) {
+            self.verdict.wait = Wait::Never;
         }
     }
 

@@ -44,7 +44,7 @@ pub fn judge(key: &Limiter, request: &KeyRequest) -> Option<(Reason, Wait)> {
 #[inline]
 fn is_plainly_in_force(clause: &Clause, usage: &Usage) -> bool {
     matches!(clause, Clause { shadow: false, lockout: None, warmup_ms: None, .. })
-        && matches!(usage.role, Role::Enforced)
+        && matches!(usage, Usage { role: Role::Enforced, credit: 0, .. })
         && usage.count.is_under(&clause.rule)
         && usage.count.pool_kind() != Some(PoolKind::Concurrent)
 }

@@ -117,6 +117,12 @@ impl Usage {
         room.map_or(Wait::Never, |room| self.count.wait_until_used(room, now))
     }
 
+    /// Whether `units` could still fit after `wait`. A window's credit ends with the window.
+    pub fn has_capacity_after(&self, wait: Wait, units: u64, now: Time) -> bool {
+        let is_over = self.count.window().is_some_and(|window| window.ends_ms <= wait.ends_ms(now));
+        units <= if is_over { self.count.capacity() } else { self.capacity() }
+    }
+
     /// One period from `from`, or longer if the count needs longer to drain.
     pub fn memory_ends_ms(&self, from: Time, now: Time) -> u64 {
         let period_ms = self.count.rule().period_ms().unwrap_or(POOL_MEMORY_MS);

@@ -167,3 +167,43 @@ fn controls_move_with_their_slot() {
     cluster.move_slot_by_keys("{k}own");
     assert_controls(&mut cluster.owner_of("{k}").client());
 }
+
+#[test]
+fn credit_for_a_total_reaches_it_under_any_override() {
+    for own in ["calendar 1000/month", "fixed 9/1s and 5/1s", "10/1s", "off", "total 7"] {
+        let (server, mut client) = Server::with_stopped_clock();
+        client.script(&format!(
+            "CL.CREDIT w 'total 0' 100
+             CL.OVERRIDE w SET '{own}' FOR 1s
+             CL.TAKE w 'total 0' COST 0
+             CL.CREDIT w 'total 0' 5000 ID paid => [0, *, *, ok]
+             CL.CREDIT w 'total 0' 5000 ID paid => [0, *, *, replayed]"
+        ));
+        assert!(client.ok("CL.PEEK w 'total 0' DETAIL")[7].is("override"));
+        server.set_clock(90 * 86_400_000);
+        client.expect("CL.PEEK w 'total 0'", "[0, 5100, 5100, 0, 0, 0, ok]");
+    }
+}
+
+#[test]
+fn no_wait_ends_where_the_credit_or_the_override_that_the_cost_needs_is_gone() {
+    let (_server, mut client) = Server::with_stopped_clock();
+    client.script(
+        "CL.CREDIT k 'fixed 3/2s' 3
+         CL.TAKE k 'fixed 3/2s' COST 2
+         CL.TAKE k 'fixed 3/2s' COST 5 => [1, 6, 4, -1, 2000, 0, limited]
+         CL.PEEK k 'fixed 3/2s' DETAIL => [0, 6, 4, 0, 2000, 0, ok, inline, [[fixed 3/2s, 6, 2000, 4, -1, 2000]]]
+         CL.SUSPEND k 1999
+         CL.TAKE k 'fixed 3/2s' COST 4 => [1, 6, 0, 1999, 2000, 0, suspended]
+         CL.SUSPEND k 2000
+         CL.TAKE k 'fixed 3/2s' COST 4 => [1, 6, 0, -1, 2000, 0, suspended]
+         CL.TAKE k 'fixed 3/2s' COST 3 => [1, 6, 0, 2000, 2000, 0, suspended]
+         CL.OVERRIDE o SET 'fixed 6/2s' FOR 1s
+         CL.TAKE o 'fixed 3/2s' COST 2 ID a HOLD 1h
+         CL.TAKE o 'fixed 3/2s' COST 5 => [1, 6, 4, -1, 2000, 0, limited]
+         CL.OVERRIDE c SET 'fixed 3/2s' FOR 1h
+         CL.CREDIT c 1/1s 3
+         CL.TAKE c 1/1s COST 2
+         CL.TAKE c 1/1s COST 5 => [1, 6, 4, -1, 2000, 0, limited]",
+    );
+}
