@@ -31,6 +31,9 @@ pub struct Backlog {
 impl Backlog {
     /// How long before its expiry a large key is deleted, so that the server doesn't get to it.
     pub const EARLY_DELETE_MS: u64 = 5;
+    /// How long a large key's own TTL outlasts its state. The background drops the ids as soon as
+    /// they are over, and must get there first even if the server pauses for a while.
+    pub const GRACE_MS: u64 = 3_000;
 
     /// Whether the server would stall if it freed the key on its own thread.
     pub fn is_large(&self) -> bool {

@@ -128,7 +128,9 @@ impl Limiter<'_> {
         let is_over = kept.at_ms < self.now().ms();
         if is_untouched && is_over {
             if self.state.pool().is_some_and(is_lasting) {
-                *self.ids.refresh() = Ids::default();
+                // The background must get to unlink a sorted set, which is slow to expire.
+                let ids = if self.ids.is_inline() { self.ids.refresh() } else { self.ids.edit() };
+                *ids = Ids::default();
             }
             self.state.refresh().usages.retain(|usage| !is_lasting(usage));
         }

@@ -36,6 +36,8 @@ pub struct WatchList {
     /// The keys that are due, in the order of their turns.
     queue: VecDeque<KeyName>,
     next_delete_ms: Option<u64>,
+    /// No key has fewer ids. It spares a search for the smallest that would find none to drop.
+    fewest_ids: u32,
 }
 
 impl WatchList {
@@ -43,21 +45,24 @@ impl WatchList {
     pub fn note(&mut self, key: KeyName, backlog: Backlog) {
         if let Some(watched) = self.keys.get_mut(&key) {
             watched.backlog = backlog;
+            self.fewest_ids = self.fewest_ids.min(backlog.ids);
             return;
         }
         let is_full = |list: &Self| {
             list.keys.len() >= MOST_KEYS
                 || list.name_bytes.saturating_add(key.name.len()) > MOST_NAME_BYTES
         };
-        if is_full(self) && backlog.ids > FEW_IDS {
-            let smallest = self.keys.iter().min_by_key(|(_, watched)| watched.backlog.ids);
-            if let Some((smallest, _)) =
-                smallest.filter(|(_, other)| other.backlog.ids < backlog.ids / 2)
-            {
-                self.remove(&smallest.clone());
+        if is_full(self) && backlog.ids > FEW_IDS && self.fewest_ids < backlog.ids / 2 {
+            let sizes = self.keys.iter().map(|(key, watched)| (watched.backlog.ids, key));
+            if let Some((ids, smallest)) = sizes.min_by_key(|(ids, _)| *ids) {
+                self.fewest_ids = ids;
+                if ids < backlog.ids / 2 {
+                    self.remove(&smallest.clone());
+                }
             }
         }
         if !is_full(self) {
+            self.fewest_ids = self.fewest_ids.min(backlog.ids);
             self.name_bytes = self.name_bytes.saturating_add(key.name.len());
             self.keys.insert(key, Watched { backlog, looked_ms: 0, delete_ms: None });
         }
@@ -118,6 +123,17 @@ impl WatchList {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_full_list_learns_that_it_has_nothing_to_drop_and_searches_no_more() {
+        let key = |n: usize| KeyName { database: 0, name: n.to_string().into_bytes().into() };
+        let mut list = WatchList::default();
+        (0..=MOST_KEYS).for_each(|n| list.note(key(n), Backlog { ids: 300, due_ms: 9 }));
+        assert_eq!((list.fewest_ids, list.keys.contains_key(&key(MOST_KEYS))), (300, false));
+        list.note(key(7), Backlog { ids: 20, due_ms: 9 });
+        list.note(key(MOST_KEYS), Backlog { ids: 300, due_ms: 9 });
+        assert!(list.keys.contains_key(&key(MOST_KEYS)) && !list.keys.contains_key(&key(7)));
+    }
 
     #[test]
     fn a_full_list_stays_bounded_and_makes_room_for_a_larger_key() {

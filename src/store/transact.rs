@@ -128,9 +128,8 @@ fn stage<S: Store>(
             *change = Change::Delete;
             return Ok(());
         }
-        // The background deletes a large key just before its expiry, which must not be too early.
         Some(Lifetime::UntilMs(ends_ms)) if limiter.backlog().is_some_and(|ids| ids.is_large()) => {
-            store.expiry_after(ends_ms.saturating_add(Backlog::EARLY_DELETE_MS))
+            store.expiry_after(ends_ms.saturating_add(Backlog::GRACE_MS))
         }
         Some(Lifetime::UntilMs(ends_ms)) => store.expiry_after(ends_ms),
         Some(Lifetime::UsersMs(at_ms)) => Expiry::AtMs(at_ms),

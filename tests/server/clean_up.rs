@@ -1,6 +1,8 @@
 //! The background clean-up of keys with many ids.
 
-use crate::harness::{Client, Launch, Server, Stream, assert_same_contents, contents, eventually};
+use crate::harness::{
+    Client, Launch, START_MS, Server, Stream, assert_same_contents, contents, eventually,
+};
 
 /// A stock of `count` that is all held. Every other hold lasts an hour, and the rest `hold_ms`.
 fn hold_all(client: &mut Client, key: &str, count: usize, hold_ms: u64, keep_ms: u64) {
@@ -22,6 +24,15 @@ fn await_members(server: &Server, mut from_ms: i64, key: &str, members: usize) -
     from_ms
 }
 
+/// Moves the clock to a new second, and returns once a tick has run there. A server copies the
+/// clock into `lru_clock` in the same periodic job that runs Weir's tick.
+fn tick_at(server: &Server, after_ms: i64) {
+    let (mut client, second) = (server.client(), (START_MS + after_ms) / 1_000 % (1 << 24));
+    assert_ne!(client.info("server", "lru_clock"), second.to_string());
+    server.set_clock(after_ms);
+    eventually("a tick has run", || client.info("server", "lru_clock") == second.to_string());
+}
+
 #[test]
 fn expired_holds_go_without_traffic_and_a_replica_without_the_module_matches() {
     let primary = Launch::weir().on_loopback().with_stopped_clock().start();
@@ -37,12 +48,12 @@ fn expired_holds_go_without_traffic_and_a_replica_without_the_module_matches() {
         half_done.items().len() > 10_001 && replica.client().ok("ZRANGE sale 0 -1") == half_done
     );
     // Ticks come and go during the pause, and write nothing.
-    primary.set_clock(1_500);
-    std::thread::sleep(std::time::Duration::from_millis(300));
+    tick_at(&primary, 2_000);
+    tick_at(&primary, 3_000);
     assert_eq!(client.ok("ZRANGE sale 0 -1"), half_done);
 
     client.ok("CLIENT UNPAUSE");
-    replica.set_clock(await_members(&primary, 1_500, "sale", 10_001));
+    replica.set_clock(await_members(&primary, 3_000, "sale", 10_001));
     client.expect("CL.STOCK sale ADD 0", "[0, 5000, 5000, 0, ok]");
     assert!(client.ok("CL.INFO sale").field("available").is("5000"));
     replica.catch_up_with(&primary);
@@ -83,9 +94,9 @@ fn it_picks_up_after_a_restart_and_after_a_promotion() {
     primary.kill();
     replica.set_clock(1_000);
     replica.client().ok("CL.PEEK sale stock");
-    std::thread::sleep(std::time::Duration::from_millis(300));
+    tick_at(&replica, 2_000);
     replica.client().script("ZCARD sale => 1201\nREPLICAOF NO ONE\nCL.PEEK sale stock");
-    await_members(&replica, 1_000, "sale", 601);
+    await_members(&replica, 2_000, "sale", 601);
     primary.restart();
     primary.client().ok("CL.INFO sale");
     await_members(&primary, 1_000, "sale", 601);
@@ -100,10 +111,19 @@ fn a_large_key_is_unlinked_just_before_its_ttl_and_a_small_one_is_left_to_expire
     hold_all(&mut client, "small", 50, 60_000, 0);
     client.script("PEXPIRE large 2000\nPEXPIRE small 2000");
     let mut stream = Stream::attach(&server);
-    server.set_clock(1_990);
-    std::thread::sleep(std::time::Duration::from_millis(300));
+    tick_at(&server, 1_990);
     client.expect("EXISTS large small", "2");
     server.set_clock(1_996);
     client.await_reply("EXISTS large small", "1");
     assert_eq!(stream.names(), "UNLINK");
+}
+
+#[test]
+fn a_large_key_is_unlinked_though_the_server_pauses_over_the_end_of_its_state() {
+    let (server, mut client) = Server::with_stopped_clock();
+    client.pipeline((0..5_000).map(|n| format!("CL.TAKE k 'fixed 9999/1s' ID {n} KEEP 1s")));
+    server.set_clock(2_100);
+    client.await_reply("DBSIZE", "0");
+    assert_eq!(client.info("stats", "expired_keys"), "0");
+    eventually("another thread has freed it", || client.info("memory", "lazyfreed_objects") == "1");
 }
