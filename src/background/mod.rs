@@ -24,6 +24,7 @@ pub fn tick(scope: &mut Scope) -> Result<()> {
 }
 
 pub fn alarm(scope: &mut Scope) -> Result<()> {
+    sharing::tell_of_shares(scope)?;
     waking::serve(scope)?;
     cleaning::run_slice(scope)?;
     set_alarm(scope)
@@ -32,8 +33,10 @@ pub fn alarm(scope: &mut Scope) -> Result<()> {
 /// To be called after any change to the line of waiters.
 pub fn set_alarm(scope: &Scope) -> Result<()> {
     let now_ms = host::now().ms();
-    let events =
-        node::with(|node| [node.line.next_event_ms(), node.watched.next_event_ms(now_ms)])?;
+    let events = node::with(|node| {
+        let share_ms = node.has_untold_share.then_some(now_ms);
+        [node.line.next_event_ms(), node.watched.next_event_ms(now_ms), share_ms]
+    })?;
     scope.set_alarm(events.into_iter().flatten().min());
     Ok(())
 }

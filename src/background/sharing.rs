@@ -48,18 +48,27 @@ fn read_local(scope: &mut Scope) -> Option<Source> {
 }
 
 /// Puts `source` in force. The hash's primary tells the other nodes of a change at once.
-pub fn apply(scope: &Scope, source: Source, is_origin: bool) -> Result<()> {
-    let changed = node::with(|node| {
-        let has_changed = node.limits.update_shared(source);
-        if has_changed {
-            node.line.call_everybody(scope.now.ms());
-        }
-        has_changed.then(|| Message::table_of(node.limits.shared()))
-    })?;
-    if let Some(table) = changed.filter(|_| is_origin && scope.is_in_cluster()) {
-        scope.send(None, &table.encode());
+fn apply(scope: &Scope, source: Source, is_origin: bool) -> Result<()> {
+    match node::with(|node| node.limits.update_shared(source))? {
+        true => tell_of_change(scope, is_origin),
+        false => Ok(()),
+    }
+}
+
+fn tell_of_change(scope: &Scope, is_origin: bool) -> Result<()> {
+    node::with(|node| node.line.call_everybody(scope.now.ms()))?;
+    if is_origin && scope.is_in_cluster() {
+        scope.send(None, &node::with(|node| Message::table_of(node.limits.shared()))?.encode());
     }
     Ok(())
+}
+
+/// Tells once of all that CL.SHARE has changed, however many of them a transaction had.
+pub fn tell_of_shares(scope: &Scope) -> Result<()> {
+    match node::with(|node| std::mem::take(&mut node.has_untold_share))? {
+        true => tell_of_change(scope, true),
+        false => Ok(()),
+    }
 }
 
 /// So that the first call after a start already has its policy.

@@ -3,6 +3,7 @@
 use crate::background::{self, sharing};
 use crate::error::{Error, Quoted, Result, invalid};
 use crate::host::{Access, Call, Command, DeclaredKeys, Keys, Kind, NativeCommands};
+use crate::node;
 use crate::policy::{MAX_POLICIES, Policy};
 use crate::spec::Name;
 use crate::syntax::{KEY, one_of, sequence, text};
@@ -10,7 +11,7 @@ use crate::syntax::{KEY, one_of, sequence, text};
 pub const SHARE: Command = Command {
     name: c"cl.share",
     summary: "Sets or deletes a named limit for every node.",
-    complexity: "O(N) for N shared policies",
+    complexity: "O(N) for N shared policies, once in a transaction",
     access: Access::AdminWrite,
     keys: Keys::First,
     arity: -4,
@@ -63,13 +64,19 @@ fn run(call: &Call, keys: DeclaredKeys) -> Result<()> {
     if !matches!(keys[0].kind(), Kind::Missing | Kind::Hash) {
         return Err(Error::WrongType);
     }
-    let mut fields = sharing::fields_of(&keys[0]).map_err(|fault| {
-        invalid!("weir:policies can't be used, since {fault}; mend it with HDEL")
-    })?;
-    let count = fields.len();
-    fields.retain(|(other, _)| other != field);
-    let was_there = fields.len() < count;
-    if policy.is_some() && fields.len() >= MAX_POLICIES {
+    // The first change of a run takes in the whole hash. Each later one only has its own name.
+    if !node::with(|node| node.has_untold_share)? {
+        let fields = sharing::fields_of(&keys[0]).map_err(|fault| {
+            invalid!("weir:policies can't be used, since {fault}; mend it with HDEL")
+        })?;
+        node::with(|node| {
+            node.limits.update_shared(Ok(fields));
+            node.has_untold_share = true;
+        })?;
+        background::set_alarm(&call.scope)?;
+    }
+    let was_there = keys[0].has_field(field);
+    if policy.is_some() && !was_there && keys[0].len() >= MAX_POLICIES {
         return Err(invalid!(
             "policy {name}: at most {MAX_POLICIES} policies can be shared; delete one first"
         ));
@@ -82,12 +89,11 @@ fn run(call: &Call, keys: DeclaredKeys) -> Result<()> {
         call.scope.announce(&mut keys);
         written?;
     }
-    fields.extend(text.map(|text| (field.to_vec(), text.to_vec())));
-    sharing::apply(&call.scope, Ok(fields), true)?;
-    background::set_alarm(&call.scope)?;
-    match policy {
-        Some(_) => call.reply().ok(),
-        None => _ = call.reply().flag(was_there),
+    let is_set = policy.is_some();
+    node::with(|node| node.limits.shared_mut().set(name, policy))?;
+    match is_set {
+        true => call.reply().ok(),
+        false => _ = call.reply().flag(was_there),
     }
     Ok(())
 }

@@ -49,6 +49,26 @@ impl Key<'_> {
         }
     }
 
+    /// Any key but a hash has none.
+    pub fn has_field(&self, field: &[u8]) -> bool {
+        let (field, mut exists) = (Owned::new(field), 0 as c_int);
+        let only_asking = raw::REDISMODULE_HASH_EXISTS as c_int;
+        if self.kind == Kind::Hash && !self.handle.is_null() {
+            // SAFETY: the handle is open, the server writes one integer, and the list ends in null.
+            unsafe {
+                let end = null_mut::<c_void>();
+                api!(RedisModule_HashGet)(
+                    self.handle,
+                    only_asking,
+                    field.raw(),
+                    &raw mut exists,
+                    end,
+                )
+            };
+        }
+        exists != 0
+    }
+
     /// Sets or deletes a field of a missing or hash key.
     pub fn set_field(&mut self, field: &[u8], value: Option<&[u8]>) -> Result<()> {
         self.begin_write()?;

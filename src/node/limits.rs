@@ -101,6 +101,12 @@ impl Limits {
         &self.shared
     }
 
+    /// The next call sees whatever is changed through this.
+    pub fn shared_mut(&mut self) -> &mut Shared {
+        self.resolved.clear();
+        &mut self.shared
+    }
+
     /// Takes in the hash's fields, or why it can't be used, and logs the faults that are new. Says
     /// whether a policy has changed.
     pub fn update_shared(&mut self, source: std::result::Result<Fields, String>) -> bool {

@@ -31,6 +31,8 @@ pub struct Node {
     /// When the shared policies were last read from their hash, and last announced by another node.
     pub shared_read: Option<Instant>,
     pub shared_heard: Option<Instant>,
+    /// Whether CL.SHARE has changed the table, and waiters and other nodes are yet to hear of it.
+    pub has_untold_share: bool,
 }
 
 /// What a waiting caller is told if its time runs out.
@@ -74,6 +76,7 @@ pub fn start(policies: Policies, warn: fn(&str)) {
         inbox: Inbox::default(),
         shared_read: None,
         shared_heard: None,
+        has_untold_share: false,
     });
 }
 

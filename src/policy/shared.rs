@@ -78,6 +78,16 @@ impl Shared {
         std::mem::replace(&mut self.table, table) != self.table
     }
 
+    /// Follows a change of one field, until the hash is next read as a whole.
+    pub fn set(&mut self, name: Name, policy: Option<Policy>) {
+        self.never_good.retain(|other| *other != name);
+        self.applied = Some(u64::MAX);
+        _ = match policy {
+            Some(policy) => self.table.insert(name, policy),
+            None => self.table.remove(&name),
+        };
+    }
+
     /// Notes that the source as a whole is unusable. The table stays.
     pub fn reject(&mut self, fault: String) {
         (self.faults, self.applied) = (vec![fault], self.applied.map(|_| u64::MAX));

@@ -1,6 +1,6 @@
 //! Shared policies: set once, and in force on every node.
 
-use crate::harness::{Cluster, Group, Launch, Server, eventually, module};
+use crate::harness::{Client, Cluster, Group, Launch, Server, eventually, module};
 use std::time::Duration;
 
 const KEY: &str = "weir:policies";
@@ -207,4 +207,30 @@ fn a_hash_that_is_too_large_is_weighed_and_not_read_until_it_is_mended() {
     eventually("it is weighed", || client.ok("INFO commandstats").to_string().contains("memory"));
     client.ok("HDEL weir:policies huge");
     await_policy([&server], "1/1h");
+}
+
+#[test]
+fn a_transaction_of_changes_is_in_force_at_once_and_sent_as_one() {
+    let cluster = Cluster::start(2, 0);
+    let mut client = cluster.owner_of(KEY).client();
+    let sent = |client: &mut Client| {
+        let info = client.ok("CLUSTER INFO").to_string();
+        let count =
+            info.lines().find_map(|line| line.strip_prefix("cluster_stats_messages_module_sent:"));
+        count.map_or(0, |count| count.parse::<u64>().unwrap())
+    };
+    let sets = (0..1_022).map(|n| format!("CL.SHARE {KEY} SET p{n} 1/1s"));
+    let last = ["CL.SHARE weir:policies SET api 7/1h", "CL.PEEK {weir:policies}k @api", "EXEC"];
+    let before = sent(&mut client);
+    let replies =
+        client.pipeline(["MULTI".into()].into_iter().chain(sets).chain(last.map(str::to_owned)));
+    assert!(replies.last().unwrap()[1_023].is("[0, 7, 7, 0, 0, 0, ok]"));
+    await_policy(&cluster.nodes, "7/1h");
+    // The primary also announces a fingerprint twice a second.
+    assert!(sent(&mut client) - before < 200);
+    client.script(
+        "CL.SHARE weir:policies SET last off
+         CL.SHARE weir:policies SET more off !! at most 1024
+         CL.SHARE weir:policies SET api off => OK",
+    );
 }
