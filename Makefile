@@ -65,7 +65,7 @@ lint:
 bench: build
 	@scripts/setup.sh bench
 	scripts/build-released.sh
-	ulimit -n 10240 && python -m scripts.bench $(LIBRARY) target/released/libweir.so \
+	ulimit -n 12000 && python -m scripts.bench $(LIBRARY) target/released/libweir.so \
 		$(if $(CELL),--cell '$(CELL)') $(if $(ONLY),--only '$(ONLY)')
 	$(if $(ONLY),,python -m scripts.bench.python_client $(LIBRARY))
 	$(if $(ONLY),,python -m scripts.bench.rust_client $(LIBRARY))

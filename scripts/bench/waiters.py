@@ -103,12 +103,30 @@ def grant_instructions(module: Path, waiters: int) -> tuple[float, float]:
         return total, server.instructions_in(module.name) / 10
 
 
-def idle_cpu_percent(server: Server, lines: list[str]) -> float:
+def cpu_percent(server: Server, lines: list[str]) -> float:
     with ExitStack() as stack:
         line_up(server, stack, lines)
+        time.sleep(2)
         before = server.cpu_seconds()
         time.sleep(5)
         return (server.cpu_seconds() - before) / 5 * 100
+
+
+def shared_write_ms(server: Server, waiters: int) -> float:
+    """The CPU that follows a take on a key that so many name while each waits for its own."""
+    server.run(["CL.TAKE", f"user:{n}", "fixed 1/1h"] for n in range(waiters))
+    server.call("CL.TAKE", "site", "total 1000000")
+    claims = "'fixed 1/1h' 1 'total 1000000' 1 BLOCK 2h"
+    with ExitStack() as stack:
+        line_up(server, stack, [f"CL.MTAKE 2 user:{n} site {claims}" for n in range(waiters)])
+        time.sleep(3)
+        used = []
+        for command in [["PING"], ["CL.TAKE", "site", "total 1000000"]]:
+            before = server.cpu_seconds()
+            server.call(*command)
+            time.sleep(2.7)
+            used.append(server.cpu_seconds() - before)
+    return (used[1] - used[0]) * 1_000
 
 
 def waking(module: Path) -> Iterator[list[object]]:
@@ -117,11 +135,17 @@ def waking(module: Path) -> Iterator[list[object]]:
         yield ["A refill reaches a waiter, median ms", refill_ms(server)]
     for name, keys in [("one key", ["sale"] * 5_000), ("a key each", map(str, range(5_000)))]:
         with start(module) as server:
-            percent = idle_cpu_percent(server, [sold_out(server, key) for key in keys])
+            percent = cpu_percent(server, [sold_out(server, key) for key in keys])
         yield [f"5,000 idle waiters on {name}, % of a core", percent]
     with start(module) as server:
-        percent = idle_cpu_percent(server, ["BLPOP empty 0"] * 5_000)
+        percent = cpu_percent(server, ["BLPOP empty 0"] * 5_000)
     yield ["5,000 idle clients in BLPOP, % of a core", percent]
+    with start(module, "--maxclients", 10_200) as server:
+        percent = cpu_percent(server, ["CL.TAKE busy 100/1s BLOCK 1h"] * 10_100)
+    yield ["10,000 waiters on one 100/1s key, % of a core", percent]
+    with start(module, "--maxclients", 10_200) as server:
+        extra_ms = shared_write_ms(server, 10_000)
+    yield ["A take on a key that 10,000 waiters for other keys name, extra ms of CPU", extra_ms]
     for waiters in [50, 5_000]:
         total, own = grant_instructions(module, waiters)
         yield [f"A restock and its grant with {waiters:,} waiters, instructions", total]

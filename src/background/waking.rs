@@ -2,12 +2,12 @@
 
 use crate::error::Result;
 use crate::format::{self, StoredIds};
-use crate::host::{Key, NativeCommands, Scope, Use};
-use crate::node;
+use crate::host::{Key, Kind, NativeCommands, Scope, Use};
+use crate::node::{self, LastRefusal};
 use crate::reason::Reason;
 use crate::state::State;
-use crate::store::{self, KeyName, StoredKey, Value};
-use crate::waiting::Ticket;
+use crate::store::{self, StoredKey, Value};
+use crate::waiting::{Ticket, Waiter};
 use crate::wire::Writer;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -24,24 +24,26 @@ pub fn serve(scope: &mut Scope) -> Result<()> {
 
 /// Signals one of the waiter's keys, upon which the server offers it a try.
 fn signal(scope: &mut Scope, ticket: Ticket) -> Result<()> {
-    let found = node::with(|node| {
-        let waiter = node.line.get(ticket)?;
-        let lacks_stock = waiter.data.decisions.iter().any(|one| one.reason == Reason::Missing);
-        Some((waiter.keys().cloned().collect::<Vec<KeyName>>(), lacks_stock))
-    })?;
-    let Some((keys, lacks_stock)) = found else { return Ok(()) };
-    let (mut seen, mut existing) = (0, None);
-    for key in &keys {
+    let now_ms = scope.now.ms();
+    let mut seen = 0;
+    for key in node::with(|node| node.line.keys_waited_for(ticket))? {
         let hash =
             scope.with_key(key.database, &key.name, Use::Upkeep, |_, [key]| hash_of(key, seen));
-        (seen, existing) = hash.flatten().map_or((seen, existing), |hash| (hash, Some(key)));
+        seen = hash.unwrap_or(seen);
     }
-    if !node::with(|node| node.line.has_reason_to_try(ticket, seen, scope.now.ms()))? {
+    if !node::with(|node| node.line.has_reason_to_try(ticket, seen, now_ms))? {
         return Ok(());
     }
-    if let Some(key) = existing {
-        scope.with_key(key.database, &key.name, Use::Upkeep, |_, [key]| key.signal());
-        return Ok(());
+    let keys = node::with(|node| node.line.keys_to_signal(ticket))?;
+    let may_signal = |key| node::with(|node| node.line.may_signal(key, ticket, now_ms));
+    for key in &keys {
+        let exists = |_: &Scope, [key]: &mut [Key; 1]| key.kind() != Kind::Missing;
+        if scope.with_key(key.database, &key.name, Use::Upkeep, exists) == Some(true) {
+            if may_signal(key)? {
+                scope.with_key(key.database, &key.name, Use::Upkeep, |_, [key]| key.signal());
+            }
+            return Ok(());
+        }
     }
     let Some(key) = keys.first() else { return Ok(()) };
     if !scope.serves(&[&key.name]) {
@@ -50,21 +52,26 @@ fn signal(scope: &mut Scope, ticket: Ticket) -> Result<()> {
             .map_or(Ok(()), |error| send_away(scope, ticket, Some(error)));
     }
     // A stock that is still missing would only refuse again, so its waiter just looks again later.
-    if lacks_stock {
-        return node::with(|node| node.line.postpone(ticket, scope.now.ms()));
+    let lacks_stock = |waiter: &Waiter<LastRefusal>| {
+        waiter.data.decisions.iter().any(|one| one.reason == Reason::Missing)
+    };
+    if node::with(|node| node.line.get(ticket).is_some_and(lacks_stock))? {
+        return node::with(|node| node.line.postpone(ticket, now_ms));
     }
-    scope.with_key(key.database, &key.name, Use::Upkeep, signal_missing);
+    if may_signal(key)? {
+        scope.with_key(key.database, &key.name, Use::Upkeep, signal_missing);
+    }
     Ok(())
 }
 
-/// `None` for a missing key. Any write to a limit changes its header.
-fn hash_of(key: &Key, seed: u64) -> Option<u64> {
-    Some(match key.value() {
-        Ok(Value::Missing) => return None,
+/// Any write to a limit changes its header.
+fn hash_of(key: &Key, seed: u64) -> u64 {
+    match key.value() {
+        Ok(Value::Missing) => seed,
         Ok(Value::String(header)) => xxh3_64_with_seed(header, seed),
         Ok(Value::SortedSet(header, _)) => xxh3_64_with_seed(&header, seed),
         Err(_) => xxh3_64_with_seed(b"", seed),
-    })
+    }
 }
 
 /// Ends a wait with the caller's last refusal, or with `error`.

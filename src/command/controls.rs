@@ -27,6 +27,7 @@ pub const SUSPEND: Command = Command {
     run: |call, keys| {
         let length = length("duration", call.args.first().unwrap_or(&&b""[..]))?;
         let left = change_key(call, keys, |key| Ok(key.suspend(length)))?;
+        super::waiting::call_suspended_waiters(call)?;
         call.reply().integer(left.as_reply());
         Ok(())
     },

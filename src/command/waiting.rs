@@ -25,6 +25,13 @@ pub fn call_waiters(call: &Call) -> Result<()> {
     set_alarm(&call.scope)
 }
 
+/// For CL.SUSPEND, since no units are kept for a suspended waiter.
+pub fn call_suspended_waiters(call: &Call) -> Result<()> {
+    let (keys, now_ms) = (key_names(call), call.scope.now.ms());
+    node::with(|node| keys.for_each(|key| node.line.call_those_of_several_keys(&key, now_ms)))?;
+    set_alarm(&call.scope)
+}
+
 /// How much longer the caller will wait, or `None` if it can't wait at all.
 pub fn time_left_ms(call: &Call, block_ms: Option<u64>) -> Result<Option<u64>> {
     let Some(ticket) = call.woken else { return Ok(block_ms.filter(|_| call.may_block())) };
@@ -46,7 +53,7 @@ pub fn wait(
     costs: &[u64],
     id: Option<&[u8]>,
     left_ms: u64,
-    shortages: &[Shortage],
+    shortages: &[Option<Shortage>],
     refusal: LastRefusal,
 ) -> Result<()> {
     let (needs, now_ms) = (key_names(call).zip(costs.iter().copied()), call.scope.now.ms());

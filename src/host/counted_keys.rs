@@ -28,7 +28,7 @@ pub enum KeyLookup {
 pub static KEY_LOOKUP: LazyLock<KeyLookup> = LazyLock::new(|| match api::server_version() {
     _ if api::is_valkey() && can_tell_slots() => KeyLookup::SpecAndFirstKey,
     ..0x08_00_00 => KeyLookup::Callback,
-    ..0x08_06_00 => KeyLookup::SpecAndFirstKey,
+    0x08_00_00..0x08_06_00 => KeyLookup::SpecAndFirstKey,
     _ => KeyLookup::Spec,
 });
 

@@ -7,7 +7,7 @@ use crate::rules::Limit;
 use crate::store::KeyName;
 use crate::testing::{NOW, each_seed};
 use crate::time::{NS_PER_MS, Time, Wait};
-use crate::waiting::{Line, NEWCOMER, Next, Ticket, next_step};
+use crate::waiting::{Cause, Line, NEWCOMER, Next, Shortage, Ticket, next_step};
 use fastrand::Rng;
 use std::collections::BTreeMap;
 
@@ -32,6 +32,9 @@ struct Node {
     line: Line<Caller>,
     /// The callers in line, in order of arrival, each with the keys that were short for it.
     waiting: BTreeMap<Ticket, (Caller, Vec<usize>)>,
+    /// Until when each is sure to hold its keys up: for good with one key, and with several, for
+    /// its first second while none is over a second away.
+    claims_until_ms: BTreeMap<Ticket, u64>,
     histories: Vec<Vec<(Time, u64)>>,
     /// Holds on `concurrent` keys, with the time at which each is released.
     jobs: Vec<(u64, Caller)>,
@@ -90,6 +93,10 @@ impl Node {
                 self.line.join(costs, Some(&caller.id), now_ms + left_ms, caller.clone())
             });
             self.line.note_refusal(ticket, &shortages, now_ms);
+            let is_near = shortages.iter().flatten().all(|one| one.wait <= Wait::Ms(1_000));
+            let until_ms = self.claims_until_ms.entry(ticket).or_insert(now_ms + 1_000);
+            *until_ms =
+                if caller.costs.len() == 1 { u64::MAX } else { *until_ms * u64::from(is_near) };
             let short =
                 caller.costs.keys().zip(shortages).filter_map(|(key, found)| found.map(|_| *key));
             self.waiting.insert(ticket, (caller.clone(), short.collect()));
@@ -99,9 +106,8 @@ impl Node {
         if said.iter().any(|one| one.reason.refuses()) {
             return assert_ne!(caller.block_ms, Some(PATIENCE_MS), "{caller:?} starved");
         }
-        for (earlier, short) in
-            self.waiting.range(..woken.unwrap_or(NEWCOMER)).map(|(_, waiter)| waiter)
-        {
+        let ahead = self.waiting.range(..woken.unwrap_or(NEWCOMER));
+        for (_, (earlier, short)) in ahead.filter(|(one, _)| now_ms < self.claims_until_ms[one]) {
             assert!(
                 short.iter().all(|key| !caller.costs.contains_key(key)),
                 "{caller:?} overtook {earlier:?}"
@@ -179,9 +185,17 @@ fn waiters_are_served_in_order_and_promptly_and_nobody_starves() {
             rules.iter().any(|(rule, _)| rule.is_some_and(|rule| rule.kind == Kind::Calendar));
         let (count, most_patient) = (rules.len(), if is_slow { 1 } else { 6 });
         let (world, histories) = (World::new(count, NOW), vec![Vec::new(); count]);
-        let (line, waiting, jobs) = Default::default();
-        let mut node =
-            Node { world, rules, line, waiting, histories, jobs, grants_after_a_wait: 0 };
+        let (line, waiting, claims_until_ms, jobs) = Default::default();
+        let mut node = Node {
+            world,
+            rules,
+            line,
+            waiting,
+            claims_until_ms,
+            histories,
+            jobs,
+            grants_after_a_wait: 0,
+        };
         for step in 0u32.. {
             // Callers who don't wait keep coming for as long as anybody does.
             if step > 300 && node.line.is_empty() {
@@ -214,12 +228,14 @@ fn waiters_are_served_in_order_and_promptly_and_nobody_starves() {
     assert!(grants_after_a_wait > 2_000, "{grants_after_a_wait}");
 }
 
+const SOLD_OUT: Option<Shortage> = Some(Shortage { wait: Wait::Never, cause: Cause::OtherCallers });
+
 #[test]
 fn only_a_few_waiters_are_called_before_other_clients_get_a_turn() {
     let (mut line, now_ms) = (Line::default(), NOW.ms());
     for _ in 0..5_000 {
         let ticket = line.join(vec![(name(0), 1)], None, now_ms + PATIENCE_MS, ());
-        line.note_refusal(ticket, &[Some(Wait::Never)], now_ms);
+        line.note_refusal(ticket, &[SOLD_OUT], now_ms);
     }
     line.call_first(&name(0), now_ms);
     let mut served = 0;
@@ -233,4 +249,19 @@ fn only_a_few_waiters_are_called_before_other_clients_get_a_turn() {
         assert!((1..=200).contains(&(served - before)), "{}", served - before);
     }
     assert_eq!(served, 5_000);
+}
+
+#[test]
+fn a_waiter_watches_and_signals_only_its_own_key_and_a_long_line_is_signalled_seldom() {
+    let (mut line, now_ms, site) = (Line::default(), NOW.ms(), name(0));
+    let own = |n: u64| KeyName { database: 1, name: n.to_be_bytes().into() };
+    for n in 1..=10_000 {
+        let ticket = line.join(vec![(site.clone(), 1), (own(n), 1)], None, u64::MAX, ());
+        line.note_refusal(ticket, &[None, SOLD_OUT], now_ms);
+    }
+    assert_eq!(line.keys_waited_for(7), [own(7)]);
+    assert_eq!(line.keys_to_signal(7), [own(7), site.clone()]);
+    let mut signals =
+        |key: &KeyName| (0..1_000).filter(|ms| line.may_signal(key, 7, now_ms + ms)).count();
+    assert_eq!([signals(&own(7)), signals(&site)], [1_000, 10]);
 }

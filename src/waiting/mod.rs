@@ -5,22 +5,23 @@
 //! their turn when it leaves. Since all keys go by the one order of tickets, no two waiters can each
 //! be waiting for the other.
 //!
-//! A caller of several keys leaves a key open for as long as its cost there fits. Others may then
-//! take enough to make it short, and it could be short of one key or another for ever. So once its
-//! tries have found a key short a second time, its cost there is kept for it, and later callers get
-//! only what is over.
+//! `waiter.rs` says what a caller of several keys claims of each.
 //!
 //! At its deadline every waiter has a last try, so that its refusal tells how the keys stand then.
 
 mod attempt;
+mod key_line;
+mod waiter;
 
 pub use attempt::{Next, next_step};
+pub use waiter::{Cause, Shortage, Waiter};
 
 use crate::engine::Ahead;
 use crate::store::KeyName;
-use crate::time::Wait;
 use ahash::AHashMap;
+use key_line::KeyLine;
 use std::collections::{BTreeMap, BTreeSet};
+use waiter::{Claim, Need};
 
 pub type Ticket = u64;
 /// Stands for a caller who has just come, and so is behind every waiter.
@@ -38,54 +39,6 @@ const MOST_KEYS_AT_ONCE: usize = 200;
 
 fn next_look_ms(now_ms: u64) -> u64 {
     (now_ms.saturating_add(LOOK_AGAIN_MS) / CALL_AGAIN_MS).saturating_mul(CALL_AGAIN_MS)
-}
-
-/// What a waiter's last try found on one of its keys: `None` if its cost fitted, or else the wait.
-pub type Shortage = Option<Wait>;
-
-struct Need {
-    key: KeyName,
-    cost: u64,
-    times_short: u32,
-    /// While the key is short: the Unix millisecond at which that is expected to end.
-    short_until_ms: Option<u64>,
-}
-
-pub struct Waiter<T> {
-    needs: Vec<Need>,
-    pub deadline_ms: u64,
-    /// When it was called for its last try.
-    last_call_ms: Option<u64>,
-    /// A hash of the take's id, if it has one.
-    id: Option<u64>,
-    wake_ms: Option<u64>,
-    /// Whether anything but a precaution asks for its next try.
-    has_news: bool,
-    /// A hash of what its keys held when it last looked.
-    last_seen: Option<u64>,
-    /// Whatever the line's user keeps with a waiter.
-    pub data: T,
-}
-
-impl<T> Waiter<T> {
-    pub fn keys(&self) -> impl Iterator<Item = &KeyName> {
-        self.needs.iter().map(|need| &need.key)
-    }
-}
-
-#[derive(Default)]
-struct KeyLine {
-    short_for: BTreeSet<Ticket>,
-    /// The units that are kept for each waiter.
-    kept_for: BTreeMap<Ticket, u64>,
-    /// The cost of each waiter that the key was not short for at its last try.
-    open_for: BTreeSet<(u64, Ticket)>,
-}
-
-impl KeyLine {
-    fn is_empty(&self) -> bool {
-        self.short_for.is_empty() && self.kept_for.is_empty() && self.open_for.is_empty()
-    }
 }
 
 pub struct Line<T> {
@@ -138,9 +91,9 @@ impl<T> Line<T> {
     /// Who stands between `ticket` and the units of `key`.
     pub fn ahead(&self, key: &KeyName, ticket: Ticket, now_ms: u64) -> Option<Ahead> {
         let line = self.keys.get(key)?;
-        if let Some(first) = line.short_for.range(..ticket).next() {
+        if let Some(first) = line.closed_by.range(..ticket).next() {
             let first = self.waiters.get(first)?;
-            let until_ms = first.needs.iter().find(|need| need.key == *key)?.short_until_ms?;
+            let until_ms = first.needs.iter().find(|need| need.key == *key)?.short?.until_ms;
             let wait_ms = until_ms.min(first.deadline_ms).saturating_sub(now_ms);
             return Some(Ahead { units: u64::MAX, largest_cost: 0, wait_ms });
         }
@@ -162,9 +115,11 @@ impl<T> Line<T> {
         deadline_ms: u64,
         data: T,
     ) -> Ticket {
-        let need = |(key, cost)| Need { key, cost, times_short: 0, short_until_ms: None };
-        let needs = costs.into_iter().map(need).collect();
         self.last_ticket = self.last_ticket.saturating_add(1);
+        for (key, _) in &costs {
+            self.keys.entry(key.clone()).or_default().all.insert(self.last_ticket);
+        }
+        let needs = costs.into_iter().map(|(key, cost)| Need::new(key, cost)).collect();
         let id = id.map(xxhash_rust::xxh3::xxh3_64);
         self.ids.extend(id.map(|id| (id, self.last_ticket)));
         let waiter = Waiter {
@@ -172,6 +127,8 @@ impl<T> Line<T> {
             deadline_ms,
             last_call_ms: None,
             id,
+            tried_ms: 0,
+            due_ms: 0,
             wake_ms: None,
             has_news: false,
             last_seen: None,
@@ -181,33 +138,33 @@ impl<T> Line<T> {
         self.last_ticket
     }
 
-    /// Takes in what a waiter's try found, with one shortage for each of its keys.
-    pub fn note_refusal(&mut self, ticket: Ticket, shortages: &[Shortage], now_ms: u64) {
+    /// Takes in what a waiter's try found on each of its keys: `None` where its cost fitted.
+    pub fn note_refusal(&mut self, ticket: Ticket, found: &[Option<Shortage>], now_ms: u64) {
         let Some(waiter) = self.waiters.get_mut(&ticket) else { return };
+        debug_assert!(found.iter().any(Option::is_some));
+        let shortages = found.iter().zip(waiter.keys()).map(|(shortage, key)| {
+            let first = self.keys.get(key).and_then(|line| line.closed_by.first());
+            let is_behind = first.is_some_and(|first| *first < ticket);
+            shortage.map(|own| match own.cause {
+                Cause::Time if is_behind => Shortage { cause: Cause::OtherCallers, ..own },
+                _ => own,
+            })
+        });
+        waiter.due_ms = waiter.renew_claims(&shortages.collect::<Vec<_>>(), now_ms);
         waiter.has_news = false;
-        debug_assert!(shortages.iter().any(Option::is_some));
-        let (mut wake_ms, mut opened) = (None::<u64>, Vec::new());
-        for (need, shortage) in waiter.needs.iter_mut().zip(shortages) {
-            let (line, was_short) =
-                (self.keys.entry(need.key.clone()).or_default(), need.short_until_ms.is_some());
-            need.short_until_ms = shortage.map(|wait| wait.ends_ms_from(now_ms));
-            if let Some(until_ms) = need.short_until_ms {
-                need.times_short = need.times_short.saturating_add((!was_short).into());
-                line.short_for.insert(ticket);
-                line.open_for.remove(&(need.cost, ticket));
-                if line.short_for.first() == Some(&ticket) {
-                    let next_ms = until_ms.min(next_look_ms(now_ms));
-                    wake_ms = Some(wake_ms.unwrap_or(next_ms).min(next_ms));
-                }
-            } else {
-                line.open_for.insert((need.cost, ticket));
-                opened.extend(line.short_for.remove(&ticket).then(|| need.key.clone()));
+        let (mut look_ms, mut opened) = (u64::MAX, Vec::new());
+        for need in &waiter.needs {
+            let Some(line) = self.keys.get_mut(&need.key) else { continue };
+            if line.set_claim(ticket, need.cost, need.claim) {
+                opened.push(need.key.clone());
             }
-            if need.times_short >= 2 {
-                line.kept_for.insert(ticket, need.cost);
+            if let Some(short) = need.short.filter(|_| line.closed_by.first() == Some(&ticket)) {
+                (waiter.due_ms, look_ms) =
+                    (waiter.due_ms.min(short.until_ms), next_look_ms(now_ms));
             }
         }
-        self.schedule(ticket, wake_ms, false);
+        let wake_ms = waiter.due_ms.min(look_ms);
+        self.schedule(ticket, Some(wake_ms), false);
         opened.iter().for_each(|key| self.call_first(key, now_ms));
     }
 
@@ -226,11 +183,9 @@ impl<T> Line<T> {
         }
         for Need { key, cost, .. } in &waiter.needs {
             let Some(line) = self.keys.get_mut(key) else { continue };
-            let was_first = line.short_for.first() == Some(&ticket);
-            let was_in_the_way = line.open_for.remove(&(*cost, ticket)) || was_first;
-            line.short_for.remove(&ticket);
-            line.kept_for.remove(&ticket);
-            if line.is_empty() {
+            let was_in_the_way = line.set_claim(ticket, *cost, Claim::Aside);
+            line.all.remove(&ticket);
+            if line.all.is_empty() {
                 self.keys.remove(key);
             } else if was_in_the_way {
                 self.call_first(key, now_ms);
@@ -241,9 +196,18 @@ impl<T> Line<T> {
 
     /// Has the first waiter for `key` try again at once, since units may have come.
     pub fn call_first(&mut self, key: &KeyName, now_ms: u64) {
-        if let Some(first) = self.keys.get(key).and_then(|line| line.short_for.first()) {
+        if let Some(first) = self.keys.get(key).and_then(|line| line.closed_by.first()) {
             self.call_with_news(*first, now_ms);
         }
+    }
+
+    /// For a key that has been suspended: has its waiters give up what they claim of other keys.
+    pub fn call_those_of_several_keys(&mut self, key: &KeyName, now_ms: u64) {
+        let all = self.keys.get(key).into_iter().flat_map(|line| &line.all).copied();
+        let has_several =
+            |ticket: &Ticket| self.get(*ticket).is_some_and(|one| one.needs.len() > 1);
+        let tickets: Vec<_> = all.filter(has_several).collect();
+        tickets.into_iter().for_each(|ticket| self.call_with_news(ticket, now_ms));
     }
 
     /// Has every waiter try again, a few at a time. After a change of policy, one who is not first
@@ -275,12 +239,36 @@ impl<T> Line<T> {
         _ = if is_called { self.called.insert(ticket) } else { self.called.remove(&ticket) };
     }
 
-    /// Says whether a waiter who was called has any reason to try, given a hash of what its keys
-    /// hold. If not, it is called again later. So waiters cost next to nothing while they are idle.
+    /// The keys for which the waiter is first in line. A write to any other can't help it yet.
+    pub fn keys_waited_for(&self, ticket: Ticket) -> Vec<KeyName> {
+        let is_first = |key: &&KeyName| {
+            self.keys.get(*key).is_some_and(|line| line.closed_by.first() == Some(&ticket))
+        };
+        self.get(ticket).into_iter().flat_map(Waiter::keys).filter(is_first).cloned().collect()
+    }
+
+    /// The waiter's keys, from the one with the fewest waiters, which is the cheapest to signal.
+    pub fn keys_to_signal(&self, ticket: Ticket) -> Vec<KeyName> {
+        let mut keys: Vec<_> =
+            self.get(ticket).into_iter().flat_map(Waiter::keys).cloned().collect();
+        keys.sort_by_cached_key(|key| self.keys.get(key).map_or(0, |line| line.all.len()));
+        keys
+    }
+
+    /// Whether `key` may be signalled now. If not, the waiter is called again when it may.
+    pub fn may_signal(&mut self, key: &KeyName, ticket: Ticket, now_ms: u64) -> bool {
+        let later_ms = self.keys.get_mut(key).and_then(|line| line.pace_signal(now_ms));
+        if later_ms.is_some() {
+            self.schedule(ticket, later_ms, true);
+        }
+        later_ms.is_none()
+    }
+
+    /// Says whether a waiter who was called has any reason to try, given a hash of what the keys that
+    /// it waits for hold. If not, it is called again later. So idle waiters cost next to nothing.
     pub fn has_reason_to_try(&mut self, ticket: Ticket, seen: u64, now_ms: u64) -> bool {
         let Some(waiter) = self.waiters.get_mut(&ticket) else { return false };
-        let due_ms = waiter.needs.iter().filter_map(|need| need.short_until_ms).min().unwrap_or(0);
-        let due_ms = due_ms.min(waiter.deadline_ms);
+        let due_ms = waiter.due_ms.min(waiter.deadline_ms);
         waiter.has_news |= waiter.last_seen.replace(seen) != Some(seen) || due_ms <= now_ms;
         if waiter.has_news {
             return true;

@@ -2,6 +2,7 @@
 
 mod interruptions;
 mod order;
+mod several_keys;
 
 use crate::harness::{Client, Server, eventually};
 

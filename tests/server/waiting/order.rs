@@ -1,7 +1,7 @@
 //! Waiters are served in order, as soon as their units come.
 
 use super::{assert_gets, await_waiting, waiter};
-use crate::harness::{Launch, Server};
+use crate::harness::{Launch, Server, eventually};
 
 #[test]
 fn a_large_cost_is_not_overtaken() {
@@ -65,6 +65,7 @@ fn each_command_that_frees_units_wakes_a_waiter_at_once() {
         ("CL.TAKE k 'total 1'", "'@api total 1'", "CL.SHARE weir:policies SET api off"),
         ("CL.SUSPEND k FOREVER", "5/1s", "CL.RESUME k"),
         ("PING", "stock", "CL.STOCK k SET 1"),
+        ("CL.STOCK k SET 0", "stock", "CL.STOCK k ADD 1"),
     ] {
         let (server, mut client) = Server::with_stopped_clock();
         client.ok(before);
@@ -107,9 +108,18 @@ fn wait_covers_a_grant() {
     let (replica, mut client) = (Launch::plain().replica_of(&primary), primary.client());
     client.script("CL.TAKE k 'total 1' ID a HOLD 1h\nWAIT 1 0 => 1");
     let mut next = waiter(&primary, "CL.TAKE k 'total 1' BLOCK 1m");
+    // Whatever came before the grant is confirmed, so only the grant can keep WAIT from answering 1.
+    eventually("the replica has confirmed everything", || {
+        let offset = client.info("replication", "master_repl_offset");
+        client.info("replication", "slave0").contains(&format!(",offset={offset},"))
+    });
     replica.signal(libc::SIGSTOP);
     client.ok("CL.RELEASE 1 k a");
     assert_gets(&mut next, "[0, 1, 0, 0, -1, 1, ok]");
+    if !Launch::is_at_least([7, 0]) {
+        // As the manual says, Redis 6.2 notes how far a client has written only after a command.
+        next.ok("PING");
+    }
     next.expect("WAIT 1 100", "0");
     replica.signal(libc::SIGCONT);
     next.expect("WAIT 1 0", "1");
