@@ -8,6 +8,8 @@ CLI := target/release/weir-cli
 CLIENTS := -p weir-client -p weir-cli
 export PATH := $(CURDIR)/target/tools/bin:$(PATH)
 export WEIR_SERVER
+# Most tests wait for a server for much of their time.
+export RUST_TEST_THREADS ?= $(shell echo $$((2 * $$(nproc))))
 
 .PHONY: build cli run test test-matrix test-docker test-upgrade lint bench fuzz dist install
 
@@ -32,21 +34,20 @@ test: build
 	cargo test --locked $(CLIENTS)
 	pytest
 
+# With QUICK=1, this and test-docker run only what can differ on each server.
 test-matrix: build
 	@scripts/setup.sh test matrix
-	@for server in '$(CURDIR)'/target/servers/*/bin/redis-server; do \
-		case "$$server" in */redis-8.8/* | */valkey-9/*) all=--include-ignored ;; *) all= ;; esac; \
-		"$$server" --version && WEIR_SERVER="$$server" cargo test --locked --quiet --test server -- $$all || exit; \
-	done
+	scripts/test-matrix.sh $(if $(QUICK),--quick)
 
 test-docker: build
 	@scripts/setup.sh test docker
-	scripts/test-docker.sh
+	scripts/test-docker.sh $(if $(QUICK),failures::partition:: loading:: manual::)
 
 test-upgrade: build
 	@scripts/setup.sh test
 	scripts/build-released.sh
 	cargo test --locked --features upgrade-tests --test server upgrade::
+	scripts/test-released-clients.sh
 
 lint:
 	@scripts/setup.sh lint
@@ -64,8 +65,8 @@ lint:
 # CELL=path/to/libredis_cell.so measures redis-cell too. ONLY=text picks cases by name.
 bench: build
 	@scripts/setup.sh bench
-	scripts/build-released.sh
-	ulimit -n 12000 && python -m scripts.bench $(LIBRARY) target/released/libweir.so \
+	scripts/build-released.sh 0.2
+	ulimit -n 12000 && python -m scripts.bench $(LIBRARY) target/released/0.2/libweir.so \
 		$(if $(CELL),--cell '$(CELL)') $(if $(ONLY),--only '$(ONLY)')
 	$(if $(ONLY),,python -m scripts.bench.python_client $(LIBRARY))
 	$(if $(ONLY),,python -m scripts.bench.rust_client $(LIBRARY))

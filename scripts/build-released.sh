@@ -1,16 +1,19 @@
 #!/usr/bin/env bash
-# Builds the last release from the repository's history, as target/released/libweir.so.
+# Builds each release from the repository's history, as target/released/VERSION/libweir.so, and
+# leaves its source beside it. Without arguments it builds them all.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-commit=21267f4
-folder=target/released
+declare -A commits=([0.1]=21267f4 [0.2]=a417a3a)
+(($#)) || set -- "${!commits[@]}"
 
-[[ -f $folder/libweir.so && $(<"$folder/commit") == "$commit" ]] && exit
-rm -rf "$folder"
-mkdir -p "$folder/source"
-git archive "$commit" | tar -x -C "$folder/source"
-# It is no member of the workspace that it lies in.
-echo '[workspace]' >>"$folder/source/Cargo.toml"
-cargo build --release --locked --manifest-path "$folder/source/Cargo.toml" --target-dir "$folder/build"
-echo "$commit" >"$folder/commit"
-cp "$folder/build/release/libweir.so" "$folder"
+for version in "$@"; do
+    folder=target/released/$version
+    [[ -f $folder/libweir.so ]] && continue
+    rm -rf "$folder"
+    mkdir -p "$folder"
+    git archive "${commits[$version]}" | tar -x -C "$folder"
+    # It is no member of the workspace that it lies in.
+    grep -qx '\[workspace\]' "$folder/Cargo.toml" || echo '[workspace]' >>"$folder/Cargo.toml"
+    cargo build --release --locked --manifest-path "$folder/Cargo.toml" --target-dir target/released/build
+    cp target/released/build/release/libweir.so "$folder"
+done

@@ -35,8 +35,7 @@ def costs(modules: Modules, released: Path, ratios: dict[Case, float]) -> Iterat
     for case, load in timed.items():
         counts[case] = count(case, modules[case])
         ratios[case] = counts[case] / counts[BASELINE]
-        was_there = case.by == "Weir" and case.is_released
-        before = count(case, released) / counts[BASELINE] if was_there else ""
+        before = count(case, released) / counts[BASELINE] if case.by == "Weir" else ""
         figures = [counts[case], ratios[case], before, load.cpu_us, load.per_second, sizes[case]]
         yield [case.name, *figures]
 

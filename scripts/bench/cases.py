@@ -22,8 +22,6 @@ class Case:
     is_refused: bool = False
     #: Calls on each key beforehand, each in a millisecond of its own.
     warm_up: int = 2
-    #: Whether the last release can run it.
-    is_released: bool = True
 
     def command(self, number: int | None = None) -> Command:
         digits = NUMBER if number is None else f"{number:012}"
@@ -66,7 +64,6 @@ CASES = [
         "CL.TAKE, three rules",
         f"CL.TAKE {KEY} '{MANY}/s and {MANY}/h and calendar {MANY}/month'",
         "Weir",
-        is_released=False,
     ),
     Case(
         "CL.MTAKE, three keys",

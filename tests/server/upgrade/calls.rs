@@ -1,4 +1,4 @@
-//! A seeded stream of every released command and rule. Each key stays under one limit.
+//! Seeded streams of every released command and rule.
 
 use fastrand::Rng;
 
@@ -33,7 +33,8 @@ pub fn key(index: usize) -> String {
     format!("limit{index}")
 }
 
-pub fn any(random: &mut Rng) -> Call {
+/// Each key stays under one limit, since the first release changed limits in another way.
+pub fn any_of_first_release(random: &mut Rng) -> Call {
     let first = random.usize(..LIMITS.len());
     let second = (first + random.usize(1..LIMITS.len())) % LIMITS.len();
     let (one, other, limit, other_limit) = (key(first), key(second), LIMITS[first], LIMITS[second]);
@@ -80,6 +81,58 @@ pub fn any(random: &mut Rng) -> Call {
                 .into(),
             vec![],
         ),
+    };
+    Call { line: format!("CL.{line}"), keys }
+}
+
+const LATER_LIMITS: [&str; 8] = [
+    "9/1m and fixed 12/2m",
+    "9/1m and 3/1m shadow",
+    "fixed 9/1m lockout=2s..9s shadow and sliding 5/10s",
+    "9/1m and sliding 5/10s and calendar 30/hour",
+    "fixed 2/1m",
+    "fixed 20/1m",
+    "total 0",
+    "3/1m",
+];
+
+/// Also the commands of the second release, changes of limit, and keys with many ids.
+pub fn any(random: &mut Rng) -> Call {
+    let first = random.usize(..LIMITS.len());
+    let (one, keys) = (key(first), vec![first]);
+    let limit = random.choice(LIMITS.iter().chain(&LATER_LIMITS).collect::<Vec<_>>()).unwrap();
+    let (id, n, seconds) = (format!("id{}", random.u8(..6)), random.u8(..5), random.u8(1..20));
+    let line = match random.u8(..60) {
+        0..6 => format!("TAKE {one} '{limit}' COST {n} DETAIL"),
+        6 | 7 => format!("TAKE {one} '{limit}' COST {n} ID {id} HOLD {seconds}s KEEP 20s DETAIL"),
+        8 => format!("MPEEK 1 {one} '{limit}' {n} DETAIL"),
+        9..16 => {
+            let (crowded, id) = (first % 3 + 12, random.u8(..));
+            let line = format!(
+                "CL.TAKE {} '{}' COST {} ID {id} HOLD {seconds}s KEEP 9s",
+                key(crowded),
+                LIMITS[crowded],
+                n / 4
+            );
+            return Call { line, keys: vec![crowded] };
+        }
+        16 | 17 => format!("REFUND 1 {one} {id} {}", n / 2),
+        18 => format!("SUSPEND {one} {}", 100 * u32::from(seconds)),
+        19 => format!("RESUME {one}"),
+        20 => format!("OVERRIDE {one} SET '{limit}' FOR {seconds}s"),
+        21 => format!("OVERRIDE {one} DEL"),
+        22..25 => format!("CREDIT {one} '{limit}' {} ID credit{seconds} KEEP 5s", i16::from(n) - 1),
+        25 => format!("RESET {one}"),
+        26 => {
+            format!("HOLDS {one} {}", if n < 2 { format!("ID {id}") } else { format!("COUNT {n}") })
+        }
+        27 => {
+            return Call {
+                line: format!("{} {one} {seconds}", ["EXPIRE", "DEL"][usize::from(n % 2)]),
+                keys,
+            };
+        }
+        _ => return any_of_first_release(random),
     };
     Call { line: format!("CL.{line}"), keys }
 }

@@ -1,7 +1,7 @@
-//! This build goes on from the released build's data.
+//! This build goes on from the data of each release.
 
+use super::releases::{FIRST, LAST};
 use super::replies::compare;
-use super::{released, upgrade};
 use crate::failures::load::{Load, reconnecting};
 use crate::harness::eventually;
 use fastrand::Rng;
@@ -10,12 +10,14 @@ use std::sync::Mutex;
 /// Two servers of the released build get the same calls. One is upgraded, and they go on alike.
 #[test]
 fn an_rdb_and_an_aof_open_with_their_holds_locks_and_ids() {
-    for (seed, config, save) in [(2, "", "SAVE"), (3, "appendonly yes\nappendfsync always", "PING")]
+    let forms = [(2, "", "SAVE"), (3, "appendonly yes\nappendfsync always", "PING")];
+    for (release, (seed, config, save)) in
+        [&FIRST, &LAST].into_iter().flat_map(|release| forms.map(|form| (release, form)))
     {
         let [old, mut new] =
-            ["", config].map(|config| released().config(config).with_stopped_clock().start());
+            ["", config].map(|config| release.launch().config(config).with_stopped_clock().start());
         let (mut random, mut now_ms) = (Rng::with_seed(seed), 0);
-        compare([&old, &new], &mut random, &mut now_ms, 2_000);
+        compare(release, [&old, &new], &mut random, &mut now_ms, 2_000);
         for server in [&old, &new] {
             let mut client = server.client();
             client.script("CL.STOCK sale SET 500\nCL.TAKE login 'fixed 1/1s lockout=1h..1d'");
@@ -24,7 +26,7 @@ fn an_rdb_and_an_aof_open_with_their_holds_locks_and_ids() {
             client.pipeline((0..4).map(|n| format!("CL.TAKE line 1/1h MAXWAIT 1d ID {n} HOLD 1d")));
         }
         new.client().ok(save);
-        upgrade(&mut new);
+        release.upgrade(&mut new);
         new.client().script(
             "CL.TAKE login 'fixed 1/1s lockout=1h..1d' => [1, 1, 0, 3600000, 3600000, 0, locked]
              CL.RELEASE 1 line 3
@@ -36,30 +38,30 @@ fn an_rdb_and_an_aof_open_with_their_holds_locks_and_ids() {
              CL.TAKE sale stock ID cart3 HOLD 1h => [0, 500, 201, 0, -1, 1, replayed]
              CL.STOCK sale ADD 0 => [0, 201, 297, 2, ok]",
         );
-        compare([&old, &new], &mut random, &mut now_ms, 4_000);
+        compare(release, [&old, &new], &mut random, &mut now_ms, 4_000);
         new.set_clock(now_ms + 3_600_000);
         new.client().expect("CL.TAKE sale stock COST 498", "[0, 500, 0, 0, -1, 498, ok]");
     }
 }
 
 #[test]
-fn a_hold_that_the_released_build_settled_late_can_be_refunded() {
-    let mut server = released().with_stopped_clock().start();
+fn a_hold_that_the_first_release_settled_late_can_be_refunded() {
+    let mut server = FIRST.launch().with_stopped_clock().start();
     server.client().ok("CL.TAKE k 'total 5' COST 2 ID a HOLD 1s");
     server.set_clock(1_000);
     server.client().script("CL.SETTLE 1 k a 3 => [0, ok]\nSAVE");
-    upgrade(&mut server);
+    FIRST.upgrade(&mut server);
     server.client().script("CL.REFUND 1 k a\nCL.PEEK k 'total 5' => [0, 5, 5, 0, 0, 0, ok]");
 }
 
 #[test]
 fn the_manuals_upgrade_under_load_loses_no_count_or_hold() {
-    let mut primary = released().on_loopback().start();
-    let mut replica = released().on_loopback().replica_of(&primary);
+    let mut primary = LAST.launch().on_loopback().start();
+    let mut replica = LAST.launch().on_loopback().replica_of(&primary);
     let socket = Mutex::new(primary.path("socket"));
     let connect = || reconnecting(|| socket.lock().unwrap().clone(), false);
     let records = Load::during(1, connect, |load| {
-        upgrade(&mut replica);
+        LAST.upgrade(&mut replica);
         replica.await_link();
         load.await_progress();
         primary.client().await_reply("FAILOVER", "OK");
@@ -69,7 +71,7 @@ fn the_manuals_upgrade_under_load_loses_no_count_or_hold() {
         *socket.lock().unwrap() = replica.path("socket");
         load.await_progress();
         primary.edit_config(|text| format!("{text}replicaof 127.0.0.1 {}\n", replica.port()));
-        upgrade(&mut primary);
+        LAST.upgrade(&mut primary);
         primary.await_link();
         load.await_progress();
     });

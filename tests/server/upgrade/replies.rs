@@ -1,69 +1,16 @@
-//! Both builds answer one stream of calls alike, but for the differences listed here.
+//! Both builds answer one stream of calls alike, but for the differences in `releases.rs`.
 
 use super::calls::{self, Call};
-use super::released;
+use super::releases::{FIRST, LAST, Release};
 use crate::harness::{Client, Launch, Reply, Server};
 use fastrand::Rng;
 use std::collections::BTreeSet;
 
-/// A deliberate change, and the calls that meet it. Their keys may go separate ways from there,
-/// so the comparison deletes those on both sides.
-struct Difference {
-    reason: &'static str,
-    /// Is given the call, both builds' replies, and what their CL.INFO then says of each of its
-    /// keys on which a hold has ended.
-    applies: fn(&Call, [&Reply; 2], &[[Reply; 2]]) -> bool,
-}
-
-const DIFFERENCES: &[Difference] = &[
-    Difference {
-        reason: "on concurrent, the repeat of a settled take is refused",
-        applies: |call, [old, new], _| {
-            call.line.contains("concurrent") && says(old, "replayed") && says(new, "settled")
-        },
-    },
-    Difference {
-        reason: "a refund of the unit that started a lock lifts it",
-        applies: |_, _, look| look.iter().any(has_shorter_lock),
-    },
-    Difference {
-        reason: "while turns are booked, units go back only from the end of the line",
-        applies: |call, _, look| is_ending(call) && look.iter().any(has_moved_turns),
-    },
-];
-
-fn says(reply: &Reply, word: &str) -> bool {
-    reply.to_string().contains(word)
-}
-
-fn is_ending(call: &Call) -> bool {
-    call.line.starts_with("CL.RELEASE") || call.line.starts_with("CL.SETTLE")
-}
-
-/// A lock whose doubling was lifted shows only in the next one.
-fn has_shorter_lock([old, new]: &[Reply; 2]) -> bool {
-    let locked_ms =
-        |info: &Reply| if *info == Reply::Nil { 0 } else { info.field("locked_ms").int() };
-    locked_ms(old) > locked_ms(new)
-}
-
-fn has_moved_turns([old, new]: &[Reply; 2]) -> bool {
-    says(old, "gcra") && says(new, "gcra") && old.field("reset_ms") != new.field("reset_ms")
-}
-
-/// The fields of CL.INFO that are meant to differ, each with its reason.
-const CHANGED_FIELDS: &[(&str, &str)] = &[
-    ("format", "a key becomes version 2 at its next write"),
-    ("remembered", "it is new; version 1 didn't store that a rule was on trial, so it is both"),
-    ("ids", "a key with few ids no longer counts those whose time is over"),
-    ("ttl_ms", "a key with few ids knows just when the last is forgotten, and may go sooner"),
-];
-
-fn comparable(call: &Call, reply: &Reply) -> Reply {
+fn comparable(release: &Release, call: &Call, reply: &Reply) -> Reply {
     match reply {
         Reply::List(items) if call.line.starts_with("CL.INFO") => {
             let is_kept =
-                |pair: &&[Reply]| !CHANGED_FIELDS.iter().any(|(name, _)| pair[0].is(name));
+                |pair: &&[Reply]| !release.changed_fields.iter().any(|(name, _)| pair[0].is(name));
             Reply::List(items.chunks(2).filter(is_kept).flatten().cloned().collect())
         }
         // A name that was only peeked at no longer gets a row of zeros.
@@ -76,9 +23,13 @@ fn comparable(call: &Call, reply: &Reply) -> Reply {
     }
 }
 
+/// A key's bytes and its TTL.
+const STORED: &str = "EVAL \"return {redis.pcall('GET', KEYS[1]), redis.pcall('ZRANGE', KEYS[1], 0, -1), redis.call('PTTL', KEYS[1])}\" 1 {key}";
+
 /// Sends `count` calls to both servers, and moves both clocks on from `now_ms`. Returns the
 /// words of the replies, and the reasons of the differences that came up.
 pub fn compare(
+    release: &Release,
     servers: [&Server; 2],
     random: &mut Rng,
     now_ms: &mut i64,
@@ -87,31 +38,36 @@ pub fn compare(
     let mut clients = servers.map(Server::client);
     let both =
         |clients: &mut [Client; 2], line: &str| clients.each_mut().map(|client| client.run(line));
+    // The background would clean the two servers' keys at different moments.
+    clients.iter_mut().for_each(|client| _ = client.ok("DEBUG PAUSE-CRON 1"));
     both(&mut clients, "CL.POLICY SET plan 'fixed 5/30s'");
     both(&mut clients, "CL.STATS RESET");
     let (mut seen, mut history) = (BTreeSet::new(), Vec::<(i64, Call, Reply)>::new());
-    let mut refunded = BTreeSet::<usize>::new();
     for _ in 0..count {
         *now_ms += random.choice([0, 0, 0, 1, 40, 300]).unwrap();
         servers.iter().for_each(|server| server.set_clock(*now_ms));
-        let call = calls::any(random);
+        let call = (release.any_call)(random);
         let [old, new] = both(&mut clients, &call.line);
-        refunded.extend(call.keys.iter().filter(|_| is_ending(&call) && old.is("[0, ok]")));
-        let ended = call.keys.iter().filter(|key| refunded.contains(*key));
-        let look: Vec<_> =
-            ended.map(|key| both(&mut clients, &format!("CL.INFO {}", calls::key(*key)))).collect();
+        let on_each_key = |clients: &mut [Client; 2], line: &str| -> Vec<_> {
+            call.keys
+                .iter()
+                .map(|key| both(clients, &line.replace("{key}", &calls::key(*key))))
+                .collect()
+        };
+        let look = on_each_key(&mut clients, "CL.INFO {key}");
         if let Some(difference) =
-            DIFFERENCES.iter().find(|known| (known.applies)(&call, [&old, &new], &look))
+            release.differences.iter().find(|known| (known.applies)(&call, [&old, &new], &look))
         {
             seen.insert(difference.reason.to_owned());
-            for key in &call.keys {
-                both(&mut clients, &format!("DEL {}", calls::key(*key)));
-                refunded.remove(key);
-            }
+            on_each_key(&mut clients, "DEL {key}");
             both(&mut clients, "CL.STATS RESET");
             continue;
         }
-        if comparable(&call, &old) != comparable(&call, &new) {
+        let stored =
+            if release.has_same_format { on_each_key(&mut clients, STORED) } else { vec![] };
+        if comparable(release, &call, &old) != comparable(release, &call, &new)
+            || stored.iter().any(|[old, new]| old != new || old.is_error())
+        {
             let related = history
                 .iter()
                 .filter(|(_, past, _)| past.keys.iter().any(|key| call.keys.contains(key)));
@@ -119,7 +75,7 @@ pub fn compare(
             {
                 println!("{at_ms} {} => {reply}", past.line);
             }
-            panic!("{now_ms} {}\nreleased {old}\n     now {new}", call.line);
+            panic!("{now_ms} {}\nreleased {old}\n     now {new}\n{stored:?}", call.line);
         }
         if !old.is_error() {
             seen.extend(old.to_string().split([' ', ']']).map(str::to_owned));
@@ -129,13 +85,24 @@ pub fn compare(
     seen
 }
 
-#[test]
-fn a_seeded_stream_of_calls_gets_the_released_replies() {
-    let servers = [released(), Launch::weir()].map(|launch| launch.with_stopped_clock().start());
-    let seen = compare(servers.each_ref(), &mut Rng::with_seed(1), &mut 0, 60_000);
+fn assert_same_replies(release: &Release, more_reasons: &str) {
+    let servers = [release.launch(), Launch::weir().with_debug_command()]
+        .map(|launch| launch.with_stopped_clock().start());
+    let seen = compare(release, servers.each_ref(), &mut Rng::with_seed(1), &mut 0, 60_000);
     let reasons = "ok partial booked forced shadow replayed limited never locked missing mismatch \
                    exists conflict settled released expired unknown";
-    for reason in reasons.split(' ').chain(DIFFERENCES.iter().map(|known| known.reason)) {
+    let differences = release.differences.iter().map(|known| known.reason);
+    for reason in reasons.split(' ').chain(more_reasons.split_whitespace()).chain(differences) {
         assert!(seen.contains(reason), "the stream never met: {reason}");
     }
+}
+
+#[test]
+fn a_seeded_stream_of_calls_gets_the_replies_of_the_first_release() {
+    assert_same_replies(&FIRST, "");
+}
+
+#[test]
+fn a_seeded_stream_of_calls_gets_the_replies_and_leaves_the_bytes_of_the_last_release() {
+    assert_same_replies(&LAST, "suspended held");
 }

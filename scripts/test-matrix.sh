@@ -1,0 +1,18 @@
+#!/usr/bin/env bash
+# Runs the server tests on each server of the matrix. With --quick, only the oldest server and
+# Valkey get the whole suite, and the others what can differ on them. That leaves out the newest,
+# on which .ci/run has `make test` run.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+can_differ=(access:: loading:: manual:: memory:: policies:: replication:: soak:: unloading:: waiting:: writes::)
+
+for server in "$PWD"/target/servers/*/bin/redis-server; do
+    case ${1-}:$server in
+    --quick:*/redis-8.8/*) tests=(--ignored) ;;
+    */redis-8.8/* | */valkey-9/*) tests=(--include-ignored) ;;
+    --quick:*/redis-[78].*/*) tests=("${can_differ[@]}") ;;
+    *) tests=() ;;
+    esac
+    "$server" --version
+    WEIR_SERVER=$server cargo test --locked --quiet --test server -- "${tests[@]}"
+done
