@@ -7,6 +7,7 @@ WORKDIR /weir
 COPY scripts/setup.sh scripts/
 RUN scripts/setup.sh build
 COPY Cargo.toml Cargo.lock ./
+COPY core core
 COPY src src
 # Cargo reads every member of the workspace, though it builds only the module.
 COPY clients clients

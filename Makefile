@@ -30,7 +30,7 @@ run: build
 
 test: build
 	@scripts/setup.sh test
-	cargo test --locked
+	cargo test --locked -p weir-core -p weir-module
 	cargo test --locked $(CLIENTS)
 	pytest
 
@@ -53,10 +53,10 @@ lint:
 	@scripts/setup.sh lint
 	cargo fmt --all --check
 	cargo fmt --check --manifest-path fuzz/Cargo.toml
-	cargo clippy --locked --all-targets --all-features -- -D warnings
+	cargo clippy --locked -p weir-core -p weir-module --all-targets --all-features -- -D warnings
 	cargo clippy --locked $(CLIENTS) --all-targets --all-features -- -D warnings
 	cargo check --locked --workspace
-	RUSTDOCFLAGS='-D warnings' cargo doc --locked --no-deps -p weir-client --all-features
+	RUSTDOCFLAGS='-D warnings' cargo doc --locked --no-deps -p weir-core -p weir-client --all-features
 	shellcheck scripts/*.sh .ci/run
 	ruff check
 	ruff format --check

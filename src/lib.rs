@@ -14,39 +14,20 @@
 )]
 
 mod background;
-mod bucket;
 mod command;
-mod counter;
-mod decimal;
-mod engine;
 mod error;
-mod format;
 mod host;
-mod ids;
 mod node;
-mod numkeys;
-mod policy;
-mod reason;
-mod rules;
-#[cfg(any(test, fuzzing))]
-pub mod simulation;
-mod spec;
-mod state;
 mod stats;
 mod store;
-mod syntax;
-#[cfg(test)]
-mod testing;
-mod throttle;
-mod time;
 mod waiting;
-mod wire;
 
 static MODULE: host::Module = host::Module {
     name: c"weir",
-    commands: command::TABLE,
+    commands: &command::TABLE,
     start: |arguments| {
-        policy::from_load_arguments(arguments).map(|own| node::start(own, host::warn))
+        node::start(weir_core::policy::from_load_arguments(arguments)?, host::warn);
+        Ok(())
     },
     stop: node::stop,
     data_loaded: background::data_loaded,

@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| weir::simulation::fuzz::limit_text(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| weir_core::simulation::fuzz::limit_text(input));

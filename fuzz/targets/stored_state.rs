@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| weir::simulation::fuzz::stored_state(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| weir_core::simulation::fuzz::stored_state(input));

@@ -1,25 +1,15 @@
 //! Expires holds and forgets ids in keys that have too many for their calls to keep up with.
 
-use crate::engine::Backlog;
 use crate::error::Result;
 use crate::host::{self, Key, Scope, Use};
-use crate::node;
-use crate::store::{self, Change, KeyName, Native};
+use crate::{node, store};
 use std::time::{Duration, Instant};
+use weir_core::{Backlog, Change, Request};
 
 /// A slice starts no step after this long, so with its last step it takes about a millisecond.
 const SLICE: Duration = Duration::from_micros(700);
-
-/// The store of `keys`. Those that it finds to have many ids are watched from then on.
-#[inline]
-pub fn store_of<'a, 'k>(scope: &'k Scope<'a>, keys: &'k mut [Key<'a>]) -> Native<'a, 'k> {
-    Native { scope, keys, watch }
-}
-
-fn watch(scope: &Scope, key: &Key, backlog: Backlog) {
-    let key = KeyName { database: scope.database(), name: key.name().into() };
-    _ = node::with(|node| node.watched.note(key, backlog));
-}
+/// How long before its expiry a large key is deleted, so that the server doesn't get to it.
+const EARLY_DELETE_MS: u64 = 5;
 
 pub fn run_slice(scope: &mut Scope) -> Result<()> {
     let began = Instant::now();
@@ -44,22 +34,16 @@ pub fn run_slice(scope: &mut Scope) -> Result<()> {
 
 /// Returns what the key still has to clean, and when it must be deleted.
 fn step<'a>(scope: &Scope<'a>, keys: &mut [Key<'a>; 1]) -> Result<Option<(Backlog, Option<u64>)>> {
-    let delete_ms =
-        keys[0].expires_ms().map(|at_ms| at_ms.saturating_sub(Backlog::EARLY_DELETE_MS));
+    let request = Request::clean_up(const { &[b""] });
+    let (_, mut writes) = weir_core::execute(&request, keys, scope.now)?;
+    let backlog = writes.backlogs.first().map(|(_, backlog)| *backlog);
+    let delete_ms = keys[0].expires_ms().map(|at_ms| at_ms.saturating_sub(EARLY_DELETE_MS));
+    let delete_ms = delete_ms.filter(|_| backlog.is_some_and(|backlog| backlog.is_large()));
     let is_expiring = delete_ms.is_some_and(|delete_ms| delete_ms <= scope.now.ms());
-    let backlog = store::transact_one(&mut store_of(scope, keys), |key| {
-        if !is_expiring {
-            key.clean_slice()?;
-        }
-        Ok(key.backlog())
-    })?;
-    let Some(backlog) = backlog else { return Ok(None) };
-    if !is_expiring {
-        return Ok(Some((backlog, delete_ms.filter(|_| backlog.is_large()))));
+    if is_expiring {
+        // The server frees an expired key on its own thread, and a deleted one on another.
+        writes.changes = [(0, Change::Delete)].into();
     }
-    // The server frees an expired key on its own thread, and a deleted one on another.
-    if backlog.is_large() {
-        store::commit(scope, keys, &[Change::Delete])?;
-    }
-    Ok(None)
+    store::commit(scope, keys, &writes)?;
+    Ok(backlog.filter(|_| !is_expiring).map(|backlog| (backlog, delete_ms)))
 }

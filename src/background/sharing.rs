@@ -3,10 +3,9 @@
 use crate::error::Result;
 use crate::host::{Key, Kind, Scope, Use};
 use crate::node;
-use crate::policy::{Fields, MAX_POLICIES, Message};
 use std::time::{Duration, Instant};
+use weir_core::policy::{Fields, MAX_POLICIES, Message, SHARED_KEY as KEY};
 
-pub const KEY: &[u8] = b"weir:policies";
 const READ_EVERY: Duration = Duration::from_millis(400);
 /// After so long without word from the hash's primary, a replica trusts its own copy.
 const SILENCE: Duration = Duration::from_millis(1_200);

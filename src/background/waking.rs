@@ -1,14 +1,10 @@
 //! Brings waiters to their next try, and ends the waits whose time is up.
 
 use crate::error::Result;
-use crate::format::{self, StoredIds};
 use crate::host::{Key, Kind, NativeCommands, Scope, Use};
 use crate::node::{self, LastRefusal};
-use crate::reason::Reason;
-use crate::state::State;
-use crate::store::{self, StoredKey, Value};
 use crate::waiting::{Ticket, Waiter};
-use crate::wire::Writer;
+use weir_core::{Bounds, Reason, Snapshot, StoredValue};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 pub fn serve(scope: &mut Scope) -> Result<()> {
@@ -53,7 +49,7 @@ fn signal(scope: &mut Scope, ticket: Ticket) -> Result<()> {
     }
     // A stock that is still missing would only refuse again, so its waiter just looks again later.
     let lacks_stock = |waiter: &Waiter<LastRefusal>| {
-        waiter.data.decisions.iter().any(|one| one.reason == Reason::Missing)
+        waiter.data.reply.decisions().iter().any(|one| one.reason == Reason::Missing)
     };
     if node::with(|node| node.line.get(ticket).is_some_and(lacks_stock))? {
         return node::with(|node| node.line.postpone(ticket, now_ms));
@@ -67,9 +63,9 @@ fn signal(scope: &mut Scope, ticket: Ticket) -> Result<()> {
 /// Any write to a limit changes its header.
 fn hash_of(key: &Key, seed: u64) -> u64 {
     match key.value() {
-        Ok(Value::Missing) => seed,
-        Ok(Value::String(header)) => xxh3_64_with_seed(header, seed),
-        Ok(Value::SortedSet(header, _)) => xxh3_64_with_seed(&header, seed),
+        Ok(StoredValue::Missing) => seed,
+        Ok(StoredValue::String(header)) => xxh3_64_with_seed(header, seed),
+        Ok(StoredValue::SortedSet(header, _)) => xxh3_64_with_seed(&header, seed),
         Err(_) => xxh3_64_with_seed(b"", seed),
     }
 }
@@ -89,11 +85,9 @@ fn send_away(scope: &Scope, ticket: Ticket, error: Option<String>) -> Result<()>
 /// A missing key wakes nobody, so it is created for a moment, with a state that counts nothing.
 fn signal_missing<'a>(scope: &Scope<'a>, keys: &mut [Key<'a>; 1]) {
     const LIFE_MS: u64 = 100;
-    let mut value = Writer::default();
-    format::encode(&State { clock: scope.now, ..State::default() }, StoredIds::None, &mut value);
-    let expiry = store::expiry_after(scope.now.ms().saturating_add(LIFE_MS));
+    let expiry = Bounds::default().expiry_after(scope.now.ms().saturating_add(LIFE_MS));
     if scope.clear_to_write(NativeCommands::STRING, false).is_ok()
-        && keys[0].write_string(&value.0, expiry).is_ok()
+        && keys[0].write_string(&weir_core::blank_header(scope.now), expiry).is_ok()
     {
         keys[0].signal();
     }

@@ -1,54 +1,37 @@
-//! The commands. Each family has one file with its metadata, its parser and its handler.
+//! The module's commands: those of the core, which decide on keys, and four about this node.
 
-mod arguments;
-mod batch;
-pub mod controls;
-pub mod counter;
-mod decisions;
-pub mod holds;
-pub mod inspect;
-mod one_key;
+mod deciding;
 pub mod policy;
 mod share;
 pub mod stats;
-pub mod stock;
-pub mod take;
-pub mod throttle;
 pub mod waiting;
 
-use crate::host::Command;
+use crate::host::{Access, Command};
+use weir_core::command::COMMANDS;
 
-pub const TABLE: &[Command] = &[
-    throttle::THROTTLE,
-    counter::INCR,
-    counter::DECR,
-    counter::MINCR,
-    take::TAKE,
-    take::PEEK,
-    take::MTAKE,
-    take::MPEEK,
-    holds::SETTLE,
-    holds::RELEASE,
-    holds::RENEW,
-    holds::REFUND,
-    inspect::HOLDS,
-    stock::STOCK,
-    controls::SUSPEND,
-    controls::RESUME,
-    controls::OVERRIDE,
-    controls::CREDIT,
-    controls::RESET,
-    inspect::INFO,
-    policy::POLICY,
-    share::SHARE,
-    stats::STATS,
-    stats::TOP,
-];
+const OWN: [Command; 4] = [policy::POLICY, share::SHARE, stats::STATS, stats::TOP];
+
+/// The core's commands come first, in their own order.
+#[expect(clippy::indexing_slicing, reason = "it runs in the compiler")]
+pub static TABLE: [Command; COMMANDS.len() + OWN.len()] = {
+    let (mut table, mut row) = ([OWN[0]; COMMANDS.len() + OWN.len()], 0);
+    while row < table.len() {
+        table[row] = match row.checked_sub(COMMANDS.len()) {
+            Some(own) => OWN[own],
+            None if COMMANDS[row].syntax.is_read_only => Command {
+                tips: "nondeterministic_output",
+                ..Command::new(&COMMANDS[row].syntax, Access::Read, deciding::run)
+            },
+            None => Command::new(&COMMANDS[row].syntax, Access::Write, deciding::run),
+        };
+        row += 1;
+    }
+    table
+};
 
 #[cfg(test)]
 mod tests {
     use super::TABLE;
-    use crate::syntax::usage;
 
     #[test]
     fn the_reference_has_each_command_of_the_table_and_no_other() {
@@ -57,8 +40,7 @@ mod tests {
             .filter_map(|line| line.strip_prefix("    "))
             .filter(|line| line.starts_with("CL."))
             .collect();
-        let registered: Vec<_> =
-            TABLE.iter().map(|row| usage(row.name.to_str().unwrap(), row.params)).collect();
+        let registered: Vec<_> = TABLE.iter().map(|row| row.syntax.to_string()).collect();
         assert_eq!(documented, registered);
     }
 }

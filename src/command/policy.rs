@@ -1,12 +1,13 @@
 //! `CL.POLICY`, and the setting that shows the same table.
 
-use crate::error::{Quoted, Result, invalid};
-use crate::host::{Access, Action, Call, Command, DeclaredKeys, Keys, Setting};
+use crate::error::{Result, invalid};
+use crate::host::{Access, Action, Call, Command, DeclaredKeys, Setting};
 use crate::node::{self, Node};
-use crate::policy::{self, Policies};
-use crate::spec::Name;
-use crate::syntax::{flag, one_of, sequence, text};
 use crate::{background, host};
+use weir_core::command::syntax::{Param, Syntax, flag, one_of, sequence, text};
+use weir_core::limit::Name;
+use weir_core::policy::{self, Policies};
+use weir_core::{Quoted, Value};
 
 const ON_EVERY_NODE: &str = "request_policy:all_nodes response_policy:all_succeeded";
 const ACTIONS: &[Action] = &[
@@ -21,26 +22,15 @@ const ACTIONS: &[Action] = &[
     Action { name: c"help", changes: false, tips: "" },
 ];
 
-pub const POLICY: Command = Command {
-    name: c"cl.policy",
-    summary: "Sets, shows or deletes this node's named limits.",
-    complexity: "O(log N) for N policies; LIST is O(N)",
-    access: Access::Admin,
-    keys: Keys::None,
-    arity: -2,
-    params: &[one_of(
-        "action",
-        &[
-            sequence("set", &[text("name").after("SET"), text("limit")]),
-            text("name").after("GET"),
-            text("name").after("DEL"),
-            flag("LIST"),
-        ],
-    )],
-    tips: "",
-    actions: ACTIONS,
-    run,
-};
+const SET: Param = sequence("set", &[text("name").after("SET"), text("limit")]);
+const ACTION: Param =
+    one_of("action", &[SET, text("name").after("GET"), text("name").after("DEL"), flag("LIST")]);
+const SYNTAX: Syntax = Syntax::new(c"cl.policy", -2, &[ACTION])
+    .about("Sets, shows or deletes this node's named limits.")
+    .costing("O(log N) for N policies; LIST is O(N)");
+
+pub const POLICY: Command =
+    Command { actions: ACTIONS, ..Command::new(&SYNTAX, Access::Admin, run) };
 
 pub const SETTING: Setting = Setting {
     name: c"policies",
@@ -52,9 +42,8 @@ pub const SETTING: Setting = Setting {
 
 /// Replaces the table with `text` on top of `base`, or changes nothing.
 fn apply(text: &[u8], base: fn(&Policies) -> Policies) -> Result<()> {
-    node::with(|node| {
-        policy::overlay(base(node.limits.own()), text).map(|new| *own_policies(node) = new)
-    })?
+    let new = node::with(|node| policy::overlay(base(node.limits.own()), text))??;
+    node::with(|node| *own_policies(node) = new)
 }
 
 /// The node's own policies, to be changed. Waiters try again once the alarm is set.
@@ -69,57 +58,42 @@ fn set(node: &mut Node, name: Name, limit: &[u8]) -> Result<()> {
             "policy {name} is shared, which comes before a node's own; change it with CL.SHARE"
         ));
     }
-    own_policies(node).set(name, limit)
+    Ok(own_policies(node).set(name, limit)?)
 }
 
 fn run(call: &Call, _: DeclaredKeys) -> Result<()> {
-    let (action, args) = call.args.split_first().ok_or_else(|| invalid!("no action"))?;
+    let reply = node::with(|node| act(node, call.given.rest))??;
+    background::set_alarm(&call.scope)?;
+    reply.write(&mut call.reply());
+    Ok(())
+}
+
+fn act(node: &mut Node, words: &[&[u8]]) -> Result<Value> {
+    let (action, args) = words.split_first().ok_or_else(|| invalid!("no action"))?;
     let is = |keyword: &str| action.eq_ignore_ascii_case(keyword.as_bytes());
-    let (reply, name) = (call.reply(), |text: &[u8]| Name::parse(text.trim_ascii()));
+    let name = |text: &[u8]| Name::parse(text.trim_ascii());
     match args {
-        [text, limit] if is("SET") => {
-            node::with(|node| set(node, name(text)?, limit))??;
-            background::set_alarm(&call.scope)?;
-            reply.ok();
-        }
-        [text] if is("GET") => {
-            let name = name(text)?;
-            match node::with(|node| {
-                node.limits.policy(&name).map(|(policy, _)| policy.text.clone())
-            })? {
-                Some(text) => _ = reply.bytes(text),
-                None => reply.nil(),
-            }
-        }
-        [text] if is("DEL") => {
-            let name = name(text)?;
-            let was_there = node::with(|node| own_policies(node).table.remove(&name).is_some())?;
-            background::set_alarm(&call.scope)?;
-            reply.flag(was_there);
-        }
+        [text, limit] if is("SET") => set(node, name(text)?, limit).map(|()| Value::Ok),
+        [text] if is("GET") => Ok(node
+            .limits
+            .policy(&name(text)?)
+            .map_or(Value::Nil, |(policy, _)| policy.text.as_str().into())),
+        [text] if is("DEL") => Ok(own_policies(node).table.remove(&name(text)?).is_some().into()),
         [] if is("LIST") => {
-            let table = node::with(|node| {
-                let table = node.limits.in_force().into_iter();
-                table.map(|(name, policy)| (name.clone(), policy.text.clone())).collect::<Vec<_>>()
-            })?;
-            reply.map(table.len());
-            for (name, text) in table {
-                reply.bytes(name.as_str()).bytes(text);
-            }
+            let table = node.limits.in_force().into_iter();
+            Ok(Value::Map(
+                table
+                    .flat_map(|(name, policy)| [name.as_str(), &policy.text].map(Value::from))
+                    .collect(),
+            ))
         }
         // The server points here when it doesn't know an action.
-        [] if is("HELP") => _ = reply.array(1).bytes(call.usage()),
-        [_, _, _, ..] if is("SET") => {
-            return Err(invalid!("a limit is one argument, so put it in quotes"));
-        }
-        _ => {
-            return Err(invalid!(
-                "can't do {} with {} arguments; usage: {}",
-                Quoted(action),
-                args.len(),
-                call.usage()
-            ));
-        }
+        [] if is("HELP") => Ok(Value::List(vec![SYNTAX.to_string().into()])),
+        [_, _, _, ..] if is("SET") => Err(invalid!("a limit is one argument, so put it in quotes")),
+        _ => Err(invalid!(
+            "can't do {} with {} arguments; usage: {SYNTAX}",
+            Quoted(action),
+            args.len()
+        )),
     }
-    Ok(())
 }

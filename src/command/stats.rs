@@ -1,53 +1,43 @@
 //! `CL.STATS`, `CL.TOP` and the fields of `INFO weir`.
 
-use super::arguments;
-use crate::decimal;
-use crate::error::{Quoted, Result, invalid};
-use crate::host::{Access, Call, Command, DeclaredKeys, Keys};
+use crate::error::{Result, invalid};
+use crate::host::{Access, Call, Command, DeclaredKeys};
 use crate::node::{self, Node};
-use crate::policy;
 use crate::stats::{Measure, TRACKED};
-use crate::syntax::{Param, flag, integer, one_of};
+use weir_core::command::arguments::Options;
+use weir_core::command::syntax::{Param, Syntax, flag, integer, one_of};
+use weir_core::{Quoted, ReplyWriter, decimal, policy};
 
 const RESET: Param = flag("RESET").optional();
 const MEASURES: [Param; 3] = [flag("REFUSALS"), flag("UNITS"), flag("SHADOWED")];
 const BY: Param = one_of("measure", &MEASURES).after("BY").optional();
 
+const STATS_SYNTAX: Syntax = Syntax::new(c"cl.stats", -1, &[RESET])
+    .about("Shows or resets this node's decisions by name.")
+    .costing("O(N) for N names");
+const TOP_SYNTAX: Syntax = Syntax::new(c"cl.top", -1, &[integer("n").optional(), BY])
+    .about("Lists the keys that this node has refused most, or granted most, of late.");
+
 pub const STATS: Command = Command {
-    name: c"cl.stats",
-    summary: "Shows or resets this node's decisions by name.",
-    complexity: "O(N) for N names",
-    access: Access::Monitor,
-    keys: Keys::None,
-    arity: -1,
-    params: &[RESET],
     tips: "nondeterministic_output request_policy:all_nodes response_policy:special",
-    actions: &[],
-    run: stats,
+    ..Command::new(&STATS_SYNTAX, Access::Monitor, stats)
 };
 
 pub const TOP: Command = Command {
-    name: c"cl.top",
-    summary: "Lists the keys that this node has refused most, or granted most, of late.",
-    complexity: "O(1)",
-    access: Access::Admin,
-    keys: Keys::None,
-    arity: -1,
-    params: &[integer("n").optional(), BY],
     tips: "nondeterministic_output request_policy:all_shards response_policy:special",
-    actions: &[],
-    run: top,
+    ..Command::new(&TOP_SYNTAX, Access::Admin, top)
 };
 
 fn stats(call: &Call, _: DeclaredKeys) -> Result<()> {
-    if let [Some(_)] = arguments::read(call.args, &[RESET])? {
+    if Options::of(call.given.rest, &[RESET])?.has(&RESET) {
         call.require_right_to("cl.policy", &[b"SET"])?;
         node::with(Node::reset_stats)?;
         call.reply().ok();
         return Ok(());
     }
     let rows = node::with(|node| node.stats.tallies.rows())?;
-    let reply = call.reply().map(rows.len());
+    let mut reply = call.reply();
+    reply.map(rows.len());
     for (name, tally) in rows {
         reply.bytes(name).map(tally.fields().len());
         for (field, value) in tally.fields() {
@@ -58,11 +48,11 @@ fn stats(call: &Call, _: DeclaredKeys) -> Result<()> {
 }
 
 fn top(call: &Call, _: DeclaredKeys) -> Result<()> {
-    let (count, rest) = match call.args {
+    let (count, rest) = match call.given.rest {
         [count, rest @ ..] if !count.eq_ignore_ascii_case(b"BY") => (*count, rest),
         rest => (&b"10"[..], rest),
     };
-    let [by] = arguments::read(rest, &[BY])?;
+    let by = Options::of(rest, &[BY])?.get(&BY);
     let count = decimal::within("n", count, 0..=i64::MAX.unsigned_abs())?.min(TRACKED as u64);
     let measure = match &by.unwrap_or(b"REFUSALS").to_ascii_uppercase()[..] {
         b"REFUSALS" => Measure::Refusals,
@@ -74,9 +64,10 @@ fn top(call: &Call, _: DeclaredKeys) -> Result<()> {
         }
     };
     let keys = node::with(|node| node.stats.top.list(measure, count as usize, call.scope.now))?;
-    let reply = call.reply().array(keys.len());
+    let mut reply = call.reply();
+    reply.list(keys.len());
     for (key, weight) in keys {
-        reply.array(2).bytes(key).count(weight);
+        reply.list(2).bytes(key).count(weight);
     }
     Ok(())
 }

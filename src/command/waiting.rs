@@ -1,62 +1,70 @@
 //! BLOCK: putting a caller in line, and what ends its wait.
 
-use super::decisions;
 use crate::background::set_alarm;
-use crate::engine::Decision;
 use crate::error::{Error, Result};
 use crate::host::{Call, Reply, Scope};
 use crate::node::{self, LastRefusal, Node};
 use crate::store::KeyName;
-use crate::time::{Time, Wait};
-use crate::waiting::{Shortage, Ticket, Waiter};
+use crate::waiting::{NEWCOMER, Ticket, Waiter, shortages_worth_waiting_for};
+use weir_core::command::take::{Decision, KeyRequest, Take};
+use weir_core::{Request, Time, Wait};
 
-pub fn key_names(call: &Call) -> impl Iterator<Item = KeyName> {
+fn key_names(call: &Call) -> impl Iterator<Item = KeyName> {
     let database = call.scope.database();
-    call.keys.iter().map(move |name| KeyName { database, name: (*name).into() })
+    call.given.keys.iter().map(move |name| KeyName { database, name: (*name).into() })
+}
+
+/// Tells a take who came before it on each of its keys.
+pub fn find_those_ahead(call: &Call, take: &mut Take) -> Result<()> {
+    let (names, ticket) = (key_names(call), call.woken.unwrap_or(NEWCOMER));
+    node::with(|node| {
+        for (key, name) in take.keys.iter_mut().zip(names) {
+            key.ahead = node.line.ahead(&name, ticket, call.scope.now.ms());
+        }
+    })
 }
 
 /// For a command that may have freed units: has the first waiter for each of its keys try again.
-pub fn call_waiters(call: &Call) -> Result<()> {
-    if node::with(|node| node.line.is_empty())? {
-        return Ok(());
+pub fn call_waiters(call: &Call, has_suspended: bool) -> Result<()> {
+    let now_ms = call.scope.now.ms();
+    for key in key_names(call) {
+        node::with(|node| node.line.call_first(&key, now_ms))?;
+        if has_suspended {
+            node::with(|node| node.line.call_those_of_several_keys(&key, now_ms))?;
+        }
     }
-    let (keys, now_ms) = (key_names(call), call.scope.now.ms());
-    node::with(|node| keys.for_each(|key| node.line.call_first(&key, now_ms)))?;
     set_alarm(&call.scope)
-}
-
-/// For CL.SUSPEND, since no units are kept for a suspended waiter.
-pub fn call_suspended_waiters(call: &Call) -> Result<()> {
-    let (keys, now_ms) = (key_names(call), call.scope.now.ms());
-    node::with(|node| keys.for_each(|key| node.line.call_those_of_several_keys(&key, now_ms)))?;
-    set_alarm(&call.scope)
-}
-
-/// How much longer the caller will wait, or `None` if it can't wait at all.
-pub fn time_left_ms(call: &Call, block_ms: Option<u64>) -> Result<Option<u64>> {
-    let Some(ticket) = call.woken else { return Ok(block_ms.filter(|_| call.may_block())) };
-    let deadline_ms = node::with(|node| node.line.get(ticket).map(|waiter| waiter.deadline_ms))?;
-    Ok(deadline_ms.map(|deadline_ms| deadline_ms.saturating_sub(call.scope.now.ms())))
 }
 
 /// Whether a woken caller may try now. If not, it stays in line and is called again.
 pub fn may_try(call: &Call) -> Result<bool> {
-    if !call.scope.may_write() || !call.scope.serves(call.keys) {
+    if !call.scope.may_write() || !call.scope.serves(call.given.keys) {
         return Ok(false);
     }
     call.check_as_if_new().map(|()| true)
 }
 
-/// Puts a refused caller in line, or keeps it there.
-pub fn wait(
-    call: &Call,
-    costs: &[u64],
-    id: Option<&[u8]>,
-    left_ms: u64,
-    shortages: &[Option<Shortage>],
-    refusal: LastRefusal,
-) -> Result<()> {
-    let (needs, now_ms) = (key_names(call).zip(costs.iter().copied()), call.scope.now.ms());
+/// After a try of a take with BLOCK: puts the caller in line, keeps it there, or takes it out.
+/// Says whether it waits on, and so gets no reply yet.
+pub fn waits_on(call: &Call, request: &Request, reply: &weir_core::Reply) -> Result<bool> {
+    let now_ms = call.scope.now.ms();
+    let deadline_ms = match call.woken {
+        Some(ticket) => node::with(|node| node.line.get(ticket).map(|waiter| waiter.deadline_ms))?,
+        None => request.block_ms().filter(|_| call.may_block()).map(|ms| now_ms.saturating_add(ms)),
+    };
+    let left_ms = deadline_ms.unwrap_or(0).saturating_sub(now_ms);
+    let (Some(take), Some(shortages)) =
+        (request.as_take(), shortages_worth_waiting_for(reply.decisions(), left_ms))
+    else {
+        return call.woken.map_or(Ok(()), |ticket| leave(&call.scope, ticket)).map(|()| false);
+    };
+    let names = take.keys.iter().map(|key| key.asked.name.clone()).collect();
+    let refusal = LastRefusal { at_ms: now_ms, reply: reply.clone(), names, error: None };
+    // A limit that enforces nothing can't become short.
+    let cost = |key: &KeyRequest| {
+        if key.asked.limit.as_ref().is_none_or(|limit| limit.is_enforced()) { key.cost } else { 0 }
+    };
+    let costs = key_names(call).zip(take.keys.iter().map(cost));
     let ticket = node::with(|node| {
         let ticket = match call.woken.and_then(|ticket| Some((ticket, node.line.data_mut(ticket)?)))
         {
@@ -64,13 +72,18 @@ pub fn wait(
                 *last = refusal;
                 ticket
             }
-            None => node.line.join(needs.collect(), id, now_ms.saturating_add(left_ms), refusal),
+            None => node.line.join(
+                costs.collect(),
+                take.options.id.map(|it| it.id),
+                now_ms.saturating_add(left_ms),
+                refusal,
+            ),
         };
-        node.line.note_refusal(ticket, shortages, now_ms);
+        node.line.note_refusal(ticket, &shortages, now_ms);
         ticket
     })?;
     call.block(ticket);
-    set_alarm(&call.scope)
+    set_alarm(&call.scope).map(|()| true)
 }
 
 pub fn is_called(ticket: Ticket) -> bool {
@@ -88,36 +101,32 @@ pub fn leave(scope: &Scope, ticket: Ticket) -> Result<()> {
 
 /// For a caller who could have no last try, as after CLIENT UNBLOCK or while writes are paused: gives
 /// it the latest refusal, with the times as they now stand.
-pub fn time_out(scope: &Scope, ticket: Ticket, reply: Reply) -> Result<()> {
-    let last = node::with(|node| {
-        let waiter = take_out(node, ticket, scope.now)?;
-        let outcomes =
-            decisions::outcomes(&waiter.data.decisions).filter(|_| waiter.data.error.is_none());
-        for ((outcome, name), key) in outcomes.zip(&waiter.data.names).zip(waiter.keys()) {
-            if let Some(outcome) = outcome {
+pub fn time_out(scope: &Scope, ticket: Ticket, mut out: Reply) -> Result<()> {
+    let waiter = node::with(|node| take_out(node, ticket, scope.now))?;
+    let waiter = waiter.ok_or_else(|| Error::Internal("a waiter was lost".into()))?;
+    set_alarm(scope)?;
+    let keys: Vec<_> = waiter.keys().cloned().collect();
+    let LastRefusal { at_ms, mut reply, names, error } = waiter.data;
+    error.map_or(Ok(()), |error| Err(Error::Server(error)))?;
+    node::with(|node| {
+        reply.count_outcomes(|place, outcome| {
+            if let (Some(name), Some(key)) = (names.get(place), keys.get(place)) {
                 let row = node.stats.tallies.row(name.clone());
                 node.stats.count(row, outcome, &key.name, scope.now);
             }
+        });
+        for (decision, key) in reply.decisions_mut().iter_mut().zip(&keys) {
+            let_pass(decision, scope.now.ms().saturating_sub(at_ms));
+            // Those who are still ahead of it have a fresher wait.
+            if let Some(ahead) =
+                node.line.ahead(key, ticket, scope.now.ms()).filter(|_| decision.reason.refuses())
+            {
+                decision.wait = decision.wait.max(Wait::Ms(ahead.wait_ms));
+                decision.reset = decision.reset.max(Wait::Ms(ahead.wait_ms));
+            }
         }
-        let aheads = waiter.keys().map(|key| node.line.ahead(key, ticket, scope.now.ms()));
-        let hints_ms: Vec<_> = aheads.map(|ahead| ahead.map_or(0, |ahead| ahead.wait_ms)).collect();
-        Some((waiter.data, hints_ms))
     })?;
-    let (mut last, hints_ms) = last.ok_or_else(|| Error::Internal("a waiter was lost".into()))?;
-    set_alarm(scope)?;
-    if let Some(error) = last.error {
-        return Err(Error::Server(error));
-    }
-    let passed_ms = scope.now.ms().saturating_sub(last.at_ms);
-    for (decision, hint_ms) in last.decisions.iter_mut().zip(hints_ms) {
-        let_pass(decision, passed_ms);
-        // Those who are still ahead of it have a fresher wait.
-        if decision.reason.refuses() {
-            decision.wait = decision.wait.max(Wait::Ms(hint_ms));
-            decision.reset = decision.reset.max(Wait::Ms(hint_ms));
-        }
-    }
-    decisions::reply_to_call(reply, &last.decisions, last.is_batch);
+    reply.write(&mut out);
     Ok(())
 }
 

@@ -1,25 +1,23 @@
 //! One running command.
 
-use super::api::{Ctx, Str, failure};
+use super::api::{Ctx, Str};
 use super::key::{Key, Use};
 use super::reply::Reply;
 use super::scope::Scope;
 use super::{access, blocking};
 use crate::error::Result;
-use crate::syntax::{self, Param};
 use smallvec::SmallVec;
 use std::cell::Cell;
+use weir_core::command::arguments::Arguments;
 
 pub struct Call<'a> {
     pub scope: Scope<'a>,
-    pub(super) params: &'static [Param],
+    /// The command's place in the module's table.
+    pub row: usize,
+    pub given: Arguments<'a>,
     /// All that follows the command's name.
     pub(super) strings: &'a [Str<'a>],
     pub(super) key_strings: &'a [Str<'a>],
-    /// The declared keys' names.
-    pub keys: &'a [&'a [u8]],
-    /// The arguments that follow the keys.
-    pub args: &'a [&'a [u8]],
     /// The ticket of a blocked client whose command is being tried again.
     pub woken: Option<u64>,
     pub(super) stays_blocked: Cell<bool>,
@@ -34,17 +32,26 @@ pub struct DeclaredKeys<'a> {
 }
 
 impl<'a> DeclaredKeys<'a> {
-    #[inline]
-    pub fn open_one(self) -> Result<[Key<'a>; 1]> {
-        let name = self.names.first().ok_or_else(|| failure("open an undeclared key"))?;
-        Ok([Key::open(self.ctx, *name, self.purpose)])
+    /// Opens the keys for as long as `work` runs.
+    #[inline(always)]
+    pub fn open<T>(self, work: impl FnOnce(&mut [Key<'a>]) -> T) -> T {
+        let (mut one, mut several);
+        work(match self.names {
+            [only] => {
+                one = [Key::open(self.ctx, *only, self.purpose)];
+                &mut one
+            }
+            _ => {
+                several = self.open_several();
+                &mut several
+            }
+        })
     }
 
     /// Opening a key that has expired, or reading one that is missing, runs other modules' callbacks.
     /// Those may delete any key, which would leave its handle dangling. So each later key is first
     /// opened and closed while none is held, and then opened in a way that announces nothing.
-    #[inline]
-    pub fn open_all(self) -> SmallVec<[Key<'a>; 4]> {
+    fn open_several(self) -> SmallVec<[Key<'a>; 4]> {
         let open = |name: &Str<'a>, purpose| Key::open(self.ctx, *name, purpose);
         let (mut keys, later) = (SmallVec::new(), self.names.get(1..).unwrap_or_default());
         later.iter().for_each(|name| drop(open(name, self.purpose)));
@@ -57,10 +64,6 @@ impl<'a> DeclaredKeys<'a> {
 impl Call<'_> {
     pub fn reply(&self) -> Reply<'_> {
         Reply::new(self.scope.ctx)
-    }
-
-    pub fn usage(&self) -> String {
-        syntax::usage(&self.scope.event.to_string_lossy(), self.params)
     }
 
     /// Refuses a user who may not run `command`, one of the module's administrative commands.

@@ -1,6 +1,6 @@
 //! The wall clock.
 
-use crate::time::{NS_PER_S, Time};
+use weir_core::Time;
 
 /// The server's cached time stands still through a script or a transaction, so this asks the system.
 /// `SystemTime` would add 1% to a refused call.
@@ -10,5 +10,5 @@ pub fn now() -> Time {
     // SAFETY: `time` is valid to write to.
     unsafe { libc::clock_gettime(libc::CLOCK_REALTIME, &mut time) };
     // Nanoseconds fit 64 bits until the year 2554.
-    Time((time.tv_sec.max(0) as u64).wrapping_mul(NS_PER_S).wrapping_add(time.tv_nsec as u64))
+    Time((time.tv_sec.max(0) as u64).wrapping_mul(1_000_000_000).wrapping_add(time.tv_nsec as u64))
 }

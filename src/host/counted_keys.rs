@@ -8,10 +8,10 @@
 use super::api::{self, Ctx, Owned, api};
 use super::scope::Scope;
 use crate::error::{Error, Result};
-use crate::numkeys;
 use redis_module::raw;
 use std::ffi::c_int;
 use std::sync::LazyLock;
+use weir_core::command::arguments::counted_keys;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum KeyLookup {
@@ -48,7 +48,7 @@ pub fn is_asked_for(ctx: Ctx) -> bool {
 /// Tells the server where the keys are. This runs before any check of the arguments. If they are
 /// bad it declares no key, and the command then touches none.
 pub fn declare(ctx: Ctx, words: &[&[u8]]) {
-    let keys = numkeys::keys(words).unwrap_or_default();
+    let (keys, _) = counted_keys(words).unwrap_or_default();
     for position in (2..=c_int::MAX).take(keys.len()) {
         // SAFETY: the context is live and the position is among the arguments.
         unsafe { api!(RedisModule_KeyAtPos)(ctx.raw(), position) };

@@ -4,9 +4,9 @@ use super::call::{Call, DeclaredKeys};
 use super::reply::Reply;
 use super::scope::Scope;
 use crate::error::Result;
-use crate::syntax::Param;
 use std::ffi::CStr;
 use std::sync::OnceLock;
+use weir_core::command::syntax::Syntax;
 
 pub struct Module {
     pub name: &'static CStr,
@@ -45,22 +45,25 @@ pub struct Setting {
     pub changed: fn(&Scope) -> Result<()>,
 }
 
+#[derive(Clone, Copy)]
 pub struct Command {
-    /// In lower case. It also names the command's keyspace event.
-    pub name: &'static CStr,
-    pub summary: &'static str,
-    pub complexity: &'static str,
+    /// Its name also names the command's keyspace event.
+    pub syntax: &'static Syntax,
     pub access: Access,
-    pub keys: Keys,
-    /// As COMMAND INFO gives it: the number of words with the name, negated if it is a minimum.
-    pub arity: i32,
-    pub params: &'static [Param],
     /// What COMMAND INFO tells clients about routing and caching, with spaces between.
     pub tips: &'static str,
     /// Registered as subcommands where the server has those. `run` serves them all.
     pub actions: &'static [Action],
     /// Replies, or returns an error having replied and written nothing.
-    pub run: for<'a> fn(&Call<'a>, DeclaredKeys<'a>) -> Result<()>,
+    pub run: Handler,
+}
+
+type Handler = for<'a> fn(&Call<'a>, DeclaredKeys<'a>) -> Result<()>;
+
+impl Command {
+    pub const fn new(syntax: &'static Syntax, access: Access, run: Handler) -> Self {
+        Self { syntax, access, tips: "", actions: &[], run }
+    }
 }
 
 /// The keyword that follows a keyless command.
@@ -81,15 +84,6 @@ pub enum Access {
     Admin,
     /// For administrators, and writes its key.
     AdminWrite,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Keys {
-    None,
-    /// The first argument.
-    First,
-    /// The first argument counts the keys that follow it.
-    Counted,
 }
 
 /// The loaded module, for callbacks that are given no pointer of their own.

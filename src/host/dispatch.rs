@@ -2,18 +2,18 @@
 
 use super::api::{self, Ctx, OK, RawCtx, RawStr, Str, failure};
 use super::call::{Call, DeclaredKeys};
-use super::definition::{Access, Command, Keys, MODULE};
+use super::definition::{Access, Command, MODULE};
 use super::guard::guarded;
 use super::key::Use;
 use super::reply::Reply;
 use super::scope::Scope;
 use super::{access, clock, counted_keys};
-use crate::error::{Result, invalid};
-use crate::time::Time;
-use crate::{numkeys, syntax};
+use crate::error::Result;
 use std::cell::Cell;
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use weir_core::Time;
+use weir_core::command::syntax::Keys;
 
 static LAST_CALL_NS: AtomicU64 = AtomicU64::new(0);
 
@@ -48,11 +48,11 @@ unsafe fn dispatch(ctx: RawCtx, argv: *mut RawStr, argc: c_int, row: usize) -> c
         let command = MODULE.get().and_then(|module| module.commands.get(row));
         let command = command.ok_or_else(|| failure("route a command"))?;
         let answer = |strings: &[Str], words: &[&[u8]]| {
-            if command.keys == Keys::Counted && counted_keys::is_asked_for(ctx) {
+            if command.syntax.keys == Keys::Counted && counted_keys::is_asked_for(ctx) {
                 counted_keys::declare(ctx, words);
                 return Ok(());
             }
-            run(ctx, command, strings, words, None).map(drop)
+            run(ctx, (row, command), strings, words, None).map(drop)
         };
         // SAFETY: the server keeps the arguments until the callback returns. The first is the name.
         unsafe { api::with_arguments(argv.add(1), argc.saturating_sub(1), answer) }
@@ -68,10 +68,9 @@ pub unsafe fn try_again(ctx: RawCtx, argv: *mut RawStr, argc: c_int, ticket: u64
     // SAFETY: by the contract above.
     let (ctx, mut has_replied) = (unsafe { Ctx::new(ctx) }, true);
     let answer = |strings: &[Str], words: &[&[u8]]| {
-        let is_named = |row: &&Command| {
-            words.first().is_some_and(|name| name.eq_ignore_ascii_case(row.name.to_bytes()))
-        };
-        let command = MODULE.get().and_then(|module| module.commands.iter().find(is_named));
+        let mut rows = MODULE.get().into_iter().flat_map(|module| module.commands).enumerate();
+        let command =
+            words.first().and_then(|name| rows.find(|(_, command)| command.syntax.is_named(name)));
         let command = command.ok_or_else(|| failure("route a command"))?;
         let (strings, words) =
             (strings.get(1..).unwrap_or_default(), words.get(1..).unwrap_or_default());
@@ -93,51 +92,39 @@ pub fn replying_with_errors(ctx: Ctx, callback: impl FnOnce() -> Result<()>) {
     }
 }
 
-/// The strings and the words are those after the name. Returns false if a woken client stays blocked. Inlining it saves 1% of a call.
+/// The strings and the words are those after the name. Returns false if a woken client stays
+/// blocked. Inlining it saves 1% of a call.
 #[inline(always)]
 fn run(
     ctx: Ctx,
-    command: &Command,
+    (row, command): (usize, &Command),
     strings: &[Str],
     words: &[&[u8]],
     woken: Option<u64>,
 ) -> Result<bool> {
-    // Redis 6.2 checks no arity for modules.
-    let needed = (command.arity.unsigned_abs() as usize).saturating_sub(1);
-    if words.len() < needed || (command.arity > 0 && words.len() > needed) {
-        let usage = syntax::usage(&command.name.to_string_lossy(), command.params);
-        return Err(invalid!("wrong number of arguments; usage: {usage}"));
-    }
-    let key_range = match command.keys {
-        Keys::None => 0..0,
-        Keys::First => 0..words.len().min(1),
-        Keys::Counted => {
-            let keys = numkeys::keys(words)?;
-            numkeys::ensure_distinct(keys)?;
-            1..keys.len().saturating_add(1)
-        }
-    };
+    // This checks the arity too, which Redis 6.2 doesn't for modules.
+    let (given, name) = (command.syntax.split(words)?, command.syntax.name);
     if matches!(command.access, Access::Admin | Access::AdminWrite)
         && !api::has_categories_and_dry_runs()
     {
-        access::require_right_to(ctx, &command.name.to_string_lossy(), words)?;
+        access::require_right_to(ctx, &name.to_string_lossy(), words)?;
     }
-    let now = clock::now();
+    let (now, writes) = (clock::now(), command.access.writes());
     LAST_CALL_NS.store(now.ns(), Relaxed);
-    let (writes, names) =
-        (command.access.writes(), strings.get(key_range.clone()).unwrap_or_default());
+    let first_key = usize::from(command.syntax.keys == Keys::Counted);
+    let names =
+        strings.get(first_key..first_key.saturating_add(given.keys.len())).unwrap_or_default();
+    let scope = Scope { ctx, event: name, is_command: woken.is_none(), now };
+    counted_keys::ensure_served_together(&scope, given.keys)?;
     let call = Call {
-        scope: Scope { ctx, event: command.name, is_command: woken.is_none(), writes, now },
-        params: command.params,
+        scope,
+        row,
+        given,
         strings,
         key_strings: names,
-        args: words.get(key_range.end..).unwrap_or_default(),
-        keys: words.get(key_range).unwrap_or_default(),
         woken,
         stays_blocked: Cell::new(false),
     };
-    counted_keys::ensure_served_together(&call.scope, call.keys)?;
-    let keys = DeclaredKeys { ctx, names, purpose: if writes { Use::Write } else { Use::Read } };
-    (command.run)(&call, keys).map_err(|error| error.naming(call.keys))?;
-    Ok(!call.stays_blocked.get())
+    let purpose = if writes { Use::Write } else { Use::Read };
+    (command.run)(&call, DeclaredKeys { ctx, names, purpose }).map(|()| !call.stays_blocked.get())
 }

@@ -1,9 +1,10 @@
 //! A panic that reached the server would abort it, so every callback runs inside [`guarded`].
 
 use super::api::warn;
-use crate::error::{Error, Escaped, Result};
+use crate::error::{Error, Result};
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use weir_core::Escaped;
 
 /// Runs `body`, turning a panic into a log line and an error.
 #[inline]

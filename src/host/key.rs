@@ -2,12 +2,12 @@
 
 use super::api::{Ctx, Str, api, failure, succeeded};
 use super::{expiry, module_flags, replication};
-use crate::error::{Error, Result};
-use crate::time::Expiry;
+use crate::error::Result;
 use redis_module::raw;
 use std::cell::Cell;
 use std::ffi::c_int;
 use std::ptr::NonNull;
+use weir_core::Expiry;
 
 const READ: c_int = raw::REDISMODULE_READ as c_int;
 const WRITE: c_int = raw::REDISMODULE_WRITE as c_int;
@@ -81,18 +81,13 @@ impl<'a> Key<'a> {
         unsafe { api!(RedisModule_ValueLength)(self.handle) }
     }
 
-    /// The value of a string key, or `None` if the key is missing.
+    /// `None` unless the key is a string.
     #[inline]
-    pub fn string(&self) -> Result<Option<&[u8]>> {
-        match self.kind {
-            Kind::Missing => Ok(None),
-            Kind::String if !self.handle.is_null() => {
-                let (start, len) = self.buffer()?;
-                // SAFETY: the buffer stays put until the key is written or closed, which takes `&mut`.
-                Ok(Some(unsafe { std::slice::from_raw_parts(start, len) }))
-            }
-            _ => Err(Error::WrongType),
-        }
+    pub fn string_value(&self) -> Option<&[u8]> {
+        let (start, len) =
+            (self.kind == Kind::String && !self.handle.is_null()).then(|| self.buffer().ok())??;
+        // SAFETY: the buffer stays put until the key is written or closed, which takes `&mut`.
+        Some(unsafe { std::slice::from_raw_parts(start, len) })
     }
 
     /// A key that is open to write asks in write mode, which is what unshares the value. So the

@@ -34,7 +34,7 @@ mod unloading;
 pub use api::warn;
 pub use call::{Call, DeclaredKeys};
 pub use clock::now;
-pub use definition::{Access, Action, Command, Keys, Module, Setting};
+pub use definition::{Access, Action, Command, Module, Setting};
 pub use key::{Key, Kind, Use};
 pub use lifecycle::{load, unload};
 pub use redis_module::raw::{RedisModuleCtx, RedisModuleString};
@@ -42,8 +42,8 @@ pub use replication::NativeCommands;
 pub use reply::Reply;
 pub use scope::Scope;
 
-// Weir's memory counts toward `used_memory`. Tests and fuzzers have no server to allocate from.
-#[cfg(not(any(test, fuzzing)))]
+// Weir's memory counts toward `used_memory`. Tests have no server to allocate from.
+#[cfg(not(test))]
 #[global_allocator]
 static ALLOCATOR: redis_module::alloc::RedisAlloc = redis_module::alloc::RedisAlloc;
 

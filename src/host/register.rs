@@ -2,14 +2,14 @@
 
 use super::api::{Ctx, OK, api, c_string, failure, is_redis_6, succeeded};
 use super::counted_keys::{KEY_LOOKUP, KeyLookup};
-use super::definition::{Access, Action, Command, Keys, Module};
+use super::definition::{Access, Action, Command, Module};
 use super::dispatch::ENTRIES;
 use crate::error::Result;
-use crate::syntax::{Param, Shape};
 use redis_module::raw;
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::mem::zeroed;
 use std::ptr::{null, null_mut};
+use weir_core::command::syntax::{Keys, Param, Shape};
 
 pub fn commands(ctx: Ctx, module: &Module) -> Result<()> {
     // SAFETY: the context is the load's. The category outlives an unload, so that adding it again
@@ -24,7 +24,7 @@ pub fn commands(ctx: Ctx, module: &Module) -> Result<()> {
         // SAFETY: the context is the load's, and the command exists now.
         unsafe {
             if let Some(find) = raw::RedisModule_GetCommand {
-                let created = find(ctx.raw(), command.name.as_ptr());
+                let created = find(ctx.raw(), command.syntax.name.as_ptr());
                 let category = module.name.to_string_lossy();
                 describe(created, command, None)?;
                 categorize(created, command.access, &category)?;
@@ -67,7 +67,7 @@ unsafe fn create_action(
     let status =
         unsafe { api!(RedisModule_CreateSubcommand)(parent, name, entry, flags.as_ptr(), 0, 0, 0) };
     succeeded(status, "create a subcommand")?;
-    Ok(c_string(&[command.name, action.name].map(CStr::to_string_lossy).join("|")))
+    Ok(c_string(&[command.syntax.name, action.name].map(CStr::to_string_lossy).join("|")))
 }
 
 fn create(ctx: Ctx, row: usize, command: &Command) -> Result<()> {
@@ -75,15 +75,15 @@ fn create(ctx: Ctx, row: usize, command: &Command) -> Result<()> {
     let access = access_flags(command.access);
     // A command with subcommands has no function of its own.
     let entry = (command.actions.is_empty() || is_redis_6()).then_some(*entry);
-    let is_asked = command.keys == Keys::Counted && *KEY_LOOKUP == KeyLookup::Callback;
+    let is_asked = command.syntax.keys == Keys::Counted && *KEY_LOOKUP == KeyLookup::Callback;
     let find_keys = if is_asked { " getkeys-api" } else { "" };
     let flags = c_string(&format!("{access}{find_keys}"));
-    let first = c_int::from(command.keys == Keys::First);
+    let first = c_int::from(command.syntax.keys == Keys::First);
     // SAFETY: the context is the load's, and the server copies the strings.
     let status = unsafe {
         api!(RedisModule_CreateCommand)(
             ctx.raw(),
-            command.name.as_ptr(),
+            command.syntax.name.as_ptr(),
             entry,
             flags.as_ptr(),
             first,
@@ -93,7 +93,10 @@ fn create(ctx: Ctx, row: usize, command: &Command) -> Result<()> {
     };
     succeeded(
         status,
-        &format!("create {:?}; another module, such as redis-cell, may have it", command.name),
+        &format!(
+            "create {:?}; another module, such as redis-cell, may have it",
+            command.syntax.name
+        ),
     )
 }
 
@@ -139,7 +142,7 @@ unsafe fn describe(
     };
     let mut arena = Arena::default();
     let spec = |keys, position| key_spec(command.access, keys, position);
-    let mut key_specs = match command.keys {
+    let mut key_specs = match command.syntax.keys {
         Keys::Counted if *KEY_LOOKUP == KeyLookup::SpecAndFirstKey => {
             vec![spec(Keys::First, 2), spec(Keys::Counted, 1)]
         }
@@ -151,17 +154,21 @@ unsafe fn describe(
     key_specs.push(unsafe { zeroed() });
     let info = raw::RedisModuleCommandInfo {
         version: &version,
-        summary: arena.text(command.summary),
-        complexity: arena.text(command.complexity),
+        summary: arena.text(command.syntax.summary),
+        complexity: arena.text(command.syntax.complexity),
         since: null(),
         history: null_mut(),
         tips: match action.map_or(command.tips, |action| action.tips) {
             "" => null(),
             tips => arena.text(tips),
         },
-        arity: command.arity,
-        key_specs: if command.keys == Keys::None { null_mut() } else { key_specs.as_mut_ptr() },
-        args: arena.params(if action.is_none() { command.params } else { &[] }),
+        arity: command.syntax.arity,
+        key_specs: if command.syntax.keys == Keys::None {
+            null_mut()
+        } else {
+            key_specs.as_mut_ptr()
+        },
+        args: arena.params(if action.is_none() { command.syntax.params } else { &[] }),
     };
     // SAFETY: everything that `info` points to lives to the end of this function, and is copied.
     succeeded(unsafe { api!(RedisModule_SetCommandInfo)(created, &info) }, "describe a command")

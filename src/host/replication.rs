@@ -5,9 +5,9 @@
 
 use super::api::{Ctx, Kept, Owned, Str, api, succeeded, warn};
 use crate::error::{Error, Result};
-use crate::time::Expiry;
 use std::ffi::{CStr, c_int};
 use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
+use weir_core::Expiry;
 
 /// Which kinds of write a command is about to make.
 #[derive(Clone, Copy, PartialEq, Eq)]

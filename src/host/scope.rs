@@ -6,9 +6,9 @@ use super::native::{self, Check};
 use super::replication::NativeCommands;
 use super::{api as server, clock, memory, sorted_set, timer};
 use crate::error::{Error, Result};
-use crate::time::Time;
 use redis_module::raw;
 use std::ffi::CStr;
+use weir_core::Time;
 
 pub struct Scope<'a> {
     pub(super) ctx: Ctx<'a>,
@@ -16,8 +16,6 @@ pub struct Scope<'a> {
     pub(super) event: &'static CStr,
     /// Whether the server has just checked its memory for this callback, as it does for a command.
     pub(super) is_command: bool,
-    /// Whether keys are opened to write.
-    pub writes: bool,
     /// The callback's one reading of the clock.
     pub now: Time,
 }
@@ -25,7 +23,7 @@ pub struct Scope<'a> {
 impl<'a> Scope<'a> {
     /// For a callback that no command caused.
     pub(super) fn in_background(ctx: Ctx<'a>) -> Self {
-        Self { ctx, event: c"cl.cleanup", is_command: false, writes: true, now: clock::now() }
+        Self { ctx, event: c"cl.cleanup", is_command: false, now: clock::now() }
     }
 
     fn has_flag(&self, flag: u32) -> bool {

@@ -4,11 +4,11 @@ use super::api::{Ctx, OK, Owned, Str, api, is_redis_6, succeeded};
 use super::key::{Key, Kind};
 use super::{native, replication};
 use crate::error::{Result, invalid};
-use crate::time::Expiry;
 use redis_module::raw::RedisModuleKey;
 use smallvec::SmallVec;
 use std::ffi::c_int;
 use std::ptr::null_mut;
+use weir_core::Expiry;
 
 impl Key<'_> {
     pub fn first_member(&self) -> Option<Vec<u8>> {

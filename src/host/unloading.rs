@@ -8,8 +8,9 @@
 use super::api::{self, Ctx, warn};
 use super::definition::Command;
 use super::native;
-use crate::error::{Escaped, Result, invalid};
+use crate::error::{Result, invalid};
 use std::time::Duration;
+use weir_core::Escaped;
 
 /// How long no command of Weir's must have run, where I/O threads parse commands at any moment.
 const QUIET: Duration = Duration::from_secs(1);
@@ -18,7 +19,7 @@ const QUIET: Duration = Duration::from_secs(1);
 pub fn prepare(ctx: Ctx, commands: &[Command], idle: Duration) -> Result<()> {
     let is_ours = |name: &str| {
         let family = name.split('|').next().unwrap_or_default();
-        commands.iter().any(|command| command.name.to_bytes() == family.as_bytes())
+        commands.iter().any(|command| command.syntax.name.to_bytes() == family.as_bytes())
     };
     ensure_no_user_names(ctx, is_ours)?;
 

@@ -1,21 +1,18 @@
 //! What belongs to this server and not to its data: policies, statistics, the callers who wait and
 //! the keys that need cleaning. None of it is stored in keys or replicated.
 
-mod limits;
 mod watch_list;
 
-pub use limits::{Limits, Resolved};
-
-use crate::engine::Decision;
 use crate::error::{Error, Result};
-use crate::policy::{Inbox, Policies};
-use crate::spec::Name;
-use crate::stats::{Row, Stats};
+use crate::stats::Stats;
 use crate::waiting::{Line, Ticket, Waiter};
 use std::collections::BTreeMap;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 use watch_list::WatchList;
+use weir_core::limit::Name;
+use weir_core::policy::{Inbox, Policies};
+use weir_core::{Limits, Reply};
 
 pub struct Node {
     /// When the module and the data had both loaded, on a clock that never steps.
@@ -38,22 +35,14 @@ pub struct Node {
 /// What a waiting caller is told if its time runs out.
 pub struct LastRefusal {
     pub at_ms: u64,
-    pub decisions: Vec<Decision>,
+    pub reply: Reply,
     /// The `@name` of each key's limit, for the statistics.
     pub names: Vec<Option<Name>>,
-    /// Whether the command was CL.MTAKE.
-    pub is_batch: bool,
     /// What the caller is told instead, if it is sent to another node.
     pub error: Option<String>,
 }
 
 impl Node {
-    /// Found when the limit first decides a take, so that peeks and errors use up no row.
-    #[inline]
-    pub fn row_of(&mut self, limit: &Resolved) -> Row {
-        *limit.row.get_or_init(|| self.stats.tallies.row(limit.asked.name.clone()))
-    }
-
     pub fn reset_stats(&mut self) {
         // A resolved limit remembers its row.
         self.limits.forget_resolved();
@@ -66,7 +55,7 @@ static NODE: Mutex<Option<Node>> = Mutex::new(None);
 
 /// `warn` writes a line to the server's log.
 pub fn start(policies: Policies, warn: fn(&str)) {
-    *NODE.lock().unwrap_or_else(PoisonError::into_inner) = Some(Node {
+    *lock() = Some(Node {
         started: Instant::now(),
         limits: Limits::new(policies, warn),
         stats: Stats::default(),
@@ -81,15 +70,25 @@ pub fn start(policies: Policies, warn: fn(&str)) {
 }
 
 pub fn stop() {
-    *NODE.lock().unwrap_or_else(PoisonError::into_inner) = None;
+    *lock() = None;
     jiff::tz::db().reset();
 }
 
-/// `work` must not call the server, through which another module could call back in.
+/// Its holder must not call the server, through which another module could call back in.
+#[inline]
+pub fn lock() -> MutexGuard<'static, Option<Node>> {
+    NODE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[cold]
+pub fn not_loaded() -> Error {
+    Error::Internal("the module is not loaded".into())
+}
+
+/// Runs `work` under the [`lock`].
 #[inline]
 pub fn with<T>(work: impl FnOnce(&mut Node) -> T) -> Result<T> {
-    let mut node = NODE.lock().unwrap_or_else(PoisonError::into_inner);
-    node.as_mut().map(work).ok_or_else(|| Error::Internal("the module is not loaded".into()))
+    lock().as_mut().map(work).ok_or_else(not_loaded)
 }
 
 /// For INFO, which a crash report also asks for, perhaps from inside [`with`].

@@ -1,9 +1,9 @@
 //! The keys with many ids that calls have touched, and when each needs the background clean-up.
 
-use crate::engine::Backlog;
 use crate::store::KeyName;
 use ahash::AHashMap;
 use std::collections::VecDeque;
+use weir_core::Backlog;
 
 const MOST_KEYS: usize = 3_000;
 const MOST_NAME_BYTES: usize = 200_000;

@@ -1,31 +1,20 @@
 //! Decisions counted by name.
 
-use crate::rules::MAX_COUNT;
-use crate::spec::Name;
 use std::collections::BTreeMap;
+use weir_core::command::Outcome;
+use weir_core::limit::MAX_COUNT;
+use weir_core::limit::Name;
 
 const MAX_NAMES: usize = 1_024;
 const FIXED_ROWS: [&str; 3] = ["(throttle)", "(counter)", "(other)"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Row(usize);
+pub struct Row(pub(super) usize);
 
 impl Row {
     pub const THROTTLE: Self = Self(0);
     pub const COUNTER: Self = Self(1);
     pub const OTHER: Self = Self(2);
-}
-
-/// One key's decision, with the units that it really granted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Outcome {
-    Allowed(u64),
-    Refused,
-    /// Only a trial would have refused it. `charged` is what the rules in force were charged.
-    Shadowed {
-        charged: u64,
-        granted: u64,
-    },
 }
 
 /// The figures of one row, in the order of [`Tally::FIELDS`].
@@ -78,7 +67,7 @@ impl Tallies {
         if let Some(tally) = self.tallies.get_mut(row.0) {
             tally.add(Tally(match outcome {
                 Outcome::Allowed(units) => [1, 0, 0, units.min(MAX_COUNT)],
-                Outcome::Refused => [0, 1, 0, 0],
+                Outcome::Refused(_) => [0, 1, 0, 0],
                 Outcome::Shadowed { charged, .. } => [0, 0, 1, charged],
             }));
         }

@@ -1,11 +1,11 @@
 //! The keys that stood out in this minute and the one before it.
 
 use super::sketch::Sketch;
-use crate::time::{NS_PER_S, Time};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use weir_core::Time;
 
-const MINUTE_NS: u64 = 60 * NS_PER_S;
+const MINUTE_NS: u64 = Time::from_ms(60_000).ns();
 /// So many grants in each minute are all counted.
 const EXACT_GRANTS: u64 = 256;
 const SAMPLE_UNITS: u64 = 16;
@@ -94,7 +94,7 @@ impl Top {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::after_ms;
+    use weir_core::simulation::testing::after_ms;
 
     #[test]
     fn sampled_units_come_close_for_keys_that_take_turns() {

@@ -1,42 +1,29 @@
 //! Whether a caller who may wait should do so, after one try.
 
 use super::{Cause, Shortage};
-use crate::engine::{Decision, Limiter};
-use crate::reason::Reason;
-use crate::rules::PoolKind;
-use crate::time::Wait;
+use weir_core::command::take::{Decision, Remedy};
+use weir_core::{Reason, Wait};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Next {
-    Reply,
-    /// With what the try found on each key: `None` where the cost fitted.
-    Wait(Vec<Option<Shortage>>),
-}
-
-/// `left_ms` is how much longer the caller will wait.
-pub fn next_step(keys: &[Limiter], decisions: &[Decision], left_ms: u64) -> Next {
-    let is_hopeless = |(key, decision): (&Limiter, &Decision)| match decision.reason {
-        // Stock can grow.
-        _ if decision.reason == Reason::Never || decision.hides_never => {
-            key.pool_kind() != Some(PoolKind::Stock)
-        }
-        Reason::Limited | Reason::Locked | Reason::Suspended | Reason::Busy | Reason::Missing => {
-            key.waits_only_for_time() && matches!(decision.wait, Wait::Ms(ms) if ms > left_ms)
-        }
-        reason => reason.refuses(),
+/// What the try found on each key: `None` where the cost fitted. There is no list if the caller was
+/// granted, or if nothing can come of the `left_ms` that it would still wait.
+pub fn shortages_worth_waiting_for(
+    decisions: &[Decision],
+    left_ms: u64,
+) -> Option<Vec<Option<Shortage>>> {
+    let is_hopeless = |refusal: &Decision| match refusal.remedy {
+        Remedy::None => true,
+        Remedy::OnlyTime => matches!(refusal.wait, Wait::Ms(ms) if ms > left_ms),
+        Remedy::TimeOrRefund | Remedy::OtherCallers => false,
     };
-    let shortage = |(key, decision): (&Limiter, &Decision)| {
-        let cause = match decision.reason {
-            Reason::Suspended => Cause::Suspension,
-            _ if key.pool_kind().is_some() => Cause::OtherCallers,
+    let shortage = |decision: &Decision| {
+        let cause = match (decision.reason, decision.remedy) {
+            (Reason::Suspended, _) => Cause::Suspension,
+            (_, Remedy::OtherCallers) => Cause::OtherCallers,
             _ => Cause::Time,
         };
         decision.reason.refuses().then_some(Shortage { wait: decision.wait, cause })
     };
-    let shortages: Vec<_> = keys.iter().zip(decisions).map(shortage).collect();
-    let is_granted = shortages.iter().all(Option::is_none);
-    if is_granted || left_ms == 0 || keys.iter().zip(decisions).any(is_hopeless) {
-        return Next::Reply;
-    }
-    Next::Wait(shortages)
+    let refusals = || decisions.iter().filter(|decision| decision.reason.refuses());
+    let is_worth_it = left_ms > 0 && refusals().next().is_some() && !refusals().any(is_hopeless);
+    is_worth_it.then(|| decisions.iter().map(shortage).collect())
 }

@@ -11,17 +11,19 @@
 
 mod attempt;
 mod key_line;
+#[cfg(test)]
+mod simulation;
 mod waiter;
 
-pub use attempt::{Next, next_step};
+pub use attempt::shortages_worth_waiting_for;
 pub use waiter::{Cause, Shortage, Waiter};
 
-use crate::engine::Ahead;
 use crate::store::KeyName;
 use ahash::AHashMap;
 use key_line::KeyLine;
 use std::collections::{BTreeMap, BTreeSet};
 use waiter::{Claim, Need};
+use weir_core::command::take::Ahead;
 
 pub type Ticket = u64;
 /// Stands for a caller who has just come, and so is behind every waiter.

@@ -7,7 +7,7 @@
 //! up, so in the end it is long enough, and nobody starves.
 
 use crate::store::KeyName;
-use crate::time::Wait;
+use weir_core::Wait;
 
 const SOON_MS: u64 = 1_000;
 

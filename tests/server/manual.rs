@@ -37,7 +37,7 @@ fn every_transcript_is_what_a_server_answers() {
 
 #[test]
 fn every_test_that_backs_a_guarantee_exists() {
-    let source = texts(&["src", "tests"], "rs").concat();
+    let source = texts(&["core/src", "src", "tests"], "rs").concat();
     let quoted = include_str!("../../docs/guarantees.md").split('`').skip(1).step_by(2);
     let names: Vec<_> = quoted.filter(|word| word.matches('_').count() >= 3).collect();
     assert!(names.len() > 20);

@@ -1,0 +1,121 @@
+//! `CL.SUSPEND`, `CL.RESUME`, `CL.OVERRIDE` and `CL.RESET`: what an operator does to one key.
+
+use super::arguments::{self, Arguments, Options};
+use super::syntax::{KEY, Param, Syntax, flag, one_of, sequence, text};
+use super::{Action, Command, Value};
+use crate::error::{Result, invalid};
+use crate::key::{Key, change};
+use crate::limit::{Limit, Named, duration};
+use crate::policy::Limits;
+use crate::time::Wait;
+use std::sync::Arc;
+
+const FOR: Param = text("d").after("FOR").optional();
+const SET: Param = sequence("set", &[text("limit").after("SET"), FOR]);
+
+pub const SUSPEND: Command = Command {
+    syntax: Syntax::new(
+        c"cl.suspend",
+        3,
+        &[KEY, one_of("length", &[text("duration"), flag("FOREVER")])],
+    )
+    .about("Refuses every take from a key for a time, whatever its limit."),
+    parse: |given, _| {
+        let length = length("duration", given.rest.first().unwrap_or(&&b""[..]))?;
+        Ok(Action::Control(Control::Suspend(length)))
+    },
+};
+
+pub const RESUME: Command = Command {
+    syntax: Syntax::new(c"cl.resume", 2, &[KEY]).about("Ends a key's suspension."),
+    parse: |_, _| Ok(Action::Control(Control::Resume)),
+};
+
+pub const OVERRIDE: Command = Command {
+    syntax: Syntax::new(c"cl.override", -3, &[KEY, one_of("action", &[SET, flag("DEL")])])
+        .about("Gives one key a limit of its own, or takes that away."),
+    parse: |given, limits| parse_override(given, limits).map(Action::Control),
+};
+
+pub const RESET: Command = Command {
+    syntax: Syntax::new(c"cl.reset", 2, &[KEY])
+        .about("Forgets a key's counts and its lock, and keeps its controls and ids."),
+    parse: |_, _| Ok(Action::Control(Control::Reset)),
+};
+
+/// Each `Wait` is how long the control lasts.
+pub enum Control {
+    Suspend(Wait),
+    Resume,
+    SetOverride(Arc<Limit>, Wait),
+    DeleteOverride,
+    Reset,
+}
+
+fn length(name: &str, text: &[u8]) -> Result<Wait> {
+    if text.trim_ascii().eq_ignore_ascii_case(b"FOREVER") {
+        return Ok(Wait::Never);
+    }
+    duration::argument(name, text, 1).map(Wait::Ms)
+}
+
+fn parse_override(given: &Arguments, limits: &mut Limits) -> Result<Control> {
+    match given.rest {
+        [action] if action.eq_ignore_ascii_case(b"DEL") => Ok(Control::DeleteOverride),
+        [action, text, rest @ ..] if action.eq_ignore_ascii_case(b"SET") => {
+            let options = Options::of(rest, &[FOR])
+                .map_err(|error| arguments::hint_at_quotes(error, rest))?;
+            let length = options.get(&FOR).map_or(Ok(Wait::Never), |text| length("FOR", text))?;
+            match limits.parse(text)? {
+                Named { name: None, limit: Some(limit), .. } => {
+                    Ok(Control::SetOverride(limit.into(), length))
+                }
+                _ => Err(invalid!(
+                    "an override is a limit without an @name; the calls keep their own name"
+                )),
+            }
+        }
+        _ => Err(invalid!("usage: {}", given.syntax)),
+    }
+}
+
+impl Control {
+    pub fn apply(&self, key: &mut Key) -> Result<Value> {
+        let now = key.now();
+        Ok(match self {
+            Self::Suspend(length) => {
+                key.controls.suspend(*length, now);
+                key.clock.for_caller(key.controls.suspension_wait(now)).into()
+            }
+            Self::Resume => key.controls.resume().into(),
+            Self::SetOverride(limit, _) if limit.is_stock() || key.counts.stock().is_some() => {
+                return Err(invalid!(
+                    "an override neither supplies nor replaces stock; use CL.STOCK"
+                ));
+            }
+            Self::SetOverride(limit, length) => {
+                // An override that the key can't change to would make every take an error.
+                change::ensure_can_become(key, limit)?;
+                key.controls.set_override(limit.clone(), *length, now);
+                Value::Ok
+            }
+            Self::DeleteOverride => key.controls.delete_override().into(),
+            Self::Reset => reset(key)?.into(),
+        })
+    }
+}
+
+/// Says whether the key existed.
+fn reset(key: &mut Key) -> Result<bool> {
+    if let Some(kind) = key.counts.pool_kind().filter(|kind| kind.counts_real_things()) {
+        let name = kind.name();
+        return Err(invalid!(
+            "{name} counts real things and can't be reset; release its holds, or DEL the key"
+        ));
+    }
+    if key.stored_version.is_some() {
+        key.counts.reset(key.clock.now());
+        (key.locks, key.bookings) = Default::default();
+    }
+    Ok(key.stored_version.is_some())
+}

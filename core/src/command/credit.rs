@@ -1,0 +1,124 @@
+//! `CL.CREDIT`: extra capacity for one rule of a key.
+
+use super::arguments::{self, Arguments, DEFAULT_KEEP_MS, Options};
+use super::reply::list;
+use super::syntax::{KEY, Param, Syntax, integer, sequence, text};
+use super::{Action, Command, Value, adjustment};
+use crate::error::{Result, invalid};
+use crate::key::{Counts, Key, Record, Role, Status, change};
+use crate::limit::{Count, Limit, MAX_COUNT, PoolKind, Rule};
+use crate::policy::{CallLimit, Limits};
+use crate::reason::Reason;
+use crate::time::Time;
+use std::sync::Arc;
+
+const ID: Param = text("id").after("ID");
+const KEEP: Param = text("d").after("KEEP").optional();
+const ID_OPTIONS: Param = sequence("id_options", &[ID, KEEP]).optional();
+
+pub const CREDIT: Command = Command {
+    syntax: Syntax::new(c"cl.credit", -4, &[KEY, text("limit"), integer("n"), ID_OPTIONS])
+        .about("Adds units to a key's quota, or takes them back."),
+    parse,
+};
+
+pub struct Credit<'a> {
+    pub asked: Arc<CallLimit>,
+    pub delta: i64,
+    pub id: Option<&'a [u8]>,
+    pub keep_ms: u64,
+}
+
+/// The rule that got credit, as it stands afterwards.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Credited {
+    pub reason: Reason,
+    pub limit: u64,
+    pub remaining: u64,
+}
+
+impl From<Credited> for Value {
+    fn from(Credited { reason, limit, remaining }: Credited) -> Self {
+        list![reason.refuses(), limit, remaining, reason.name()]
+    }
+}
+
+fn parse<'a>(given: &Arguments<'a>, limits: &mut Limits) -> Result<Action<'a>> {
+    let [text, n, rest @ ..] = given.rest else { return Err(invalid!("usage: {}", given.syntax)) };
+    let (asked, delta) = (limits.resolve(text)?, arguments::delta(n)?);
+    let options = Options::of(rest, given.syntax.params)?;
+    if options.has(&KEEP) && !options.has(&ID) {
+        return Err(invalid!("KEEP needs an ID"));
+    }
+    let id = options.get(&ID).map(arguments::id).transpose()?;
+    let keep_ms = options.duration_ms(&KEEP, 0)?.unwrap_or(DEFAULT_KEEP_MS);
+    Ok(Action::Credit(Credit { asked, delta, id, keep_ms }))
+}
+
+impl Credit<'_> {
+    pub fn apply(&self, key: &mut Key) -> Result<Credited> {
+        let asked = self.asked.limit.as_deref();
+        let Some(own) = key.controls.override_for(asked).cloned() else {
+            return self.apply_under(self.asked.required()?, key);
+        };
+        // Credit for a `total` is paid for and never ends, so it must outlast any other override.
+        let is_total = |limit: &Limit| limit.pool_kind() == Some(PoolKind::Total);
+        match asked.filter(|limit| is_total(limit) && !is_total(&own)) {
+            None => self.apply_under(&own, key),
+            Some(total) => {
+                let credited = self.apply_under(total, key)?;
+                change::adopt(key, &own, false).map(|_| credited)
+            }
+        }
+    }
+
+    fn apply_under(&self, limit: &Limit, key: &mut Key) -> Result<Credited> {
+        let (place, now) = (creditable_rule(limit)?, key.now());
+        if !change::adopt(key, limit, true)? {
+            return Ok(Credited { reason: Reason::Busy, limit: 0, remaining: 0 });
+        }
+        let refusal = if key.holds().count_out_expired()? { Reason::Limited } else { Reason::Busy };
+        let status = if self.delta < 0 { Status::CreditRemoved } else { Status::CreditAdded };
+        let record = Record::new(status, self.delta.unsigned_abs(), self.keep_ms, now);
+        let reason = adjustment::once(key, self.id, &record, |key| {
+            Ok(if add(&mut key.counts, place, self.delta, now)? { Reason::Ok } else { refusal })
+        })?;
+        let (limit, remaining) =
+            key.counts.get(place).map_or((0, 0), |own| (own.capacity(), own.available()));
+        Ok(Credited { reason, limit, remaining })
+    }
+}
+
+/// Returns false, with nothing changed, if less credit is unspent than `delta` takes back.
+fn add(counts: &mut Counts, place: usize, delta: i64, now: Time) -> Result<bool> {
+    let Some(usage) = counts.get(place) else { return Ok(false) };
+    let Some(unspent) = usage.unspent_credit().checked_add_signed(delta) else { return Ok(false) };
+    if unspent > MAX_COUNT || usage.credit > 100 * MAX_COUNT {
+        return Err(invalid!("a rule has at most {MAX_COUNT} units of unspent credit"));
+    }
+    let rule = usage.count.rule();
+    if delta != 0 {
+        // Credit stays when only the capacity changes, so each usage of that timing has it.
+        let usages =
+            counts.change().iter_mut().filter(|usage| usage.count.rule().has_timing_of(&rule));
+        usages.for_each(|usage| usage.add_credit(delta, now));
+    }
+    Ok(true)
+}
+
+/// The place of the longest rule with windows that decides, or of a `total`.
+fn creditable_rule(limit: &Limit) -> Result<usize> {
+    let takes_credit = |rule: &Rule| {
+        Count::new(rule).window().is_some() || rule.pool_kind() == Some(PoolKind::Total)
+    };
+    let deciding = Role::deciding(limit.is_enforced());
+    let longest = (limit.clauses.iter().enumerate())
+        .filter(|(_, clause)| Role::of(clause) == deciding && takes_credit(&clause.rule))
+        .max_by_key(|(_, clause)| (clause.rule.period_ms(), clause.rule.name()));
+    longest.map(|(place, _)| place).ok_or_else(|| {
+        let instead = if limit.is_stock() { "CL.STOCK ADD" } else { "CL.OVERRIDE" };
+        invalid!(
+            "credit is for a fixed, calendar or total rule, and '{limit}' has none; use {instead}"
+        )
+    })
+}

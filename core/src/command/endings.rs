@@ -1,0 +1,187 @@
+//! `CL.SETTLE`, `CL.RELEASE`, `CL.RENEW` and `CL.REFUND`, on the keys that have the id.
+
+use super::arguments::{self, Arguments};
+use super::syntax::{KEYS, NUMKEYS, Param, Syntax, integer, text};
+use super::{Action, Command, PerKey, stock};
+use crate::error::{Quoted, Result, invalid};
+use crate::key::{Key, Record, Status, refunds};
+use crate::limit::duration;
+use crate::reason::Reason;
+
+const ID: Param = text("id");
+const ACTUALS: Param = integer("actual").repeated();
+
+pub const SETTLE: Command = Command {
+    syntax: Syntax::new(c"cl.settle", -5, &[NUMKEYS, KEYS, ID, ACTUALS])
+        .about("Fixes the real cost of a hold, on every key or none."),
+    parse: |given, _| with_actuals(given, Ending::Settle),
+};
+
+pub const RELEASE: Command = Command {
+    syntax: Syntax::new(c"cl.release", -4, &[NUMKEYS, KEYS, ID])
+        .about("Gives a hold back on every key that still has it."),
+    parse: |given, _| match given.rest {
+        [id] => Ok(Action::End(arguments::id(id)?, Ending::Release)),
+        _ => Err(invalid!("one id must follow the keys; usage: {}", given.syntax)),
+    },
+};
+
+pub const RENEW: Command = Command {
+    syntax: Syntax::new(c"cl.renew", -5, &[NUMKEYS, KEYS, ID, text("duration")])
+        .about("Moves a hold's deadline, on every key or none."),
+    parse: |given, _| match given.rest {
+        [id, text] => Ok(Action::End(
+            arguments::id(id)?,
+            Ending::RenewMs(duration::argument("duration", text, 1)?),
+        )),
+        _ => Err(invalid!("an id and a duration must follow the keys; usage: {}", given.syntax)),
+    },
+};
+
+pub const REFUND: Command = Command {
+    syntax: Syntax::new(c"cl.refund", -4, &[NUMKEYS, KEYS, ID, ACTUALS.optional()])
+        .about("Lowers the real cost of a settled take, on every key or none."),
+    parse: |given, _| match given.rest {
+        [id] => Ok(Action::End(
+            arguments::id(id)?,
+            Ending::Refund(PerKey::from_elem(0, given.keys.len())),
+        )),
+        _ => with_actuals(given, Ending::Refund),
+    },
+};
+
+#[derive(Clone, Debug)]
+pub enum Ending {
+    /// With the actual cost on each key.
+    Settle(PerKey<u64>),
+    Release,
+    /// With the time from now to the new deadline.
+    RenewMs(u64),
+    /// With the lower actual cost on each key.
+    Refund(PerKey<u64>),
+}
+
+fn with_actuals<'a>(
+    given: &Arguments<'a>,
+    ending: fn(PerKey<u64>) -> Ending,
+) -> Result<Action<'a>> {
+    let count = given.keys.len();
+    let Some((id, texts)) = given.rest.split_first().filter(|(_, texts)| texts.len() == count)
+    else {
+        return Err(invalid!(
+            "an id and one actual cost for each of the {count} keys must follow the keys"
+        ));
+    };
+    let (id, mut actuals) = (arguments::id(id)?, PerKey::new());
+    for text in texts {
+        actuals.push(arguments::units("actual", text)?);
+    }
+    Ok(Action::End(id, ending(actuals)))
+}
+
+/// What an [`Ending`] means for one key.
+#[derive(Clone, Copy)]
+enum Step {
+    Settle(u64),
+    Release,
+    RenewMs(u64),
+    Refund(u64),
+}
+
+/// A record that the command can act on, or what this key answers instead.
+type Found = std::result::Result<Record, Reason>;
+
+impl Ending {
+    fn step(&self, place: usize) -> Step {
+        match self {
+            Self::Settle(actuals) => Step::Settle(actuals.get(place).copied().unwrap_or(0)),
+            Self::Refund(actuals) => Step::Refund(actuals.get(place).copied().unwrap_or(0)),
+            Self::Release => Step::Release,
+            Self::RenewMs(ms) => Step::RenewMs(*ms),
+        }
+    }
+
+    pub fn apply(&self, id: &[u8], keys: &mut [Key]) -> Result<Reason> {
+        let mut found = PerKey::<Found>::new();
+        for (place, key) in keys.iter_mut().enumerate() {
+            found.push(examine(key, id, self.step(place)).map_err(|error| error.at_key(place))?);
+        }
+        let others = found.iter().filter_map(|record| record.as_ref().err().copied());
+        let is_anywhere = found.iter().any(Found::is_ok);
+        let instead = match self {
+            Self::Release if is_anywhere => None,
+            Self::Release if others.clone().any(|reason| reason == Reason::Released) => {
+                Some(Reason::Replayed)
+            }
+            Self::Settle(_) | Self::Refund(_) if is_anywhere => {
+                others.filter(|reason| reason.refuses()).min()
+            }
+            _ => others.min_by_key(|reason| (!reason.refuses(), *reason)),
+        };
+        if let Some(reason) = instead {
+            return Ok(reason);
+        }
+        for (place, (key, record)) in keys.iter_mut().zip(&found).enumerate() {
+            if let Ok(record) = record {
+                take_step(key, id, record, self.step(place));
+            }
+        }
+        Ok(Reason::Ok)
+    }
+}
+
+fn examine(key: &mut Key, id: &[u8], step: Step) -> Result<Found> {
+    key.holds().expire_share()?;
+    let Some(record) = key.holds().recall(id)? else { return Ok(Err(Reason::Unknown)) };
+    let (id, is_stock, cost) = (Quoted(id), key.counts.stock().is_some(), record.present_cost());
+    Ok(match (record.status, step) {
+        (Status::Held, Step::Settle(actual)) if is_stock && actual > cost => {
+            return Err(invalid!(
+                "id {id} holds {cost} of the stock and can't settle for {actual}; take the rest first"
+            ));
+        }
+        (Status::Held, Step::Refund(_)) => Err(Reason::Held),
+        (Status::Held, _) => Ok(record),
+        (Status::Expired, Step::Settle(_)) if !is_stock => Ok(record),
+        (Status::Expired, _) => Err(Reason::Expired),
+        (Status::Settled(first), Step::Settle(actual)) if first != actual => {
+            return Err(invalid!("id {id} is settled already, for {first} and not {actual}"));
+        }
+        (Status::Settled(_), Step::Refund(actual)) if actual > cost => {
+            return Err(invalid!(
+                "id {id} stands at {cost}, and a refund can't raise that to {actual}"
+            ));
+        }
+        (Status::Settled(_), Step::Refund(actual)) if actual < cost => Ok(record),
+        (Status::Settled(_), Step::Settle(_) | Step::Refund(_)) => Err(Reason::Replayed),
+        (Status::Settled(_), Step::Release | Step::RenewMs(_)) => Err(Reason::Settled),
+        (Status::Released, _) => Err(Reason::Released),
+        (
+            Status::StockAdded | Status::StockRemoved | Status::CreditAdded | Status::CreditRemoved,
+            _,
+        ) => Err(Reason::Unknown),
+    })
+}
+
+fn take_step(key: &mut Key, id: &[u8], record: &Record, step: Step) {
+    let now_ms = key.now().ms();
+    // Format 1 left no charge in the record of a hold that had expired on a pool.
+    let charged = if record.charged == 0 { record.granted } else { record.charged };
+    let next = match step {
+        Step::RenewMs(ms) => Record { ends_ms: now_ms + ms, ..*record },
+        Step::Settle(actual) => {
+            refunds::close_hold(key, record, actual);
+            Record { status: Status::Settled(actual), ends_ms: now_ms, charged, ..*record }
+        }
+        Step::Release => {
+            refunds::close_hold(key, record, 0);
+            Record { status: Status::Released, ends_ms: now_ms, ..*record }
+        }
+        Step::Refund(actual) => {
+            refunds::refund(key, &Record { charged, ..*record }, record.present_cost(), actual);
+            Record { refunded_to: Some(actual), ..*record }
+        }
+    };
+    key.ids.replace(id, record, &next, key.clock.now());
+    stock::write_off_shortfall(&mut key.counts);
+}

@@ -1,0 +1,200 @@
+//! `CL.INFO` and `CL.HOLDS`: what a key shows of itself.
+
+use super::arguments::{self, Arguments, Options};
+use super::counter::Number;
+use super::reply::list;
+use super::stock::Levels;
+use super::syntax::{KEY, Param, Syntax, integer, one_of, sequence, text};
+use super::take::Figures;
+use super::{Action, Command, Value};
+use crate::decimal;
+use crate::error::{Quoted, Result, invalid};
+use crate::key::{
+    Entry, Key, MAX_ID_BYTES, Place, Record, Role, Snapshot, Status, Transaction, Usage,
+};
+use crate::time::Wait;
+use num_bigint::BigInt;
+
+const ID: Param = text("id").after("ID");
+const AFTER: Param = text("cursor").after("AFTER").optional();
+const COUNT: Param = integer("n").after("COUNT").optional();
+const HOLDS_IN_INFO: usize = 10;
+
+pub const INFO: Command = Command {
+    syntax: Syntax::new(c"cl.info", 2, &[KEY])
+        .about("Shows a key's state as named fields.")
+        .read_only(),
+    parse: |_, _| Ok(Action::Inspect(Question::Info)),
+};
+
+pub const HOLDS: Command = Command {
+    syntax: Syntax::new(
+        c"cl.holds",
+        -2,
+        &[KEY, one_of("which", &[ID, sequence("page", &[AFTER, COUNT])])],
+    )
+    .about("Shows what became of an id, or lists a key's live holds.")
+    .costing("O(log ids) for each hold shown")
+    .read_only(),
+    parse: |given, _| parse_holds(given).map(Action::Inspect),
+};
+
+pub enum Question<'a> {
+    Info,
+    Id(&'a [u8]),
+    Page { from: Place, count: usize },
+}
+
+fn parse_holds<'a>(given: &Arguments<'a>) -> Result<Question<'a>> {
+    let options = Options::of(given.rest, given.syntax.params)?;
+    match [ID, AFTER, COUNT].map(|option| options.get(&option)) {
+        [Some(id), None, None] => arguments::id(id).map(Question::Id),
+        [None, cursor, count] => Ok(Question::Page {
+            from: cursor.map_or(Ok(Place::default()), read_cursor)?,
+            count: count.map_or(Ok(100), |n| decimal::within("COUNT", n, 1..=1_000))? as usize,
+        }),
+        _ => Err(invalid!("give ID for one id, or AFTER and COUNT for a listing, not both")),
+    }
+}
+
+impl Question<'_> {
+    pub fn answer(&self, on: &mut Transaction<impl Snapshot>) -> Result<Value> {
+        let stored = on.stored.first();
+        let ttl = stored
+            .and_then(Snapshot::expires_ms)
+            .map_or(Wait::Never, |at_ms| Wait::until(at_ms, on.now));
+        match (self, stored.map(Snapshot::string)) {
+            (Self::Info, Some(Ok(None))) => Ok(Value::Nil),
+            (Self::Info, Some(Ok(Some(value)))) if BigInt::stored(value).is_ok() => Ok(named([
+                ("type", "integer".into()),
+                ("value", value.into()),
+                ("ttl_ms", ttl.into()),
+            ])),
+            _ => on.on_key(|key| self.answer_from(key, ttl)),
+        }
+    }
+
+    pub fn answer_from(&self, key: &mut Key, ttl: Wait) -> Result<Value> {
+        match self {
+            Self::Info => info(key, ttl),
+            Self::Id(id) => {
+                Ok(key.holds().recall(id)?.map_or(Value::Nil, |record| about_id(key, id, &record)))
+            }
+            Self::Page { from, count } => page(key, from, *count),
+        }
+    }
+}
+
+fn named<'a>(fields: impl IntoIterator<Item = (&'a str, Value)>) -> Value {
+    Value::Map(fields.into_iter().flat_map(|(name, value)| [name.into(), value]).collect())
+}
+
+/// For a key with several rules, the figures are those of the one with the fewest units left.
+fn info(key: &mut Key, ttl: Wait) -> Result<Value> {
+    key.holds().count_out_expired()?;
+    let (key, counts, now) = (&*key, &key.counts, key.now());
+    let shown = |wait| Value::from(key.clock.for_caller(wait));
+    let locked =
+        counts.deciding().map(|usage| key.lock_wait(usage.role)).max().unwrap_or(Wait::NONE);
+    let shut = locked.max(key.controls.suspension_wait(now));
+    let figures = |usage: &Usage| Figures::of(key, usage, usage.capacity(), shut);
+    let tightest = counts.deciding().min_by_key(|usage| (usage.available(), figures(usage)));
+    let spelled = |usage: &Usage| match usage.role {
+        Role::Trial if counts.is_enforced() => format!("{} shadow", usage.count.rule()),
+        _ => usage.count.rule().to_string(),
+    };
+    let rules = counts.in_force().map(spelled).reduce(|all, next| format!("{all} and {next}"));
+    let mut fields = vec![
+        ("type", tightest.map_or("off", |usage| usage.count.rule().name()).into()),
+        ("rule", rules.as_deref().unwrap_or("off").into()),
+        ("limit", tightest.map_or(Value::Integer(-1), |usage| figures(usage).limit.into())),
+        ("used", tightest.map_or(0, |usage| usage.count.used()).into()),
+        ("remaining", tightest.map_or(Value::Integer(-1), |usage| figures(usage).remaining.into())),
+        ("reset_ms", shown(tightest.map_or(shut, |usage| figures(usage).reset.0))),
+        ("locked_ms", shown(locked)),
+        ("ttl_ms", ttl.into()),
+        ("format", u64::from(key.stored_version.unwrap_or(0)).into()),
+        ("ids", u64::from(key.ids.summary().ids).into()),
+        ("holds", u64::from(key.ids.summary().open_holds()).into()),
+        ("held", tightest.map_or(0, |usage| usage.held).into()),
+    ];
+    if counts.stock().is_some() {
+        let Levels { available, sold, .. } = Levels::of(counts);
+        fields.extend([("available", available.into()), ("sold", sold.into())]);
+    }
+    let next_holds =
+        key.ids.live_holds(&Place::default(), HOLDS_IN_INFO, now)?.into_iter().map(|hold| {
+            let units = tightest.and_then(|usage| hold.record.cost_under(usage)).unwrap_or(0);
+            list![&hold.id[..], units, shown(Wait::until(hold.record.ends_ms, now))]
+        });
+    fields.push(("next_holds", Value::List(next_holds.collect())));
+
+    // The rest are there only for a key that has such a thing.
+    if key.controls.suspended_until_ms.is_some() {
+        fields.push(("suspended_ms", shown(key.controls.suspension_wait(now))));
+    }
+    if let credit @ 1.. = counts.in_force().map(|usage| usage.credit).sum::<u64>() {
+        fields.push(("credit", credit.into()));
+    }
+    if let Some(own) = &key.controls.override_limit {
+        fields.push(("override_ms", shown(key.controls.override_wait(now))));
+        fields.push(("override", own.limit.to_string().into()));
+    }
+    let remembered = counts.iter().filter(|usage| !usage.is_in_force());
+    let remembered: Vec<_> =
+        remembered.map(|usage| list![spelled(usage), usage.real_count()]).collect();
+    if !remembered.is_empty() {
+        fields.push(("remembered", Value::List(remembered)));
+    }
+    Ok(named(fields))
+}
+
+/// Nil for an id that is not a take's.
+fn about_id(key: &Key, id: &[u8], record: &Record) -> Value {
+    let status = match record.status {
+        Status::Held => "held",
+        Status::Settled(_) => "settled",
+        Status::Expired => "expired",
+        Status::Released => "released",
+        _ => return Value::Nil,
+    };
+    list![
+        id,
+        status,
+        record.present_cost(),
+        key.clock.for_caller(Wait::until(record.place().1, key.now()))
+    ]
+}
+
+fn page(key: &Key, from: &Place, wanted: usize) -> Result<Value> {
+    // In a very large key, looking a thousand up would take over 5 ms.
+    let count = if key.ids.summary().ids > 50_000 { wanted.min(300) } else { wanted };
+    let holds = key.ids.live_holds(from, count + 1, key.now())?;
+    let page = holds.iter().take(count).map(|hold| about_id(key, &hold.id, &hold.record));
+    Ok(list![holds.get(count).map_or("0".into(), cursor_at), Value::List(page.collect())])
+}
+
+/// The deadline and the id of the next hold to list. The id is in hexadecimal, so that a cursor
+/// can be typed and stored as text.
+fn cursor_at(next: &Entry) -> String {
+    next.id
+        .iter()
+        .fold(format!("{}-", next.record.ends_ms), |text, byte| format!("{text}{byte:02x}"))
+}
+
+fn read_cursor(cursor: &[u8]) -> Result<Place> {
+    let read = || {
+        let (due_ms, hex) = str::from_utf8(cursor).ok()?.split_once('-')?;
+        let (pairs, []) = hex.as_bytes().as_chunks::<2>() else { return None };
+        let byte = |pair: &[u8; 2]| u8::from_str_radix(str::from_utf8(pair).ok()?, 16).ok();
+        let id = (pairs.len() <= MAX_ID_BYTES)
+            .then(|| pairs.iter().map(byte).collect::<Option<_>>())??;
+        Some(Place { due_ms: due_ms.parse().ok()?, id })
+    };
+    match cursor {
+        b"0" => Ok(Place::default()),
+        _ => read().ok_or_else(|| {
+            invalid!("AFTER takes 0 or a cursor that CL.HOLDS gave, not {}", Quoted(cursor))
+        }),
+    }
+}

@@ -1,0 +1,180 @@
+//! The commands on keys. Each family has a file with its arguments, its decision and its reply.
+//!
+//! A [`Command`] parses words into a [`Request`], and [`execute`] decides that.
+
+mod adjustment;
+pub mod arguments;
+pub(crate) mod controls;
+pub(crate) mod counter;
+pub(crate) mod credit;
+pub(crate) mod endings;
+pub(crate) mod inspect;
+mod reply;
+pub(crate) mod stock;
+pub mod syntax;
+pub mod take;
+pub(crate) mod throttle;
+
+pub use reply::{Outcome, Reply, ReplyWriter, Value};
+
+use crate::error::{Quoted, Result, invalid};
+use crate::key::{Bounds, Snapshot, Transaction, Writes};
+use crate::policy::Limits;
+use crate::time::Time;
+use arguments::Arguments;
+use syntax::Syntax;
+
+/// In the order of the manual's reference.
+pub const COMMANDS: &[Command] = &[
+    throttle::THROTTLE,
+    counter::INCR,
+    counter::DECR,
+    counter::MINCR,
+    take::TAKE,
+    take::PEEK,
+    take::MTAKE,
+    take::MPEEK,
+    endings::SETTLE,
+    endings::RELEASE,
+    endings::RENEW,
+    endings::REFUND,
+    inspect::HOLDS,
+    stock::STOCK,
+    controls::SUSPEND,
+    controls::RESUME,
+    controls::OVERRIDE,
+    credit::CREDIT,
+    controls::RESET,
+    inspect::INFO,
+];
+
+pub struct Command {
+    pub syntax: Syntax,
+    parse: for<'a> fn(&Arguments<'a>, &mut Limits) -> Result<Action<'a>>,
+}
+
+/// One item for each key of a call. A usual call needs no allocation.
+pub type PerKey<T> = smallvec::SmallVec<[T; 3]>;
+
+/// A command with its arguments read and checked, and its limits looked up.
+pub struct Request<'a> {
+    /// The names of its keys, in order.
+    pub keys: &'a [&'a [u8]],
+    pub is_read_only: bool,
+    /// A store may lower these.
+    pub bounds: Bounds,
+    action: Action<'a>,
+}
+
+enum Action<'a> {
+    Throttle(throttle::Throttle, i64),
+    Count(counter::One),
+    CountBig(counter::Big),
+    CountEach(counter::Each),
+    Take(take::Take<'a>),
+    End(&'a [u8], endings::Ending),
+    Stock(stock::Restock<'a>),
+    Control(controls::Control),
+    Credit(credit::Credit<'a>),
+    Inspect(inspect::Question<'a>),
+    CleanUp,
+}
+
+impl Command {
+    /// `arguments` must come from [`Syntax::split`] of this command.
+    #[inline(always)]
+    pub fn parse<'a>(&self, arguments: &Arguments<'a>, limits: &mut Limits) -> Result<Request<'a>> {
+        let (keys, is_read_only) = (arguments.keys, self.syntax.is_read_only);
+        let action = (self.parse)(arguments, limits).map_err(|error| error.naming(keys))?;
+        Ok(Request { keys, is_read_only, bounds: Bounds::default(), action })
+    }
+}
+
+impl<'a> Request<'a> {
+    /// From a command's name and its arguments. `limits` says what each limit's text means.
+    pub fn parse(words: &'a [&'a [u8]], limits: &mut Limits) -> Result<Self> {
+        let (name, words) =
+            words.split_first().ok_or_else(|| invalid!("the command is missing"))?;
+        let command = COMMANDS.iter().find(|command| command.syntax.is_named(name));
+        let command =
+            command.ok_or_else(|| invalid!("{} is not a command on keys", Quoted(name)))?;
+        command.parse(&command.syntax.split(words)?, limits)
+    }
+
+    /// One step of the clean-up of a key that [`Writes::backlogs`] has listed.
+    pub fn clean_up(key: &'a [&'a [u8]]) -> Self {
+        Self { keys: key, is_read_only: false, bounds: Bounds::default(), action: Action::CleanUp }
+    }
+
+    /// What a take or a peek asks for.
+    #[inline]
+    pub fn as_take(&self) -> Option<&take::Take<'a>> {
+        if let Action::Take(take) = &self.action { Some(take) } else { None }
+    }
+
+    #[inline]
+    pub fn as_take_mut(&mut self) -> Option<&mut take::Take<'a>> {
+        if let Action::Take(take) = &mut self.action { Some(take) } else { None }
+    }
+
+    /// How long the caller would wait for a grant. Waiting is the store's job.
+    #[inline]
+    pub fn block_ms(&self) -> Option<u64> {
+        self.as_take()?.block_ms
+    }
+
+    /// Whether it can make units available, so that callers who wait should try again.
+    #[inline]
+    pub fn may_free_units(&self) -> bool {
+        matches!(
+            self.action,
+            Action::End(..) | Action::Stock(_) | Action::Control(_) | Action::Credit(_)
+        )
+    }
+
+    pub fn suspends(&self) -> bool {
+        matches!(self.action, Action::Control(controls::Control::Suspend(_)))
+    }
+}
+
+/// Decides a request on a snapshot of each of its keys. It reads no clock and writes nothing, so a
+/// caller may run it again. The reply holds once the writes are made.
+///
+/// ```
+/// use weir_core::{Limits, Request, StoredKey, Time, execute};
+///
+/// let words: [&[u8]; 3] = [b"CL.TAKE", b"user:1", b"total 1"];
+/// let request = Request::parse(&words, &mut Limits::default())?;
+/// let mut key = StoredKey::default();
+/// for expected in ["[0, 1, 0, 0, -1, 1, ok]", "[1, 1, 0, -1, -1, 0, limited]"] {
+///     let (reply, writes) = execute(&request, &[&key], Time::from_ms(1_800_000_000_000))?;
+///     assert_eq!(reply.to_value().to_string(), expected);
+///     writes.changes.iter().for_each(|(_, change)| key.apply(change));
+/// }
+/// # Ok::<(), weir_core::Error>(())
+/// ```
+#[inline(always)]
+pub fn execute(request: &Request, keys: &[impl Snapshot], now: Time) -> Result<(Reply, Writes)> {
+    let mut writes = Writes::default();
+    let (bounds, is_read_only) = (request.bounds, request.is_read_only);
+    let on = &mut Transaction { stored: keys, now, bounds, is_read_only, writes: &mut writes };
+    let reply = match &request.action {
+        _ if keys.len() != request.keys.len() => Err(invalid!("each key needs one snapshot")),
+        Action::Throttle(throttle, quantity) => throttle.decide_on(on, *quantity),
+        Action::Count(counting) => counting.decide(on),
+        Action::CountBig(counting) => counting.decide::<num_bigint::BigInt>(on),
+        Action::CountEach(counting) => counting.decide_each(on),
+        Action::Take(take) => take.decide(on),
+        Action::End(id, ending) => on.on_keys(|keys| ending.apply(id, keys)).map(Reply::Ending),
+        Action::Stock(restock) => on.on_key(|key| restock.apply(key)).map(Reply::Other),
+        Action::Control(control) => on.on_key(|key| control.apply(key)).map(Reply::Other),
+        Action::Credit(credit) => {
+            on.on_key(|key| credit.apply(key)).map(|it| Reply::Other(it.into()))
+        }
+        Action::Inspect(question) => question.answer(on).map(Reply::Other),
+        Action::CleanUp => {
+            on.on_key(|key| key.holds().clean_slice()).map(|()| Reply::Other(Value::Ok))
+        }
+    };
+    reply.map(|reply| (reply, writes)).map_err(|error| error.naming(request.keys))
+}

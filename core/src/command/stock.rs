@@ -1,0 +1,133 @@
+//! `CL.STOCK`: putting stock into a key.
+
+use super::arguments::{self, Arguments, DEFAULT_KEEP_MS, Options};
+use super::reply::list;
+use super::syntax::{KEY, Param, Syntax, flag, integer, one_of, sequence, text};
+use super::{Action, Command, Value, adjustment};
+use crate::decimal;
+use crate::error::{Quoted, Result, invalid};
+use crate::key::{Counts, Key, Record, Status, change};
+use crate::limit::{Clause, Limit, MAX_COUNT, MAX_USED, Pool, Rule};
+use crate::reason::Reason;
+use crate::time::Wait;
+
+const NX: Param = flag("NX").optional();
+const ID: Param = text("id").after("ID").optional();
+const SET: Param = sequence("set", &[integer("n").after("SET"), NX]);
+const ADD: Param = sequence("add", &[integer("n").after("ADD"), ID]);
+
+pub const STOCK: Command = Command {
+    syntax: Syntax::new(c"cl.stock", -4, &[KEY, one_of("action", &[SET, ADD])])
+        .about("Sets or adjusts the units that a stock has to sell.")
+        .costing("O(log ids)"),
+    parse: |given, _| parse(given).map(Action::Stock),
+};
+
+pub enum Restock<'a> {
+    Set { unsold: u64, only_if_new: bool },
+    Add { delta: i64, id: Option<&'a [u8]> },
+}
+
+fn parse<'a>(given: &Arguments<'a>) -> Result<Restock<'a>> {
+    match given.rest {
+        [action, n, rest @ ..] if action.eq_ignore_ascii_case(b"SET") => {
+            let only_if_new = Options::of(rest, &[NX])?.has(&NX);
+            Ok(Restock::Set { unsold: decimal::within("n", n, 0..=MAX_COUNT)?, only_if_new })
+        }
+        [action, n, rest @ ..] if action.eq_ignore_ascii_case(b"ADD") => {
+            let id = Options::of(rest, &[ID])?.get(&ID);
+            Ok(Restock::Add { delta: arguments::delta(n)?, id: id.map(arguments::id).transpose()? })
+        }
+        rest => Err(invalid!(
+            "SET n or ADD n must follow the key, not {}",
+            Quoted(rest.first().unwrap_or(&&b""[..]))
+        )),
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Levels {
+    pub available: u64,
+    pub held: u64,
+    pub sold: u64,
+}
+
+impl Levels {
+    /// All 0 for a key without stock.
+    pub fn of(counts: &Counts) -> Self {
+        counts.stock().map_or(Self::default(), |stock| Self {
+            available: stock.available(),
+            held: stock.held,
+            sold: stock.used_for_good(),
+        })
+    }
+}
+
+impl Restock<'_> {
+    pub fn apply(&self, key: &mut Key) -> Result<Value> {
+        let (reason, Levels { available, held, sold }) =
+            (self.decide(key)?, Levels::of(&key.counts));
+        Ok(list![reason.refuses(), available, held, sold, reason.name()])
+    }
+
+    pub fn decide(&self, key: &mut Key) -> Result<Reason> {
+        let stock =
+            Limit { clauses: vec![Clause::plain(Rule::Pool(Pool::STOCK))], is_off_on_trial: false };
+        change::ensure_can_become(key, &stock)?;
+        key.holds().count_out_expired()?;
+        match *self {
+            Self::Set { unsold, only_if_new } => set(key, unsold, only_if_new),
+            Self::Add { .. } if key.counts.stock().is_none() => Ok(Reason::Missing),
+            Self::Add { delta, id } => {
+                let status = if delta < 0 { Status::StockRemoved } else { Status::StockAdded };
+                let record = Record::new(status, delta.unsigned_abs(), DEFAULT_KEEP_MS, key.now());
+                adjustment::once(key, id, &record, |key| add(key, delta))
+            }
+        }
+    }
+}
+
+fn set(key: &mut Key, unsold: u64, only_if_new: bool) -> Result<Reason> {
+    let has_stock = key.counts.stock().is_some();
+    // A key that has nothing but controls is still new to stock.
+    let has_rules = !key.counts.is_empty() && key.controls.ends_ms() == 0;
+    if only_if_new && (has_stock || has_rules || !key.ids.is_empty()) {
+        return Ok(Reason::Exists);
+    }
+    if !has_stock {
+        key.counts.become_stock();
+        key.locks = Default::default();
+    }
+    set_unsold(&mut key.counts, unsold)
+}
+
+fn add(key: &mut Key, delta: i64) -> Result<Reason> {
+    let capacity = key.counts.stock().and_then(|stock| stock.capacity().checked_add_signed(delta));
+    let Some(capacity) = capacity else { return Ok(Reason::Limited) };
+    match if delta < 0 { key.holds().wait_for_pool(capacity)? } else { Some(Wait::NONE) } {
+        Some(Wait::NONE) => {
+            let unsold = capacity.saturating_sub(Levels::of(&key.counts).sold);
+            set_unsold(&mut key.counts, unsold)
+        }
+        Some(_) => Ok(Reason::Limited),
+        None => Ok(Reason::Busy),
+    }
+}
+
+fn set_unsold(counts: &mut Counts, unsold: u64) -> Result<Reason> {
+    let capacity = unsold.saturating_add(Levels::of(counts).sold);
+    if unsold > MAX_COUNT || capacity > MAX_USED {
+        return Err(invalid!(
+            "a key has at most {MAX_COUNT} unsold units, and {MAX_USED} with those sold"
+        ));
+    }
+    counts.resize_stock(capacity);
+    Ok(Reason::Ok)
+}
+
+/// If more was sold than stocked, this raises the stock to match, so that later stock is whole.
+pub fn write_off_shortfall(counts: &mut Counts) {
+    if let Some(stock) = counts.stock() {
+        counts.resize_stock(stock.capacity().max(stock.used_for_good()));
+    }
+}

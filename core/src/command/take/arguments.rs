@@ -1,0 +1,188 @@
+//! What a take asks for, and how a call says it.
+//!
+//! An option is a constant here, a place in the syntax of each command that has it, and a line in
+//! `read_options`.
+
+use crate::command::arguments::{self, Arguments, DEFAULT_KEEP_MS, Options};
+use crate::command::syntax::{
+    KEY, KEYS, NUMKEYS, Param, Syntax, flag, integer, one_of, sequence, text,
+};
+use crate::command::{Action, Command, PerKey};
+use crate::error::{Result, invalid};
+use crate::policy::{CallLimit, Limits};
+use std::sync::Arc;
+
+const LIMIT: Param = text("limit");
+const COST: Param = integer("n").after("COST").optional();
+const PARTIAL: Param = flag("PARTIAL");
+const FORCE: Param = flag("FORCE");
+const MAXWAIT: Param = text("d").after("MAXWAIT");
+const BLOCK: Param = text("d").after("BLOCK");
+const ID: Param = text("id").after("ID");
+const HOLD: Param = text("d").after("HOLD").optional();
+const KEEP: Param = text("d").after("KEEP").optional();
+const DETAIL: Param = flag("DETAIL").optional();
+
+const MODE: Param = one_of("mode", &[PARTIAL, FORCE, MAXWAIT, BLOCK]).optional();
+const BATCH_MODE: Param = one_of("mode", &[FORCE, BLOCK]).optional();
+const ID_TERMS: Param = sequence("id_terms", &[ID, HOLD, KEEP]).optional();
+const CLAIMS: Param = sequence("claim", &[LIMIT, integer("cost")]).repeated();
+
+pub const TAKE: Command = Command {
+    syntax: Syntax::new(c"cl.take", -3, &[KEY, LIMIT, COST, MODE, ID_TERMS, DETAIL])
+        .about("Takes units from a limit."),
+    parse,
+};
+
+pub const PEEK: Command = Command {
+    syntax: Syntax::new(c"cl.peek", -3, &[KEY, LIMIT, COST, DETAIL])
+        .about("Says what a take would answer, and takes nothing.")
+        .read_only(),
+    parse,
+};
+
+pub const MTAKE: Command = Command {
+    syntax: Syntax::new(c"cl.mtake", -5, &[NUMKEYS, KEYS, CLAIMS, BATCH_MODE, ID_TERMS, DETAIL])
+        .about("Takes from several limits, all or none."),
+    parse: parse_batch,
+};
+
+pub const MPEEK: Command = Command {
+    syntax: Syntax::new(c"cl.mpeek", -5, &[NUMKEYS, KEYS, CLAIMS, DETAIL])
+        .about("Says what a take from several limits would answer, and takes nothing.")
+        .read_only(),
+    parse: parse_batch,
+};
+
+/// A take or a peek.
+pub struct Take<'a> {
+    pub keys: PerKey<KeyRequest>,
+    pub options: TakeOptions<'a>,
+    pub block_ms: Option<u64>,
+    /// Whether the reply lists the keys, as that of CL.MTAKE does.
+    pub is_batch: bool,
+    /// How long the store has been up. It is asked only by a rule that has a warm-up.
+    pub uptime_ms: &'a (dyn Fn() -> u64 + Sync),
+}
+
+/// One key's part in a take.
+#[derive(Clone)]
+pub struct KeyRequest {
+    pub asked: Arc<CallLimit>,
+    pub cost: u64,
+    /// A store that keeps callers in line fills this in.
+    pub ahead: Option<Ahead>,
+}
+
+/// Callers who wait for a key, and came first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Ahead {
+    /// The units that are kept for them; `u64::MAX` while one of them is short.
+    pub units: u64,
+    /// With fewer units than this the key is short for one of them, who doesn't know it yet.
+    pub largest_cost: u64,
+    /// A hint at how long they will take.
+    pub wait_ms: u64,
+}
+
+/// What holds for every key of a take.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TakeOptions<'a> {
+    pub mode: Mode,
+    pub id: Option<IdOptions<'a>>,
+    pub wants_detail: bool,
+}
+
+/// What to do with a cost that doesn't fit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Refuse,
+    /// Judge as for `Refuse`, for a caller who takes nothing.
+    Peek,
+    Partial,
+    Force,
+    MaxWaitMs(u64),
+}
+
+/// ID, HOLD and KEEP.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct IdOptions<'a> {
+    pub id: &'a [u8],
+    pub hold_ms: Option<u64>,
+    pub keep_ms: u64,
+}
+
+impl TakeOptions<'_> {
+    pub const fn of(mode: Mode) -> Self {
+        Self { mode, id: None, wants_detail: false }
+    }
+}
+
+impl<'a> Take<'a> {
+    /// With no keys and no options yet.
+    #[inline]
+    fn plain(given: &Arguments, is_batch: bool) -> Self {
+        let options =
+            TakeOptions::of(if given.syntax.is_read_only { Mode::Peek } else { Mode::Refuse });
+        Self { keys: PerKey::new(), options, block_ms: None, is_batch, uptime_ms: &|| u64::MAX }
+    }
+
+    /// Reads whichever options the command's syntax has, and returns the COST.
+    fn read_options(&mut self, words: &[&'a [u8]], syntax: &Syntax) -> Result<u64> {
+        let mut given = Options::default();
+        given.read(words, syntax.params)?;
+        self.options.mode = match [&PARTIAL, &FORCE, &MAXWAIT, &BLOCK].map(|mode| given.has(mode)) {
+            [false, false, false, _] => self.options.mode,
+            [true, false, false, false] => Mode::Partial,
+            [false, true, false, false] => Mode::Force,
+            [false, false, true, false] => {
+                Mode::MaxWaitMs(given.duration_ms(&MAXWAIT, 0)?.unwrap_or(0))
+            }
+            _ if self.is_batch => return Err(arguments::clash("FORCE and BLOCK")),
+            [.., false] => return Err(arguments::clash("PARTIAL, FORCE and MAXWAIT")),
+            _ => return Err(arguments::clash("PARTIAL, FORCE, MAXWAIT and BLOCK")),
+        };
+        let cost = given.get(&COST).map_or(Ok(1), |text| arguments::units("COST", text))?;
+        self.options.id = match given.get(&ID) {
+            None if given.has(&HOLD) || given.has(&KEEP) => {
+                return Err(invalid!("HOLD and KEEP need an ID"));
+            }
+            None => None,
+            Some(id) => Some(IdOptions {
+                id: arguments::id(id)?,
+                hold_ms: given.duration_ms(&HOLD, 1)?,
+                keep_ms: given.duration_ms(&KEEP, 0)?.unwrap_or(DEFAULT_KEEP_MS),
+            }),
+        };
+        self.options.wants_detail = given.has(&DETAIL);
+        self.block_ms = given.duration_ms(&BLOCK, 1)?;
+        Ok(cost)
+    }
+}
+
+fn parse<'a>(given: &Arguments<'a>, limits: &mut Limits) -> Result<Action<'a>> {
+    let (text, words) = given.rest.split_first().ok_or_else(|| invalid!("the limit is missing"))?;
+    let mut take = Take::plain(given, false);
+    let cost = match words {
+        [] => 1,
+        _ => take
+            .read_options(words, given.syntax)
+            .map_err(|error| arguments::hint_at_quotes(error, words))?,
+    };
+    take.keys.push(KeyRequest { asked: limits.resolve(text)?, cost, ahead: None });
+    Ok(Action::Take(take))
+}
+
+fn parse_batch<'a>(given: &Arguments<'a>, limits: &mut Limits) -> Result<Action<'a>> {
+    let (pairs, words) = given.pairs("a limit and a cost")?;
+    let mut take = Take::plain(given, true);
+    if !words.is_empty() {
+        take.read_options(words, given.syntax)?;
+    }
+    for (place, [text, cost]) in pairs.iter().enumerate() {
+        let cost = arguments::units("cost", cost).map_err(|error| error.at_key(place))?;
+        let asked = limits.resolve(text).map_err(|error| error.at_key(place))?;
+        take.keys.push(KeyRequest { asked, cost, ahead: None });
+    }
+    Ok(Action::Take(take))
+}

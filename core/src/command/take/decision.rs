@@ -1,0 +1,222 @@
+//! One key's reply to a take or a peek.
+
+use super::judge::{Ask, Judgement};
+use crate::command::{Outcome, ReplyWriter};
+use crate::error::Result;
+use crate::key::{Key, Role, Usage};
+use crate::limit::Clause;
+use crate::policy::Source;
+use crate::reason::Reason;
+use crate::time::Wait;
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Decision {
+    pub reason: Reason,
+    /// The capacity and the units that remain; `None` for `off`.
+    pub units: Option<(u64, u64)>,
+    pub wait: Wait,
+    pub reset: Wait,
+    pub granted: u64,
+    /// The units for the statistics: what was really charged or, under `off`, granted.
+    pub counted: u64,
+    /// What could end a refusal, for a caller who may wait.
+    pub remedy: Remedy,
+    pub detail: Option<Detail>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Remedy {
+    /// The cost is over the capacity, or the refusal is about the id.
+    None,
+    /// The key has timed rules, and no id that could be refunded.
+    OnlyTime,
+    TimeOrRefund,
+    /// The key is a pool, whose units come back or are added whenever somebody says so.
+    OtherCallers,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Detail {
+    pub source: Source,
+    /// In the order written.
+    pub rules: Vec<RuleDetail>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RuleDetail {
+    pub text: Arc<str>,
+    pub limit: u64,
+    pub period_ms: Option<u64>,
+    pub remaining: u64,
+    /// Until `remaining` next grows.
+    pub next: Wait,
+    pub reset: Wait,
+}
+
+impl Decision {
+    #[inline]
+    pub fn write(&self, out: &mut impl ReplyWriter) {
+        out.list(if self.detail.is_some() { 9 } else { 7 }).flag(self.reason.refuses());
+        match self.units {
+            Some((limit, remaining)) => out.count(limit).count(remaining),
+            None => out.integer(-1).integer(-1),
+        };
+        out.wait(self.wait).wait(self.reset).count(self.granted).bytes(self.reason.name());
+        if let Some(detail) = &self.detail {
+            out.bytes(detail.source.name()).list(detail.rules.len());
+            for rule in &detail.rules {
+                out.list(6).bytes(&*rule.text).count(rule.limit);
+                out.integer(rule.period_ms.map_or(-1, u64::cast_signed)).count(rule.remaining);
+                out.wait(rule.next).wait(rule.reset);
+            }
+        }
+    }
+
+    #[inline]
+    pub fn outcome(&self) -> Outcome {
+        match self.reason {
+            Reason::Shadow => Outcome::Shadowed { charged: self.counted, granted: self.granted },
+            reason if reason.refuses() => Outcome::Refused(reason),
+            _ => Outcome::Allowed(self.counted),
+        }
+    }
+}
+
+/// Where one rule stands. The least is the one that a reply speaks for: the fewest units left, and
+/// of those the longest to refill.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Figures {
+    pub remaining: u64,
+    pub reset: Reverse<Wait>,
+    pub limit: u64,
+}
+
+impl Figures {
+    /// `capacity` allows for a warm-up. `shut` is how long a lock or a suspension lasts.
+    #[inline(always)]
+    pub fn of(key: &Key, usage: &Usage, capacity: u64, shut: Wait) -> Self {
+        Self {
+            remaining: if shut.is_none() { capacity.saturating_sub(usage.count.used()) } else { 0 },
+            reset: Reverse(key.refill_wait(usage).max(shut)),
+            limit: if usage.count.pool_kind().is_some() { usage.shown_limit() } else { capacity },
+        }
+    }
+}
+
+#[inline(always)]
+pub fn decision(
+    key: &Key,
+    ask: &Ask,
+    judgement: &Judgement,
+    granted: u64,
+    counted: u64,
+) -> Result<Decision> {
+    let (mut units, mut reset) = (None, key.controls.suspension_wait(key.now()));
+    let (mut rules, mut tightest) = (Vec::new(), None::<Figures>);
+    if ask.options.wants_detail {
+        rules.reserve_exact(ask.limit.clauses.len());
+    }
+    let deciding = Role::deciding(ask.limit.is_enforced());
+    for (place, clause) in ask.limit.clauses.iter().enumerate() {
+        let usage = key.counts.get(place).filter(|_| judgement.is_adopted);
+        let figures = match usage {
+            Some(usage) => {
+                Figures::of(key, usage, ask.ramp(clause, usage).capacity(), shut_wait(key, clause))
+            }
+            None => {
+                Figures { remaining: 0, reset: Reverse(Wait::Never), limit: clause.rule.capacity() }
+            }
+        };
+        if Role::of(clause) == deciding || usage.is_none() {
+            tightest = Some(tightest.map_or(figures, |other| other.min(figures)));
+        }
+        if ask.options.wants_detail {
+            rules.push(rule_detail(key, ask, (place, clause), usage, figures)?);
+        }
+    }
+    if let Some(least) = tightest {
+        (units, reset) = (Some((least.limit, least.remaining)), least.reset.0);
+    }
+    Ok(Decision {
+        reason: judgement.verdict.reason,
+        units,
+        wait: key.clock.for_caller(judgement.verdict.wait),
+        reset: key.clock.for_caller(reset),
+        granted,
+        counted,
+        remedy: remedy(key, judgement),
+        detail: ask.options.wants_detail.then_some(Detail { source: ask.source, rules }),
+    })
+}
+
+#[inline(always)]
+fn remedy(key: &Key, judgement: &Judgement) -> Remedy {
+    use Reason::{Busy, Limited, Locked, Missing, Never, Suspended};
+    match judgement.verdict.reason {
+        // Stock can grow.
+        _ if judgement.is_over_capacity && key.counts.stock().is_none() => Remedy::None,
+        Limited | Never | Locked | Suspended | Busy | Missing => match key.counts.pool() {
+            Some(_) => Remedy::OtherCallers,
+            None if key.ids.is_empty() => Remedy::OnlyTime,
+            None => Remedy::TimeOrRefund,
+        },
+        _ => Remedy::None,
+    }
+}
+
+/// How long a suspension or its own lock keeps the rule of `clause` shut.
+#[inline(always)]
+fn shut_wait(key: &Key, clause: &Clause) -> Wait {
+    let suspended = key.controls.suspension_wait(key.now());
+    if clause.lockout.is_some() {
+        suspended.max(key.lock_wait(Role::of(clause)))
+    } else {
+        suspended
+    }
+}
+
+#[inline(never)]
+fn rule_detail(
+    key: &Key,
+    ask: &Ask,
+    (place, clause): (usize, &Clause),
+    usage: Option<&Usage>,
+    figures: Figures,
+) -> Result<RuleDetail> {
+    let known = ask.asked.spellings.get(place).filter(|_| ask.source != Source::Override);
+    let next = usage
+        .map_or(Ok(Wait::Never), |usage| next_unit(key, ask, clause, usage, figures.remaining))?;
+    Ok(RuleDetail {
+        text: known.cloned().unwrap_or_else(|| clause.to_string().into()),
+        limit: figures.limit,
+        period_ms: clause
+            .rule
+            .window_at(key.now())
+            .map(|(_, length_ms)| length_ms)
+            .or(clause.rule.period_ms()),
+        remaining: figures.remaining,
+        next: key.clock.for_caller(next),
+        reset: key.clock.for_caller(figures.reset.0),
+    })
+}
+
+/// How long until more than `remaining` units are there.
+#[inline(always)]
+fn next_unit(key: &Key, ask: &Ask, clause: &Clause, usage: &Usage, remaining: u64) -> Result<Wait> {
+    let refill = match usage.count.pool_kind() {
+        _ if remaining == usage.capacity() && usage.count.used() == 0 => Wait::NONE,
+        Some(_) if remaining < usage.available() => Wait::NONE,
+        Some(_) if usage.held > 0 && usage.used_for_good() < usage.capacity() => {
+            key.ids.next_expiry(key.now())?
+        }
+        Some(_) => Wait::Never,
+        None => ask.ramp(clause, usage).wait(&usage.count, remaining + 1, key.now()),
+    };
+    let wait = refill.max(shut_wait(key, clause));
+    let grows = usage.credit == 0
+        || wait.is_none()
+        || usage.has_capacity_after(wait, remaining + 1, key.now());
+    Ok(if grows { wait } else { Wait::Never })
+}

@@ -1,0 +1,170 @@
+//! One key's verdict on a take, from its id, its rules and its controls. Nothing is charged here.
+
+use super::rules::{Rules, Verdict};
+use super::{Ahead, KeyRequest, Mode, Take, TakeOptions, outlook, trial};
+use crate::error::{Quoted, Result, invalid};
+use crate::key::{BUSY_WAIT, Key, Record, Role, Status, change};
+use crate::limit::{Limit, PoolKind};
+use crate::policy::{CallLimit, Source};
+use crate::reason::Reason;
+use crate::time::{NS_PER_MS, Wait};
+use std::sync::Arc;
+
+/// What one key is asked, and under which limit.
+#[derive(Clone)]
+pub struct Ask<'a> {
+    /// The key's override, or else the call's.
+    pub limit: Arc<Limit>,
+    pub source: Source,
+    pub asked: &'a CallLimit,
+    pub cost: u64,
+    pub ahead: Option<&'a Ahead>,
+    pub options: &'a TakeOptions<'a>,
+    pub uptime_ms: &'a dyn Fn() -> u64,
+}
+
+pub struct Judgement {
+    pub verdict: Verdict,
+    /// What the rules on trial say to the units that are granted.
+    pub trial: Option<Verdict>,
+    /// Whether the key is under the limit. It isn't if it has no stock, or can't change yet.
+    pub is_adopted: bool,
+    /// Whether the key knows the id.
+    pub is_repeat: bool,
+    /// Whether the cost is over the capacity. A suspension hides that from the reason.
+    pub is_over_capacity: bool,
+}
+
+impl<'a> Ask<'a> {
+    #[inline(always)]
+    pub fn new(key: &Key, request: &'a KeyRequest, take: &'a Take) -> Result<Self> {
+        let asked = &*request.asked;
+        let (limit, source) = match key.controls.override_for(asked.limit.as_deref()) {
+            Some(own) => (own.clone(), Source::Override),
+            None => (asked.required()?.clone(), asked.source),
+        };
+        let (ahead, options, uptime_ms) = (request.ahead.as_ref(), &take.options, take.uptime_ms);
+        Ok(Self { limit, source, asked, cost: request.cost, ahead, options, uptime_ms })
+    }
+
+    #[inline]
+    pub fn rules(&self, role: Role) -> Rules<'_> {
+        Rules { ask: self, role }
+    }
+
+    /// The fewest units that would satisfy the caller.
+    pub fn least(&self) -> u64 {
+        if self.options.mode == Mode::Partial { 1 } else { self.cost }
+    }
+
+    /// The mode to judge by, or an error if the limit can't honour the options.
+    #[inline]
+    fn mode(&self) -> Result<Mode> {
+        let is_held = || self.options.id.is_some_and(|id| id.hold_ms.is_some());
+        let mode = match self.options.mode {
+            Mode::MaxWaitMs(_) if !self.limit.can_book() => self.mode_without_booking()?,
+            mode => mode,
+        };
+        match (mode, self.limit.pool_kind()) {
+            (Mode::Peek, _) | (_, None) => Ok(mode),
+            (Mode::Force, Some(kind)) if kind.counts_real_things() => {
+                Err(invalid!("FORCE is not for {}, which can't go into debt", kind.name()))
+            }
+            (_, Some(PoolKind::Concurrent)) if !is_held() => {
+                Err(invalid!("a take from a concurrent limit needs ID and HOLD"))
+            }
+            (_, Some(_)) => Ok(mode),
+        }
+    }
+
+    #[cold]
+    fn mode_without_booking(&self) -> Result<Mode> {
+        match &self.limit.clauses[..] {
+            // The caller who asked for a booking can't know that an operator has changed the rule.
+            _ if self.source != Source::Inline => Ok(Mode::Refuse),
+            [] => Err(invalid!("MAXWAIT is for gcra, not for off")),
+            [only] => Err(invalid!("MAXWAIT is for gcra, not for {}", only.rule.name())),
+            _ => Err(invalid!("MAXWAIT is for a single gcra, not for several rules; use BLOCK")),
+        }
+    }
+}
+
+#[inline(always)]
+pub fn judge(key: &mut Key, ask: &Ask) -> Result<Judgement> {
+    let (mode, is_enforced) = (ask.mode()?, ask.limit.is_enforced());
+    key.holds().expire_share()?;
+    let is_stockless = ask.limit.is_stock() && key.counts.stock().is_none();
+    let is_adopted =
+        change::adopt(key, &ask.limit, mode != Mode::Force && is_enforced)? && !is_stockless;
+    let verdict = Verdict::refusal(Reason::Missing, Wait::Never);
+    let mut it =
+        Judgement { verdict, trial: None, is_adopted, is_repeat: false, is_over_capacity: false };
+    if let Some(options) = &ask.options.id
+        && let Some(first) = key.holds().recall(options.id)?
+    {
+        let repeated = judge_repeat(key, ask, options.id, &first)?;
+        return Ok(Judgement {
+            verdict: if is_stockless { verdict } else { repeated },
+            is_repeat: true,
+            ..it
+        });
+    }
+    if is_adopted {
+        it.verdict = match is_enforced {
+            true => ask.rules(Role::Enforced).judge(key, ask.cost, mode)?,
+            false => Verdict::grant(Reason::Ok, ask.cost),
+        };
+        if ask.limit.has_trial() && !it.verdict.reason.refuses() {
+            it.trial = Some(trial::judge(key, ask, mode, &mut it.verdict)?);
+        }
+    } else if !is_stockless {
+        it.verdict = Verdict::refusal(Reason::Busy, BUSY_WAIT);
+    }
+    it.is_over_capacity = it.verdict.reason == Reason::Never;
+    heed_suspension(&mut it.verdict, key.controls.suspension_wait(key.now()), mode);
+    if it.verdict.reason.refuses() {
+        outlook::correct_wait(&mut it, key, ask);
+    } else if ask.options.id.is_some() && is_enforced {
+        let wait = key.holds().wait_for_room()?;
+        if !wait.is_none() {
+            it.verdict = Verdict::refusal(Reason::Busy, wait);
+        }
+    }
+    Ok(it)
+}
+
+#[inline]
+fn heed_suspension(verdict: &mut Verdict, suspended: Wait, mode: Mode) {
+    match verdict.reason.refuses() {
+        _ if suspended.is_none() => {}
+        false if mode == Mode::Force => verdict.reason = Reason::Forced,
+        false => *verdict = Verdict::refusal(Reason::Suspended, suspended),
+        true => *verdict = Verdict::refusal(Reason::Suspended, suspended.max(verdict.wait)),
+    }
+}
+
+fn judge_repeat(key: &Key, ask: &Ask, id: &[u8], first: &Record) -> Result<Verdict> {
+    let used_by =
+        |command| invalid!("id {} was used by {command}; give each call its own id", Quoted(id));
+    Ok(match first.status {
+        Status::StockAdded | Status::StockRemoved => return Err(used_by("CL.STOCK ADD")),
+        Status::CreditAdded | Status::CreditRemoved => return Err(used_by("CL.CREDIT")),
+        _ if first.cost != ask.cost => {
+            let (id, first, now) = (Quoted(id), first.cost, ask.cost);
+            return Err(invalid!(
+                "id {id} was used with cost {first}, not {now}; give each take its own id"
+            ));
+        }
+        Status::Expired => Verdict::refusal(Reason::Expired, Wait::Never),
+        Status::Released => Verdict::refusal(Reason::Released, Wait::Never),
+        // Its slot has gone to somebody else.
+        Status::Settled(_) if ask.limit.pool_kind() == Some(PoolKind::Concurrent) => {
+            Verdict::refusal(Reason::Settled, Wait::Never)
+        }
+        Status::Held | Status::Settled(_) => {
+            let waited_ms = key.now().ns_since(first.charged_at) / NS_PER_MS;
+            let wait = Wait::Ms(first.wait_ms.saturating_sub(waited_ms));
+            Verdict { reason: Reason::Replayed, wait, granted: first.granted }
+        }
+    })
+}

@@ -1,0 +1,71 @@
+//! A refusal's wait is first worked out from the key as it stands. An override or a credit may end
+//! before that wait does, and then the answer is another.
+
+use super::judge::{Ask, Judgement, judge};
+use super::rules::Verdict;
+use super::{Mode, TakeOptions};
+use crate::error::Result;
+use crate::key::{Key, Role};
+use crate::policy::Source;
+use crate::reason::Reason;
+use crate::time::{NS_PER_MS, Time, Wait};
+
+/// A rule that is new to the key starts when it is first used, so its wait may grow on the way.
+const MOST_PEEKS: usize = 4;
+
+#[inline(always)]
+pub fn correct_wait(refusal: &mut Judgement, key: &Key, ask: &Ask) {
+    let (Verdict { reason, wait, .. }, now) = (refusal.verdict, key.now());
+    if ask.source == Source::Override && wait >= key.controls.override_wait(now) {
+        let is_waiting =
+            matches!(reason, Reason::Limited | Reason::Locked | Reason::Never | Reason::Suspended);
+        let shut = key.controls.override_wait(now).max(key.controls.suspension_wait(now));
+        if let (true, Wait::Ms(shut_ms)) = (is_waiting, shut) {
+            refusal.verdict.wait = wait_after_override(key, ask, shut_ms);
+            if refusal.verdict.wait != Wait::Never {
+                refusal.is_over_capacity = false;
+                refusal.verdict.reason =
+                    if reason == Reason::Never { Reason::Limited } else { reason };
+            }
+        }
+    } else if refusal.is_adopted && key.counts.iter().any(|usage| usage.credit > 0) {
+        // A cost that only credit makes room for can't wait past the window that has the credit.
+        let mut with_credit = key.counts.in_role(Role::Enforced).filter(|usage| usage.credit > 0);
+        if with_credit.any(|usage| !usage.has_capacity_after(wait, ask.least(), now)) {
+            refusal.verdict.wait = Wait::Never;
+        }
+    }
+}
+
+/// The wait under the call's own limit, which decides again after `shut_ms`.
+#[cold]
+fn wait_after_override(key: &Key, ask: &Ask, shut_ms: u64) -> Wait {
+    let mut wait_ms = shut_ms;
+    for _ in 0..MOST_PEEKS {
+        let Ok(peek) = peek_after(key, ask, wait_ms) else { break };
+        match peek.verdict.wait {
+            Wait::Ms(more_ms @ 1..) => wait_ms = wait_ms.saturating_add(more_ms),
+            // Holds may yet come back, which the peek doesn't know of.
+            Wait::Never if peek.is_over_capacity || key.ids.summary().open_holds() == 0 => {
+                return Wait::Never;
+            }
+            _ => break,
+        }
+    }
+    Wait::Ms(wait_ms)
+}
+
+#[inline(never)]
+fn peek_after(key: &Key, ask: &Ask, ms: u64) -> Result<Judgement> {
+    let then = Time(key.now().ns().saturating_add(ms.saturating_mul(NS_PER_MS)));
+    let peek = Ask {
+        limit: ask.asked.required()?.clone(),
+        source: ask.asked.source,
+        asked: ask.asked,
+        cost: ask.least(),
+        ahead: None,
+        options: &TakeOptions::of(Mode::Peek),
+        uptime_ms: &|| (ask.uptime_ms)().saturating_add(ms),
+    };
+    judge(&mut key.later_without_override(then)?, &peek)
+}

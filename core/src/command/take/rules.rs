@@ -1,0 +1,183 @@
+//! What a limit's rules say to a cost. Nothing is charged here.
+
+use super::judge::Ask;
+use super::{Ahead, Mode};
+use crate::error::Result;
+use crate::key::{BUSY_WAIT, Key, Role, Usage};
+use crate::limit::{Clause, Ramp};
+use crate::reason::Reason;
+use crate::time::Wait;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Verdict {
+    pub reason: Reason,
+    /// On the key's clock.
+    pub wait: Wait,
+    pub granted: u64,
+}
+
+impl Verdict {
+    pub const fn refusal(reason: Reason, wait: Wait) -> Self {
+        Self { reason, wait, granted: 0 }
+    }
+
+    pub const fn grant(reason: Reason, granted: u64) -> Self {
+        Self { reason, wait: Wait::NONE, granted }
+    }
+}
+
+impl Ask<'_> {
+    /// The rule's capacity from now on, with any warm-up.
+    #[inline]
+    pub fn ramp(&self, clause: &Clause, usage: &Usage) -> Ramp {
+        Ramp::new(usage.capacity(), clause.warmup_ms, self.uptime_ms)
+    }
+}
+
+/// The enforced rules of the limit in force, or those on trial. Each side is judged by itself.
+#[derive(Clone, Copy)]
+pub struct Rules<'a> {
+    pub ask: &'a Ask<'a>,
+    pub role: Role,
+}
+
+impl Rules<'_> {
+    /// The key must be under the limit.
+    #[inline]
+    fn each<'k>(&'k self, key: &'k Key) -> impl Iterator<Item = (&'k Clause, &'k Usage)> {
+        let rules = self.ask.limit.clauses.iter().zip(key.counts.iter());
+        rules.filter(|(clause, _)| Role::of(clause) == self.role)
+    }
+
+    /// A call whose rules have no `lockout` ignores the lock.
+    #[inline]
+    fn lock_wait(&self, key: &Key) -> Wait {
+        let has_lockout = || self.each(key).any(|(clause, _)| clause.lockout.is_some());
+        if !key.locks.is_empty() && has_lockout() { key.lock_wait(self.role) } else { Wait::NONE }
+    }
+
+    #[inline]
+    fn available(&self, key: &Key) -> u64 {
+        let each = self.each(key).map(|(clause, usage)| {
+            self.ask.ramp(clause, usage).capacity().saturating_sub(usage.count.used())
+        });
+        each.fold(u64::MAX, u64::min)
+    }
+
+    /// The units that a caller may have who comes after those that wait.
+    #[inline]
+    fn available_behind(&self, key: &Key, ahead: Option<Ahead>) -> u64 {
+        match (self.available(key), ahead) {
+            (available, None) => available,
+            (available, Some(ahead)) if available < self.largest_cost(key, ahead) => 0,
+            (available, Some(ahead)) => available.saturating_sub(ahead.units),
+        }
+    }
+
+    /// A cost that these rules could never grant is under another limit, and holds nobody up.
+    #[cold]
+    fn largest_cost(&self, key: &Key, ahead: Ahead) -> u64 {
+        let can_fit = self.each(key).all(|(_, usage)| ahead.largest_cost <= usage.shown_limit());
+        if can_fit { ahead.largest_cost } else { 0 }
+    }
+
+    #[inline(always)]
+    pub fn judge(&self, key: &mut Key, cost: u64, mode: Mode) -> Result<Verdict> {
+        let ahead =
+            self.ask.ahead.copied().filter(|_| self.role == Role::Enforced && mode != Mode::Force);
+        let locked = self.lock_wait(key);
+        if locked.is_none() && cost <= self.available_behind(key, ahead) {
+            return Ok(Verdict::grant(Reason::Ok, cost));
+        }
+        let verdict = self.judge_shortage(key, cost, mode, locked)?;
+        ahead.map_or(Ok(verdict), |ahead| self.behind(key, ahead, verdict, cost, mode))
+    }
+
+    /// For a cost that doesn't fit as the key stands.
+    fn judge_shortage(
+        &self,
+        key: &mut Key,
+        cost: u64,
+        mode: Mode,
+        locked: Wait,
+    ) -> Result<Verdict> {
+        // The least that would satisfy the caller.
+        let least = if mode == Mode::Partial { cost.min(1) } else { cost };
+        let wait = match self.wait_for(key, least)? {
+            Some(wait) => wait.max(locked),
+            None if mode == Mode::Force => BUSY_WAIT,
+            None => return Ok(Verdict::refusal(Reason::Busy, BUSY_WAIT)),
+        };
+        let refusal = if locked.is_none() { Reason::Limited } else { Reason::Locked };
+        Ok(match (mode, wait) {
+            (Mode::Partial, Wait::NONE) => {
+                let room = key.counts.pool().map(|pool| pool.capacity().saturating_sub(cost));
+                if let Some(room) = room
+                    && !key.holds().reclaim_down_to(room)?
+                {
+                    return Ok(Verdict::refusal(Reason::Busy, BUSY_WAIT));
+                }
+                let units = self.available(key).min(cost);
+                Verdict::grant(if units < cost { Reason::Partial } else { Reason::Ok }, units)
+            }
+            (_, Wait::NONE) => Verdict::grant(Reason::Ok, cost),
+            (Mode::Force, _) => Verdict::grant(Reason::Forced, cost),
+            (_, Wait::Never) if self.each(key).any(|(_, usage)| least > usage.shown_limit()) => {
+                Verdict::refusal(Reason::Never, Wait::Never)
+            }
+            (Mode::MaxWaitMs(most_ms), Wait::Ms(turn_ms)) => {
+                // A booking is charged at once, which holds its place only if the bucket can't
+                // fill up before its turn. So the cost must be within the warm-up's capacity.
+                let ramps = self.each(key).map(|(clause, usage)| self.ask.ramp(clause, usage));
+                let opens = ramps.map(|ramp| ramp.wait_for_capacity(cost)).fold(locked, Wait::max);
+                if opens.is_none() && key.clock.for_caller(wait) <= Wait::Ms(most_ms) {
+                    return Ok(Verdict { wait, ..Verdict::grant(Reason::Booked, cost) });
+                }
+                let near_enough = Wait::Ms(turn_ms.saturating_sub(most_ms).max(1));
+                Verdict::refusal(refusal, opens.max(near_enough))
+            }
+            _ => Verdict::refusal(refusal, wait),
+        })
+    }
+
+    /// How long until every rule has `units`. `None` if that can't be told within the bound.
+    fn wait_for(&self, key: &mut Key, units: u64) -> Result<Option<Wait>> {
+        if units == 0 {
+            return Ok(Some(Wait::NONE));
+        }
+        if let Some(room) = key.counts.pool().and_then(|pool| pool.capacity().checked_sub(units)) {
+            return key.holds().wait_for_pool(room);
+        }
+        let waits = (self.each(key)).map(|(clause, usage)| {
+            self.ask.ramp(clause, usage).wait(&usage.count, units, key.now())
+        });
+        Ok(waits.max())
+    }
+
+    /// What becomes of `verdict` when other callers wait for the key's units.
+    #[cold]
+    fn behind(
+        &self,
+        key: &mut Key,
+        ahead: Ahead,
+        verdict: Verdict,
+        cost: u64,
+        mode: Mode,
+    ) -> Result<Verdict> {
+        if verdict.reason.refuses() && verdict.reason != Reason::Limited {
+            return Ok(verdict);
+        }
+        let least = if mode == Mode::Partial { 1 } else { cost };
+        let needed = least.saturating_add(ahead.units).max(self.largest_cost(key, ahead));
+        let for_all = self.wait_for(key, needed)?;
+        let spare = self.available_behind(key, Some(ahead));
+        Ok(match for_all.filter(|wait| *wait != Wait::Never) {
+            _ if cost <= spare => Verdict::grant(Reason::Ok, cost),
+            _ if least <= spare => Verdict::grant(Reason::Partial, spare),
+            wait => {
+                let hint = wait.unwrap_or(Wait::Ms(ahead.wait_ms)).max(Wait::Ms(1));
+                Verdict::refusal(Reason::Limited, verdict.wait.max(hint))
+            }
+        })
+    }
+}

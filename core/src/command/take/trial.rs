@@ -1,0 +1,40 @@
+//! Rules on trial, which have `shadow`. They count as if they were enforced, and refuse nobody.
+//!
+//! They are judged by themselves, on what the enforced rules have granted, and are charged only
+//! what they would have granted. A record notes that, so that its refund fits each rule.
+
+use super::Mode;
+use super::judge::{Ask, Judgement};
+use super::rules::Verdict;
+use crate::error::Result;
+use crate::key::{Counts, Key, Role, TrialCharge};
+use crate::reason::Reason;
+
+/// Their verdict on the `grant` of the enforced rules, whose reason then tells if they disagree.
+pub fn judge(key: &mut Key, ask: &Ask, mode: Mode, grant: &mut Verdict) -> Result<Verdict> {
+    let is_enforced = ask.limit.is_enforced();
+    let mode = if is_enforced && matches!(mode, Mode::MaxWaitMs(_)) { Mode::Refuse } else { mode };
+    let trial = ask.rules(Role::Trial).judge(key, grant.granted, mode)?;
+    grant.reason = match (grant.reason, trial.reason) {
+        (Reason::Ok, Reason::Forced) if !is_enforced => Reason::Forced,
+        (Reason::Ok, Reason::Ok | Reason::Forced) => Reason::Ok,
+        (Reason::Ok, _) => Reason::Shadow,
+        (enforced, _) => enforced,
+    };
+    Ok(trial)
+}
+
+/// The units that they are to be charged.
+#[inline]
+pub fn units(judgement: &Judgement) -> u64 {
+    judgement.trial.unwrap_or(judgement.verdict).granted
+}
+
+/// What a record must say of them, if they would not have granted what the others did.
+pub fn for_record(judgement: &Judgement, counts: &Counts) -> Option<TrialCharge> {
+    let trial = judgement
+        .trial
+        .filter(|it| it.granted != judgement.verdict.granted || it.reason.refuses())?;
+    let marks = counts.in_role(Role::Trial).fold(0, |marks, usage| marks | 1 << usage.mark);
+    Some(TrialCharge { marks, units: (!trial.reason.refuses()).then_some(trial.granted) })
+}

@@ -1,0 +1,182 @@
+//! Records of ids: as entries inside a header, and as members of a sorted set.
+//!
+//! A record of version 2 is one of version 1 with tagged fields after it. So a set that version 1
+//! filled needs no rewriting, and a record that was read gives the same member when it is written.
+
+use crate::error::{Error, Result};
+use crate::format::wire::{Reader, Sink, Writer};
+use crate::key::{Queue, Record, Status, TrialCharge};
+use crate::time::Time;
+
+/// The first bytes of members. The header's `W` sorts before them all.
+pub const RECORDS: u8 = b'i';
+const HOLDS: u8 = b'h';
+const KEPT: u8 = b'k';
+
+const TRIAL: u8 = b'?';
+const REFUNDED: u8 = b'r';
+const BOOKED: u8 = b'b';
+const STARTED_LOCK: u8 = b'l';
+
+pub fn queue_tag(queue: Queue) -> u8 {
+    match queue {
+        Queue::Holds => HOLDS,
+        Queue::Kept => KEPT,
+    }
+}
+
+fn write_id<'a>(id: &[u8], out: &'a mut Writer) -> &'a mut Writer {
+    debug_assert!((1..=256).contains(&id.len()));
+    out.byte(id.len().saturating_sub(1) as u8).raw(id)
+}
+
+#[inline]
+fn read_id<'a>(input: &mut Reader<'a>) -> Option<&'a [u8]> {
+    let len = usize::from(input.byte()?).saturating_add(1);
+    input.raw(len)
+}
+
+fn write_record(record: &Record, out: &mut Writer) {
+    match record.status {
+        Status::Held => out.byte(b'h'),
+        Status::Expired => out.byte(b'e'),
+        Status::Released => out.byte(b'r'),
+        Status::Settled(actual) => out.byte(b's').varint(actual),
+        Status::StockAdded => out.byte(b'+'),
+        Status::StockRemoved => out.byte(b'-'),
+        Status::CreditAdded => out.byte(b'>'),
+        Status::CreditRemoved => out.byte(b'<'),
+    };
+    out.varint(record.era.map_or(0, |era| era.saturating_add(1)));
+    out.varint(record.cost).varint(record.granted).varint(record.charged);
+    out.fixed(record.charged_at.ns()).varint(record.wait_ms).varint(record.keep_ms);
+    out.varint(record.ends_ms.saturating_sub(record.charged_at.ms()));
+    if let Some(TrialCharge { marks, units }) = record.trial {
+        out.byte(TRIAL).varint(marks.into()).varint(units.map_or(0, |n| n.saturating_add(1)));
+    }
+    if let Some(actual) = record.refunded_to {
+        out.byte(REFUNDED).varint(actual);
+    }
+    if record.booked_place != 0 {
+        out.byte(BOOKED).varint(record.booked_place);
+    }
+    if record.units_before_lock != 0 {
+        out.byte(STARTED_LOCK).varint(record.units_before_lock);
+    }
+}
+
+pub fn read_record(bytes: &[u8]) -> Result<Record> {
+    let mut input = Reader(bytes);
+    let status = match input.byte().ok_or(Error::Damaged)? {
+        b'h' => Status::Held,
+        b'e' => Status::Expired,
+        b'r' => Status::Released,
+        b's' => Status::Settled(input.varint().ok_or(Error::Damaged)?),
+        b'+' => Status::StockAdded,
+        b'-' => Status::StockRemoved,
+        b'>' => Status::CreditAdded,
+        b'<' => Status::CreditRemoved,
+        _ => return Err(Error::Newer),
+    };
+    let mut record = read_fixed_fields(status, &mut input).ok_or(Error::Damaged)?;
+    while let Some(tag) = input.byte() {
+        let mut number = || input.varint().ok_or(Error::Damaged);
+        match tag {
+            TRIAL => {
+                let marks = number()?.try_into().map_err(|_| Error::Damaged)?;
+                record.trial = Some(TrialCharge { marks, units: number()?.checked_sub(1) });
+            }
+            REFUNDED => record.refunded_to = Some(number()?),
+            BOOKED => record.booked_place = number()?,
+            STARTED_LOCK => record.units_before_lock = number()?,
+            _ => return Err(Error::Newer),
+        }
+    }
+    Ok(record)
+}
+
+fn read_fixed_fields(status: Status, input: &mut Reader) -> Option<Record> {
+    let (era, cost) = (input.varint()?.checked_sub(1), input.varint()?);
+    let (granted, charged, at) = (input.varint()?, input.varint()?, Time(input.fixed()?));
+    let (wait_ms, keep_ms) = (input.varint()?, input.varint()?);
+    let ends_ms = at.ms().checked_add(input.varint()?)?;
+    Some(Record {
+        era,
+        granted,
+        charged,
+        wait_ms,
+        ends_ms,
+        ..Record::new(status, cost, keep_ms, at)
+    })
+}
+
+/// An id inside a header. Its times come first, so that a scan need not read the record.
+#[derive(Clone, Copy)]
+pub struct InlineEntry<'a> {
+    pub id: &'a [u8],
+    pub queue: Queue,
+    pub due_ms: u64,
+    pub forgotten_ms: u64,
+    /// For [`read_record`].
+    pub record: &'a [u8],
+}
+
+pub fn write_inline(id: &[u8], record: &Record, out: &mut Writer) {
+    let (queue, due_ms) = record.place();
+    write_id(id, out).byte(queue_tag(queue)).instant(due_ms);
+    if queue == Queue::Holds {
+        out.instant(record.forgotten_ms());
+    }
+    let length_at = out.byte(0).0.len();
+    write_record(record, out);
+    let length = out.0.len().saturating_sub(length_at);
+    debug_assert!(length <= u8::MAX.into());
+    if let Some(byte) = out.0.get_mut(length_at.saturating_sub(1)) {
+        *byte = length as u8;
+    }
+}
+
+#[inline]
+pub fn read_inline<'a>(input: &mut Reader<'a>) -> Option<InlineEntry<'a>> {
+    let (id, tag, due_ms) = (read_id(input)?, input.byte()?, input.instant()?);
+    let (queue, forgotten_ms) = match tag {
+        HOLDS => (Queue::Holds, input.instant()?),
+        KEPT => (Queue::Kept, due_ms),
+        _ => return None,
+    };
+    let length = input.byte()?;
+    Some(InlineEntry { id, queue, due_ms, forgotten_ms, record: input.raw(length.into())? })
+}
+
+/// What the record member of `id`, and no other member, starts with.
+pub fn record_prefix(id: &[u8]) -> Writer {
+    let mut out = Writer::default();
+    write_id(id, out.byte(RECORDS));
+    out
+}
+
+/// The id and the record in a record member.
+pub fn read_record_member(member: &[u8]) -> Result<(&[u8], Record)> {
+    let mut input = Reader::unseal(member).ok_or(Error::Damaged)?;
+    let id = input.byte().and_then(|_| read_id(&mut input)).ok_or(Error::Damaged)?;
+    Ok((id, read_record(input.0)?))
+}
+
+/// A queue's member.
+pub fn place_member(queue: Queue, due_ms: u64, id: &[u8]) -> Vec<u8> {
+    Writer::default().byte(queue_tag(queue)).instant(due_ms).raw(id).0.to_vec()
+}
+
+/// The due time and the id in a queue's member.
+pub fn read_place_member(member: &[u8]) -> Option<(u64, &[u8])> {
+    let mut input = Reader(member.get(1..)?);
+    Some((input.instant()?, input.0))
+}
+
+/// The two members that a sorted set has for an id: its record, and its place in a queue.
+pub fn members(id: &[u8], record: &Record) -> [Vec<u8>; 2] {
+    let (mut out, (queue, due_ms)) = (record_prefix(id), record.place());
+    write_record(record, &mut out);
+    out.seal();
+    [out.0.to_vec(), place_member(queue, due_ms, id)]
+}

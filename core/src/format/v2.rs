@@ -1,0 +1,246 @@
+//! Version 2: the clock, then tagged sections. A section that would hold only its default is left
+//! out, and a tag that this build doesn't know means that a newer one wrote the key.
+
+use super::rules::{is_rule, read_count, read_limit, write_count, write_limit};
+use super::{StoredIds, TAG, Unreadable, VERSION};
+use crate::format::wire::{Reader, Sink, Writer};
+use crate::key::{
+    EarlierCount, Forgiven, Key, MAX_USAGES, Override, ReplacedTtl, Role, Summary, Turns, Usage,
+};
+use crate::limit::{Doubling, Lock, MAX_USED};
+use crate::time::{Clock, Time};
+
+// These describe the usage that comes before them.
+const ON_TRIAL: u8 = b'?';
+const REMEMBERED: u8 = b'<';
+const CREDIT: u8 = b'+';
+const HELD: u8 = b'=';
+const FORGIVEN: u8 = b'-';
+const INCOMPLETE: u8 = b'%';
+const SINCE_ERA: u8 = b'#';
+const COPIED: u8 = b'&';
+// These describe the key.
+const LAST_GRANT: u8 = b'G';
+const ERA: u8 = b'E';
+const LOCK: u8 = b'L';
+const TRIAL_LOCK: u8 = b'T';
+const SUSPENDED: u8 = b'S';
+const OVERRIDE: u8 = b'O';
+const RULES_OF_OVERRIDE: u8 = b'V';
+const BOOKINGS: u8 = b'B';
+const USERS_EXPIRY: u8 = b'X';
+const EARLIER_COUNT: u8 = b'R';
+const INLINE_IDS: u8 = b'I';
+const IDS_IN_SET: u8 = b'Z';
+
+/// Inlining this and [`decode`] saves 1% of a take.
+#[inline(always)]
+pub fn encode(key: &Key, out: &mut Writer) {
+    let ([w, e, i, r], counts) = (*TAG, &key.counts);
+    out.raw(&[w, e, i, r, VERSION]).fixed(key.now().ns());
+    for (place, usage) in counts.iter().enumerate() {
+        write_usage(usage, place as u8, out);
+    }
+    if counts.last_grant != key.now() && !counts.is_empty() {
+        out.byte(LAST_GRANT).varint(key.now().ns_since(counts.last_grant));
+    }
+    if counts.era != 0 {
+        out.byte(ERA).varint(counts.era);
+    }
+    write_what_few_keys_have(key, out);
+    match key.ids.stored() {
+        StoredIds::None => {}
+        StoredIds::Inline(entries) => {
+            out.byte(INLINE_IDS).varint(entries.len() as u64).raw(entries);
+        }
+        StoredIds::InSet(summary) => write_summary(summary, out.byte(IDS_IN_SET)),
+    }
+    out.seal();
+}
+
+#[inline]
+fn write_usage(usage: &Usage, place: u8, out: &mut Writer) {
+    write_count(&usage.count, out);
+    match usage.role {
+        Role::Enforced => {}
+        Role::Trial => _ = out.byte(ON_TRIAL),
+        Role::RememberedUntil(ms) if usage.was_trial => {
+            out.byte(ON_TRIAL).byte(REMEMBERED).instant(ms);
+        }
+        Role::RememberedUntil(ms) => _ = out.byte(REMEMBERED).instant(ms),
+    }
+    if usage.credit != 0 {
+        out.byte(CREDIT).varint(usage.credit);
+    }
+    if usage.held != 0 {
+        out.byte(HELD).varint(usage.held);
+    }
+    if let Forgiven { units: units @ 1.., until_ms, is_overflow } = usage.forgiven {
+        out.byte(FORGIVEN).varint(units).instant(until_ms).byte(is_overflow.into());
+    }
+    if usage.is_incomplete() {
+        out.byte(INCOMPLETE).instant(usage.incomplete_until_ms);
+    }
+    if usage.since_era != 0 || usage.mark != place {
+        out.byte(SINCE_ERA).varint(usage.since_era).byte(usage.mark);
+    }
+    if let Some((era, marks)) = usage.copied {
+        out.byte(COPIED).varint(era).varint(marks.into());
+    }
+}
+
+fn write_lock(tag: u8, lock: &Lock, out: &mut Writer) {
+    out.byte(tag).instant(lock.ends_ms).varint(lock.ends_ms.saturating_sub(lock.served_ms));
+    for doubling in [Some(lock.doubling), lock.previous] {
+        match doubling {
+            Some(some) => out.varint(some.length_ms).instant(some.forgotten_ms),
+            None => out.varint(0),
+        };
+    }
+}
+
+#[inline(always)]
+fn write_what_few_keys_have(key: &Key, out: &mut Writer) {
+    key.locks.enforced.iter().for_each(|lock| write_lock(LOCK, lock, out));
+    key.locks.trial.iter().for_each(|lock| write_lock(TRIAL_LOCK, lock, out));
+    if let Some(until_ms) = key.controls.suspended_until_ms {
+        out.byte(SUSPENDED).instant(until_ms);
+    }
+    if let Some(own) = &key.controls.override_limit {
+        write_limit(&own.limit, out.byte(OVERRIDE).instant(own.until_ms));
+    }
+    if key.controls.has_rules_of_override {
+        out.byte(RULES_OF_OVERRIDE);
+    }
+    if let Some(bookings) = &key.bookings.turns {
+        out.byte(BOOKINGS).varint(bookings.last_place).byte(bookings.gaps.len() as u8);
+        bookings.gaps.iter().for_each(|(before, last)| _ = out.varint(*before).varint(*last));
+    }
+    if let Some(ttl) = key.users_ttl.replaced {
+        out.byte(USERS_EXPIRY).fixed(ttl.users_ms).fixed(ttl.by_ms.unwrap_or(0));
+    }
+    if let Some(earlier) = key.counts.earlier {
+        out.byte(EARLIER_COUNT).varint(earlier.used).fixed(earlier.dated.ns());
+        out.instant(earlier.ends_ms);
+    }
+}
+
+fn write_summary(ids: &Summary, out: &mut Writer) {
+    out.varint(ids.ids.into()).varint(ids.holds.into()).varint(ids.returned.into());
+    out.varint(ids.returned_through_ms).varint(ids.longest_keep_ms);
+    out.instant(ids.last_deadline_ms).instant(ids.holds_due_ms).instant(ids.kept_due_ms);
+    out.instant(ids.holds_forgotten_ms).instant(ids.kept_forgotten_ms);
+}
+
+/// Returns the inline ids.
+#[inline(always)]
+pub fn decode<'a>(
+    mut input: Reader<'a>,
+    key: &mut Key,
+    summary: &mut Option<Summary>,
+) -> Result<&'a [u8], Unreadable> {
+    let now = Time(input.fixed().ok_or(Unreadable::Damaged)?);
+    (key.clock, key.counts.last_grant) = (Clock::at(now), now);
+    let mut inline = &[][..];
+    while let Some(tag) = input.byte() {
+        let input = &mut input;
+        let read = match tag {
+            _ if is_rule(tag) => read_count(tag, input)
+                .filter(|_| key.counts.len() < MAX_USAGES)
+                .map(|count| key.counts.restore(count, Role::Enforced)),
+            ON_TRIAL | REMEMBERED | CREDIT | HELD | FORGIVEN | INCOMPLETE | SINCE_ERA | COPIED => {
+                key.counts.last_restored().and_then(|usage| read_about_usage(tag, input, usage))
+            }
+            LAST_GRANT => (input.varint().and_then(|age_ns| now.ns().checked_sub(age_ns)))
+                .map(|ns| key.counts.last_grant = Time(ns)),
+            ERA => input.varint().map(|era| key.counts.era = era),
+            LOCK | TRIAL_LOCK | SUSPENDED | OVERRIDE | RULES_OF_OVERRIDE | BOOKINGS
+            | USERS_EXPIRY | EARLIER_COUNT => read_what_few_keys_have(tag, input, key),
+            INLINE_IDS => input.counted().map(|entries| inline = entries),
+            IDS_IN_SET => read_summary(input, summary.insert(Summary::default())),
+            _ => return Err(Unreadable::Newer),
+        };
+        // The checksum was right, so an override that can't be read has a rule of a later Weir.
+        read.ok_or(if tag == OVERRIDE { Unreadable::Newer } else { Unreadable::Damaged })?;
+    }
+    Ok(inline)
+}
+
+/// The last instant that can be stored stands for "never".
+fn read_deadline(input: &mut Reader) -> Option<u64> {
+    input.instant().map(|ms| if ms == Reader::LAST_INSTANT { u64::MAX } else { ms })
+}
+
+fn read_about_usage(tag: u8, input: &mut Reader, usage: &mut Usage) -> Option<()> {
+    match tag {
+        ON_TRIAL => usage.role = Role::Trial,
+        REMEMBERED => {
+            usage.was_trial = usage.role == Role::Trial;
+            usage.role = Role::RememberedUntil(read_deadline(input)?);
+        }
+        CREDIT => usage.credit = input.varint().filter(|units| *units <= MAX_USED)?,
+        HELD => usage.held = input.varint()?,
+        FORGIVEN => {
+            let (units, until_ms) = (input.varint()?, read_deadline(input)?);
+            usage.forgiven = Forgiven { units, until_ms, is_overflow: input.byte()? != 0 };
+        }
+        INCOMPLETE => usage.incomplete_until_ms = read_deadline(input)?,
+        COPIED => usage.copied = Some((input.varint()?, input.varint()?.try_into().ok()?)),
+        _ => {
+            usage.since_era = input.varint()?;
+            usage.mark = input.byte().filter(|mark| *mark < 16)?;
+        }
+    }
+    Some(())
+}
+
+fn read_what_few_keys_have(tag: u8, input: &mut Reader, key: &mut Key) -> Option<()> {
+    match tag {
+        LOCK => key.locks.enforced = Some(read_lock(input)?),
+        TRIAL_LOCK => key.locks.trial = Some(read_lock(input)?),
+        SUSPENDED => key.controls.suspended_until_ms = Some(read_deadline(input)?),
+        OVERRIDE => {
+            let until_ms = read_deadline(input)?;
+            key.controls.override_limit =
+                Some(Override { until_ms, limit: read_limit(input)?.into() });
+        }
+        RULES_OF_OVERRIDE => key.controls.has_rules_of_override = true,
+        BOOKINGS => {
+            let last_place = input.varint()?;
+            let gaps = (0..input.byte()?).map(|_| input.varint().zip(input.varint()));
+            key.bookings.turns =
+                Some(Turns { last_place, gaps: gaps.collect::<Option<_>>()? }.into());
+        }
+        USERS_EXPIRY => {
+            let (users_ms, set_ms) = (input.fixed()?, input.fixed()?);
+            key.users_ttl.replaced =
+                Some(ReplacedTtl { users_ms, by_ms: (set_ms != 0).then_some(set_ms) });
+        }
+        _ => {
+            let (used, dated) = (input.varint()?, Time(input.fixed()?).min(key.now()));
+            key.counts.earlier = Some(EarlierCount { used, dated, ends_ms: input.instant()? });
+        }
+    }
+    Some(())
+}
+
+fn read_lock(input: &mut Reader) -> Option<Lock> {
+    let ends_ms = input.instant()?;
+    let served_ms = ends_ms.saturating_sub(input.varint()?);
+    let doubling = Doubling { length_ms: input.varint()?, forgotten_ms: input.instant()? };
+    let previous = match input.varint()? {
+        0 => None,
+        length_ms => Some(Doubling { length_ms, forgotten_ms: input.instant()? }),
+    };
+    Some(Lock { ends_ms, served_ms, doubling, previous })
+}
+
+fn read_summary(input: &mut Reader, ids: &mut Summary) -> Option<()> {
+    let mut number = || u32::try_from(input.varint()?).ok();
+    (ids.ids, ids.holds, ids.returned) = (number()?, number()?, number()?);
+    (ids.returned_through_ms, ids.longest_keep_ms) = (input.varint()?, input.varint()?);
+    (ids.last_deadline_ms, ids.holds_due_ms) = (input.instant()?, input.instant()?);
+    ids.kept_due_ms = input.instant()?;
+    (ids.holds_forgotten_ms, ids.kept_forgotten_ms) = (input.instant()?, input.instant()?);
+    Some(())
+}

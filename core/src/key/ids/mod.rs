@@ -1,0 +1,333 @@
+//! A key's ids, each with its record. A few lie inside the key's string. More move to a sorted
+//! set, where nothing here reads more members than its caller asks for.
+
+mod draft;
+mod inline;
+mod set;
+mod summary;
+
+pub use draft::{Edits, Members};
+pub use summary::Summary;
+
+use crate::error::{Error, Result};
+use crate::format::StoredIds;
+use crate::key::{Queue, Record};
+use crate::time::{Expiry, Time, Wait};
+use inline::Inline;
+use set::Set;
+use std::collections::BTreeSet;
+
+pub const MAX_ID_BYTES: usize = 256;
+
+/// The bounds within which a key is kept. The default is the module's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Bounds {
+    pub most_ids: u32,
+    /// With more ids than this, a key becomes a sorted set. It is a string again at a quarter as
+    /// many, so that a key near the bound doesn't change its form with every call.
+    pub most_inline: u32,
+    /// An expiry is rounded up to the last millisecond of a grid with this step, a power of two.
+    /// So a busy key's expiry seldom changes, which spares most writes that work.
+    pub expiry_grid_ms: u32,
+    /// How many keys share the work that one call may do.
+    pub(crate) keys_in_call: u32,
+}
+
+impl Default for Bounds {
+    #[inline]
+    fn default() -> Self {
+        Self { most_ids: 1_000_000, most_inline: 16, expiry_grid_ms: 512, keys_in_call: 1 }
+    }
+}
+
+impl Bounds {
+    /// The expiry of a key whose state matters through `ends_ms`.
+    #[inline]
+    pub fn expiry_after(&self, ends_ms: u64) -> Expiry {
+        /// Far beyond any date, and far from where a server's sums overflow.
+        const LATEST_MS: u64 = 1 << 52;
+        Expiry::AtMs(ends_ms.min(LATEST_MS) | u64::from(self.expiry_grid_ms.saturating_sub(1)))
+    }
+}
+
+/// What a key that keeps its ids in a sorted set has left for the clean-up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Backlog {
+    pub ids: u32,
+    /// No hold expires and no id is forgotten before this.
+    pub due_ms: u64,
+}
+
+impl Backlog {
+    /// How long a large key's own TTL outlasts its state. The clean-up drops the ids as soon as they
+    /// are over, and must get there before the server does, even if that pauses for a while.
+    pub const GRACE_MS: u64 = 3_000;
+
+    /// Such a key misses the processor's caches, and would stall a server that freed it in one go.
+    pub fn is_large(&self) -> bool {
+        self.ids > 4_096
+    }
+}
+
+pub struct Entry {
+    pub id: Vec<u8>,
+    pub record: Record,
+}
+
+/// Where an id stands in a queue.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    pub due_ms: u64,
+    pub id: Vec<u8>,
+}
+
+impl Place {
+    /// Before every id that is due after `ms`.
+    pub fn after_ms(ms: u64) -> Self {
+        Self { due_ms: ms.saturating_add(1), id: Vec::new() }
+    }
+}
+
+enum Form<'a> {
+    Inline(Inline),
+    Set(Box<Set<'a>>),
+}
+
+impl Default for Form<'_> {
+    #[inline]
+    fn default() -> Self {
+        Self::Inline(Inline::default())
+    }
+}
+
+/// What time does to the ids is done by `insert` and `remove`, and is stored with the next write.
+#[derive(Default)]
+pub struct Ids<'a> {
+    pub bounds: Bounds,
+    summary: Summary,
+    form: Form<'a>,
+    is_changed: bool,
+    has_new_id: bool,
+}
+
+impl<'a> Ids<'a> {
+    pub fn restore_inline(&mut self, stored: &[u8]) -> Result<()> {
+        let inline = Inline::new(stored);
+        (self.summary, self.form) = (inline.summary()?, Form::Inline(inline));
+        Ok(())
+    }
+
+    pub fn restore_set(&mut self, summary: Summary, stored: &'a dyn Members) {
+        (self.summary, self.form) = (summary, Form::Set(Box::new(Set::new(stored))));
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.summary.ids == 0
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        self.summary.ids >= self.bounds.most_ids
+    }
+
+    pub fn is_changed(&self) -> bool {
+        self.is_changed
+    }
+
+    pub(super) fn has_new_id(&self) -> bool {
+        self.has_new_id
+    }
+
+    /// Remembers an id that is new to the key.
+    pub(super) fn add(&mut self, id: &[u8], record: &Record) {
+        self.insert(id, record);
+        (self.is_changed, self.has_new_id) = (true, true);
+    }
+
+    /// Puts `new` in the place of `old`, unless its time is over already.
+    pub fn replace(&mut self, id: &[u8], old: &Record, new: &Record, now: Time) {
+        self.remove(id, old);
+        if new.forgotten_ms() > now.ms() {
+            self.insert(id, new);
+        }
+        self.is_changed = true;
+    }
+
+    /// Forgets them all. A sorted set is slow to expire, so getting rid of one is worth a write.
+    pub(super) fn clear(&mut self) {
+        self.is_changed |= !self.is_inline();
+        (self.summary, self.form) = Default::default();
+    }
+
+    /// For the clean-up, whose whole purpose is to store what time has done.
+    pub(super) fn note_cleaned(&mut self) {
+        self.is_changed = true;
+    }
+
+    /// `None` unless the ids are in a sorted set.
+    #[inline]
+    pub fn backlog(&self) -> Option<Backlog> {
+        if self.is_inline() {
+            return None;
+        }
+        let due = [Queue::Holds, Queue::Kept].map(|queue| self.summary.earliest_due_ms(queue));
+        Some(Backlog { ids: self.summary.ids, due_ms: due.into_iter().flatten().min()? })
+    }
+
+    /// Up to `count` live holds from `from` on, by deadline.
+    pub fn live_holds(&self, from: &Place, count: usize, now: Time) -> Result<Vec<Entry>> {
+        let live = Place::after_ms(now.ms());
+        self.entries_at(Queue::Holds, self.places(Queue::Holds, from.max(&live), count)?)
+    }
+
+    /// How long until the next live hold expires.
+    pub fn next_expiry(&self, now: Time) -> Result<Wait> {
+        let next = self.places(Queue::Holds, &Place::after_ms(now.ms()), 1)?;
+        Ok(next.first().map_or(Wait::Never, |hold| Wait::until(hold.due_ms, now)))
+    }
+
+    /// Up to `count` holds that are past their deadline and still have their units.
+    pub(super) fn overdue_holds(&self, count: usize, now: Time) -> Result<Vec<Place>> {
+        if self.summary.open_holds() == 0 || self.summary.holds_due_ms > now.ms() {
+            return Ok(Vec::new());
+        }
+        let from = Place::after_ms(self.summary.returned_through_ms);
+        let mut holds = self.places(Queue::Holds, &from, count)?;
+        holds.retain(|hold| hold.due_ms <= now.ms());
+        Ok(holds)
+    }
+
+    #[inline]
+    pub fn summary(&self) -> &Summary {
+        &self.summary
+    }
+
+    pub fn is_inline(&self) -> bool {
+        matches!(self.form, Form::Inline(_))
+    }
+
+    pub fn get(&self, id: &[u8]) -> Result<Option<Record>> {
+        match &self.form {
+            Form::Inline(inline) => inline.get(id),
+            Form::Set(set) => set.get(id),
+        }
+    }
+
+    /// `id` must not be there yet.
+    pub(super) fn insert(&mut self, id: &[u8], record: &Record) {
+        match &mut self.form {
+            Form::Inline(inline) => inline.insert(id, record),
+            Form::Set(set) => set.insert(id, record),
+        }
+        let (queue, due_ms) = record.place();
+        self.summary.count_in(queue, due_ms, record.forgotten_ms());
+    }
+
+    /// `record` must be what is there under `id`.
+    pub(super) fn remove(&mut self, id: &[u8], record: &Record) {
+        match &mut self.form {
+            Form::Inline(inline) => self.summary = inline.remove_if(|entry| entry.id == id),
+            Form::Set(set) => {
+                let (queue, due_ms) = record.place();
+                set.remove(id, record);
+                self.summary.count_out(queue, due_ms);
+                let summary = &mut self.summary;
+                let was_last = queue == Queue::Holds && due_ms == summary.last_deadline_ms;
+                if was_last && summary.holds > 0 && due_ms > summary.holds_due_ms {
+                    summary.last_deadline_ms = set.last_deadline_ms().unwrap_or(due_ms);
+                }
+            }
+        }
+    }
+
+    /// Up to `count` places of `queue`, from `from` on.
+    pub(super) fn places(&self, queue: Queue, from: &Place, count: usize) -> Result<Vec<Place>> {
+        match &self.form {
+            _ if count == 0 || self.summary.earliest_due_ms(queue).is_none() => Ok(Vec::new()),
+            Form::Inline(inline) => Ok(inline.places(queue, from, count)),
+            Form::Set(set) => set.places(queue, from, count),
+        }
+    }
+
+    /// The ids at `places` of `queue`.
+    pub(super) fn entries_at(&self, queue: Queue, places: Vec<Place>) -> Result<Vec<Entry>> {
+        let entries = places.into_iter().map(|Place { due_ms, id }| {
+            let record = self.get(&id)?.filter(|record| record.place() == (queue, due_ms));
+            Ok(Entry { id, record: record.ok_or(Error::Damaged)? })
+        });
+        entries.collect()
+    }
+
+    /// Up to `count` ids from the front of `queue` that are due by `by_ms`.
+    pub(super) fn due(&mut self, queue: Queue, by_ms: u64, count: usize) -> Result<Vec<Entry>> {
+        if self.summary.earliest_due_ms(queue).is_none_or(|due_ms| due_ms > by_ms) {
+            return Ok(Vec::new());
+        }
+        let mut places = self.places(queue, &Place::default(), count)?;
+        let first_ms = places.first().ok_or(Error::Damaged)?.due_ms;
+        match queue {
+            Queue::Holds => self.summary.holds_due_ms = first_ms,
+            Queue::Kept => self.summary.kept_due_ms = first_ms,
+        }
+        places.retain(|place| place.due_ms <= by_ms);
+        self.entries_at(queue, places)
+    }
+
+    /// Forgets up to `count` ids that are no holds and are due by `by_ms`; of inline ones, all.
+    /// Says whether there were any.
+    pub(super) fn forget_due(&mut self, by_ms: u64, count: usize) -> Result<bool> {
+        let before = self.summary.ids;
+        if let Form::Inline(inline) = &mut self.form {
+            self.summary = inline.remove_if(|one| one.queue == Queue::Kept && one.due_ms <= by_ms);
+        }
+        for entry in self.due(Queue::Kept, by_ms, count)? {
+            self.remove(&entry.id, &entry.record);
+        }
+        Ok(self.summary.ids < before)
+    }
+
+    /// Notes that every hold with a deadline up to `through_ms` has given its units back, which
+    /// leaves `open_holds`. Only a set has so many that it keeps them for a later clean-up.
+    pub(super) fn mark_returned(&mut self, through_ms: u64, open_holds: u32) {
+        debug_assert!(!self.is_inline());
+        self.summary.returned_through_ms = through_ms;
+        self.summary.returned = self.summary.holds.saturating_sub(open_holds);
+    }
+
+    /// Moves the ids to the form that suits their number.
+    pub(super) fn choose_form(&mut self) -> Result<()> {
+        static NO_MEMBERS: BTreeSet<Vec<u8>> = BTreeSet::new();
+        let (Summary { ids, returned, .. }, most_inline) = (self.summary, self.bounds.most_inline);
+        let (entries, form) = match &self.form {
+            Form::Inline(inline) if ids > most_inline => {
+                (inline.entries()?, Form::Set(Box::new(Set::new(&NO_MEMBERS))))
+            }
+            Form::Set(set) if ids <= most_inline / 4 && returned == 0 => {
+                (set.entries(most_inline as usize)?, Form::default())
+            }
+            Form::Inline(_) | Form::Set(_) => return Ok(()),
+        };
+        (self.summary, self.form) = (Summary::default(), form);
+        entries.iter().for_each(|entry| self.insert(&entry.id, &entry.record));
+        if self.summary.ids == ids { Ok(()) } else { Err(Error::Damaged) }
+    }
+
+    /// What the header is to say of them.
+    #[inline]
+    pub fn stored(&self) -> StoredIds<'_> {
+        match &self.form {
+            _ if self.summary.ids == 0 => StoredIds::None,
+            Form::Inline(inline) => StoredIds::Inline(inline.as_bytes()),
+            Form::Set(_) => StoredIds::InSet(&self.summary),
+        }
+    }
+
+    /// The changes to the sorted set, or `None` if the key is to be a string.
+    #[inline]
+    pub fn take_edits(&mut self) -> Option<Edits> {
+        match &mut self.form {
+            Form::Set(set) if self.summary.ids > 0 => Some(set.take_edits()),
+            Form::Set(_) | Form::Inline(_) => None,
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! What a key holds while one command works on it.
+//!
+//! A [`Key`] is loaded, brought up to the present, worked on in memory, and then stored or dropped.
+//! Each of its parts keeps its own invariants, and knows nothing of the others. The few jobs that
+//! need several parts have a file each: `change.rs`, `holds.rs`, `refunds.rs` and `lifetime.rs`.
+
+mod bookings;
+pub mod change;
+mod controls;
+mod counts;
+mod holds;
+mod ids;
+mod lifetime;
+mod locks;
+mod record;
+pub mod refunds;
+mod start;
+mod transact;
+mod usage;
+
+pub use bookings::{Bookings, Turns};
+pub use controls::{Controls, Override};
+pub use counts::{Counts, EarlierCount};
+pub use holds::{BUSY_WAIT, Holds};
+pub use ids::{Backlog, Bounds, Edits, Entry, Ids, MAX_ID_BYTES, Members, Place, Summary};
+pub use lifetime::{ReplacedTtl, UsersTtl};
+pub use locks::Locks;
+pub use record::{Queue, Record, Status, TrialCharge};
+pub use transact::{Change, Snapshot, StoredValue, Transaction, Writes};
+pub use usage::{Forgiven, MAX_USAGES, Role, Usage};
+
+use crate::error::Result;
+use crate::limit::Count;
+use crate::time::{Clock, Time, Wait};
+
+/// The default is a missing key.
+#[derive(Default)]
+pub struct Key<'a> {
+    pub clock: Clock,
+    pub counts: Counts,
+    pub locks: Locks,
+    pub bookings: Bookings,
+    pub controls: Controls,
+    pub users_ttl: UsersTtl,
+    pub ids: Ids<'a>,
+    /// The format version that the key was stored in; `None` for a missing key.
+    pub stored_version: Option<u8>,
+}
+
+impl<'a> Key<'a> {
+    /// Lets time do its work on every part. `expires_ms` reads the key's TTL.
+    #[inline(always)]
+    pub fn advance(&mut self, now: Time, expires_ms: &dyn Fn() -> Option<u64>) -> Result<()> {
+        let from = self.clock.advance(now);
+        let now = self.now();
+        self.counts.advance(from, now);
+        self.locks.advance(now);
+        self.controls.advance(now);
+        self.bookings.advance(&self.counts);
+        if self.users_ttl.has_run_out(now, expires_ms) {
+            if self.counts.has_users_ttl() {
+                self.ids.clear();
+            }
+            self.counts.drop_those_with_users_ttl();
+        }
+        self.users_ttl.was_keys_ttl = self.counts.has_users_ttl();
+        if self.ids.is_empty() { Ok(()) } else { self.holds().advance() }
+    }
+
+    /// The one place that decides whether the key is written. What time has done never needs a
+    /// write, since the next call would do it again, so a part counts only the other changes.
+    /// Locks and bookings change only along with the counts or the ids.
+    #[inline]
+    pub fn needs_write(&self) -> bool {
+        self.counts.is_changed() || self.controls.is_changed() || self.ids.is_changed()
+    }
+
+    #[inline]
+    pub fn now(&self) -> Time {
+        self.clock.now()
+    }
+
+    #[inline]
+    pub fn holds(&mut self) -> Holds<'_, 'a> {
+        Holds { now: self.clock.now(), ids: &mut self.ids, counts: &mut self.counts }
+    }
+
+    /// How long the lock lasts that the rules in `role` see.
+    #[inline]
+    pub fn lock_wait(&self, role: Role) -> Wait {
+        self.locks.wait(role, &self.counts, self.now())
+    }
+
+    /// How long until `usage` has nothing in use.
+    #[inline]
+    pub fn refill_wait(&self, usage: &Usage) -> Wait {
+        match usage.count {
+            Count::Pool(_, used @ 1..) if used <= usage.held => {
+                Wait::until(self.ids.summary().last_deadline_ms, self.now())
+            }
+            _ => usage.count.wait_until_used(0, self.now()),
+        }
+    }
+
+    /// The key as it will be at `then` if nobody touches it, without its ids and its override.
+    pub fn later_without_override(&self, then: Time) -> Result<Key<'static>> {
+        let mut copy = Key {
+            clock: Clock::at(self.now()),
+            counts: self.counts.without_holds(),
+            locks: self.locks,
+            bookings: self.bookings.clone(),
+            controls: self.controls.clone(),
+            users_ttl: self.users_ttl,
+            ..Key::default()
+        };
+        copy.controls.delete_override();
+        copy.advance(then, &|| self.users_ttl.replaced?.by_ms).map(|()| copy)
+    }
+}

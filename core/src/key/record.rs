@@ -1,0 +1,128 @@
+//! What a key remembers under an id.
+
+use super::Usage;
+use crate::time::{NS_PER_MS, Time};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    Held,
+    Expired,
+    Released,
+    /// With the actual cost. A take without a hold starts here.
+    Settled(u64),
+    /// `CL.STOCK ADD` of `cost` units, upward or downward.
+    StockAdded,
+    StockRemoved,
+    /// `CL.CREDIT` of `cost` units, upward or downward.
+    CreditAdded,
+    CreditRemoved,
+}
+
+/// The two orders that ids are kept in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Queue {
+    /// Holds, by deadline.
+    Holds,
+    /// Every other id, by the time it is forgotten.
+    Kept,
+}
+
+/// What the `shadow` rules were charged for a take that they would not have granted in full.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TrialCharge {
+    /// One bit for the mark of each.
+    pub marks: u16,
+    /// `None` if they would have refused it. It then stays free for them when it settles.
+    pub units: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Record {
+    pub status: Status,
+    /// The key's era at the charge. `None` if the call was not metered, as under `off`.
+    pub era: Option<u64>,
+    pub cost: u64,
+    pub granted: u64,
+    pub charged: u64,
+    pub charged_at: Time,
+    /// A booking's wait, from the time of the charge.
+    pub wait_ms: u64,
+    pub keep_ms: u64,
+    /// A hold's deadline; for any other status, the time since which it has had it.
+    pub ends_ms: u64,
+    pub trial: Option<TrialCharge>,
+    /// Where CL.REFUND has lowered the actual cost to.
+    pub refunded_to: Option<u64>,
+    /// A booking's place among the key's bookings, or 0.
+    pub booked_place: u64,
+    /// If the take started a lock, the units that were left before it. Otherwise 0.
+    pub units_before_lock: u64,
+}
+
+impl Record {
+    /// For a call that has charged nothing.
+    pub fn new(status: Status, cost: u64, keep_ms: u64, now: Time) -> Self {
+        Self {
+            status,
+            era: None,
+            cost,
+            granted: 0,
+            charged: 0,
+            charged_at: now,
+            wait_ms: 0,
+            keep_ms,
+            ends_ms: now.ms(),
+            trial: None,
+            refunded_to: None,
+            booked_place: 0,
+            units_before_lock: 0,
+        }
+    }
+
+    pub fn forgotten_ms(&self) -> u64 {
+        self.ends_ms.saturating_add(self.keep_ms)
+    }
+
+    /// What the take stands at: what was granted or, once it has settled, its real cost.
+    pub fn present_cost(&self) -> u64 {
+        match self.status {
+            Status::Settled(actual) => self.refunded_to.unwrap_or(actual),
+            _ => self.granted,
+        }
+    }
+
+    /// When its charge counts as made: a booking's, at its turn. Its wait was rounded up.
+    pub fn turn(&self) -> Time {
+        let wait_ns = self.wait_ms.saturating_sub(1).saturating_mul(NS_PER_MS);
+        Time(self.charged_at.ns().saturating_add(wait_ns))
+    }
+
+    /// Its queue, and when it is due there.
+    pub fn place(&self) -> (Queue, u64) {
+        match self.status {
+            Status::Held => (Queue::Holds, self.ends_ms),
+            _ => (Queue::Kept, self.forgotten_ms()),
+        }
+    }
+
+    /// What the take cost under the rule of `usage`. `None` if it was free there.
+    pub fn cost_under(&self, usage: &Usage) -> Option<u64> {
+        let era = self.era?;
+        match self.trial {
+            Some(trial) if self.is_in(usage) && trial.marks & usage.marks_in(era) != 0 => {
+                trial.units
+            }
+            _ => Some(self.charged),
+        }
+    }
+
+    /// Whether `usage` was there to be charged. One that came later gets no refund.
+    pub fn is_in(&self, usage: &Usage) -> bool {
+        self.era.is_some_and(|era| era >= usage.since_era)
+    }
+
+    /// The units that this record, as a hold, has in `usage`.
+    pub fn held_in(&self, usage: &Usage) -> u64 {
+        self.cost_under(usage).filter(|_| self.is_in(usage)).unwrap_or(0)
+    }
+}

@@ -1,0 +1,86 @@
+//! Making each rule's charge match what a take really cost. It touches the counts, and the lock or
+//! the booking that came of the take.
+
+use super::{Bookings, Key, Record, Status, Usage};
+use crate::exact::Exact;
+use crate::limit::{Charge, PoolKind};
+use crate::time::Time;
+
+/// Ends a hold, live or expired, at its `actual` cost. A release is a cost of 0.
+pub fn close_hold(key: &mut Key, record: &Record, actual: u64) {
+    let (now, mut has_charged) = (key.now(), false);
+    for usage in key.counts.change() {
+        let Some(mut charged) = record.cost_under(usage) else { continue };
+        let kind = usage.count.pool_kind();
+        if record.status == Status::Held {
+            usage.held = usage.held.minus(record.held_in(usage));
+        } else if kind.is_some() && record.is_in(usage) {
+            // A pool took the units back when the hold expired.
+            charged = 0;
+        }
+        let owed = if kind == Some(PoolKind::Concurrent) { 0 } else { actual };
+        if owed < charged {
+            refund_take(usage, record, (charged, owed), &key.bookings, now);
+        } else if owed > charged && !kind.is_some_and(PoolKind::counts_real_things) {
+            usage.charge(owed - charged, now);
+            has_charged = true;
+        }
+    }
+    if has_charged {
+        key.counts.last_grant = now;
+    }
+    follow_lower_cost(key, record, record.charged, actual);
+}
+
+/// Lowers the cost of a settled take from `from` to `to`.
+pub fn refund(key: &mut Key, record: &Record, from: u64, to: u64) {
+    let (now, settled_at) = (key.now(), Time::from_ms(record.ends_ms));
+    for usage in key.counts.change() {
+        let Some(charged) = record.cost_under(usage) else { continue };
+        if !record.is_in(usage) || usage.count.pool_kind() == Some(PoolKind::Concurrent) {
+            continue;
+        }
+        // What a higher settle added has the settle's date, and goes back first.
+        let added = from.saturating_sub(charged.max(record.granted));
+        if !key.bookings.withhold_from(usage) {
+            usage.refund(added.min(from - to), Charge { units: added, at: settled_at }, now);
+        }
+        refund_take(usage, record, (charged.min(from), to), &key.bookings, now);
+    }
+    follow_lower_cost(key, record, from, to);
+}
+
+fn follow_lower_cost(key: &mut Key, record: &Record, from: u64, to: u64) {
+    if to < from {
+        key.locks.lift_that_of(record, to, &key.counts);
+    }
+    if to == 0 && from == record.charged {
+        key.bookings.cancel(record, &mut key.counts, key.clock.now());
+    }
+}
+
+/// Lowers what the take itself charged to `usage`.
+fn refund_take(
+    usage: &mut Usage,
+    record: &Record,
+    (from, to): (u64, u64),
+    bookings: &Bookings,
+    now: Time,
+) {
+    let at = match usage.has_turns() {
+        true if bookings.withhold_from(usage) || has_later_turns(usage, record, now) => return,
+        true => record.turn(),
+        false if usage.is_in_force() && usage.count.rule().is_gcra() => record.turn(),
+        false => record.charged_at,
+    };
+    if record.is_in(usage) {
+        usage.refund(from.saturating_sub(to), Charge { units: from, at }, now);
+    }
+}
+
+/// Format 1 kept no places. For a booking from then, the debt shows whether later ones follow it.
+fn has_later_turns(usage: &Usage, record: &Record, now: Time) -> bool {
+    let last_turn_ms = usage.count.wait_until_used(usage.capacity(), now).ends_ms(now);
+    let own_turn_ms = record.charged_at.ms().saturating_add(record.wait_ms).max(now.ms());
+    record.wait_ms > 0 && last_turn_ms > own_turn_ms.saturating_add(1)
+}

@@ -1,0 +1,181 @@
+//! From stored bytes to keys that a decision can work on, and back to what must be written.
+
+use super::{Backlog, Bounds, Edits, Key, Members, lifetime};
+use crate::error::{Error, Result, invalid};
+use crate::format::{self, wire::Writer};
+use crate::time::{Expiry, Time};
+use smallvec::SmallVec;
+
+/// The instants of `sliding` logs that one call may have to walk: a full log on each of 1,000 keys.
+const MOST_INSTANTS: u64 = 4_096_000;
+
+/// One key of a store, as it stands. Only a sorted set is asked for its [`Members`].
+pub trait Snapshot: Members {
+    /// [`Error::WrongType`] for a key that is neither a string nor a sorted set.
+    fn value(&self) -> Result<StoredValue<'_>>;
+    /// The Unix millisecond at which the key expires.
+    fn expires_ms(&self) -> Option<u64>;
+
+    /// The value of a string, or `None` for a missing key.
+    #[inline]
+    fn string(&self) -> Result<Option<&[u8]>> {
+        match self.value()? {
+            StoredValue::Missing => Ok(None),
+            StoredValue::String(bytes) => Ok(Some(bytes)),
+            StoredValue::SortedSet(..) => Err(Error::WrongType),
+        }
+    }
+}
+
+pub enum StoredValue<'a> {
+    Missing,
+    String(&'a [u8]),
+    /// The first member, and how many more there are.
+    SortedSet(Vec<u8>, usize),
+}
+
+/// What is to become of one key. A key that changes its type keeps its TTL under [`Expiry::Keep`].
+#[expect(clippy::large_enum_variant, reason = "a box would cost every take an allocation")]
+#[derive(Debug)]
+pub enum Change {
+    Delete,
+    String { value: Writer, expiry: Expiry },
+    Members { edits: Edits, expiry: Expiry },
+}
+
+/// What a store must do for a decision to count: all of it, or none. Keys go by their place.
+#[derive(Debug, Default)]
+pub struct Writes {
+    pub changes: SmallVec<[(usize, Change); 1]>,
+    /// Whether a key gets a new id, which a store that is out of memory may refuse.
+    pub has_new_id: bool,
+    /// Each key that has a sorted set, and so may need [`crate::Request::clean_up`].
+    pub backlogs: Vec<(usize, Backlog)>,
+}
+
+impl Writes {
+    /// Adds a string, and returns its bytes to be filled in.
+    #[inline(always)]
+    pub(crate) fn add_string(&mut self, place: usize, expiry: Expiry) -> Option<&mut Writer> {
+        self.changes.push((place, Change::String { value: Writer::default(), expiry }));
+        match self.changes.last_mut() {
+            Some((_, Change::String { value, .. })) => Some(value),
+            _ => None,
+        }
+    }
+}
+
+/// The keys of one call, and where its writes go.
+pub struct Transaction<'a, S> {
+    pub stored: &'a [S],
+    pub now: Time,
+    pub bounds: Bounds,
+    pub is_read_only: bool,
+    pub writes: &'a mut Writes,
+}
+
+impl<'a, S: Snapshot> Transaction<'a, S> {
+    /// Loads each key, lets `decide` work on them, and stages what has changed.
+    #[inline(always)]
+    pub fn on_keys<T>(&mut self, decide: impl FnOnce(&mut [Key<'a>]) -> Result<T>) -> Result<T> {
+        let mut keys = SmallVec::<[Key; 3]>::new();
+        keys.resize_with(self.stored.len(), Key::default);
+        self.work(&mut keys, |keys| decide(keys))
+    }
+
+    /// [`Self::on_keys`] for a command on one key. The compiler then leaves the loops out.
+    #[inline(always)]
+    pub fn on_key<T>(&mut self, decide: impl FnOnce(&mut Key<'a>) -> Result<T>) -> Result<T> {
+        self.work(&mut [Key::default()], |[key]| decide(key))
+    }
+
+    #[inline(always)]
+    fn work<K: AsMut<[Key<'a>]>, T>(
+        &mut self,
+        keys: &mut K,
+        decide: impl FnOnce(&mut K) -> Result<T>,
+    ) -> Result<T> {
+        let (mut instants, keys_in_call) = (0, keys.as_mut().len() as u32);
+        for (place, (key, stored)) in keys.as_mut().iter_mut().zip(self.stored).enumerate() {
+            key.ids.bounds = Bounds { keys_in_call, ..self.bounds };
+            load(key, stored, self.now).map_err(|error| error.at_key(place))?;
+            if keys_in_call > 1 {
+                let logs = key.counts.iter().filter_map(|usage| usage.count.log());
+                instants += logs.map(|log| log.len).sum::<u64>();
+            }
+            if instants > MOST_INSTANTS {
+                return Err(invalid!(
+                    "the keys have over {MOST_INSTANTS} instants in their logs; use fewer keys in a call"
+                ));
+            }
+        }
+        let answer = decide(keys)?;
+        for (place, (key, stored)) in keys.as_mut().iter_mut().zip(self.stored).enumerate() {
+            if !self.is_read_only && key.needs_write() {
+                stage(key, stored, place, self.writes).map_err(|error| error.at_key(place))?;
+            }
+            if let Some(backlog) = key.ids.backlog() {
+                self.writes.backlogs.push((place, backlog));
+            }
+        }
+        Ok(answer)
+    }
+}
+
+/// Inlining this and [`stage`] saves 1% of a take.
+#[inline(always)]
+fn load<'a>(key: &mut Key<'a>, stored: &'a impl Snapshot, now: Time) -> Result<()> {
+    match stored.value()? {
+        StoredValue::Missing => {}
+        StoredValue::String(header) => format::decode(header, key, None)?,
+        StoredValue::SortedSet(header, others) => decode_set(&header, key, stored, others)?,
+    }
+    key.advance(now, &|| stored.expires_ms())
+}
+
+#[inline(never)]
+fn decode_set<'a>(
+    header: &[u8],
+    key: &mut Key<'a>,
+    members: &'a dyn Members,
+    others: usize,
+) -> Result<()> {
+    if !header.starts_with(format::TAG) {
+        return Err(Error::WrongType);
+    }
+    format::decode(header, key, Some((members, others)))
+}
+
+#[inline(always)]
+fn stage(key: &mut Key, stored: &impl Snapshot, place: usize, writes: &mut Writes) -> Result<()> {
+    if !key.ids.is_empty() {
+        key.holds().tidy()?;
+    }
+    if key.counts.era != 0 && key.ids.is_empty() {
+        key.counts.restart_eras();
+    }
+    key.locks.shorten(&key.counts, key.clock.now());
+    debug_assert!(key.counts.is_sound(), "{:?}", key.counts);
+    let Some(expiry) = lifetime::expiry(key, &|| stored.expires_ms()) else {
+        writes.changes.push((place, Change::Delete));
+        return Ok(());
+    };
+    writes.has_new_id |= key.ids.has_new_id();
+    if let Some(header) = writes.add_string(place, expiry) {
+        format::encode(key, header);
+    }
+    key.ids.take_edits().map_or(Ok(()), |edits| move_header_to_set(edits, stored, writes))
+}
+
+/// In a sorted set, the header that was just staged as a string is the first member.
+fn move_header_to_set(mut edits: Edits, stored: &impl Snapshot, writes: &mut Writes) -> Result<()> {
+    let old = if let StoredValue::SortedSet(old, _) = stored.value()? { Some(old) } else { None };
+    if let Some((place, Change::String { value, expiry })) = writes.changes.pop() {
+        if old.as_deref() != Some(&value.0) {
+            edits.add.push(value.0.into_vec());
+            edits.remove.extend(old);
+        }
+        writes.changes.push((place, Change::Members { edits, expiry }));
+    }
+    Ok(())
+}

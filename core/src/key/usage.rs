@@ -1,0 +1,262 @@
+//! One rule's standing in a key.
+
+use crate::exact::Exact;
+use crate::limit::{Charge, Clause, Count, PoolKind, add_used};
+use crate::time::{Time, Wait};
+
+/// Rules that a key keeps a usage for, those in force among them.
+pub const MAX_USAGES: usize = 8;
+/// Stands in for the period of a rule that never refills.
+const POOL_MEMORY_MS: u64 = 31 * 86_400_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Enforced,
+    /// In force with `shadow`.
+    Trial,
+    /// Not in the present limit. It is still charged, in case it comes back by this time.
+    RememberedUntil(u64),
+}
+
+impl Role {
+    #[inline]
+    pub fn of(clause: &Clause) -> Self {
+        if clause.shadow { Self::Trial } else { Self::Enforced }
+    }
+
+    /// The role of the rules that decide: those on trial do only if none is enforced.
+    #[inline]
+    pub fn deciding(is_any_enforced: bool) -> Self {
+        if is_any_enforced { Self::Enforced } else { Self::Trial }
+    }
+}
+
+/// Units that were really taken, but that don't count against this rule. `100/1h` with 60 used,
+/// lowered to `10/1h`, keeps 10 available and forgives 60; raised again, it counts them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Forgiven {
+    pub units: u64,
+    pub until_ms: u64,
+    /// Whether some were granted under another rule while this one was empty. A refund then
+    /// lowers these first.
+    pub is_overflow: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Usage {
+    pub count: Count,
+    pub role: Role,
+    /// For a remembered rule: it was on trial beside enforced ones, so it has decided nothing.
+    pub was_trial: bool,
+    /// Extra capacity from CL.CREDIT. On a window it ends with the window.
+    pub credit: u64,
+    /// Units of `count` that belong to live holds.
+    pub held: u64,
+    pub forgiven: Forgiven,
+    /// Until this time, `count` lacks grants that the rules beside it have: it joined them with
+    /// nothing used, or it was on trial and would have refused. 0 if it lacks none.
+    pub incomplete_until_ms: u64,
+    /// The first era whose charges are in `count`, and so may be refunded to it.
+    pub since_era: u64,
+    /// From 0 to 15. A record names the usages that were on trial by this.
+    pub mark: u8,
+    /// If it began as a copy of another usage: the first era after that, and a bit for each mark
+    /// by which earlier records know it.
+    pub copied: Option<(u64, u16)>,
+}
+
+impl Usage {
+    #[inline]
+    pub fn new(count: Count, role: Role, mark: u8) -> Self {
+        let forgiven = Forgiven::default();
+        Self {
+            count,
+            role,
+            was_trial: false,
+            credit: 0,
+            held: 0,
+            forgiven,
+            incomplete_until_ms: 0,
+            since_era: 0,
+            mark,
+            copied: None,
+        }
+    }
+
+    #[inline]
+    pub fn is_in_force(&self) -> bool {
+        matches!(self.role, Role::Enforced | Role::Trial)
+    }
+
+    /// A copy for another rule or role, which refunds of earlier charges still reach.
+    pub fn copy(&self, role: Role, mark: u8, era: u64) -> Self {
+        let earlier_marks = self.copied.map_or(0, |(_, marks)| marks) | 1 << self.mark;
+        Self { role, was_trial: false, mark, copied: Some((era, earlier_marks)), ..self.clone() }
+    }
+
+    /// A bit for each mark by which a record of `era` may know this usage.
+    pub fn marks_in(&self, era: u64) -> u16 {
+        self.copied
+            .filter(|(first_era, _)| era < *first_era)
+            .map_or(1 << self.mark, |(_, marks)| marks)
+    }
+
+    pub fn is_incomplete(&self) -> bool {
+        self.incomplete_until_ms != 0
+    }
+
+    #[inline]
+    pub fn capacity(&self) -> u64 {
+        self.count.capacity().saturating_add(self.credit)
+    }
+
+    #[inline]
+    pub fn available(&self) -> u64 {
+        self.capacity().saturating_sub(self.count.used())
+    }
+
+    /// The capacity as replies give it. For `stock` that is available + held + sold, also while more
+    /// is held than there is.
+    #[inline]
+    pub fn shown_limit(&self) -> u64 {
+        match self.count.pool_kind() {
+            Some(PoolKind::Stock) => self.capacity().max(self.count.used()),
+            _ => self.capacity(),
+        }
+    }
+
+    /// Of a pool: the units in use that no hold will give back.
+    pub fn used_for_good(&self) -> u64 {
+        self.count.used().saturating_sub(self.held)
+    }
+
+    /// A rule's own count is spent first.
+    pub fn unspent_credit(&self) -> u64 {
+        self.credit.min(self.available())
+    }
+
+    pub fn add_credit(&mut self, delta: i64, now: Time) {
+        self.credit = self.credit.saturating_add_signed(delta);
+        // It ends with its window, so there has to be one.
+        self.count.charge(0, now);
+        self.close_empty_window();
+    }
+
+    /// Whether its key's TTL is the user's business.
+    #[inline]
+    pub fn has_users_ttl(&self) -> bool {
+        matches!(self.count.pool_kind(), Some(PoolKind::Total | PoolKind::Stock))
+    }
+
+    /// Whether this is a bucket with turns still to come: one that is overdrawn, in force or not.
+    pub fn has_turns(&self) -> bool {
+        matches!(self.count, Count::Gcra(..)) && self.count.used() > self.capacity()
+    }
+
+    /// The units that were really taken and have not come back.
+    pub fn real_count(&self) -> u64 {
+        add_used(self.count.used(), self.forgiven.units)
+    }
+
+    /// Whether a new usage would be just the same.
+    pub fn is_idle(&self) -> bool {
+        self.real_count() == 0 && self.credit == 0
+    }
+
+    /// How long until the rule, at its full capacity, has a unit.
+    pub fn unit_wait(&self, now: Time) -> Wait {
+        let room = self.capacity().checked_sub(1);
+        room.map_or(Wait::Never, |room| self.count.wait_until_used(room, now))
+    }
+
+    /// Whether `units` could still fit after `wait`. A window's credit ends with the window.
+    pub fn has_capacity_after(&self, wait: Wait, units: u64, now: Time) -> bool {
+        let is_over = self.count.window().is_some_and(|window| window.ends_ms <= wait.ends_ms(now));
+        units <= if is_over { self.count.capacity() } else { self.capacity() }
+    }
+
+    /// One period from `from`, or longer if the count needs longer to drain.
+    pub fn memory_ends_ms(&self, from: Time, now: Time) -> u64 {
+        let period_ms = self.count.rule().period_ms().unwrap_or(POOL_MEMORY_MS);
+        let drain = match self.count.wait_until_used(0, now) {
+            Wait::Never => Wait::Ms(POOL_MEMORY_MS),
+            drain => drain,
+        };
+        Wait::Ms(period_ms).ends_ms(from).max(drain.ends_ms(now))
+    }
+
+    /// Lets time pass, for the count and for all that ends with time.
+    #[inline]
+    pub fn advance(&mut self, from: Time, now: Time) {
+        self.count.advance(from, now);
+        if self.credit | self.forgiven.units | self.incomplete_until_ms == 0 {
+            return;
+        }
+        if self.count.window().is_some_and(|window| !window.is_open()) {
+            self.credit = 0;
+        }
+        if self.forgiven.until_ms <= now.ms() {
+            self.forgiven = Forgiven::default();
+        }
+        if self.incomplete_until_ms <= now.ms() {
+            self.incomplete_until_ms = 0;
+        }
+    }
+
+    /// Counts `units` that were taken at `at` as real, and not against the rule.
+    pub fn forgive(&mut self, units: u64, at: Time, now: Time) {
+        let until_ms = match (self.count.window(), self.count.rule().window_at(at)) {
+            (Some(window), _) if window.is_open() => window.ends_ms,
+            (_, Some((ends_ms, _))) => ends_ms,
+            _ if self.count.pool_kind().is_some() => u64::MAX,
+            _ => self.memory_ends_ms(at, now),
+        };
+        if units > 0 && until_ms > now.ms() {
+            self.forgiven.units = add_used(self.forgiven.units, units);
+            self.forgiven.until_ms = until_ms;
+        }
+    }
+
+    /// Charges a grant. What another rule granted can empty this one, but not put it into debt.
+    #[inline]
+    pub fn charge(&mut self, units: u64, now: Time) {
+        if self.is_in_force() || self.count.log().is_some() {
+            self.count.charge(units, now);
+        } else {
+            self.charge_up_to_empty(units, now);
+        }
+    }
+
+    #[cold]
+    fn charge_up_to_empty(&mut self, units: u64, now: Time) {
+        let fitting = units.min(self.available());
+        self.count.charge(fitting, now);
+        if fitting < units {
+            if let Count::Gcra(rule, debt) = &mut self.count {
+                rule.empty(debt);
+            }
+            self.forgive(units - fitting, now, now);
+            self.forgiven.is_overflow = true;
+        }
+    }
+
+    /// Gives back up to `units` of `charge`.
+    pub fn refund(&mut self, units: u64, charge: Charge, now: Time) {
+        let is_of_this_window =
+            self.count.window().is_none_or(|window| window.opened_ms <= charge.at.ms());
+        if units == 0 || !is_of_this_window {
+            return;
+        }
+        let overflow = if self.forgiven.is_overflow { units.min(self.forgiven.units) } else { 0 };
+        self.forgiven.units = self.forgiven.units.minus(overflow);
+        self.count.refund(units - overflow, charge, now);
+        self.close_empty_window();
+    }
+
+    /// The next take then opens a new one, as if nothing had been taken.
+    fn close_empty_window(&mut self) {
+        if self.count.window().is_some_and(|window| window.used == 0) && self.credit == 0 {
+            self.count = Count::new(&self.count.rule());
+        }
+    }
+}

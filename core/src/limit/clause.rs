@@ -1,0 +1,92 @@
+//! A limit: up to five rules, each with its options.
+
+use super::{Lockout, PoolKind, Rule, Spelled};
+use std::fmt;
+
+pub const MAX_RULES: usize = 5;
+
+/// A rule and the options that follow it. A key doesn't store these options with its counts: each
+/// call brings its own.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Clause {
+    pub rule: Rule,
+    pub shadow: bool,
+    pub lockout: Option<Lockout>,
+    pub warmup_ms: Option<u64>,
+}
+
+/// The clauses are in the order written. `off` has none, and a pool is always the only one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Limit {
+    pub clauses: Vec<Clause>,
+    /// Whether it was written `off shadow`, which means the same as `off`.
+    pub is_off_on_trial: bool,
+}
+
+impl Clause {
+    /// With no options.
+    pub fn plain(rule: Rule) -> Self {
+        Self { rule, shadow: false, lockout: None, warmup_ms: None }
+    }
+}
+
+impl Limit {
+    pub fn is_off(&self) -> bool {
+        self.clauses.is_empty()
+    }
+
+    pub fn pool_kind(&self) -> Option<PoolKind> {
+        self.clauses.first()?.rule.pool_kind()
+    }
+
+    pub fn is_stock(&self) -> bool {
+        self.pool_kind() == Some(PoolKind::Stock)
+    }
+
+    /// Whether any rule may refuse a take.
+    pub fn is_enforced(&self) -> bool {
+        self.clauses.iter().any(|clause| !clause.shadow)
+    }
+
+    pub fn has_trial(&self) -> bool {
+        self.clauses.iter().any(|clause| clause.shadow)
+    }
+
+    /// Whether MAXWAIT can book a turn: one `gcra` decides, whatever is on trial beside it.
+    pub fn can_book(&self) -> bool {
+        let is_enforced = self.is_enforced();
+        let mut deciding = self.clauses.iter().filter(|clause| clause.shadow != is_enforced);
+        deciding.next().is_some_and(|clause| clause.rule.is_gcra()) && deciding.next().is_none()
+    }
+
+    /// Equal for limits that mean the same, in whatever order their rules were written.
+    pub fn meaning(&self) -> String {
+        let mut clauses: Vec<_> = self.clauses.iter().map(Clause::to_string).collect();
+        clauses.sort();
+        if self.is_off() { self.to_string() } else { clauses.join(" and ") }
+    }
+}
+
+impl fmt::Display for Clause {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        self.rule.fmt(out)?;
+        if let Some(Lockout { min_ms, max_ms }) = self.lockout {
+            write!(out, " lockout={}..{}", Spelled(min_ms), Spelled(max_ms))?;
+        }
+        if let Some(warmup_ms) = self.warmup_ms {
+            write!(out, " warmup={}", Spelled(warmup_ms))?;
+        }
+        out.write_str(if self.shadow { " shadow" } else { "" })
+    }
+}
+
+/// The limit's one canonical spelling.
+impl fmt::Display for Limit {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let Some((first, rest)) = self.clauses.split_first() else {
+            return out.write_str(if self.is_off_on_trial { "off shadow" } else { "off" });
+        };
+        first.fmt(out)?;
+        rest.iter().try_for_each(|clause| write!(out, " and {clause}"))
+    }
+}

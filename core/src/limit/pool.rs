@@ -1,0 +1,84 @@
+//! `total`, `concurrent` and `stock`: units that time never gives back, but an expired hold does.
+
+use super::{Charge, Meter, add_used};
+use crate::time::{Time, Wait};
+use std::fmt;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PoolKind {
+    Total,
+    Concurrent,
+    Stock,
+}
+
+/// For `stock`, `count` is available + held + sold, and the units in use are held + sold. A
+/// shortfall is more in use than `count`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Pool {
+    pub kind: PoolKind,
+    pub count: u64,
+}
+
+impl Pool {
+    /// As a limit asks for it: only the key knows how much stock there is.
+    pub const STOCK: Self = Self { kind: PoolKind::Stock, count: 0 };
+}
+
+impl Meter for Pool {
+    type Used = u64;
+
+    fn name(&self) -> &'static str {
+        self.kind.name()
+    }
+
+    fn capacity(&self) -> u64 {
+        self.count
+    }
+
+    fn set_capacity(&mut self, capacity: u64) {
+        self.count = capacity;
+    }
+
+    fn period_ms(&self) -> Option<u64> {
+        None
+    }
+
+    fn used(&self, used: &u64) -> u64 {
+        *used
+    }
+
+    fn advance(&self, _used: &mut u64, _from: Time, _now: Time) {}
+
+    fn wait_until_used(&self, used: &u64, units: u64, _now: Time) -> Wait {
+        if *used <= units { Wait::NONE } else { Wait::Never }
+    }
+
+    fn charge(&self, used: &mut u64, units: u64, _now: Time) {
+        *used = add_used(*used, units);
+    }
+
+    fn refund(&self, used: &mut u64, units: u64, _charge: Charge, _now: Time) {
+        *used = used.saturating_sub(units);
+    }
+}
+
+impl fmt::Display for Pool {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        self.count.fmt(out)
+    }
+}
+
+impl PoolKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Total => "total",
+            Self::Concurrent => "concurrent",
+            Self::Stock => "stock",
+        }
+    }
+
+    /// Whether it counts real things, which can be neither forced nor carried to another rule.
+    pub fn counts_real_things(self) -> bool {
+        matches!(self, Self::Concurrent | Self::Stock)
+    }
+}

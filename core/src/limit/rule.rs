@@ -1,0 +1,210 @@
+//! Every kind of rule. A [`Rule`] is what a limit asks for, and a [`Count`] is what has been taken
+//! under one. Each kind has a file that implements [`Meter`], and a line in each of the lists here.
+
+use super::{Calendar, Fixed, Gcra, Log, Pool, PoolKind, Sliding, Window};
+use crate::time::{Time, Wait};
+use std::fmt;
+
+/// Units that one take was charged, and when.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Charge {
+    pub units: u64,
+    pub at: Time,
+}
+
+/// The arithmetic of one kind of rule. It prints as its figures and options, without its name.
+///
+/// Time only moves forward here. Each method after `advance` is given the time that it advanced to.
+pub trait Meter: Copy + fmt::Display {
+    /// What has been taken. The default is nothing.
+    type Used: Default;
+
+    /// The word that a limit's text starts it with.
+    fn name(&self) -> &'static str;
+    /// The most units that can be in use without debt.
+    fn capacity(&self) -> u64;
+    fn set_capacity(&mut self, capacity: u64);
+    /// About the longest that it needs to refill. `None` if time never refills it.
+    fn period_ms(&self) -> Option<u64>;
+    /// Units in use, rounded up. Forced charges can take it past the capacity.
+    fn used(&self, used: &Self::Used) -> u64;
+    /// Lets time give back what it does between `from` and `now`.
+    fn advance(&self, used: &mut Self::Used, from: Time, now: Time);
+    /// How long until time alone leaves at most `units` in use, rounded up.
+    fn wait_until_used(&self, used: &Self::Used, units: u64, now: Time) -> Wait;
+    /// Charges `units` whether or not they fit.
+    fn charge(&self, used: &mut Self::Used, units: u64, now: Time);
+    /// Gives back up to `units` of `charge`, but none that time has given back already.
+    fn refund(&self, used: &mut Self::Used, units: u64, charge: Charge, now: Time);
+
+    /// For a rule that counts in windows: the present one, open or not. Such a rule takes credit.
+    fn window(_used: &Self::Used) -> Option<&Window> {
+        None
+    }
+
+    /// For a rule that counts in windows: the end and the length of the one that a take at `at`
+    /// would open, both in milliseconds.
+    fn window_at(&self, _at: Time) -> Option<(u64, u64)> {
+        None
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rule {
+    Gcra(Gcra),
+    Fixed(Fixed),
+    Sliding(Sliding),
+    Calendar(Calendar),
+    Pool(Pool),
+}
+
+/// Each rule beside its [`Meter::Used`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Count {
+    Gcra(Gcra, u128),
+    Fixed(Fixed, Window),
+    Sliding(Sliding, Log),
+    Calendar(Calendar, Window),
+    Pool(Pool, u64),
+}
+
+/// A `match` with the same arm for every kind of rule. In the arm, `RuleOfKind` and `CountOfKind`
+/// are that kind's variants.
+macro_rules! for_each_kind {
+    ($value:expr, $enum:ident $fields:tt => $arm:expr) => {
+        for_each_kind!($value, $enum $fields => $arm, [Gcra, Fixed, Sliding, Calendar, Pool])
+    };
+    ($value:expr, $enum:ident $fields:tt => $arm:expr, [$($kind:ident),+]) => {
+        match $value {
+            $($enum::$kind $fields => {
+                #[allow(unused_imports)]
+                use {Count::$kind as CountOfKind, Rule::$kind as RuleOfKind};
+                $arm
+            })+
+        }
+    };
+}
+
+impl Rule {
+    pub fn name(&self) -> &'static str {
+        for_each_kind!(self, Rule(rule) => rule.name())
+    }
+
+    pub fn capacity(&self) -> u64 {
+        for_each_kind!(self, Rule(rule) => rule.capacity())
+    }
+
+    pub fn with_capacity(mut self, capacity: u64) -> Self {
+        for_each_kind!(&mut self, Rule(rule) => rule.set_capacity(capacity));
+        self
+    }
+
+    pub fn period_ms(&self) -> Option<u64> {
+        for_each_kind!(self, Rule(rule) => rule.period_ms())
+    }
+
+    pub fn window_at(&self, at: Time) -> Option<(u64, u64)> {
+        for_each_kind!(self, Rule(rule) => rule.window_at(at))
+    }
+
+    /// True of `10/1m` and `99/1m burst=5`.
+    pub fn has_kind_and_period_of(&self, other: &Self) -> bool {
+        self.name() == other.name() && self.period_ms() == other.period_ms()
+    }
+
+    /// Whether the two differ in nothing but their capacity.
+    pub fn has_timing_of(&self, other: &Self) -> bool {
+        self.with_capacity(0) == other.with_capacity(0)
+    }
+
+    /// A bucket carries the units available through a change of limit, and can book turns.
+    pub fn is_gcra(&self) -> bool {
+        matches!(self, Self::Gcra(_))
+    }
+
+    pub fn pool_kind(&self) -> Option<PoolKind> {
+        if let Self::Pool(pool) = self { Some(pool.kind) } else { None }
+    }
+}
+
+/// The rule's one canonical spelling.
+impl fmt::Display for Rule {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self.pool_kind() {
+            Some(PoolKind::Stock) => out.write_str(self.name()),
+            _ => for_each_kind!(self, Rule(rule) => write!(out, "{} {rule}", rule.name())),
+        }
+    }
+}
+
+impl Count {
+    /// With nothing used.
+    pub fn new(rule: &Rule) -> Self {
+        for_each_kind!(*rule, Rule(rule) => CountOfKind(rule, Default::default()))
+    }
+
+    pub fn rule(&self) -> Rule {
+        for_each_kind!(*self, Count(rule, _) => RuleOfKind(rule))
+    }
+
+    /// Whether `asked` is this count's rule. A `stock` limit names no count, so any stock is it.
+    #[inline]
+    pub fn is_under(&self, asked: &Rule) -> bool {
+        for_each_kind!(self, Count(own, _) => matches!(asked, RuleOfKind(asked) if own == asked))
+            || [self.pool_kind(), asked.pool_kind()] == [Some(PoolKind::Stock); 2]
+    }
+
+    #[inline]
+    pub fn pool_kind(&self) -> Option<PoolKind> {
+        if let Self::Pool(pool, _) = self { Some(pool.kind) } else { None }
+    }
+
+    #[inline]
+    pub fn capacity(&self) -> u64 {
+        for_each_kind!(self, Count(rule, _) => rule.capacity())
+    }
+
+    /// Changes the capacity and keeps what is used.
+    pub fn resize(&mut self, capacity: u64) {
+        for_each_kind!(self, Count(rule, _) => rule.set_capacity(capacity))
+    }
+
+    #[inline]
+    pub fn used(&self) -> u64 {
+        for_each_kind!(self, Count(rule, used) => rule.used(used))
+    }
+
+    #[inline]
+    pub fn advance(&mut self, from: Time, now: Time) {
+        debug_assert!(from <= now);
+        for_each_kind!(self, Count(rule, used) => rule.advance(used, from, now))
+    }
+
+    #[inline]
+    pub fn wait_until_used(&self, units: u64, now: Time) -> Wait {
+        for_each_kind!(self, Count(rule, used) => rule.wait_until_used(used, units, now))
+    }
+
+    /// A charge of none still opens a window.
+    #[inline]
+    pub fn charge(&mut self, units: u64, now: Time) {
+        for_each_kind!(self, Count(rule, used) => rule.charge(used, units, now))
+    }
+
+    pub fn refund(&mut self, units: u64, charge: Charge, now: Time) {
+        for_each_kind!(self, Count(rule, used) => rule.refund(used, units, charge, now))
+    }
+
+    pub fn window(&self) -> Option<&Window> {
+        fn of<'a, M: Meter>(_: &M, used: &'a M::Used) -> Option<&'a Window> {
+            M::window(used)
+        }
+        for_each_kind!(self, Count(rule, used) => of(rule, used))
+    }
+
+    /// The log of a `sliding` rule. Each of its units leaves by itself, so it is never in debt.
+    #[inline]
+    pub fn log(&self) -> Option<&Log> {
+        if let Self::Sliding(_, log) = self { Some(log) } else { None }
+    }
+}

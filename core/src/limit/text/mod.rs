@@ -1,0 +1,14 @@
+//! Limit text, as people write it, to a [`super::Limit`].
+
+mod amount;
+pub mod duration;
+mod grammar;
+mod name;
+mod options;
+mod rate;
+mod scanner;
+#[cfg(test)]
+mod tests;
+
+pub use grammar::{Named, Oddity, parse};
+pub use name::Name;

@@ -1,0 +1,119 @@
+//! The options that follow a rule.
+
+use super::scanner::Scanner;
+use super::{amount, duration};
+use crate::error::{Quoted, Result, invalid};
+use crate::limit::{Clause, Lockout, MAX_COUNT, PoolKind, Rule, Sliding, Spelled, Unit, Zone};
+
+/// Each option, an example of it, and the rules that take it.
+const OPTIONS: [(&str, &str, &str); 8] = [
+    ("burst", "burst=20", "gcra"),
+    ("slots", "slots=256", "sliding"),
+    ("tz", "tz=Europe/Berlin", "calendar"),
+    ("day", "day=15", "calendar COUNT/month"),
+    ("at", "at=13:40", "a calendar of a day or longer"),
+    ("lockout", "lockout=1m..1h", "gcra, fixed, sliding and calendar"),
+    ("warmup", "warmup=30s", "gcra, fixed and sliding"),
+    ("shadow", "shadow", "every rule but stock"),
+];
+
+/// Passes over whatever joins the next option to its rule, and says whether an option is next. No
+/// rule is named like an option, so in `100/m, burst=20` the comma can't be starting one.
+fn reaches_option(input: &mut Scanner) -> bool {
+    let mut ahead = *input;
+    let has_sign = ahead.eat(",") || ahead.eat(";");
+    let is_joined = ahead.eat_word(&["and"]) || has_sign;
+    if is_joined && !ahead.clone().eat_word(&OPTIONS.map(|(name, ..)| name)) {
+        return false;
+    }
+    *input = ahead;
+    !input.is_done()
+}
+
+/// Reads the options that follow `rule`, up to the next rule or the end.
+pub fn read(rule: Rule, input: &mut Scanner) -> Result<Clause> {
+    let mut clause = Clause::plain(rule);
+    let mut seen = Vec::new();
+    while reaches_option(input) {
+        // With this word nginx serves a burst at once, as Weir always does.
+        if clause.rule.is_gcra() && input.eat_word(&["nodelay"]) {
+            continue;
+        }
+        let culprit = input.culprit();
+        let word = input.word_before("=");
+        let known = OPTIONS.iter().find(|(name, ..)| word.eq_ignore_ascii_case(name));
+        let (name, example, rules) = known.ok_or_else(|| {
+            let names = OPTIONS.map(|(name, ..)| name).join(", ");
+            invalid!("{culprit} is no option; the options are {names}, and 'and' joins rules")
+        })?;
+        let word = Quoted(word.as_bytes());
+        if seen.contains(name) {
+            return Err(invalid!("{word} is given twice"));
+        }
+        seen.push(name);
+        if input.eat("=") != example.contains('=') {
+            return Err(invalid!("{culprit} must be written as in {example}"));
+        }
+        if !read_value(&mut clause, name, input)? {
+            return Err(invalid!("{word} is for {rules}, not for '{}'", clause.rule));
+        }
+        if input.eat("/") {
+            return Err(invalid!(
+                "{culprit} can be read two ways; put 'and' between rules, and no period in an option"
+            ));
+        }
+    }
+    Ok(clause)
+}
+
+/// Reads the option's value, or returns false if the rule doesn't take the option.
+fn read_value(clause: &mut Clause, name: &str, input: &mut Scanner) -> Result<bool> {
+    let mut number = |range| amount::read_whole(input, name, range);
+    match (name, &mut clause.rule) {
+        ("burst", Rule::Gcra(rule)) => rule.burst = number(0..=MAX_COUNT)?,
+        ("slots", Rule::Sliding(rule)) => rule.slots = number(Sliding::SLOTS)?,
+        ("day", Rule::Calendar(rule)) if rule.unit == Unit::Month => {
+            rule.day = number(1..=31)? as u8
+        }
+        ("at", Rule::Calendar(rule)) if rule.unit >= Unit::Day => {
+            rule.at_minute = read_time(input)?
+        }
+        ("tz", Rule::Calendar(rule)) => rule.zone = Zone::parse(input.word())?,
+        ("lockout", rule) if rule.pool_kind().is_none() => {
+            clause.lockout = Some(read_lockout(input).map_err(|error| error.about(name))?);
+        }
+        ("warmup", Rule::Gcra(_) | Rule::Fixed(_) | Rule::Sliding(_)) => {
+            clause.warmup_ms = Some(duration::read(input, 1).map_err(|error| error.about(name))?);
+        }
+        ("shadow", rule) if rule.pool_kind() != Some(PoolKind::Stock) => clause.shadow = true,
+        _ => return Ok(false),
+    }
+    Ok(true)
+}
+
+/// The minute of the day, from `13:40` or `9:05`.
+fn read_time(input: &mut Scanner) -> Result<u16> {
+    let text = input.word();
+    let parts = text.split_once(':').filter(|(_, minute)| minute.len() == 2);
+    let part =
+        |digits: &str, end: u64| crate::decimal::unsigned(digits.as_bytes()).filter(|n| *n < end);
+    let minute = parts
+        .and_then(|(hour, minute)| part(hour, 24)?.checked_mul(60)?.checked_add(part(minute, 60)?));
+    minute.map(|minute| minute as u16).ok_or_else(|| {
+        invalid!("at must be a time from 00:00 to 23:59, not {}", Quoted(text.as_bytes()))
+    })
+}
+
+fn read_lockout(input: &mut Scanner) -> Result<Lockout> {
+    let min_ms = duration::read(input, 1)?;
+    if !input.eat("..") {
+        return Ok(Lockout { min_ms, max_ms: min_ms });
+    }
+    let culprit = input.culprit();
+    match duration::read(input, 1)? {
+        max_ms if max_ms < min_ms => {
+            Err(invalid!("{culprit} must be at least the first lock, {}", Spelled(min_ms)))
+        }
+        max_ms => Ok(Lockout { min_ms, max_ms }),
+    }
+}

@@ -1,0 +1,85 @@
+//! The count of the rules that start afresh when a window ends, as `fixed` and `calendar` do.
+
+use super::{Charge, Meter, add_used};
+use crate::time::{Time, Wait};
+use std::fmt;
+
+/// All 0 while no window is open.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Window {
+    pub used: u64,
+    pub opened_ms: u64,
+    pub ends_ms: u64,
+}
+
+impl Window {
+    pub fn is_open(&self) -> bool {
+        self.ends_ms != 0
+    }
+}
+
+/// All that sets one such rule apart from another. It is a [`Meter`] by that.
+pub trait Windowed: Copy + fmt::Display {
+    const NAME: &str;
+    /// The units of each window.
+    fn count(&mut self) -> &mut u64;
+    fn longest_window_ms(&self) -> u64;
+    /// The Unix millisecond at which the window ends that a take at `at` opens, and its length.
+    fn window_at(&self, at: Time) -> (u64, u64);
+}
+
+impl<W: Windowed> Meter for W {
+    type Used = Window;
+
+    fn name(&self) -> &'static str {
+        W::NAME
+    }
+
+    fn capacity(&self) -> u64 {
+        *{ *self }.count()
+    }
+
+    fn set_capacity(&mut self, capacity: u64) {
+        *self.count() = capacity;
+    }
+
+    fn period_ms(&self) -> Option<u64> {
+        Some(self.longest_window_ms())
+    }
+
+    fn used(&self, window: &Window) -> u64 {
+        window.used
+    }
+
+    fn advance(&self, window: &mut Window, _from: Time, now: Time) {
+        if now.ms() >= window.ends_ms {
+            *window = Window::default();
+        }
+    }
+
+    fn wait_until_used(&self, window: &Window, units: u64, now: Time) -> Wait {
+        if window.used <= units { Wait::NONE } else { Wait::until(window.ends_ms, now) }
+    }
+
+    fn charge(&self, window: &mut Window, units: u64, now: Time) {
+        if !window.is_open() {
+            (window.opened_ms, window.ends_ms) = (now.ms(), Windowed::window_at(self, now).0);
+            debug_assert!(window.opened_ms < window.ends_ms);
+        }
+        window.used = add_used(window.used, units);
+    }
+
+    fn refund(&self, window: &mut Window, units: u64, charge: Charge, _now: Time) {
+        if charge.at.ms() >= window.opened_ms {
+            window.used = window.used.saturating_sub(units);
+        }
+    }
+
+    fn window(window: &Window) -> Option<&Window> {
+        Some(window)
+    }
+
+    fn window_at(&self, at: Time) -> Option<(u64, u64)> {
+        Some(Windowed::window_at(self, at))
+    }
+}

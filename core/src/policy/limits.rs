@@ -1,0 +1,181 @@
+//! What a limit text means: a shared policy, one of the node's own, or the text itself.
+
+use super::{Fields, Policies, Policy, Shared};
+use crate::error::{Quoted, Result, invalid};
+use crate::limit::{Limit, Name, Named, Oddity};
+use ahash::AHashMap;
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
+
+/// Limit texts whose meaning is kept. When there are more, all are dropped and parsed anew.
+const MAX_RESOLVED: usize = 1_024;
+
+/// Where the limit in force came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    Inline,
+    Node,
+    Shared,
+    Override,
+}
+
+impl Source {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Inline => "inline",
+            Self::Node => "node",
+            Self::Shared => "shared",
+            Self::Override => "override",
+        }
+    }
+}
+
+/// What a call's limit text means. A key's override comes before it.
+#[derive(Debug)]
+pub struct CallLimit {
+    pub name: Option<Name>,
+    /// `None` for a bare `@name` that has no policy.
+    pub limit: Option<Arc<Limit>>,
+    pub source: Source,
+    /// Each clause in its one spelling, for DETAIL.
+    pub(crate) spellings: Vec<Arc<str>>,
+    /// Where the name's statistics are, for whoever keeps them.
+    pub row: OnceLock<usize>,
+}
+
+impl CallLimit {
+    pub fn new(name: Option<Name>, limit: Option<Limit>, source: Source) -> Self {
+        let clauses = limit.iter().flat_map(|limit| &limit.clauses);
+        let spellings = clauses.map(|clause| clause.to_string().into()).collect();
+        Self { name, limit: limit.map(Arc::new), source, spellings, row: OnceLock::new() }
+    }
+
+    #[inline]
+    pub(crate) fn required(&self) -> Result<&Arc<Limit>> {
+        self.limit.as_ref().ok_or_else(|| {
+            let name = self.name.as_ref().map_or("", Name::as_str);
+            invalid!(
+                "this node has no policy {name}; set one, or add a default as in '@{name} 100/1m'"
+            )
+        })
+    }
+}
+
+/// The policies in force, and the meaning of the limit texts that calls have brought of late.
+pub struct Limits {
+    own: Policies,
+    shared: Shared,
+    resolved: AHashMap<Box<[u8]>, Arc<CallLimit>>,
+    /// Each is logged once.
+    oddities_seen: Vec<Oddity>,
+    warn: fn(&str),
+}
+
+/// With no policies and no log.
+impl Default for Limits {
+    fn default() -> Self {
+        Self::new(Policies::default(), |_| {})
+    }
+}
+
+impl Limits {
+    /// `warn` writes a line to the log.
+    pub fn new(own: Policies, warn: fn(&str)) -> Self {
+        let (shared, resolved, oddities_seen) = Default::default();
+        Self { own, shared, resolved, oddities_seen, warn }
+    }
+
+    #[inline]
+    pub fn resolve(&mut self, text: &[u8]) -> Result<Arc<CallLimit>> {
+        match self.resolved.get(text) {
+            Some(known) => Ok(known.clone()),
+            None => self.resolve_anew(text),
+        }
+    }
+
+    #[cold]
+    fn resolve_anew(&mut self, text: &[u8]) -> Result<Arc<CallLimit>> {
+        let Named { name, limit: inline, .. } = self.parse(text)?;
+        let is_stock = inline.as_ref().is_some_and(Limit::is_stock);
+        let policy = name.as_ref().filter(|_| !is_stock).and_then(|name| self.policy(name));
+        let (limit, source) = match policy.map(|(policy, source)| (policy.text.clone(), source)) {
+            Some((text, source)) => (self.parse(text.as_bytes())?.limit, source),
+            None => (inline, Source::Inline),
+        };
+        if self.resolved.len() >= MAX_RESOLVED {
+            self.resolved.clear();
+        }
+        let resolved = Arc::new(CallLimit::new(name, limit, source));
+        self.resolved.insert(text.into(), resolved.clone());
+        Ok(resolved)
+    }
+
+    /// Parses a limit that is about to be used, and warns the first time that one is odd.
+    pub fn parse(&mut self, text: &[u8]) -> Result<Named> {
+        let named = crate::limit::parse(text)?;
+        for oddity in &named.oddities {
+            if !self.oddities_seen.contains(oddity) {
+                self.oddities_seen.push(*oddity);
+                (self.warn)(&format!("in the limit {}, {}", Quoted(text), oddity.explanation()));
+            }
+        }
+        Ok(named)
+    }
+
+    pub fn forget_resolved(&mut self) {
+        self.resolved.clear();
+    }
+
+    /// The policy in force under `name`.
+    pub fn policy(&self, name: &Name) -> Option<(&Policy, Source)> {
+        let shared = self.shared.table.get(name).map(|policy| (policy, Source::Shared));
+        shared.or_else(|| self.own.table.get(name).map(|policy| (policy, Source::Node)))
+    }
+
+    pub fn in_force(&self) -> BTreeMap<&Name, &Policy> {
+        self.own.table.iter().chain(&self.shared.table).collect()
+    }
+
+    pub fn own(&self) -> &Policies {
+        &self.own
+    }
+
+    /// The next call sees whatever is changed through this.
+    pub fn own_mut(&mut self) -> &mut Policies {
+        self.resolved.clear();
+        &mut self.own
+    }
+
+    pub fn shared(&self) -> &Shared {
+        &self.shared
+    }
+
+    /// The next call sees whatever is changed through this.
+    pub fn shared_mut(&mut self) -> &mut Shared {
+        self.resolved.clear();
+        &mut self.shared
+    }
+
+    /// Takes in the hash's fields, or why it can't be used, and logs the faults that are new. Says
+    /// whether a policy has changed.
+    pub fn update_shared(&mut self, source: std::result::Result<Fields, String>) -> bool {
+        const MOST_LOGGED: usize = 10;
+        let known = self.shared.faults.clone();
+        let has_changed = match source {
+            Ok(fields) => self.shared.apply(&fields),
+            Err(fault) => {
+                self.shared.reject(fault);
+                false
+            }
+        };
+        if self.shared.faults != known {
+            let new = self.shared.faults.iter().filter(|fault| known.binary_search(fault).is_err());
+            new.take(MOST_LOGGED)
+                .for_each(|fault| (self.warn)(&format!("ignored in weir:policies: {fault}")));
+        }
+        if has_changed {
+            self.resolved.clear();
+        }
+        has_changed
+    }
+}

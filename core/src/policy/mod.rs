@@ -1,0 +1,14 @@
+//! Policies: named limits that replace the text of a call. A node has its own, and those that all
+//! nodes share.
+
+mod bus;
+mod limits;
+mod shared;
+mod table;
+mod text;
+
+pub use bus::{Inbox, Message};
+pub use limits::{CallLimit, Limits, Source};
+pub use shared::{Fields, SHARED_KEY, Share, Shared};
+pub use table::{MAX_POLICIES, Policies, Policy, digest};
+pub use text::{from_load_arguments, overlay, setting};
