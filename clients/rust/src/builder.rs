@@ -7,9 +7,11 @@ use crate::transport::{Directory, Group, Transport};
 use crate::{Error, OnError, Result, Weir};
 use redis::{ConnectionInfo, IntoConnectionInfo};
 use std::num::NonZeroUsize;
+use std::sync::Arc;
 use std::time::Duration;
 
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(3_600);
+const MOST_CONNECTIONS: usize = 1_000_000;
 
 /// The settings for a [`Weir`].
 ///
@@ -35,6 +37,7 @@ pub struct Builder {
     timeout: Duration,
     on_error: OnError,
     refusals: usize,
+    max_connections: usize,
     #[cfg(feature = "tls")]
     certificates: Option<redis::TlsCertificates>,
 }
@@ -49,6 +52,7 @@ impl Builder {
             timeout: Duration::from_secs(1),
             on_error: OnError::Raise,
             refusals: 0,
+            max_connections: 64,
             #[cfg(feature = "tls")]
             certificates: None,
         }
@@ -81,7 +85,8 @@ impl Builder {
         Self { certificates: Some(certificates), ..self }
     }
 
-    /// How long a call may take, with connecting and resending. The default is one second.
+    /// How long a server may be silent before that is an outage. The default is one second. Time in
+    /// which this process is too busy to listen doesn't count.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
     }
@@ -97,12 +102,25 @@ impl Builder {
         Self { refusals: count, ..self }
     }
 
+    /// The most connections on which callers [wait in line](crate::Take::block), and the most on
+    /// which they [wait for replicas](Weir::wait_for_replicas). Further callers queue in the
+    /// process. The default is 64.
+    pub fn max_connections(self, count: usize) -> Self {
+        Self { max_connections: count, ..self }
+    }
+
     /// Checks the settings. It connects to nothing, so a program can start during an outage.
     pub fn build(self) -> Result<Weir> {
         if self.timeout.is_zero() || self.timeout > LONGEST_TIMEOUT {
             let fault =
                 format!("the timeout must be over 0 and at most an hour: {:?}", self.timeout);
             return Err(Error::Invalid(fault));
+        }
+        if !(1..=MOST_CONNECTIONS).contains(&self.max_connections) {
+            let count = self.max_connections;
+            return Err(Error::Invalid(format!(
+                "max_connections must be from 1 to {MOST_CONNECTIONS}: {count}"
+            )));
         }
         let seeds = self.urls.iter().map(|url| self.seed(url));
         let mut seeds = seeds.collect::<Result<Vec<_>>>()?;
@@ -115,8 +133,10 @@ impl Builder {
             };
             *seed = seed.clone().set_redis_settings(settings);
         }
+        let directory = Directory::new(seeds, group, self.timeout);
         Ok(Weir::new(
-            Transport::new(Directory::new(seeds, group, self.timeout), self.timeout),
+            Arc::new(Transport::new(directory, self.timeout, self.max_connections)),
+            self.timeout,
             Outages::new(self.on_error)?,
             NonZeroUsize::new(self.refusals).map(Refusals::new),
         ))

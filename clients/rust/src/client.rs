@@ -2,10 +2,12 @@
 
 use crate::outage::{Outages, Purpose};
 use crate::refusals::Refusals;
-use crate::transport::{Call, Transport};
-use crate::{Builder, Charge, Decision, Result};
+use crate::store::Store;
+use crate::transport::Call;
+use crate::{Builder, Charge, Decision, Pending, Result};
 use redis::{FromRedisValue, Value};
 use std::sync::Arc;
+use std::time::Duration;
 use tokio::time::Instant;
 
 /// A client of one deployment: a lone server, a cluster, or a group that Sentinel watches.
@@ -20,7 +22,8 @@ use tokio::time::Instant;
 /// ```
 #[derive(Clone)]
 pub struct Weir {
-    pub(crate) transport: Arc<Transport>,
+    pub(crate) store: Arc<dyn Store>,
+    pub(crate) timeout: Duration,
     pub(crate) outages: Arc<Outages>,
     pub(crate) refusals: Option<Arc<Refusals>>,
     replicas: u32,
@@ -38,12 +41,14 @@ impl Weir {
     }
 
     pub(crate) fn new(
-        transport: Arc<Transport>,
+        store: Arc<dyn Store>,
+        timeout: Duration,
         outages: Outages,
         refusals: Option<Refusals>,
     ) -> Self {
         Self {
-            transport,
+            store,
+            timeout,
             outages: Arc::new(outages),
             refusals: refusals.map(Arc::new),
             replicas: 0,
@@ -66,16 +71,12 @@ impl Weir {
         Self { replicas: count, ..self.clone() }
     }
 
-    pub(crate) fn send_since(
-        &self,
-        call: &Call,
-        started: Instant,
-    ) -> impl Future<Output = Result<Value>> {
-        self.transport.send(call, self.replicas, started)
+    pub(crate) fn send_since<'a>(&'a self, call: &'a Call, started: Instant) -> Pending<'a, Value> {
+        self.store.send(call, self.replicas, started)
     }
 
-    pub(crate) async fn send(&self, call: &Call) -> Result<Value> {
-        self.send_since(call, Instant::now()).await
+    pub(crate) fn send<'a>(&'a self, call: &'a Call) -> Pending<'a, Value> {
+        self.send_since(call, Instant::now())
     }
 
     /// Lets `on_error` decide if the server has not.
@@ -96,6 +97,6 @@ impl Weir {
 
 impl std::fmt::Debug for Weir {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        out.debug_struct("Weir").field("timeout", &self.transport.timeout).finish_non_exhaustive()
+        out.debug_struct("Weir").field("timeout", &self.timeout).finish_non_exhaustive()
     }
 }

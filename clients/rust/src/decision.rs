@@ -1,7 +1,7 @@
 //! The verdict on a take.
 
 use crate::reply::{Elements, words};
-use crate::{Reason, Result};
+use crate::{Charge, Reason, Result};
 use redis::Value;
 use std::time::Duration;
 
@@ -48,6 +48,10 @@ pub struct Decision {
 pub(crate) struct Lists {
     pub rules: Vec<Rule>,
     pub parts: Vec<Decision>,
+    /// The `@name` of the call's limit.
+    pub name: Option<String>,
+    /// The units that every rule had to have.
+    pub needed: u64,
 }
 
 /// One rule of a limit, as it stands after the call.
@@ -112,6 +116,38 @@ impl Decision {
     /// example.
     pub fn rules(&self) -> &[Rule] {
         self.lists.as_ref().map_or(&[], |lists| &lists.rules)
+    }
+
+    /// The rule that refused, if the call asked for [`detail`](crate::Take::detail). Of several, it
+    /// is the one that has more units last. A refusal that no rule caused, such as a suspension or
+    /// an outage, has none.
+    ///
+    /// ```
+    /// # async fn example(weir: weir_client::Weir) -> weir_client::Result<()> {
+    /// if let Some(rule) = weir.take("user:1", "10/s and 1000/d").detail().await?.refused_by() {
+    ///     println!("over {}", rule.text);
+    /// }
+    /// # Ok(()) }
+    /// ```
+    pub fn refused_by(&self) -> Option<&Rule> {
+        let needed = Some(self.lists.as_ref()?.needed);
+        let did_refuse = |rule: &&Rule| match self.reason {
+            Reason::Limited => rule.remaining < needed,
+            Reason::Never => rule.limit < needed,
+            Reason::Locked => rule.text.contains(" lockout="),
+            _ => false,
+        };
+        let refusing = self.rules().iter().filter(|rule| rule.is_enforced()).filter(did_refuse);
+        refusing.max_by_key(|rule| rule.next_after.unwrap_or(Duration::MAX))
+    }
+
+    /// Adds to a detailed decision what only the call knows.
+    pub(crate) fn about(mut self, charge: &Charge, is_partial: bool) -> Self {
+        if let Some(lists) = &mut self.lists {
+            lists.name = charge.name().map(str::to_owned);
+            lists.needed = if is_partial { charge.cost.min(1) } else { charge.cost };
+        }
+        self
     }
 
     pub(crate) fn lists_mut(&mut self) -> &mut Lists {

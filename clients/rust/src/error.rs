@@ -35,9 +35,13 @@ pub enum Error {
         /// Whether its cost was charged all the same. On stock it never is.
         settled: bool,
     },
-    /// No server could decide in time. The call may have been carried out, but not twice.
+    /// The server is silent, or can't serve now. The call may have been carried out, but not twice.
     #[error("Weir is unavailable: {0}")]
     Unavailable(String),
+    /// This process has no file or connection to spare, so the call was not sent. That is no outage:
+    /// a flood can cause it, and must not switch the limits off.
+    #[error("this process is overloaded: {0}")]
+    Overloaded(String),
     /// The primary made the write, but a failover could lose it. Repeat the call with its id.
     #[error("only {confirmed} of {wanted} replicas confirmed the write")]
     NotReplicated {
@@ -69,6 +73,11 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether the same call may work later.
+    pub(crate) fn is_passing(&self) -> bool {
+        matches!(self, Self::Unavailable(_) | Self::Overloaded(_))
+    }
+
     /// Whether the call that failed so may have been carried out all the same.
     pub(crate) fn may_have_charged(&self) -> bool {
         matches!(self, Self::Unavailable(_) | Self::NotReplicated { .. })

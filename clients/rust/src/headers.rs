@@ -1,16 +1,34 @@
 //! A decision as HTTP headers.
 
 use crate::{Decision, Reason, Rule};
+use std::collections::HashMap;
 use std::time::Duration;
 
 /// The largest integer that a structured field can hold.
 const LARGEST: u64 = 999_999_999_999_999;
 
+/// Which version of draft-ietf-httpapi-ratelimit-headers the `RateLimit` headers follow.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum HeaderStyle {
+    /// `"gcra 100/1m";a=99;w=1`: each item is named after its rule.
+    #[default]
+    Draft12,
+    /// `"api";r=99;t=1`, which Cloudflare sends and huggingface_hub reads. The rule with the fewest
+    /// units left comes first, named after the limit's `@name` or `default`. The next is `api_2`.
+    Draft8,
+}
+
 /// One item of `RateLimit-Policy`, and the item of `RateLimit` that goes with it.
 struct Quota<'a> {
-    name: &'a str,
+    rule: &'a str,
+    /// The limit's `@name`.
+    name: Option<&'a str>,
     limit: u64,
+    /// The time in which the rule gives `limit` units.
     period: Option<Duration>,
+    /// The units that the rule gives in its own period, and that period.
+    rate: Option<(u64, Duration)>,
     available: u64,
     /// The time until the caller has more than `available`.
     window: Option<Duration>,
@@ -37,6 +55,11 @@ impl Decision {
     /// # }
     /// ```
     pub fn headers(&self) -> Vec<(&'static str, String)> {
+        self.headers_in(HeaderStyle::default())
+    }
+
+    /// As [`headers`](Self::headers), in a style of your choice.
+    pub fn headers_in(&self, style: HeaderStyle) -> Vec<(&'static str, String)> {
         let mut headers = Vec::new();
         if let (false, Some(wait)) = (self.allowed, self.retry_after) {
             headers.push(("retry-after", seconds(wait).max(1).to_string()));
@@ -46,9 +69,11 @@ impl Decision {
         if self.parts().iter().all(|part| part.rules().is_empty()) {
             let window = if self.allowed { self.reset_after } else { self.retry_after };
             quotas.push(Quota {
-                name: "default",
+                rule: "default",
+                name: None,
                 limit,
                 period: None,
+                rate: None,
                 available: remaining,
                 window,
             });
@@ -60,31 +85,48 @@ impl Decision {
         headers.push(("x-ratelimit-remaining", remaining.to_string()));
         headers
             .extend(self.reset_after.map(|time| ("x-ratelimit-reset", seconds(time).to_string())));
-        let policies =
-            quotas.iter().map(|quota| item(quota.name, ('q', quota.limit), quota.period));
-        headers.push(("ratelimit-policy", policies.collect::<Vec<_>>().join(", ")));
-        let states =
-            quotas.iter().map(|quota| item(quota.name, ('a', quota.available), quota.window));
-        headers.push(("ratelimit", states.collect::<Vec<_>>().join(", ")));
+        let names = match style {
+            HeaderStyle::Draft12 => quotas.iter().map(|quota| quotable(quota.rule)).collect(),
+            HeaderStyle::Draft8 => {
+                quotas.reverse();
+                quotas.sort_by_key(|quota| quota.available);
+                plain_names(&quotas)
+            }
+        };
+        let list = |parameters: &dyn Fn(&Quota) -> String| {
+            let items = names.iter().zip(&quotas);
+            let items = items.map(|(name, quota)| format!("\"{name}\"{}", parameters(quota)));
+            items.collect::<Vec<_>>().join(", ")
+        };
+        headers.push(("ratelimit-policy", list(&|quota| quota.policy())));
+        headers.push(("ratelimit", list(&|quota| quota.state(style))));
         headers
     }
 
     fn quotas(&self) -> Vec<Quota<'_>> {
         // Two keys may have the same rule. The one with the fewest units left then speaks for both.
-        let mut rules = Vec::<&Rule>::new();
-        for rule in self.parts().iter().flat_map(Self::rules).filter(|rule| rule.is_enforced()) {
-            match rules.iter_mut().find(|same| same.text == rule.text) {
-                Some(same) => *same = std::cmp::min_by_key(*same, rule, |rule| rule.remaining),
-                None => rules.push(rule),
+        let mut rules = Vec::<(&Rule, Option<&str>)>::new();
+        for part in self.parts() {
+            let name = part.lists.as_ref().and_then(|lists| lists.name.as_deref());
+            for rule in part.rules().iter().filter(|rule| rule.is_enforced()) {
+                match rules.iter_mut().find(|(same, _)| same.text == rule.text) {
+                    Some(same) if rule.remaining < same.0.remaining => *same = (rule, name),
+                    Some(_) => {}
+                    None => rules.push((rule, name)),
+                }
             }
         }
         // A suspension or a lock leaves nothing available, whatever the rules have counted.
         let is_barred = matches!(self.reason, Reason::Suspended | Reason::Locked);
-        let quotas = rules.into_iter().filter_map(|rule| {
+        let quotas = rules.into_iter().filter_map(|(rule, name)| {
+            // Only a bucket's capacity differs from its count. A window's includes its credit.
+            let count = if rule.burst() == rule.units() { rule.limit? } else { rule.units() };
             Some(Quota {
-                name: &rule.text,
+                rule: &rule.text,
+                name,
                 limit: rule.limit?,
                 period: rule.window(),
+                rate: rule.period.map(|period| (count, period)),
                 available: if is_barred { 0 } else { rule.remaining? },
                 window: if is_barred { self.retry_after } else { rule.next_after },
             })
@@ -93,13 +135,51 @@ impl Decision {
     }
 }
 
-fn item(name: &str, (parameter, units): (char, u64), window: Option<Duration>) -> String {
+impl Quota<'_> {
+    /// A window is in whole seconds. If that makes it longer, the quota grows with it, so that
+    /// `100/s burst=10` reads as 100 in a second and not as 10.
+    fn policy(&self) -> String {
+        let Some(period) = self.period.filter(|period| !period.is_zero()) else {
+            return format!(";q={}", self.limit.min(LARGEST));
+        };
+        let window = seconds(period);
+        let units = match (self.rate, period.subsec_nanos()) {
+            (Some((count, time)), 1..) => {
+                u128::from(count) * u128::from(window) * 1_000 / time.as_millis().max(1)
+            }
+            _ => self.limit.into(),
+        };
+        format!(";q={};w={window}", units.min(LARGEST.into()))
+    }
+
+    fn state(&self, style: HeaderStyle) -> String {
+        let (units, window) = (self.available.min(LARGEST), self.window.map_or(0, seconds));
+        match style {
+            HeaderStyle::Draft12 if window == 0 => format!(";a={units}"),
+            HeaderStyle::Draft12 => format!(";a={units};w={window}"),
+            HeaderStyle::Draft8 => format!(";r={units};t={window}"),
+        }
+    }
+}
+
+fn quotable(text: &str) -> String {
     let is_plain =
         |character: &char| matches!(character, ' '..='~') && !matches!(character, '"' | '\\');
-    let name: String = name.chars().filter(is_plain).collect();
-    let window = window.filter(|window| !window.is_zero());
-    let window = window.map(|window| format!(";w={}", seconds(window))).unwrap_or_default();
-    format!("\"{name}\";{parameter}={}{window}", units.min(LARGEST))
+    text.chars().filter(is_plain).collect()
+}
+
+/// Some readers of the older style accept only word characters.
+fn plain_names(quotas: &[Quota]) -> Vec<String> {
+    let mut counts = HashMap::<String, u32>::new();
+    let names = quotas.iter().map(|quota| {
+        let name =
+            quota.name.unwrap_or("default").replace(|it: char| !it.is_ascii_alphanumeric(), "_");
+        match *counts.entry(name.clone()).and_modify(|count| *count += 1).or_insert(1) {
+            1 => name,
+            number => format!("{name}_{number}"),
+        }
+    });
+    names.collect()
 }
 
 /// Rounded up, so that a client that waits so long has waited enough.

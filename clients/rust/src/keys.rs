@@ -20,6 +20,16 @@ pub fn key_for(prefix: &str, parts: impl IntoIterator<Item = impl AsRef<[u8]>>) 
     parts.into_iter().fold(prefix.to_owned(), |key, part| key + ":" + &escaped(part.as_ref()))
 }
 
+/// Stands for a secret in a key, which administrators and statistics can see. It is the first 32
+/// hexadecimal digits of the SHA-256.
+///
+/// ```
+/// assert_eq!(weir_client::hashed("abc"), "ba7816bf8f01cfea414140de5dae2223");
+/// ```
+pub fn hashed(secret: impl AsRef<[u8]>) -> String {
+    format!("{:.32x}", Sha256::digest(secret))
+}
+
 fn escaped(part: &[u8]) -> String {
     let text = percent_encode(part, ESCAPED).to_string();
     if text.len() <= LONGEST_PART { text } else { format!("#{:x}", Sha256::digest(part)) }

@@ -31,6 +31,7 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+mod address;
 mod builder;
 mod client;
 mod commands;
@@ -48,8 +49,10 @@ mod prefetch;
 mod reason;
 mod refusals;
 mod reply;
+mod store;
 mod transport;
 
+pub use address::{Addresses, Caller, address_key};
 pub use builder::Builder;
 pub use client::Weir;
 pub use commands::controls::Credit;
@@ -61,10 +64,11 @@ pub use commands::stock::Stock;
 pub use commands::take::{Charge, Peek, Take};
 pub use decision::{Decision, Rule, Source};
 pub use error::{Error, Result};
+pub use headers::HeaderStyle;
 pub use hold::{Hold, HoldRequest};
-pub use keys::key_for;
+pub use keys::{hashed, key_for};
 #[cfg(feature = "tower")]
-pub use middleware::{RateLimit, RateLimitLayer};
+pub use middleware::{EmptyRefusal, RateLimit, RateLimitLayer, Refusal};
 pub use outage::OnError;
 pub use prefetch::Prefetch;
 pub use reason::Reason;

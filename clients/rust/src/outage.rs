@@ -34,7 +34,7 @@ pub enum OnError {
 }
 
 /// What the call that failed was for.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Purpose {
     Take,
     Peek,

@@ -3,8 +3,9 @@
 use crate::transport::Call;
 use crate::{Error, Outcome, Reason, Result, Weir};
 use redis::Value;
+use std::sync::{LazyLock, mpsc};
 use std::time::Duration;
-use tokio::runtime::Handle;
+use tokio::runtime::{self, Handle};
 use tokio::time::{Instant, sleep};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
@@ -19,14 +20,20 @@ pub struct PartingCall {
     call: Option<Call>,
     /// How long to keep trying through an outage.
     patience: Duration,
-    /// The owner may be dropped on a thread that has no runtime.
-    runtime: Handle,
+    /// Starts the errand on the runtime of the owner, which may be dropped on a thread that has
+    /// none. As a closure, it keeps the runtime's deep type out of the caller's futures.
+    start: Box<dyn Fn(Errand) + Send + Sync>,
 }
 
 impl PartingCall {
     /// The call must be safe to repeat.
     pub fn new(weir: &Weir, call: Option<Call>, patience: Duration) -> Self {
-        Self { weir: weir.clone(), call, patience, runtime: Handle::current() }
+        let runtime = Handle::try_current();
+        let start = Box::new(move |errand: Errand| match &runtime {
+            Ok(runtime) => drop(runtime.spawn(errand.run())),
+            Err(_) => drop(errand),
+        });
+        Self { weir: weir.clone(), call, patience, start }
     }
 
     /// Makes it send `call` instead, or nothing.
@@ -38,7 +45,7 @@ impl PartingCall {
     pub async fn send_since(&mut self, started: Instant) -> Result<Value> {
         let result =
             self.weir.send_since(self.call.as_ref().expect("a call to send"), started).await;
-        if !matches!(result, Err(Error::Unavailable(_))) {
+        if !result.as_ref().is_err_and(Error::is_passing) {
             self.call = None;
         }
         result
@@ -47,26 +54,77 @@ impl PartingCall {
 
 impl Drop for PartingCall {
     fn drop(&mut self) {
-        let Some(call) = self.call.take() else { return };
-        let (weir, patience, dropped) =
-            (self.weir.wait_for_replicas(0), self.patience, Instant::now());
-        self.runtime.spawn(async move {
-            let mut pauses = PAUSES_IF_UNKNOWN.map(Duration::from_millis).into_iter();
-            loop {
-                match weir.send(&call).await.and_then(Outcome::read) {
-                    Ok(Outcome { reason: Reason::Unknown, .. }) => match pauses.next() {
-                        Some(pause) => sleep(pause).await,
-                        None => break,
-                    },
-                    Ok(_) => break,
-                    Err(Error::Unavailable(_)) if dropped.elapsed() < patience => {
-                        sleep(RETRY_PAUSE).await
-                    }
-                    Err(error) => {
-                        break log::warn!("units were not given back or settled: {error}");
-                    }
-                }
-            }
-        });
+        if let Some(call) = self.call.take() {
+            let weir = self.weir.wait_for_replicas(0);
+            (self.start)(Errand { weir, call: Some(call), patience: self.patience });
+        }
     }
+}
+
+/// A parting call on its way.
+struct Errand {
+    weir: Weir,
+    /// `None` once nothing more can be done.
+    call: Option<Call>,
+    patience: Duration,
+}
+
+impl Errand {
+    async fn run(mut self) {
+        let Some(call) = &self.call else { return };
+        let (mut pauses, started) =
+            (PAUSES_IF_UNKNOWN.map(Duration::from_millis).into_iter(), Instant::now());
+        loop {
+            match self.weir.send(call).await.and_then(Outcome::read) {
+                Ok(Outcome { reason: Reason::Unknown, .. }) => match pauses.next() {
+                    Some(pause) => sleep(pause).await,
+                    None => break,
+                },
+                Ok(_) => break,
+                Err(error) if error.is_passing() && started.elapsed() < self.patience => {
+                    sleep(RETRY_PAUSE).await
+                }
+                Err(error) => break warn(&error),
+            }
+        }
+        self.call = None;
+    }
+}
+
+/// A runtime that shuts down, as at the end of `main`, drops its tasks unfinished. The call then
+/// gets one try on another thread, and the shutdown waits for that.
+impl Drop for Errand {
+    fn drop(&mut self) {
+        let Some(call) = self.call.take() else { return };
+        let patience = self.weir.timeout * 2;
+        let (weir, (sender, result)) = (self.weir.clone(), mpsc::channel());
+        match &*LAST_RESORT {
+            Ok(runtime) => _ = runtime.spawn(async move { sender.send(weir.send(&call).await) }),
+            Err(error) => return warn(error),
+        }
+        match result.recv_timeout(patience) {
+            Ok(Ok(_)) => {}
+            Ok(Err(error)) => warn(&error),
+            Err(error) => warn(&error),
+        }
+    }
+}
+
+/// A runtime on a thread of its own, which starts when it is first needed.
+static LAST_RESORT: LazyLock<std::io::Result<Handle>> = LazyLock::new(|| {
+    let (sender, started) = mpsc::channel();
+    std::thread::Builder::new().name("weir-parting".into()).spawn(move || {
+        match runtime::Builder::new_current_thread().enable_all().build() {
+            Ok(runtime) => {
+                let _ = sender.send(Ok(runtime.handle().clone()));
+                runtime.block_on(std::future::pending())
+            }
+            Err(error) => _ = sender.send(Err(error)),
+        }
+    })?;
+    started.recv().map_err(std::io::Error::other)?
+});
+
+fn warn(error: &impl std::fmt::Display) {
+    log::warn!("units were not given back or settled: {error}");
 }

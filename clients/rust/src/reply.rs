@@ -75,7 +75,20 @@ pub fn duration(ms: i64) -> Option<Duration> {
     count(ms).map(Duration::from_millis)
 }
 
-pub fn is_word(value: &Value, word: &str) -> bool {
+/// Whether the reply is a decision that refuses.
+pub fn is_refusal(reply: &Value) -> bool {
+    matches!(reply, Value::Array(elements) if elements.first() == Some(&Value::Int(1)))
+}
+
+/// Whether `word` is an element of the reply, or of a list within it.
+pub fn mentions(reply: &Value, word: &str) -> bool {
+    match reply {
+        Value::Array(elements) => elements.iter().any(|element| mentions(element, word)),
+        value => is_word(value, word),
+    }
+}
+
+fn is_word(value: &Value, word: &str) -> bool {
     match value {
         Value::SimpleString(own) => own == word,
         Value::BulkString(own) => own == word.as_bytes(),

@@ -84,8 +84,36 @@ impl Weir {
         units: i64,
         id: Option<&[u8]>,
     ) -> Result<Credit> {
-        let call =
-            Call::on_key("CL.CREDIT", key.as_ref(), Effect::Once).arg(limit).arg(units).id(id);
+        self.send_credit(crediting(key.as_ref(), limit, units).id(id)).await
+    }
+
+    /// As [`credit`](Self::credit), with the id remembered for `keep` in place of 5 minutes. That
+    /// must outlast every repeat, such as a payment provider's.
+    ///
+    /// ```
+    /// # async fn example(weir: weir_client::Weir) -> weir_client::Result<()> {
+    /// let three_days = std::time::Duration::from_secs(3 * 86_400);
+    /// weir.credit_with_keep("wallet:1", "total 0", 500, "payment-9", three_days).await?;
+    /// # Ok(()) }
+    /// ```
+    pub async fn credit_with_keep(
+        &self,
+        key: impl AsRef<[u8]>,
+        limit: &str,
+        units: i64,
+        id: impl AsRef<[u8]>,
+        keep: Duration,
+    ) -> Result<Credit> {
+        let call = crediting(key.as_ref(), limit, units).id(Some(id.as_ref()));
+        let mut call = call.arg(("KEEP", millis(keep)));
+        // A resend that came after the id was forgotten would count again.
+        if keep < self.timeout * 2 {
+            call.effect = Effect::Once;
+        }
+        self.send_credit(call).await
+    }
+
+    async fn send_credit(&self, call: Call) -> Result<Credit> {
         let mut reply = Elements::of(self.send(&call).await?)?;
         Ok(Credit {
             allowed: reply.allowed()?,
@@ -120,12 +148,21 @@ impl Weir {
     /// # Ok(()) }
     /// ```
     pub async fn share(&self, name: &str, limit: &str) -> Result<()> {
-        self.query(Call::on_key("CL.SHARE", POLICIES, Effect::Repeatable).arg(("SET", name, limit)))
-            .await
+        self.query(sharing(Effect::Repeatable).arg(("SET", name, limit))).await
     }
 
     /// Deletes a shared policy, and says whether there was one.
     pub async fn unshare(&self, name: &str) -> Result<bool> {
-        self.query(Call::on_key("CL.SHARE", POLICIES, Effect::Once).arg(("DEL", name))).await
+        self.query(sharing(Effect::Once).arg(("DEL", name))).await
     }
+}
+
+fn crediting(key: &[u8], limit: &str, units: i64) -> Call {
+    Call::on_key("CL.CREDIT", key, Effect::Once).arg(limit).arg(units)
+}
+
+fn sharing(effect: Effect) -> Call {
+    let mut call = Call::on_key("CL.SHARE", POLICIES, effect);
+    call.needs_database_0 = true;
+    call
 }

@@ -171,7 +171,7 @@ impl Weir {
     ) -> Result<Outcome> {
         action.check(keys.len())?;
         let (mut outcomes, started) = (Vec::new(), Instant::now());
-        for group in self.transport.groups(keys, started).await? {
+        for group in self.store.groups(keys, started).await? {
             let outcome =
                 Outcome::read(self.send_since(&action.call(keys, &group, id), started).await?)?;
             if !outcome.allowed && !matches!(action, Action::Release) {

@@ -67,7 +67,7 @@ impl Weir {
     /// Every node as it is now, the primaries first, with those that are known but down. [`Node`]
     /// has an example.
     pub async fn nodes(&self) -> Result<Vec<Node>> {
-        let census = self.transport.census().await?.into_iter();
+        let census = self.store.census().await?.into_iter();
         let mut nodes: Vec<_> =
             census.map(|(server, role)| Node { weir: self.clone(), server, role }).collect();
         nodes.sort_by(|a, b| (a.role, a.address()).cmp(&(b.role, b.address())));

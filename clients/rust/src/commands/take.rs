@@ -36,8 +36,21 @@ impl<'a> Charge<'a> {
 
     /// No policy or override can supply `stock`, so the call's own text always has the word.
     pub(crate) fn is_on_stock(&self) -> bool {
+        self.has_word("stock")
+    }
+
+    pub(crate) fn has_word(&self, wanted: &str) -> bool {
+        self.words().any(|word| word.eq_ignore_ascii_case(wanted))
+    }
+
+    /// The limit's `@name`, without the `@`.
+    pub(crate) fn name(&self) -> Option<&str> {
+        self.words().next()?.strip_prefix('@')
+    }
+
+    fn words(&self) -> impl Iterator<Item = &str> {
         let is_gap = |character: char| character.is_whitespace() || matches!(character, ';' | ',');
-        self.limit.split(is_gap).any(|word| word.eq_ignore_ascii_case("stock"))
+        self.limit.split(is_gap).filter(|word| !word.is_empty())
     }
 }
 
@@ -97,12 +110,12 @@ impl Weir {
     ) -> Result<Decision> {
         let mut call =
             options.call(charges).flag("DETAIL", options.detail || self.outages.need_rules());
-        if options.may_be_forgotten_within(self.transport.timeout * 2) {
+        if options.may_be_forgotten_within(self.timeout * 2) {
             call.effect = Effect::Once;
         }
         let reply = self.send_since(&call, started).await?;
         if charges.len() == 1 {
-            return Decision::read(reply);
+            return Ok(Decision::read(reply)?.about(&charges[0], options.partial));
         }
         let mut reply = Elements::of(reply)?;
         let (allowed, retry_after) = (reply.allowed()?, reply.duration()?);
@@ -110,7 +123,8 @@ impl Weir {
         if parts.len() != charges.len() {
             return Err(Error::UnexpectedReply("it has no decision for each key".into()));
         }
-        Ok(Decision { allowed, retry_after, ..Decision::of_all(parts) })
+        let parts = parts.into_iter().zip(charges).map(|(part, charge)| part.about(charge, false));
+        Ok(Decision { allowed, retry_after, ..Decision::of_all(parts.collect()) })
     }
 }
 
@@ -167,6 +181,13 @@ impl Options<'_> {
             .option("KEEP", self.keep.map(millis))
     }
 
+    pub fn check(&self, keys: usize) -> Result<()> {
+        match keys > 1 && (self.partial || self.max_wait.is_some()) {
+            true => Err(Error::Invalid("`partial` and `book` are for a single key".into())),
+            false => Ok(()),
+        }
+    }
+
     /// Whether the server could forget the id while the call lasts, and so charge a resend again.
     fn may_be_forgotten_within(&self, time: Duration) -> bool {
         let known_for =
@@ -213,8 +234,8 @@ impl<'a> Take<'a> {
         self
     }
 
-    /// Waits in line on the server for up to `time`, on top of the timeout. It has a connection of
-    /// its own, so it holds up no other call. Zero doesn't wait.
+    /// Waits in line on the server for up to `time`, on top of the timeout. It holds up no other
+    /// call. Of many callers for one key, a few wait there and the rest in the process, in order. Zero doesn't wait.
     pub fn block(mut self, time: Duration) -> Self {
         self.options.block = Some(time);
         self

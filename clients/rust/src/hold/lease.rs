@@ -50,13 +50,13 @@ impl Lease {
         self.renewed.lock().unwrap().elapsed() >= self.ttl
     }
 
-    /// Stops renewing, and sets what ends the hold: when [`end`](Self::end) is called, or on drop.
+    /// Sets what ends the hold: when [`end`](Self::end) is called, or on drop.
     pub fn end_with(&mut self, call: Option<Call>) {
-        self.renewal.abort_all();
         self.ending.set(call);
     }
 
     pub async fn end(&mut self) -> Result<Outcome> {
+        self.renewal.abort_all();
         Outcome::read(self.ending.send_since(Instant::now()).await?)
     }
 }

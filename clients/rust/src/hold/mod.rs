@@ -8,6 +8,7 @@ use crate::commands::take::Options;
 use crate::outage::Purpose;
 use crate::{Charge, Decision, Error, Pending, Reason, Result, Weir};
 use lease::Lease;
+use std::sync::Mutex;
 use std::time::Duration;
 use tokio::sync::watch;
 use tokio::time::Instant;
@@ -35,7 +36,13 @@ impl Weir {
     /// ```
     pub fn hold_all<'a>(&'a self, charges: &[Charge<'a>]) -> HoldRequest<'a> {
         let options = Options { hold: Some(Duration::from_secs(60)), ..Options::default() };
-        HoldRequest { weir: self, charges: charges.to_vec(), options }
+        HoldRequest {
+            weir: self,
+            charges: charges.to_vec(),
+            options,
+            id: None,
+            purpose: Purpose::Hold,
+        }
     }
 }
 
@@ -46,9 +53,11 @@ pub struct HoldRequest<'a> {
     weir: &'a Weir,
     charges: Vec<Charge<'a>>,
     options: Options<'a>,
+    id: Option<&'a str>,
+    purpose: Purpose,
 }
 
-impl HoldRequest<'_> {
+impl<'a> HoldRequest<'a> {
     /// The units to hold on each key.
     pub fn cost(mut self, cost: u64) -> Self {
         for charge in &mut self.charges {
@@ -77,15 +86,49 @@ impl HoldRequest<'_> {
         Self { options: Options { detail: true, ..self.options }, ..self }
     }
 
+    /// Your own id in place of one that the client makes, so that the call can be repeated after an
+    /// error. As with [`Take::id`](crate::Take::id), the party being limited must not choose it.
+    pub fn id(self, id: &'a str) -> Self {
+        Self { id: Some(id), ..self }
+    }
+
+    /// Accepts fewer units than the cost, if there is at least one. For a single key.
+    pub fn partial(self) -> Self {
+        Self { options: Options { partial: true, ..self.options }, ..self }
+    }
+
+    /// Holds the cost even if it doesn't fit.
+    pub fn force(self) -> Self {
+        Self { options: Options { force: true, ..self.options }, ..self }
+    }
+
+    /// Books a turn that is at most `wait` away, as [`Take::book`](crate::Take::book) does.
+    pub fn book(self, wait: Duration) -> Self {
+        Self { options: Options { max_wait: Some(wait), ..self.options }, ..self }
+    }
+
+    /// Lets `on_error` decide in an outage as it does for a take. Such a grant holds nothing.
+    #[cfg(feature = "tower")]
+    pub(crate) fn may_fail_open(self) -> Self {
+        Self { purpose: Purpose::Take, ..self }
+    }
+
     async fn acquire(self) -> Result<Hold> {
-        let (Self { weir, charges, options }, id) = (self, new_id());
+        let Self { weir, charges, options, id, purpose } = self;
+        let (id, owner) = match id {
+            Some(id) => (id.to_owned(), Owner::Caller),
+            None => (new_id(), Owner::Client),
+        };
         let options = Options { id: Some(id.as_bytes()), ..options };
-        let mut holding = Holding::new(&charges, id.as_bytes(), Owner::Client);
-        let result = holding.acquire(weir, &charges, &options, Purpose::Hold, Instant::now()).await;
-        match weir.cover(result, &charges, Purpose::Hold)? {
-            decision if decision.allowed => Ok(Hold { holding, id, decision }),
-            refusal => Err(Error::Refused(Box::new(refusal))),
+        let mut holding = Holding::new(&charges, id.as_bytes(), owner);
+        let result = holding.acquire(weir, &charges, &options, purpose, Instant::now()).await;
+        let decision = weir.cover(result, &charges, purpose)?;
+        if !decision.allowed {
+            return Err(Error::Refused(Box::new(decision)));
         }
+        // Whoever made the id, the guard gives the units back.
+        holding.end_with(Action::Release);
+        Ok(Hold { holding, id, decision })
     }
 }
 
@@ -101,7 +144,8 @@ impl<'a> IntoFuture for HoldRequest<'a> {
 /// Units that are held. The client renews the hold while this guard lives.
 ///
 /// Settling it charges the real cost. Dropping it releases the units in the background, so an early
-/// return, a panic or a cancelled task gives them back.
+/// return, a panic or a cancelled task gives them back. Once it has been told its
+/// [running cost](Self::set_cost), dropping it charges that.
 ///
 /// ```
 /// # use std::time::Duration;
@@ -122,7 +166,7 @@ pub struct Hold {
 }
 
 impl Hold {
-    /// The id that the client made, by which a settled hold can be [refunded](Weir::refund).
+    /// Its id, by which a settled hold can be [refunded](Weir::refund).
     pub fn id(&self) -> &str {
         &self.id
     }
@@ -143,9 +187,34 @@ impl Hold {
         let _ = self.holding.is_lost.subscribe().wait_for(|is_lost| *is_lost).await;
     }
 
-    /// Ends the hold at the cost that it was taken at.
-    pub async fn finish(self) -> Result<()> {
-        let costs: Vec<_> = self.decision.parts().iter().map(|part| part.granted).collect();
+    /// Tells the hold what the work has cost so far, which is the same on each key. It sends
+    /// nothing. If the guard is then dropped or [finished](Self::finish), the hold settles at that cost.
+    ///
+    /// ```
+    /// # async fn example(hold: weir_client::Hold, chunks: Vec<u64>) -> weir_client::Result<()> {
+    /// let mut tokens = 0;
+    /// for chunk in chunks {
+    ///     tokens += chunk;
+    ///     hold.set_cost(tokens);
+    /// }
+    /// hold.finish().await
+    /// # }
+    /// ```
+    pub fn set_cost(&self, cost: u64) {
+        *self.holding.running_costs.lock().unwrap() = Some(vec![cost; self.holding.keys.len()]);
+    }
+
+    /// As [`set_cost`](Self::set_cost), with a cost for each key.
+    pub fn set_cost_each(&self, costs: &[u64]) -> Result<()> {
+        Action::Settle(costs).check(self.holding.keys.len())?;
+        *self.holding.running_costs.lock().unwrap() = Some(costs.to_vec());
+        Ok(())
+    }
+
+    /// Ends the hold at its running cost if it was told one, or else at the cost that it was taken at.
+    pub async fn finish(mut self) -> Result<()> {
+        let held = || self.decision.parts().iter().map(|part| part.granted).collect();
+        let costs = self.holding.take_running_costs().unwrap_or_else(held);
         self.settle_each(&costs).await
     }
 
@@ -169,7 +238,7 @@ impl Hold {
         }
     }
 
-    /// Gives the units back, as dropping does, and waits until the server has them.
+    /// Gives all the units back, whatever the running cost, and waits until the server has them.
     pub async fn release(mut self) -> Result<()> {
         self.holding.release().await
     }
@@ -201,6 +270,16 @@ struct Holding {
     /// One for each group of keys that a single command can serve.
     leases: Vec<Lease>,
     is_lost: watch::Sender<bool>,
+    /// What a drop settles at, in place of a release.
+    running_costs: Mutex<Option<Vec<u64>>>,
+}
+
+impl Drop for Holding {
+    fn drop(&mut self) {
+        if let Some(costs) = self.take_running_costs() {
+            self.end_with(Action::Settle(&costs));
+        }
+    }
 }
 
 impl Holding {
@@ -212,6 +291,19 @@ impl Holding {
             owner,
             leases: Vec::new(),
             is_lost: watch::Sender::new(false),
+            running_costs: Mutex::default(),
+        }
+    }
+
+    fn take_running_costs(&mut self) -> Option<Vec<u64>> {
+        self.running_costs.get_mut().unwrap().take()
+    }
+
+    /// Sets what ends each lease: when it is told to end, or on drop.
+    fn end_with(&mut self, action: Action) {
+        let keys: Vec<_> = self.keys.iter().map(Vec::as_slice).collect();
+        for lease in &mut self.leases {
+            lease.end_with(Some(action.call(&keys, &lease.group, &self.id)));
         }
     }
 
@@ -219,11 +311,9 @@ impl Holding {
     async fn settle(&mut self, actuals: &[u64]) -> Result<()> {
         let action = Action::Settle(actuals);
         action.check(self.keys.len())?;
-        let keys: Vec<_> = self.keys.iter().map(Vec::as_slice).collect();
         // From here on the work is done, so a cancellation or an outage must not release.
-        for lease in &mut self.leases {
-            lease.end_with(Some(action.call(&keys, &lease.group, &self.id)));
-        }
+        self.take_running_costs();
+        self.end_with(action);
         while let Some(lease) = self.leases.first_mut() {
             let error = match lease.end().await {
                 Ok(outcome) if outcome.allowed => {
@@ -231,12 +321,10 @@ impl Holding {
                     continue;
                 }
                 Ok(outcome) => Error::HoldLost { reason: outcome.reason, settled: false },
-                Err(error) if error.may_have_charged() => return Err(error),
+                Err(error) if error.may_have_charged() || error.is_passing() => return Err(error),
                 Err(mistake) => mistake,
             };
-            for lease in &mut self.leases {
-                lease.end_with(Some(Action::Release.call(&keys, &lease.group, &self.id)));
-            }
+            self.end_with(Action::Release);
             return Err(error);
         }
         Ok(())
@@ -244,9 +332,9 @@ impl Holding {
 
     /// A hold that has ended already needs no release, so the outcome doesn't matter.
     async fn release(&mut self) -> Result<()> {
-        let keys: Vec<_> = self.keys.iter().map(Vec::as_slice).collect();
+        self.take_running_costs();
+        self.end_with(Action::Release);
         while let Some(mut lease) = self.leases.pop() {
-            lease.end_with(Some(Action::Release.call(&keys, &lease.group, &self.id)));
             let _ = lease.end().await?;
         }
         Ok(())

@@ -59,10 +59,8 @@ impl Weir {
         options: &Options<'_>,
         started: Instant,
     ) -> Result<Decision> {
-        if options.partial || options.max_wait.is_some() {
-            return Err(Error::Invalid("`partial` and `book` are for a single key".into()));
-        }
-        let groups = self.transport.groups(&keys_of(charges), started).await?;
+        options.check(charges.len())?;
+        let groups = self.store.groups(&keys_of(charges), started).await?;
         if groups.len() == 1 {
             return self.ask(charges, options, started).await;
         }
@@ -70,7 +68,7 @@ impl Weir {
             let mut parts = Parts(vec![None; charges.len()]);
             for group in &groups {
                 let charges = of_group(charges, group);
-                let result = self.ask_in_time(&charges, options, started, &parts).await;
+                let result = self.ask(&charges, options, started).await;
                 parts.fill(group, &self.cover(result, &charges, Purpose::Peek)?);
             }
             return Ok(parts.into_decision());
@@ -95,22 +93,6 @@ impl Weir {
         }
         Ok(decision)
     }
-
-    /// Asks about one slot, unless the outage of an `earlier` one has used up the call's time. That
-    /// must not count as a failure of this slot's server.
-    async fn ask_in_time(
-        &self,
-        charges: &[Charge<'_>],
-        options: &Options<'_>,
-        started: Instant,
-        earlier: &Parts,
-    ) -> Result<Decision> {
-        let time = self.transport.timeout.saturating_add(options.block.unwrap_or_default());
-        if earlier.has_outage() && started.elapsed() >= time {
-            return Err(Error::Unavailable("no time was left for the other slots".into()));
-        }
-        self.ask(charges, options, started).await
-    }
 }
 
 impl Holding {
@@ -124,15 +106,16 @@ impl Holding {
         purpose: Purpose,
         started: Instant,
     ) -> Result<Decision> {
+        options.check(charges.len())?;
         let (keys, ttl) = (keys_of(charges), options.hold.expect("a hold has a ttl"));
-        let groups = weir.transport.groups(&keys, started).await?;
+        let groups = weir.store.groups(&keys, started).await?;
         let mut parts = Parts(vec![None; charges.len()]);
         for group in &groups {
             let release =
                 (self.owner == Owner::Client).then(|| Action::Release.call(&keys, group, &self.id));
             let mut lease = Lease::new(weir, group.clone(), ttl, release);
             let own = of_group(charges, group);
-            let result = weir.ask_in_time(&own, options, started, &parts).await;
+            let result = weir.ask(&own, options, started).await;
             if !result.as_ref().map_or_else(Error::may_have_charged, |decision| decision.allowed) {
                 lease.end_with(None);
             }

@@ -1,15 +1,18 @@
 //! A tower layer that limits HTTP requests.
 
-mod address;
+mod admission;
+#[cfg(feature = "axum")]
+mod body;
+mod service;
 
-use crate::{Decision, Error, Result, Weir, key_for};
+pub use service::RateLimit;
+
+use crate::{Addresses, Decision, HeaderStyle, Result, Weir};
+use admission::Admitter;
 use http::request::Parts;
-use http::{HeaderValue, Request, Response, StatusCode};
-use ipnet::IpNet;
-use std::net::IpAddr;
-use std::pin::Pin;
+use http::{Response, StatusCode};
+use service::Gate;
 use std::sync::Arc;
-use std::task::{Context, Poll};
 
 type FromRequest<T> = Arc<dyn Fn(&Parts) -> T + Send + Sync>;
 
@@ -17,13 +20,16 @@ type FromRequest<T> = Arc<dyn Fn(&Parts) -> T + Send + Sync>;
 ///
 /// | Case | Answer |
 /// | --- | --- |
-/// | Allowed | The service's, with the decision's [headers](Decision::headers). The [`Decision`] is among the request's extensions. |
-/// | Refused | 429, with those headers |
-/// | An outage, under [`OnError::Raise`](crate::OnError::Raise) | 503 |
+/// | Allowed | The service's, with the decision's [headers](Decision::headers). The [`Decision`] and the [`Caller`](crate::Caller) are among the request's extensions. |
+/// | Refused | 429 or [your own answer](Self::on_refusal), with those headers |
+/// | An outage, under [`OnError::Raise`](crate::OnError::Raise), or an overloaded process | 503 |
 /// | A mistake, such as a bad limit | 500 |
 ///
-/// The layer's own answers have no body. Their extensions have the [`Decision`] or the [`Error`],
-/// and a mistake is logged too.
+/// The layer's own answers have no body. Their extensions have the [`Decision`] or the
+/// [`Error`](crate::Error), and a mistake is logged too.
+///
+/// Under a `concurrent` limit, a request has its slot until axum has sent the response's body. With
+/// another type of body, it has it until the service returns the response.
 ///
 /// The peer's address is the request's `SocketAddr` extension or, with the feature `axum`, its
 /// `ConnectInfo<SocketAddr>`.
@@ -44,170 +50,194 @@ type FromRequest<T> = Arc<dyn Fn(&Parts) -> T + Send + Sync>;
 /// ```
 #[derive(Clone)]
 #[must_use]
-pub struct RateLimitLayer {
-    weir: Weir,
+pub struct RateLimitLayer<R = EmptyRefusal> {
+    settings: Settings,
+    admitter: Arc<Admitter>,
+    refusal: R,
+}
+
+#[derive(Clone)]
+struct Settings {
     prefix: String,
     default_limit: String,
-    trusted_proxies: Vec<IpNet>,
+    addresses: Addresses,
     key: FromRequest<Option<Vec<u8>>>,
+    hashes_key: bool,
     limit: FromRequest<Option<String>>,
     cost: FromRequest<u64>,
     is_exempt: FromRequest<bool>,
+    exempts_preflights: bool,
+    is_failure: Option<Arc<dyn Fn(StatusCode) -> bool + Send + Sync>>,
+    header_style: HeaderStyle,
+}
+
+/// Makes the response to a refused request. [`RateLimitLayer::on_refusal`] takes a function that does.
+pub trait Refusal<Body>: Send + Sync + 'static {
+    /// The layer adds the decision's headers to it.
+    fn answer(&self, request: &Parts, decision: &Decision) -> Response<Body>;
+}
+
+/// The default [`Refusal`]: 429 without a body.
+#[derive(Clone, Copy, Debug)]
+pub struct EmptyRefusal;
+
+impl<Body: Default> Refusal<Body> for EmptyRefusal {
+    fn answer(&self, _: &Parts, _: &Decision) -> Response<Body> {
+        let mut response = Response::default();
+        *response.status_mut() = StatusCode::TOO_MANY_REQUESTS;
+        response
+    }
+}
+
+impl<Body, F> Refusal<Body> for F
+where
+    F: Fn(&Parts, &Decision) -> Response<Body> + Send + Sync + 'static,
+{
+    fn answer(&self, request: &Parts, decision: &Decision) -> Response<Body> {
+        self(request, decision)
+    }
 }
 
 impl RateLimitLayer {
     /// Gives each address `limit`, at a cost of 1 a request.
     pub fn new(weir: Weir, limit: impl Into<String>) -> Self {
-        Self {
-            weir,
+        let settings = Settings {
             prefix: "http".into(),
             default_limit: limit.into(),
-            trusted_proxies: Vec::new(),
+            addresses: Addresses::default(),
             key: Arc::new(|_| None),
+            hashes_key: false,
             limit: Arc::new(|_| None),
             cost: Arc::new(|_| 1),
             is_exempt: Arc::new(|_| false),
-        }
+            exempts_preflights: false,
+            is_failure: None,
+            header_style: HeaderStyle::default(),
+        };
+        Self { settings, admitter: Arc::new(Admitter::new(weir)), refusal: EmptyRefusal }
     }
+}
 
+impl<R> RateLimitLayer<R> {
     /// What the keys start with; `http` by default. Layers that count apart need different ones.
-    pub fn prefix(self, prefix: impl Into<String>) -> Self {
-        Self { prefix: prefix.into(), ..self }
+    pub fn prefix(mut self, prefix: impl Into<String>) -> Self {
+        self.settings.prefix = prefix.into();
+        self
     }
 
-    /// Says whom a request counts for. The text is [escaped](key_for), and can't pass for an
-    /// address. With `None`, the request counts for its address.
+    /// Says whom a request counts for. The text is [escaped](crate::key_for), and can't pass for an
+    /// address. With `None`, the request counts for its address. To make an address part of a key,
+    /// use the `network` of the request's [`Caller`](crate::Caller) extension.
     pub fn key<K: AsRef<[u8]>>(
-        self,
+        mut self,
         key: impl Fn(&Parts) -> Option<K> + Send + Sync + 'static,
     ) -> Self {
-        Self { key: Arc::new(move |request| key(request).map(|key| key.as_ref().to_vec())), ..self }
+        self.settings.key = Arc::new(move |request| key(request).map(|key| key.as_ref().to_vec()));
+        self
+    }
+
+    /// Says that [`key`](Self::key) gives a secret, such as an API key. The server then sees only
+    /// its [hash](crate::hashed).
+    pub fn hash_key(mut self) -> Self {
+        self.settings.hashes_key = true;
+        self
     }
 
     /// Gives a request another limit. With `None`, it has the layer's.
     pub fn limit<L: Into<String>>(
-        self,
+        mut self,
         limit: impl Fn(&Parts) -> Option<L> + Send + Sync + 'static,
     ) -> Self {
-        Self { limit: Arc::new(move |request| limit(request).map(L::into)), ..self }
+        self.settings.limit = Arc::new(move |request| limit(request).map(L::into));
+        self
     }
 
     /// Gives a request its cost.
-    pub fn cost(self, cost: impl Fn(&Parts) -> u64 + Send + Sync + 'static) -> Self {
-        Self { cost: Arc::new(cost), ..self }
+    pub fn cost(mut self, cost: impl Fn(&Parts) -> u64 + Send + Sync + 'static) -> Self {
+        self.settings.cost = Arc::new(cost);
+        self
     }
 
     /// Says which requests pass without being counted.
-    pub fn exempt(self, is_exempt: impl Fn(&Parts) -> bool + Send + Sync + 'static) -> Self {
-        Self { is_exempt: Arc::new(is_exempt), ..self }
+    pub fn exempt(mut self, is_exempt: impl Fn(&Parts) -> bool + Send + Sync + 'static) -> Self {
+        self.settings.is_exempt = Arc::new(is_exempt);
+        self
+    }
+
+    /// Lets CORS preflights pass without being counted.
+    pub fn exempt_preflights(mut self) -> Self {
+        self.settings.exempts_preflights = true;
+        self
+    }
+
+    /// Counts only the requests that fail, as for logins. Each is charged before it runs, so that
+    /// guesses can't be made in parallel, and is refunded if `is_failure` is false for its status.
+    pub fn only_failures(
+        mut self,
+        is_failure: impl Fn(StatusCode) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        self.settings.is_failure = Some(Arc::new(is_failure));
+        self
+    }
+
+    /// The form of the `RateLimit` headers.
+    pub fn header_style(mut self, style: HeaderStyle) -> Self {
+        self.settings.header_style = style;
+        self
+    }
+
+    /// Writes the response to a refused request, status included. The layer adds its headers.
+    ///
+    /// ```
+    /// # use {axum::{http::StatusCode, response::IntoResponse}, weir_client::RateLimitLayer};
+    /// # fn example(layer: RateLimitLayer) {
+    /// let layer = layer.on_refusal(|_request, decision| {
+    ///     let body = format!(r#"{{"error": "{}"}}"#, decision.reason);
+    ///     (StatusCode::TOO_MANY_REQUESTS, [("content-type", "application/json")], body).into_response()
+    /// });
+    /// # }
+    /// ```
+    pub fn on_refusal<F, Body>(self, answer: F) -> RateLimitLayer<F>
+    where
+        F: Fn(&Parts, &Decision) -> Response<Body> + Clone + Send + Sync + 'static,
+    {
+        RateLimitLayer { settings: self.settings, admitter: self.admitter, refusal: answer }
     }
 
     /// The addresses or networks of your own proxies. `X-Forwarded-For` is believed only from
     /// them, and by default from nobody.
     pub fn trusted_proxies(
-        self,
+        mut self,
         proxies: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> Result<Self> {
-        let parse = |text: &str| {
-            let network = text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
-            network
-                .map_err(|_| Error::Invalid(format!("the proxy {text:?} is no address or network")))
-        };
-        let proxies = proxies.into_iter().map(|proxy| parse(proxy.as_ref()));
-        Ok(Self { trusted_proxies: proxies.collect::<Result<_>>()?, ..self })
+        self.settings.addresses = self.settings.addresses.trusted_proxies(proxies)?;
+        Ok(self)
     }
 
-    async fn decide(&self, request: &Parts) -> Result<Decision> {
-        // An address has two parts, so that no user's name can spend an address's quota.
-        let by_address = || {
-            Some(key_for(&self.prefix, ["address", &address::of(request, &self.trusted_proxies)?]))
-        };
-        let by_name = (self.key)(request).map(|name| key_for(&self.prefix, [name]));
-        let key = by_name.or_else(by_address).ok_or_else(|| {
-            let advice = "serve it with `into_make_service_with_connect_info::<SocketAddr>()` and \
-                enable the feature `axum`, or give it a `SocketAddr` extension";
-            Error::Invalid(format!("the request has no peer address to limit by: {advice}"))
-        })?;
-        let limit = (self.limit)(request);
-        let take = self.weir.take(&key, limit.as_ref().unwrap_or(&self.default_limit));
-        take.cost((self.cost)(request)).detail().await
+    /// As [`Addresses::trusted_hops`].
+    pub fn trusted_hops(mut self, count: usize) -> Self {
+        self.settings.addresses = self.settings.addresses.trusted_hops(count);
+        self
+    }
+
+    /// As [`Addresses::trusted_header`].
+    pub fn trusted_header(mut self, name: &str) -> Result<Self> {
+        self.settings.addresses = self.settings.addresses.trusted_header(name)?;
+        Ok(self)
+    }
+
+    /// As [`Addresses::ipv6_prefix`].
+    pub fn ipv6_prefix(mut self, length: u8) -> Result<Self> {
+        self.settings.addresses = self.settings.addresses.ipv6_prefix(length)?;
+        Ok(self)
     }
 }
 
-impl<S> tower_layer::Layer<S> for RateLimitLayer {
-    type Service = RateLimit<S>;
+impl<S, R: Clone> tower_layer::Layer<S> for RateLimitLayer<R> {
+    type Service = RateLimit<S, R>;
 
-    fn layer(&self, inner: S) -> RateLimit<S> {
-        RateLimit { inner, layer: Arc::new(self.clone()) }
+    fn layer(&self, inner: S) -> RateLimit<S, R> {
+        let Self { settings, admitter, refusal } = self.clone();
+        RateLimit { inner, gate: Arc::new(Gate { settings, admitter, refusal }) }
     }
-}
-
-/// A service behind a [`RateLimitLayer`], which has an example.
-#[derive(Clone)]
-pub struct RateLimit<S> {
-    inner: S,
-    layer: Arc<RateLimitLayer>,
-}
-
-impl<S, In, Out> tower_service::Service<Request<In>> for RateLimit<S>
-where
-    S: tower_service::Service<Request<In>, Response = Response<Out>> + Clone + Send + 'static,
-    S::Future: Send,
-    In: Send + 'static,
-    Out: Default,
-{
-    type Response = Response<Out>;
-    type Error = S::Error;
-    type Future = Pin<Box<dyn Future<Output = Result<Response<Out>, S::Error>> + Send>>;
-
-    fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
-        self.inner.poll_ready(context)
-    }
-
-    fn call(&mut self, request: Request<In>) -> Self::Future {
-        // The service that was polled is the ready one, so it goes along and a clone stays.
-        let clone = self.inner.clone();
-        let (mut inner, layer) = (std::mem::replace(&mut self.inner, clone), self.layer.clone());
-        Box::pin(async move {
-            let (mut head, body) = request.into_parts();
-            if (layer.is_exempt)(&head) {
-                return inner.call(Request::from_parts(head, body)).await;
-            }
-            let decision = match layer.decide(&head).await {
-                Ok(decision) => decision,
-                Err(outage @ Error::Unavailable(_)) => {
-                    return Ok(answer(StatusCode::SERVICE_UNAVAILABLE, outage));
-                }
-                Err(mistake) => {
-                    log::error!("a request could not be limited: {mistake}");
-                    return Ok(answer(StatusCode::INTERNAL_SERVER_ERROR, mistake));
-                }
-            };
-            let headers = decision.headers();
-            let mut response = if decision.allowed {
-                head.extensions.insert(decision);
-                inner.call(Request::from_parts(head, body)).await?
-            } else {
-                answer(StatusCode::TOO_MANY_REQUESTS, decision)
-            };
-            // An inner layer's headers stand, apart from the draft's lists, which can grow.
-            for (name, value) in headers {
-                let value = HeaderValue::try_from(value).expect("header values are plain ASCII");
-                if name.starts_with("ratelimit") || !response.headers().contains_key(name) {
-                    response.headers_mut().append(name, value);
-                }
-            }
-            Ok(response)
-        })
-    }
-}
-
-fn answer<Out: Default>(
-    status: StatusCode,
-    cause: impl Clone + Send + Sync + 'static,
-) -> Response<Out> {
-    let mut response = Response::default();
-    *response.status_mut() = status;
-    response.extensions_mut().insert(cause);
-    response
 }

@@ -3,7 +3,7 @@
 //! A batch is a take with an id, and `CL.REFUND` lowers its cost to what was spent. A hold would
 //! not do: when a process died, `total` and `stock` would get back units that it had spent.
 
-use super::demand::next_batch;
+use super::demand::Demand;
 use super::units::{MOST_UNITS, Units};
 use crate::commands::ids::Action;
 use crate::commands::take::Options;
@@ -15,7 +15,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
@@ -33,6 +33,8 @@ pub struct Supply {
     wanted: AtomicU64,
     /// Whoever holds the lock may fetch, and end a batch.
     last_batch: Mutex<Option<Batch>>,
+    /// Tells the waiting callers that a fetch has ended, and its outage if it met one.
+    fetched: watch::Sender<Option<Error>>,
 }
 
 struct Batch {
@@ -40,6 +42,9 @@ struct Batch {
     asked: u64,
     /// The units granted, less those that have gone back.
     charged: u64,
+    round_trip: Duration,
+    /// What the server had left after the grant.
+    remaining: Option<u64>,
     /// What to refund it by, until it has ended.
     id: Option<String>,
     /// The task that ends the batch when it is too old. It stops when the set is dropped.
@@ -66,10 +71,39 @@ impl Drop for Waiting<'_> {
     }
 }
 
+/// Ends the batch that was asked for at `asked`: when it is too old, or when its runtime shuts down.
+struct Expiry {
+    supply: Arc<Supply>,
+    asked: u64,
+}
+
+impl Expiry {
+    async fn wait(self) {
+        sleep(self.supply.max_age.saturating_sub(self.supply.units.since(self.asked))).await;
+        self.end(&mut *self.supply.last_batch.lock().await);
+    }
+
+    fn end(&self, last: &mut Option<Batch>) {
+        if let Some(batch) = last.as_mut().filter(|batch| batch.asked == self.asked) {
+            // Dropping the refund sends it.
+            drop(self.supply.end(batch));
+        }
+    }
+}
+
+impl Drop for Expiry {
+    fn drop(&mut self) {
+        // Whoever has the lock ends the batch before it fetches another.
+        if let Ok(mut last) = self.supply.last_batch.try_lock() {
+            self.end(&mut last);
+        }
+    }
+}
+
 impl Supply {
     pub fn new(weir: Weir, key: Vec<u8>, limit: String, max_age: Duration) -> Self {
-        let (wanted, last_batch) = Default::default();
-        Self { units: Units::new(), weir, key, limit, max_age, wanted, last_batch }
+        let (wanted, last_batch, fetched) = Default::default();
+        Self { units: Units::new(), weir, key, limit, max_age, wanted, last_batch, fetched }
     }
 
     fn charge(&self, cost: u64) -> [Charge<'_>; 1] {
@@ -83,20 +117,28 @@ impl Supply {
 
     /// Decides on a take that the batch could not serve. Callers take turns, so one fetch serves all.
     pub async fn fetch(self: &Arc<Self>, cost: u64) -> Result<Decision> {
-        let (started, timeout) = (Instant::now(), self.weir.transport.timeout);
+        let (started, came) = (Instant::now(), self.units.now());
         let waiting = Waiting(&self.wanted, cost.min(MOST_UNITS));
         self.wanted.fetch_add(waiting.1, Relaxed);
-        let result = match self
-            .weir
-            .transport
-            .finish_by(started + timeout, pin!(self.last_batch.lock()))
-            .await
-        {
-            Some(mut batch) => match self.units.decide(cost) {
-                Some(decision) => return Ok(decision),
-                None => self.replace_batch(&mut batch, cost, started).await,
-            },
-            None => Err(Error::Unavailable(format!("no batch came within {timeout:?}"))),
+        let (mut turn, mut fetched) = (pin!(self.last_batch.lock()), self.fetched.subscribe());
+        let result = loop {
+            let batch = tokio::select! {
+                biased;
+                _ = fetched.changed() => None,
+                batch = &mut turn => Some(batch),
+            };
+            if let Some(decision) = self.units.decide_for(cost, came, self.units.now()) {
+                return Ok(decision);
+            }
+            if let Some(mut batch) = batch {
+                let result = self.replace_batch(&mut batch, cost, started).await;
+                let outage = result.as_ref().err().filter(|error| error.is_passing());
+                self.fetched.send_replace(outage.cloned());
+                break result;
+            }
+            if let Some(outage) = fetched.borrow().clone() {
+                break Err(outage);
+            }
         };
         let decision = self.weir.cover(result, &self.charge(cost), Purpose::Take)?;
         // A take from the batch has no detail, so this one has none either.
@@ -115,7 +157,10 @@ impl Supply {
             if let Some(mut refund) = self.end(batch) {
                 refund.send_since(started).await?;
             }
-            size = size.max(next_batch(batch.charged, self.units.since(batch.asked), self.max_age));
+            let Batch { charged: spent, round_trip, remaining, .. } = *batch;
+            let demand =
+                Demand { spent, in_time: self.units.since(batch.asked), round_trip, remaining };
+            size = size.max(demand.next_batch(self.max_age));
         }
         let size = size.min(MOST_UNITS);
         if size > cost
@@ -128,9 +173,22 @@ impl Supply {
         let decision = self.weir.ask(&self.charge(cost), &Options::default(), started).await?;
         self.units.note(cost, &decision, asked);
         if decision.allowed {
-            *last = Some(Batch { asked, charged: cost, id: None, timer: JoinSet::new() });
+            *last = Some(self.batch(&decision, asked));
         }
         Ok(decision)
+    }
+
+    /// The record of a grant that has just come.
+    fn batch(&self, grant: &Decision, asked: u64) -> Batch {
+        Batch {
+            asked,
+            charged: grant.granted,
+            round_trip: self.units.since(asked),
+            // A rule on trial refuses nobody, so it needs no sharing.
+            remaining: grant.remaining.filter(|_| grant.reason != Reason::Shadow),
+            id: None,
+            timer: JoinSet::new(),
+        }
     }
 
     /// Asks for up to `size` units, and serves `cost` from them. `None` means that there were too
@@ -144,7 +202,7 @@ impl Supply {
     ) -> Result<Option<Decision>> {
         let id = new_id();
         let mut refund = self.refund(&id, 0);
-        let keep = self.max_age.saturating_add(self.weir.transport.timeout * 2 + REFUND_PATIENCE);
+        let keep = self.max_age.saturating_add(self.weir.timeout * 2 + REFUND_PATIENCE);
         let options = Options {
             partial: true,
             detail: true,
@@ -175,8 +233,8 @@ impl Supply {
             self.units.note(1, &refusal, asked);
         }
         let mut timer = JoinSet::new();
-        timer.spawn(self.clone().end_when_old(asked));
-        *last = Some(Batch { asked, charged: grant.granted, id: Some(id), timer });
+        timer.spawn(Expiry { supply: self.clone(), asked }.wait());
+        *last = Some(Batch { id: Some(id), timer, ..self.batch(&grant, asked) });
         let remaining = grant.remaining.map(|remaining| remaining + spare);
         let reason = if grant.reason == Reason::Shadow { Reason::Shadow } else { Reason::Ok };
         Ok(Some(Decision { reason, granted: cost, remaining, ..grant }))
@@ -188,16 +246,6 @@ impl Supply {
         let (id, left) = (batch.id.take()?, self.units.drain());
         batch.charged -= left;
         (left > 0).then(|| self.refund(&id, batch.charged))
-    }
-
-    async fn end_when_old(self: Arc<Self>, asked: u64) {
-        sleep(self.max_age.saturating_sub(self.units.since(asked))).await;
-        if let Some(batch) =
-            self.last_batch.lock().await.as_mut().filter(|batch| batch.asked == asked)
-        {
-            // Dropping the refund sends it.
-            drop(self.end(batch));
-        }
     }
 
     pub async fn close(&self) -> Result<()> {

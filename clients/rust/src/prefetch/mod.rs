@@ -70,10 +70,11 @@ impl Prefetch {
         Spend { supply: &self.0, cost, fetch: None }
     }
 
-    /// Gives back the unspent units now, as before the process exits. Otherwise they go back when
-    /// they are too old to spend.
+    /// Gives back the unspent units now. Otherwise they go back when they are too old to spend, or
+    /// when the runtime shuts down.
     pub async fn close(&self) -> Result<()> {
-        self.0.close().await
+        let closing: Pending<()> = Box::pin(self.0.close());
+        closing.await
     }
 }
 

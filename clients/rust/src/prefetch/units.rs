@@ -95,8 +95,16 @@ impl Units {
     #[inline(always)]
     pub fn decide(&self, cost: u64) -> Option<Decision> {
         let now = self.now();
+        self.decide_for(cost, now, now)
+    }
+
+    /// For a caller that has waited since `came`. A batch or a refusal that was fresh at some time
+    /// during its call serves it, as the slow reply to a plain take would. Otherwise a slow process
+    /// or a far server would find every batch too old, and make a call for each caller.
+    #[inline(always)]
+    pub fn decide_for(&self, cost: u64, came: u64, now: u64) -> Option<Decision> {
         let spend = |state: u64| {
-            (state & MOST_UNITS >= cost && now < self.expires.load(Relaxed)).then(|| state - cost)
+            (state & MOST_UNITS >= cost && came < self.expires.load(Relaxed)).then(|| state - cost)
         };
         let (reason, retry_after, granted, left) =
             match self.state.0.fetch_update(Acquire, Acquire, spend) {
@@ -106,7 +114,7 @@ impl Units {
                     (reason, Some(Duration::ZERO), cost, (state & MOST_UNITS) - cost)
                 }
                 Err(state)
-                    if now < self.refused_until.load(Acquire)
+                    if came < self.refused_until.load(Acquire)
                         && cost >= self.refused_cost.load(Relaxed) =>
                 {
                     let wait =

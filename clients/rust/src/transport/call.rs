@@ -20,6 +20,9 @@ pub struct Call {
     pub effect: Effect,
     /// How long the server may keep the caller in line. `BLOCK` is added at each sending.
     pub block: Option<Duration>,
+    /// Whether it must run in database 0, whichever the client uses.
+    pub needs_database_0: bool,
+    key_count: usize,
     /// Which word is the first key. redis-rs assumes the first argument, which `numkeys` isn't.
     key_at: usize,
 }
@@ -36,14 +39,14 @@ impl Call {
         keys: impl ExactSizeIterator<Item = &'a [u8]>,
         effect: Effect,
     ) -> Self {
-        let call = Self::named(name, 2, effect).arg(keys.len());
+        let call = Self { key_count: keys.len(), ..Self::named(name, 2, effect) }.arg(keys.len());
         keys.fold(call, Self::arg)
     }
 
     fn named(name: &str, key_at: usize, effect: Effect) -> Self {
         let mut command = Cmd::with_capacity(8, 128);
         command.arg(name);
-        Self { command, effect, block: None, key_at }
+        Self { command, effect, block: None, needs_database_0: false, key_count: 1, key_at }
     }
 
     pub fn arg(mut self, argument: impl ToRedisArgs) -> Self {
@@ -69,6 +72,10 @@ impl Call {
 
     pub fn key(&self) -> &[u8] {
         word(&self.command, self.key_at)
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &[u8]> {
+        (self.key_at..).take(self.key_count).map(|index| word(&self.command, index))
     }
 }
 

@@ -1,13 +1,17 @@
 //! Sorts what redis-rs reports by whether the command ran, and by what may be tried next.
 
-use super::call::word;
 use crate::Error;
 use crate::error::one_line;
-use redis::{Cmd, ErrorKind, RedisError};
+use redis::{ErrorKind, RedisError};
 use std::error::Error as _;
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
+/// `ENFILE` and `EMFILE`, for which std has no `ErrorKind`.
+const TOO_MANY_FILES: [i32; 2] = [23, 24];
+
+#[derive(Clone)]
 pub enum Failure {
     /// Another node has the slot, for good or, during a migration, for this call.
     Redirected { to: String, is_for_good: bool },
@@ -17,13 +21,15 @@ pub enum Failure {
     NotRun(String),
     /// The command was sent, and nobody knows whether it ran.
     Unanswered(String),
+    /// The node said nothing for a whole timeout, on a connection that was open or while connecting.
+    Silent { timeout: Duration, was_sent: bool },
     /// The node is well, and trying again would end the same way.
     Final(Error),
 }
 
 impl Failure {
-    /// `command` is what was sent, or `None` if the error came from connecting.
-    pub fn of(error: &RedisError, node: &str, command: Option<&Cmd>) -> Self {
+    /// `command` is the name of what was sent, or `None` if the error came from connecting.
+    pub fn of(error: &RedisError, node: &str, command: Option<&[u8]>) -> Self {
         let detail = error.detail().unwrap_or_default();
         let Some(code) = error.code() else {
             let cause = one_line(error);
@@ -31,6 +37,9 @@ impl Failure {
                 _ if error.kind() == ErrorKind::AuthenticationFailed || is_from_tls(error) => {
                     Self::Final(Error::Denied(format!("{node}: {cause}")))
                 }
+                None if lacks_files(error) => Self::Final(Error::Overloaded(format!(
+                    "it has too many open files to connect to {node}"
+                ))),
                 None if !error.is_io_error() => {
                     Self::Final(Error::Invalid(format!("can't use {node}: {cause}")))
                 }
@@ -39,7 +48,7 @@ impl Failure {
             };
         };
         let message = one_line(format_args!("{code} {detail}"));
-        let name = command.map_or(&b""[..], |command| word(command, 0));
+        let name = command.unwrap_or_default();
         match (code, error.redirect_node()) {
             (_, Some((to, _))) => Self::Redirected { to: to.into(), is_for_good: code == "MOVED" },
             ("TRYAGAIN", _) => Self::Migrating,
@@ -62,12 +71,27 @@ impl Failure {
         }
     }
 
+    /// Whether the connection failed with the command on it.
+    pub fn may_have_run(&self) -> bool {
+        matches!(self, Self::Unanswered(_) | Self::Silent { was_sent: true, .. })
+    }
+
+    /// What the failure of a command that prepares a call means for that call.
+    pub fn before_the_call(self) -> Self {
+        match self {
+            Self::Unanswered(cause) => Self::NotRun(cause),
+            Self::Silent { timeout, .. } => Self::Silent { timeout, was_sent: false },
+            other => other,
+        }
+    }
+
     /// The error for a caller that gives up here.
     pub fn into_error(self, node: &str) -> Error {
         let cause = match self {
             Self::Final(error) => return error,
             Self::Redirected { to, .. } => format!("the key has moved to {}", one_line(to)),
             Self::Migrating => "the keys' slot is still moving".into(),
+            Self::Silent { timeout, .. } => format!("no reply within {timeout:?}"),
             Self::NotRun(cause) | Self::Unanswered(cause) => cause,
         };
         Error::Unavailable(format!("{node}: {cause}"))
@@ -77,8 +101,18 @@ impl Failure {
 /// rustls reports a bad certificate as invalid data. That is a mistake in the settings, which must
 /// not switch off the limits as an outage may.
 fn is_from_tls(error: &RedisError) -> bool {
+    io_error(error).is_some_and(|error| error.kind() == io::ErrorKind::InvalidData)
+}
+
+/// A resolver that can't open its files may report just an unknown name. So an error without a
+/// number is checked by opening a file.
+fn lacks_files(error: &RedisError) -> bool {
+    let of_a_trial = || std::fs::File::open("/dev/null").err()?.raw_os_error();
+    let number = io_error(error).and_then(|error| error.raw_os_error().or_else(of_a_trial));
+    number.is_some_and(|number| TOO_MANY_FILES.contains(&number))
+}
+
+fn io_error(error: &RedisError) -> Option<&io::Error> {
     type Inner = Arc<dyn std::error::Error + Send + Sync>;
-    let inner = error.source().and_then(|source| source.downcast_ref::<Inner>());
-    let io_error = inner.and_then(|inner| inner.downcast_ref::<io::Error>());
-    io_error.is_some_and(|error| error.kind() == io::ErrorKind::InvalidData)
+    error.source()?.downcast_ref::<Inner>()?.downcast_ref()
 }

@@ -3,6 +3,7 @@
 use super::server::Server;
 use crate::reply::{self, Elements, Fields};
 use crate::{Error, Result};
+use futures_util::stream::{self, StreamExt};
 use redis::cluster_routing::Slot;
 use redis::{ConnectionInfo, FromRedisValue, RedisConnectionInfo, Value};
 use std::collections::HashMap;
@@ -49,7 +50,16 @@ pub struct Directory {
     /// If there is one, the seeds are Sentinels.
     pub group: Option<Group>,
     timeout: Duration,
+    /// The server that last told the layout. It is asked first.
+    last_guide: Mutex<Option<Arc<Server>>>,
     found: Mutex<HashMap<String, Arc<Server>>>,
+}
+
+/// What one server says about the layout.
+enum Answer {
+    Sure(Layout),
+    /// A Sentinel has named a primary that can't be asked. It counts if no other knows better.
+    Unverified(Layout),
 }
 
 /// One row of `CLUSTER SLOTS`.
@@ -62,7 +72,7 @@ pub struct Shard {
 impl Directory {
     pub fn new(seeds: Vec<ConnectionInfo>, group: Option<Group>, timeout: Duration) -> Self {
         let seeds = seeds.into_iter().map(|info| Server::new(info, timeout)).collect();
-        Self { seeds, group, timeout, found: Mutex::default() }
+        Self { seeds, group, timeout, last_guide: Mutex::default(), found: Mutex::default() }
     }
 
     /// The server that `guide` knows under this host and port.
@@ -85,38 +95,50 @@ impl Directory {
         Ok(self.server(guide, host, port))
     }
 
-    /// Asks one server after another for the layout, until one answers. It returns that one too.
+    /// Asks one server after another for the layout, until one knows it. It returns that one too.
     pub async fn discover(&self, known: Option<&Layout>) -> Result<(Layout, Arc<Server>)> {
         let mut guides = self.seeds.clone();
         if let Some(Layout::Cluster { members, .. }) = known {
             guides.splice(..0, members.iter().cloned());
         }
-        guides.sort_by_key(|guide| guide.breaker.is_open());
-        let mut causes = Vec::new();
-        for guide in guides {
-            match self.layout_from(&guide).await {
-                Err(Error::Unavailable(cause)) => causes.push(cause),
-                Err(mistake) => return Err(mistake),
-                Ok(layout) => {
-                    // Servers that have left are forgotten once nothing refers to them.
-                    self.found.lock().unwrap().retain(|_, server| Arc::strong_count(server) > 1);
-                    return Ok((layout, guide));
+        let last = self.last_guide.lock().unwrap().clone();
+        let is_last = |guide: &Arc<Server>| last.as_ref().is_some_and(|it| Arc::ptr_eq(it, guide));
+        guides.sort_by_key(|guide| (guide.breaker.is_open(), !is_last(guide)));
+        // Calls wait for the first layout, so then silent servers must cost one timeout in all.
+        let at_once = if known.is_some() { 1 } else { guides.len() };
+        let questions: Vec<_> = guides.iter().map(|guide| self.layout_from(guide)).collect();
+        let mut answers = stream::iter(questions).buffered(at_once);
+        let (mut found, mut first_mistake, mut causes) = (None, None, Vec::new());
+        for guide in &guides {
+            match answers.next().await.expect("an answer from each guide") {
+                Ok(Answer::Sure(layout)) => {
+                    found = Some((layout, guide.clone()));
+                    break;
                 }
+                Ok(Answer::Unverified(layout)) => _ = found.get_or_insert((layout, guide.clone())),
+                Err(Error::Unavailable(cause)) => causes.push(cause),
+                Err(mistake) => _ = first_mistake.get_or_insert(mistake),
             }
         }
-        Err(Error::Unavailable(causes.join("; ")))
+        let Some((layout, guide)) = found else {
+            return Err(first_mistake.unwrap_or_else(|| Error::Unavailable(causes.join("; "))));
+        };
+        *self.last_guide.lock().unwrap() = Some(guide.clone());
+        // Servers that have left are forgotten once nothing refers to them.
+        self.found.lock().unwrap().retain(|_, server| Arc::strong_count(server) > 1);
+        Ok((layout, guide))
     }
 
-    async fn layout_from(&self, guide: &Arc<Server>) -> Result<Layout> {
-        let mode: String = Fields::of(guide.ask(&redis::cmd("HELLO")).await?)?.read("mode")?;
+    async fn layout_from(&self, guide: &Arc<Server>) -> Result<Answer> {
+        let mode: String = hello(guide, "mode").await?;
         let mistake = |fault: &str| Err(Error::Invalid(format!("{} {fault}", guide.address)));
         match (mode.as_str(), &self.group) {
-            ("sentinel", Some(group)) => Ok(Layout::Single(self.primary(guide, group).await?)),
+            ("sentinel", Some(group)) => verify(self.primary(guide, group).await?, guide).await,
             ("sentinel", None) => mistake("is a Sentinel: give the name of the group to use"),
             (_, Some(_)) => mistake("is no Sentinel, but the name of a group was given"),
-            ("cluster", None) => Ok(self.cluster(guide, shards(guide).await?)),
+            ("cluster", None) => Ok(Answer::Sure(self.cluster(guide, shards(guide).await?))),
             _ if self.seeds.len() > 1 => mistake("is in no cluster, so it must be the only URL"),
-            _ => Ok(Layout::Single(guide.clone())),
+            _ => Ok(Answer::Sure(Layout::Single(guide.clone()))),
         }
     }
 
@@ -145,6 +167,26 @@ impl Directory {
             }
         }
         Layout::Cluster { owners, members: members.into_values().collect() }
+    }
+}
+
+async fn hello(server: &Server, field: &str) -> Result<String> {
+    Fields::of(server.ask(&redis::cmd("HELLO")).await?)?.read(field)
+}
+
+/// A Sentinel may be out of date, so the server that it names is asked for its role. `HELLO` tells
+/// that as `ROLE` does, and needs no permission.
+async fn verify(named: Arc<Server>, sentinel: &Server) -> Result<Answer> {
+    if named.breaker.is_open() {
+        return Ok(Answer::Unverified(Layout::Single(named)));
+    }
+    match hello(&named, "role").await.as_deref() {
+        Ok("replica") => Err(Error::Unavailable(format!(
+            "the Sentinel at {} names {}, which is a replica",
+            sentinel.address, named.address
+        ))),
+        Ok(_) => Ok(Answer::Sure(Layout::Single(named))),
+        Err(_) => Ok(Answer::Unverified(Layout::Single(named))),
     }
 }
 

@@ -1,19 +1,20 @@
 //! Waits until replicas have a write.
 
+use super::Attempt;
 use super::call::millis;
+use super::connection::Connection;
 use super::failure::Failure;
-use super::server::Connection;
 use crate::Error;
-use crate::reply::is_word;
+use crate::reply::{is_refusal, mentions};
 use redis::cluster_routing::Slot;
 use redis::{FromRedisValue, Value};
 use std::time::Duration;
 
-/// `reply` is what `connection` has just answered to a write on `key`.
+/// `reply` is what `connection` has just answered to `attempt`.
 pub async fn confirm(
     connection: &Connection,
-    (key, reply): (&[u8], &Value),
-    wanted: u32,
+    attempt: &Attempt<'_>,
+    reply: &Value,
     timeout: Duration,
 ) -> Result<(), Failure> {
     if is_refusal(reply) {
@@ -21,12 +22,16 @@ pub async fn confirm(
     }
     // WAIT covers the writes of its own connection, and a replay makes none. Any later write
     // stands in for the original, since replicas get them in order.
-    if is_replay(reply) {
+    if mentions(reply, "replayed") {
         let mut write = redis::cmd("SET");
-        write.arg(key_beside(key)).arg("").arg("PX").arg(1_000);
-        connection.send(&write).await.map_err(after_the_write)?;
+        write.arg(key_beside(attempt.call.key())).arg("").arg("PX").arg(1_000);
+        connection.send(write).await.map_err(after_the_write)?;
+    } else if attempt.block_ends.is_some() {
+        note_the_grant(connection).await.map_err(after_the_write)?;
     }
-    let count = connection.send(redis::cmd("WAIT").arg(wanted).arg(millis(timeout))).await;
+    let wanted = attempt.replicas;
+    let wait = redis::cmd("WAIT").arg(wanted).arg(millis(timeout)).take();
+    let count = connection.send_blocking(wait, timeout).await;
     match u32::from_redis_value(count.map_err(after_the_write)?) {
         Ok(confirmed) if confirmed >= wanted => Ok(()),
         Ok(confirmed) => Err(Failure::Final(Error::NotReplicated { wanted, confirmed })),
@@ -34,23 +39,24 @@ pub async fn confirm(
     }
 }
 
-/// The call has run by now, so no failure may claim that it hasn't.
-fn after_the_write(failure: Failure) -> Failure {
-    match failure {
-        Failure::Final(_) | Failure::Unanswered(_) => failure,
-        Failure::NotRun(cause) => Failure::Unanswered(cause),
-        _ => Failure::Unanswered("the key moved before replicas confirmed the write".into()),
+/// Redis 6.2 notes how far a connection has written only at the end of an ordinary command. Straight
+/// after a grant that was waited for, WAIT would confirm what came before the grant.
+async fn note_the_grant(connection: &Connection) -> Result<Value, Failure> {
+    match connection.send(redis::cmd("PING")).await {
+        // A command that is denied doesn't count. A WAIT for no replicas does, and returns at once.
+        Err(Failure::Final(Error::Denied(_))) => {
+            connection.send(redis::cmd("WAIT").arg(0).arg(1).take()).await
+        }
+        result => result,
     }
 }
 
-fn is_refusal(reply: &Value) -> bool {
-    matches!(reply, Value::Array(elements) if elements.first() == Some(&Value::Int(1)))
-}
-
-fn is_replay(reply: &Value) -> bool {
-    match reply {
-        Value::Array(elements) => elements.iter().any(is_replay),
-        value => is_word(value, "replayed"),
+/// The call has run by now, so no failure may claim that it hasn't.
+fn after_the_write(failure: Failure) -> Failure {
+    match failure {
+        Failure::Final(_) | Failure::Unanswered(_) | Failure::Silent { .. } => failure,
+        Failure::NotRun(cause) => Failure::Unanswered(cause),
+        _ => Failure::Unanswered("the key moved before replicas confirmed the write".into()),
     }
 }
 

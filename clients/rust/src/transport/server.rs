@@ -1,23 +1,27 @@
 //! The connections to one server.
+//!
+//! Each runtime that makes calls has its own, so one that stands still holds up no other.
 
-use super::batching::Batcher;
 use super::breaker::Breaker;
+use super::connection::Connection;
 use super::failure::Failure;
-use crate::Result;
-use arc_swap::ArcSwapOption;
-use futures_util::future::try_join_all;
-use redis::aio::MultiplexedConnection;
+use crate::Pending;
+use arc_swap::ArcSwap;
+use futures_util::future::join_all;
 use redis::io::tcp::TcpSettings;
-use redis::{AsyncConnectionConfig, Cmd, ConnectionAddr, ConnectionInfo, ProtocolVersion};
-use redis::{PushInfo, PushKind, Value};
-use std::convert::Infallible;
+use redis::{Cmd, ConnectionAddr, ConnectionInfo, ProtocolVersion, Value};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
+use tokio::runtime::Handle;
+use tokio::time::Instant;
 
 /// The private connections that are kept for later calls.
 const MOST_IDLE: usize = 16;
+/// A private connection that was idle for longer is tried before it is used. If a firewall has
+/// dropped it silently, a call that waits in line would notice only at the end of its block.
+const TRUSTED_IDLE_TIME: Duration = Duration::from_secs(1);
 /// The connections that calls on keys share. On just one, the client and the server would take
 /// turns to idle, and a single task would parse every reply.
 const LANES: usize = 3;
@@ -30,60 +34,37 @@ pub struct Server {
     for_keys: Shared<LANES>,
     /// For what concerns the server itself. A Sentinel or a replica needs no other connection.
     for_questions: Shared<1>,
-    idle: Mutex<Vec<Connection>>,
+    /// Each with the time of its last use.
+    idle: Mutex<Vec<(Connection, Instant)>>,
+    /// How often the connections have been given up.
+    generation: AtomicU64,
 }
 
-/// Connections on which concurrent calls are pipelined. They are opened together, when needed.
+/// Connections on which concurrent calls are pipelined: `COUNT` for each runtime. They are opened
+/// together, so that a flood which uses up the process's files finds them open.
 #[derive(Default)]
 struct Shared<const COUNT: usize> {
-    connections: ArcSwapOption<Vec<Arc<Connection>>>,
-    connecting: tokio::sync::Mutex<()>,
+    sets: ArcSwap<Vec<[Arc<Connection>; COUNT]>>,
+    opening: Mutex<()>,
 }
 
 impl<const COUNT: usize> Shared<COUNT> {
-    async fn get(&self, server: &Server, lane: usize) -> Result<Arc<Connection>, Failure> {
-        match self.current(lane) {
-            Some(connection) => Ok(connection),
-            None => Box::pin(self.open(server, lane)).await,
+    fn get(&self, server: &Server, lane: usize) -> Arc<Connection> {
+        let runtime = Handle::current().id();
+        let is_ours = |set: &&[Arc<Connection>; COUNT]| set[0].runtime == runtime;
+        if let Some(set) = self.sets.load().iter().find(is_ours).filter(|set| set[lane].is_open()) {
+            return set[lane].clone();
         }
-    }
-
-    fn current(&self, lane: usize) -> Option<Arc<Connection>> {
-        let connection = self.connections.load().as_ref().map(|all| all[lane].clone());
-        connection.filter(|connection| connection.is_open())
-    }
-
-    async fn open(&self, server: &Server, lane: usize) -> Result<Arc<Connection>, Failure> {
-        let _turn = self.connecting.lock().await;
-        if let Some(connection) = self.current(lane) {
-            return Ok(connection);
-        }
-        let connections = try_join_all((0..COUNT).map(|_| server.connect())).await?;
-        let connections = Arc::new(connections.into_iter().map(Arc::new).collect::<Vec<_>>());
-        self.connections.store(Some(connections.clone()));
-        Ok(connections[lane].clone())
-    }
-}
-
-pub struct Connection {
-    address: String,
-    inner: MultiplexedConnection,
-    batcher: Batcher,
-    is_closed: Arc<AtomicBool>,
-}
-
-/// It lives in the connection's task, which also ends without a word when its runtime does.
-struct ClosesOnDrop(Arc<AtomicBool>);
-
-impl ClosesOnDrop {
-    fn close_if(&self, has_closed: bool) {
-        self.0.fetch_or(has_closed, Relaxed);
-    }
-}
-
-impl Drop for ClosesOnDrop {
-    fn drop(&mut self) {
-        self.close_if(true);
+        let _turn = self.opening.lock().unwrap();
+        let sets = self.sets.load();
+        let ours: [_; COUNT] = std::array::from_fn(|lane| {
+            let old = sets.iter().find(is_ours).map(|set| &set[lane]).filter(|old| old.is_open());
+            old.cloned().unwrap_or_else(|| Arc::new(server.connect()))
+        });
+        let others =
+            sets.iter().filter(|set| !is_ours(set) && set.iter().any(|lane| lane.is_open()));
+        self.sets.store(Arc::new(others.cloned().chain([ours.clone()]).collect()));
+        ours[lane].clone()
     }
 }
 
@@ -101,6 +82,7 @@ impl Server {
             for_keys: Shared::default(),
             for_questions: Shared::default(),
             idle: Default::default(),
+            generation: AtomicU64::new(0),
         })
     }
 
@@ -122,122 +104,94 @@ impl Server {
         self.info.clone().set_addr(address)
     }
 
-    async fn connect(&self) -> Result<Connection, Failure> {
-        let is_closed = Arc::new(AtomicBool::new(false));
-        let flag = ClosesOnDrop(is_closed.clone());
-        let config = AsyncConnectionConfig::new()
-            .set_connection_timeout(Some(self.timeout))
-            .set_response_timeout(None)
-            .set_push_sender(move |push: PushInfo| {
-                flag.close_if(push.kind == PushKind::Disconnection);
-                Ok::<(), Infallible>(())
-            });
-        let failure = |error| Failure::of(&error, &self.address, None);
-        let client = redis::Client::open(self.info.clone()).map_err(failure)?;
-        let inner = client.get_multiplexed_async_connection_with_config(&config).await;
-        let inner = inner.map_err(failure)?;
-        Ok(Connection {
-            address: self.address.clone(),
-            batcher: Batcher::new(inner.clone()),
-            inner,
-            is_closed,
-        })
+    fn connect(&self) -> Connection {
+        Connection::open(self.info.clone(), self.timeout)
+    }
+
+    /// A connection for one caller, to database 0 whatever the URL says.
+    pub fn connect_to_database_0(&self) -> Connection {
+        let settings = self.info.redis_settings().clone().set_db(0);
+        Connection::open(self.info.clone().set_redis_settings(settings), self.timeout)
+    }
+
+    pub fn uses_database_0(&self) -> bool {
+        self.info.redis_settings().db() == 0
     }
 
     /// The connection for calls on `key` that hold up no others. One key's calls keep their order.
-    pub async fn shared(&self, key: &[u8]) -> Result<Arc<Connection>, Failure> {
+    pub fn shared(&self, key: &[u8]) -> Arc<Connection> {
         let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(key);
-        self.for_keys.get(self, hash as usize % LANES).await
+        self.for_keys.get(self, hash as usize % LANES)
     }
 
-    async fn shared_for_questions(&self) -> Result<Arc<Connection>, Failure> {
-        self.for_questions.get(self, 0).await
-    }
-
-    /// A connection for one caller. Dropping it closes it, which also takes the caller out of line.
+    /// A connection for one caller, which has just answered. Dropping it closes it, which also
+    /// takes the caller out of line.
     pub async fn borrow(&self) -> Result<Connection, Failure> {
-        let next_idle = || self.idle.lock().unwrap().pop();
-        match std::iter::from_fn(next_idle).find(Connection::is_open) {
-            Some(connection) => Ok(connection),
-            None => self.connect().await,
+        // Every user may run HELLO, unlike PING.
+        let hello = || redis::cmd("HELLO");
+        let generation = self.generation();
+        if let Some((connection, used)) = self.take_idle() {
+            if used.elapsed() < TRUSTED_IDLE_TIME || connection.send(hello()).await.is_ok() {
+                return Ok(connection);
+            }
+            self.disconnect(generation);
         }
+        let connection = self.connect();
+        connection.send(hello()).await.map_err(Failure::before_the_call)?;
+        Ok(connection)
+    }
+
+    fn take_idle(&self) -> Option<(Connection, Instant)> {
+        let (mut idle, runtime) = (self.idle.lock().unwrap(), Handle::current().id());
+        idle.retain(|(connection, _)| connection.is_open());
+        let latest = idle.iter().rposition(|(connection, _)| connection.runtime == runtime)?;
+        Some(idle.remove(latest))
     }
 
     pub fn give_back(&self, connection: Connection) {
         let mut idle = self.idle.lock().unwrap();
         if idle.len() < MOST_IDLE {
-            idle.push(connection);
+            idle.push((connection, Instant::now()));
         }
+    }
+
+    /// Read it before a call, for [`disconnect`](Self::disconnect).
+    pub fn generation(&self) -> u64 {
+        self.generation.load(Relaxed)
     }
 
     /// Makes later calls connect afresh: the old connections may lead nowhere, or to a server that
-    /// the host name no longer stands for. Calls under way keep theirs.
-    pub fn disconnect(&self) {
-        self.for_keys.connections.store(None);
-        self.for_questions.connections.store(None);
-        self.idle.lock().unwrap().clear();
-    }
-
-    pub fn timed_out(&self) -> Failure {
-        Failure::Unanswered(format!("no reply within {:?}", self.timeout))
+    /// the host name no longer stands for. Calls under way keep theirs. Of the many calls that fail
+    /// in one `generation` only the first does this, so that the rest spare the new connections.
+    pub fn disconnect(&self, generation: u64) {
+        if self.generation.compare_exchange(generation, generation + 1, Relaxed, Relaxed).is_ok() {
+            self.for_keys.sets.store(Arc::default());
+            self.for_questions.sets.store(Arc::default());
+            self.idle.lock().unwrap().clear();
+        }
     }
 
     /// Sends one command that concerns this server, and follows no redirection.
-    pub async fn ask(&self, command: &Cmd) -> Result<Value> {
-        self.within_timeout(async { self.shared_for_questions().await?.send(command).await }).await
-    }
-
-    /// Sends commands in one write. Each has a result of its own.
-    pub async fn ask_all(&self, commands: &[Cmd]) -> Result<Vec<Result<Value, Failure>>> {
-        self.within_timeout(async { self.shared_for_questions().await?.send_all(commands).await })
-            .await
-    }
-
-    async fn within_timeout<T>(&self, work: impl Future<Output = Result<T, Failure>>) -> Result<T> {
-        let result = tokio::time::timeout(self.timeout, work).await;
-        result.unwrap_or_else(|_| Err(self.timed_out())).map_err(|failure| {
-            if matches!(failure, Failure::Unanswered(_)) {
-                self.disconnect();
-            }
-            failure.into_error(&self.address)
+    pub fn ask<'a>(&'a self, command: &'a Cmd) -> Pending<'a, Value> {
+        Box::pin(async move {
+            let mut replies = self.ask_all(std::slice::from_ref(command)).await?;
+            let reply = replies.pop().expect("a reply to each command");
+            reply.map_err(|failure| failure.into_error(&self.address))
         })
     }
-}
 
-impl Connection {
-    fn is_open(&self) -> bool {
-        !self.is_closed.load(Relaxed)
-    }
-
-    pub async fn send(&self, command: &Cmd) -> Result<Value, Failure> {
-        let reply = self.batcher.send(command.clone()).await;
-        self.check(reply, command)
-    }
-
-    async fn send_all(&self, commands: &[Cmd]) -> Result<Vec<Result<Value, Failure>>, Failure> {
-        let mut pipeline = redis::Pipeline::with_capacity(commands.len());
-        for command in commands {
-            pipeline.add_command(command.clone());
-        }
-        let replies = self.inner.clone().send_packed_commands(&pipeline, 0, commands.len()).await;
-        let replies =
-            replies.map_err(|error| Failure::of(&error, &self.address, commands.first()))?;
-        let check = |(reply, command)| self.check(Ok(reply), command);
-        Ok(replies.into_iter().zip(commands).map(check).collect())
-    }
-
-    /// Sends a command to a node that is still importing its slot.
-    pub async fn send_asking(&self, command: &Cmd) -> Result<Value, Failure> {
-        let mut replies = self.send_all(&[redis::cmd("ASKING"), command.clone()]).await?;
-        replies.pop().expect("a reply to each command")
-    }
-
-    fn check(&self, reply: redis::RedisResult<Value>, command: &Cmd) -> Result<Value, Failure> {
-        let error = match reply {
-            Ok(Value::ServerError(error)) => error.into(),
-            Ok(value) => return Ok(value),
-            Err(error) => error,
-        };
-        Err(Failure::of(&error, &self.address, Some(command)))
+    /// Sends commands together. Each has a result of its own, unless the connection fails.
+    pub fn ask_all<'a>(&'a self, commands: &'a [Cmd]) -> Pending<'a, Vec<Result<Value, Failure>>> {
+        Box::pin(async move {
+            let (generation, connection) = (self.generation(), self.for_questions.get(self, 0));
+            let replies: Vec<_> = commands.iter().map(|one| connection.send(one.clone())).collect();
+            let replies = join_all(replies).await;
+            let mut failures = replies.iter().filter_map(|reply| reply.as_ref().err());
+            if let Some(failure) = failures.find(|failure| failure.may_have_run()) {
+                self.disconnect(generation);
+                return Err(failure.clone().into_error(&self.address));
+            }
+            Ok(replies)
+        })
     }
 }

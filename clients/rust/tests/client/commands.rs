@@ -271,7 +271,7 @@ async fn a_caller_in_line_holds_up_no_other_call_and_leaves_when_cancelled() {
 #[tokio::test]
 async fn concurrent_calls_share_writes_and_each_gets_its_own_reply() {
     let (server, _) = lone();
-    let relay = Relay::start(&server).await;
+    let relay = Relay::start(&server);
     let weir = patient(&relay.url).build().unwrap();
     assert!(weir.take("first", "9/s").await.unwrap().allowed);
     let mut tasks = JoinSet::new();
@@ -285,4 +285,41 @@ async fn concurrent_calls_share_writes_and_each_gets_its_own_reply() {
     }
     tasks.join_all().await;
     assert!(relay.writes() < 8, "{} writes", relay.writes());
+}
+
+#[tokio::test]
+async fn a_refusal_names_its_rule() {
+    let (_server, weir) = timeless();
+    let rule = async |key, limit, cost| {
+        let decision = weir.take(key, limit).cost(cost).detail().await.unwrap();
+        decision.refused_by().map(|rule| rule.text.clone())
+    };
+    assert_eq!(rule("a", "5/m and fixed 8/d", 4).await, None);
+    assert_eq!(rule("a", "5/m and fixed 8/d", 2).await.unwrap(), "gcra 5/1m");
+    assert_eq!(rule("a", "5/m and fixed 8/d", 5).await.unwrap(), "fixed 8/1d");
+    assert_eq!(rule("a", "5/m and fixed 8/d", 6).await.unwrap(), "gcra 5/1m", "it never fits");
+    assert_eq!(rule("b", "9/d and 1/m lockout=1h", 1).await, None);
+    assert!(rule("b", "9/d and 1/m lockout=1h", 1).await.unwrap().starts_with("gcra 1/1m"));
+    weir.suspend("a", None).await.unwrap();
+    assert_eq!(rule("a", "5/m and fixed 8/d", 1).await, None);
+}
+
+#[tokio::test]
+async fn a_credit_is_known_for_as_long_as_it_is_kept() {
+    let (server, weir) = timeless();
+    for minutes in [0, 59] {
+        server.set_clock(minutes * 60_000);
+        let wallet = weir.credit_with_keep("w", "total 0", 500, "payment", HOUR).await.unwrap();
+        assert_eq!(wallet.remaining, Some(500));
+    }
+}
+
+#[tokio::test]
+async fn a_url_may_end_in_a_slash_and_policies_are_shared_from_any_database() {
+    let server = crate::servers::Launch::weir().on_loopback().start();
+    let weir = patient(crate::servers::tcp_url(&server) + "/1/").build().unwrap();
+    weir.share("api", "total 3").await.unwrap();
+    assert_eq!(weir.take("k", "@api").block(HOUR).await.unwrap().remaining, Some(2));
+    assert!(weir.unshare("api").await.unwrap());
+    server.client().script("EXISTS k => 0\nSELECT 1\nEXISTS k => 1");
 }

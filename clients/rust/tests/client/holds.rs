@@ -149,3 +149,62 @@ async fn a_task_that_is_cancelled_at_any_point_leaves_no_slot_held() {
     assert!(weir.peek("k", "concurrent 99").await.unwrap().allowed);
     await_used(&server, "k", 0).await;
 }
+
+#[tokio::test]
+async fn a_hold_that_knows_its_running_cost_settles_at_that_on_any_exit() {
+    let (server, weir) = lone();
+    let hold = async |key| {
+        let hold = weir.hold(key, "total 5000").cost(1_000).ttl(LONG * 9).await.unwrap();
+        hold.set_cost(100);
+        hold.set_cost(900);
+        hold
+    };
+    drop(hold("dropped").await);
+    let guard = hold("cancelled").await;
+    tokio::spawn(async move { guard.lost().await }).abort();
+    hold("finished").await.finish().await.unwrap();
+    hold("settled").await.settle(7).await.unwrap();
+    hold("released").await.release().await.unwrap();
+    let both = [Charge::new("a", "total 9"), Charge::new("b", "total 9")];
+    let pair = weir.hold_all(&both).cost(5).await.unwrap();
+    assert!(pair.set_cost_each(&[1]).is_err() && pair.set_cost_each(&[1, 8]).is_ok());
+    drop(pair);
+    let expected = [("dropped", 900), ("cancelled", 900), ("finished", 900), ("settled", 7)];
+    for (key, units) in expected.into_iter().chain([("released", 0), ("a", 1), ("b", 8)]) {
+        await_used(&server, key, units).await;
+    }
+}
+
+#[tokio::test]
+async fn a_hold_under_the_callers_id_is_charged_once_and_released_by_a_drop() {
+    let (server, weir) = lone();
+    assert!(weir.take("k", "total 9").cost(4).id("job").hold(LONG * 9).await.unwrap().allowed);
+    let hold = weir.hold("k", "total 9").cost(4).id("job").await.unwrap();
+    assert_eq!((hold.id(), hold.decision().reason), ("job", Reason::Replayed));
+    drop(hold);
+    await_used(&server, "k", 0).await;
+    weir.hold("k", "total 9").cost(20).partial().await.unwrap().finish().await.unwrap();
+    assert_eq!(used(&server, "k"), 9);
+}
+
+#[test]
+fn a_program_that_just_ends_gives_back_its_holds_and_batches() {
+    if let Some(url) = Worker::job() {
+        let weir = patient(url).build().unwrap();
+        let site = weir.prefetch_with_max_age("site", "total 1000", LONG * 9);
+        tokio::runtime::Runtime::new().unwrap().block_on(async {
+            for _ in 0..100 {
+                assert!(site.take().await.unwrap().allowed);
+            }
+            let _slot = weir.hold("slots", "concurrent 1").ttl(LONG * 9).await.unwrap();
+            let tokens = weir.hold("tokens", "total 99").cost(50).ttl(LONG * 9).await.unwrap();
+            tokens.set_cost(7);
+            tokio::spawn(async move { tokens.lost().await });
+        });
+        Worker::report("ended");
+        std::process::exit(0);
+    }
+    let (server, _) = lone();
+    assert_eq!(Worker::start(&server.url()).result(), "ended");
+    assert_eq!(["site", "slots", "tokens"].map(|key| used(&server, key)), [100, 0, 7]);
+}

@@ -1,63 +1,10 @@
 //! The layer on an axum application, over real HTTP.
 
 use crate::servers::{Server, calls};
+use crate::site::{Site, application, keys};
 use crate::support::{lone, patient};
-use axum::routing::get;
-use axum::{Extension, Router};
-use std::collections::HashMap;
-use std::net::SocketAddr;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::{TcpListener, TcpStream};
-use weir_client::{Decision, OnError, RateLimitLayer};
-
-struct Site(SocketAddr);
-
-#[derive(Debug)]
-struct Answer {
-    status: u16,
-    headers: HashMap<String, String>,
-    body: String,
-}
-
-fn application(layer: RateLimitLayer) -> Router {
-    let left = async |Extension(decision): Extension<Decision>| format!("{:?}", decision.remaining);
-    Router::new().route("/health", get(async || "well")).fallback(left).layer(layer)
-}
-
-impl Site {
-    async fn serve(application: Router) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let site = Self(listener.local_addr().unwrap());
-        let service = application.into_make_service_with_connect_info::<SocketAddr>();
-        tokio::spawn(axum::serve(listener, service).into_future());
-        site
-    }
-
-    /// `headers` is lines, each with its line break.
-    async fn get(&self, path: &str, headers: &str) -> Answer {
-        let (mut socket, mut text) = (TcpStream::connect(self.0).await.unwrap(), String::new());
-        let request =
-            format!("GET {path} HTTP/1.1\r\nHost: test\r\nConnection: close\r\n{headers}\r\n");
-        socket.write_all(request.as_bytes()).await.unwrap();
-        socket.read_to_string(&mut text).await.unwrap();
-        let (head, body) = text.split_once("\r\n\r\n").unwrap();
-        let mut headers = HashMap::<String, String>::new();
-        for (name, value) in head.lines().filter_map(|line| line.split_once(": ")) {
-            headers
-                .entry(name.into())
-                .and_modify(|all| *all += &format!(", {value}"))
-                .or_insert(value.into());
-        }
-        Answer { status: head[9..12].parse().unwrap(), headers, body: body.into() }
-    }
-}
-
-fn keys(server: &Server) -> Vec<String> {
-    let mut keys: Vec<_> =
-        server.client().ok("KEYS *").items().iter().map(ToString::to_string).collect();
-    keys.sort();
-    keys
-}
+use tokio::net::TcpListener;
+use weir_client::{OnError, RateLimitLayer};
 
 #[tokio::test]
 async fn a_refused_request_gets_429_and_every_header() {

@@ -1,14 +1,20 @@
 //! The client against real servers.
 
 mod servers;
+mod site;
 mod support;
 
+mod busy;
 mod cluster;
 mod commands;
 mod holds;
 mod http;
+mod http_options;
+mod lines;
 mod mistakes;
+mod options;
 mod outages;
+mod outside;
 mod prefetch;
 mod refusals;
 mod relay;

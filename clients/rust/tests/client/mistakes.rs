@@ -83,6 +83,7 @@ async fn bad_settings_and_arguments() {
             build(patient(server.url()).on_error(OnError::Local { share: f64::NAN })),
             "share must be",
         ),
+        (build(patient(server.url()).max_connections(0)), "max_connections must be"),
         (weir.take_all(&[]).await.unwrap_err(), "at least one key"),
         (weir.hold_all(&[]).await.unwrap_err(), "at least one key"),
         (weir.settle(&["a", "b"], "id", &[1]).await.unwrap_err(), "2 keys need as many real costs"),

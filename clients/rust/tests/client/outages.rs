@@ -23,7 +23,7 @@ async fn recovered(weir: &Weir) {
 #[tokio::test]
 async fn a_call_without_an_id_is_not_resent_when_its_reply_is_lost() {
     let (server, _) = lone();
-    let relay = Relay::start(&server).await;
+    let relay = Relay::start(&server);
     let weir = patient(&relay.url).build().unwrap();
     relay.lose_replies(1);
     assert!(matches!(weir.take("k", "total 9").await, Err(Error::Unavailable(_))));
@@ -36,7 +36,7 @@ async fn a_call_without_an_id_is_not_resent_when_its_reply_is_lost() {
 #[tokio::test]
 async fn a_call_with_an_id_is_resent_and_charged_once() {
     let (server, _) = lone();
-    let relay = Relay::start(&server).await;
+    let relay = Relay::start(&server);
     let weir = patient(&relay.url).build().unwrap();
     relay.lose_replies(2);
     let decision = weir.take("k", "total 9").id("a").await.unwrap();
@@ -55,7 +55,7 @@ async fn a_call_with_an_id_is_resent_and_charged_once() {
 #[tokio::test]
 async fn a_settle_whose_replies_are_all_lost_is_not_undone_by_the_drop() {
     let (server, _) = lone();
-    let relay = Relay::start(&server).await;
+    let relay = Relay::start(&server);
     let weir = patient(&relay.url).build().unwrap();
     let hold = weir.hold("k", "total 9").cost(5).await.unwrap();
     relay.lose_replies(3);
@@ -243,7 +243,7 @@ async fn a_full_server_is_an_outage_only_for_new_keys() {
 #[tokio::test]
 async fn a_take_whose_id_the_server_would_not_know_again_is_not_resent() {
     let (server, _) = lone();
-    let relay = Relay::start(&server).await;
+    let relay = Relay::start(&server);
     let weir = patient(&relay.url).build().unwrap();
     relay.lose_replies(1);
     let result = weir.take("k", "total 9").id("a").keep(ms(0)).await;
@@ -285,7 +285,7 @@ fn one_client_serves_one_runtime_after_another() {
 #[tokio::test]
 async fn a_cancelled_hold_is_released_even_if_its_take_arrives_after_the_release() {
     let (server, _) = lone();
-    let relay = Relay::start(&server).await;
+    let relay = Relay::start(&server);
     let weir = patient(&relay.url).build().unwrap();
     let has_run = async |command| {
         until(command, async || (calls(&server, command) > 0).then_some(())).await;

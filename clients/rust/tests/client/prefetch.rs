@@ -112,7 +112,7 @@ async fn a_policy_can_change_under_a_prefetch() {
 #[tokio::test]
 async fn a_batch_whose_reply_is_lost_is_charged_once_or_goes_back() {
     let (server, _) = lone();
-    let relay = Relay::start(&server).await;
+    let relay = Relay::start(&server);
     let site = patient(&relay.url).build().unwrap().prefetch_with_max_age("k", PLENTY, LONG);
     spend(&site, 1).await;
     relay.lose_replies(1);
@@ -293,4 +293,43 @@ async fn a_batch_that_a_trial_would_have_refused_says_so() {
         let decision = site.take().await.unwrap();
         assert!(decision.allowed && (taken < 20 || decision.reason == Reason::Shadow), "{taken}");
     }
+}
+
+#[tokio::test]
+async fn batches_serve_every_waiting_caller_also_when_they_come_too_old_to_keep() {
+    for max_age in [ms(100), ms(10)] {
+        let (server, _) = lone();
+        let relay = Relay::start(&server);
+        relay.delay_by(ms(30));
+        let site = patient(&relay.url).build().unwrap().prefetch_with_max_age("k", PLENTY, max_age);
+        let callers =
+            std::iter::repeat_n(site.clone(), 64).map(async |site| spend(&site, 10).await);
+        callers.collect::<JoinSet<_>>().join_all().await;
+        let server_calls = calls(&server, "cl.take") + calls(&server, "cl.refund");
+        assert!(server_calls * 20 <= 640, "{max_age:?}: {server_calls}");
+        site.close().await.unwrap();
+        await_used(&server, "k", 640).await;
+    }
+}
+
+/// Both keys see the same demand at the same moments, so a busy machine affects them alike.
+#[tokio::test]
+async fn under_sliding_a_light_process_gets_about_its_share_beside_a_heavy_one() {
+    const LIMIT: &str = "sliding 200/200ms";
+    let (_server, weir) = lone();
+    let [heavy, light] = [(); 2].map(|()| weir.prefetch("prefetched", LIMIT));
+    let (mut plain, mut prefetched) = (0, 0);
+    for round in 0..1_000 {
+        for _ in 0..4 {
+            let _ = (heavy.take().await.unwrap(), weir.take("plain", LIMIT).await.unwrap());
+        }
+        // The first window has room for both, so it is left out.
+        if round % 7 == 0 && round > 100 {
+            prefetched += light.take().await.unwrap().granted;
+            plain += weir.take("plain", LIMIT).await.unwrap().granted;
+        }
+        sleep(ms(1)).await;
+    }
+    println!("{prefetched} with prefetching, and {plain} without");
+    assert!(plain > 0 && prefetched * 2 >= plain, "{prefetched} against {plain}");
 }

@@ -1,7 +1,7 @@
 //! Waiting for replicas, and a failover under Sentinel.
 
 use crate::servers::{Group, Launch, calls, free_port, tcp_url};
-use crate::support::{LONG, ms, patient, until, used};
+use crate::support::{LONG, await_waiting, ms, patient, until, used};
 use weir_client::{Error, OnError, Reason, Weir};
 
 #[tokio::test]
@@ -75,4 +75,55 @@ async fn after_a_failover_by_hand_calls_leave_the_old_primary_while_it_still_tak
         (calls(&group.nodes[1], "cl.take") > 0).then_some(())
     })
     .await;
+}
+
+#[tokio::test]
+async fn a_grant_that_was_waited_for_is_not_confirmed_while_the_replica_is_stopped() {
+    let primary = Launch::weir().on_loopback().config("user no-ping on >pw ~* +@all -ping").start();
+    let replica = Launch::weir().replica_of(&primary);
+    let mut client = primary.client();
+    let hasty = || Weir::builder(primary.url()).timeout(ms(1_000));
+    let [usual, without_ping] = [hasty(), hasty().user("no-ping").password("pw")]
+        .map(|builder| builder.build().unwrap().wait_for_replicas(1));
+    for key in ["a", "b"] {
+        client.ok(&format!("CL.TAKE {key} 'concurrent 1' ID first HOLD 1h"));
+    }
+    let pings = calls(&primary, "ping");
+    let wait = async |weir: &Weir, key| {
+        weir.take(key, "concurrent 1").id("second").hold(LONG).block(LONG).await
+    };
+    let (a, b, ()) = tokio::join!(wait(&usual, "a"), wait(&without_ping, "b"), async {
+        await_waiting(&primary, 2).await;
+        // The replica confirms everything that came before the grants.
+        client.script("SET marker 1\nWAIT 1 0 => 1");
+        replica.signal(libc::SIGSTOP);
+        client.ok("CL.RELEASE 2 a b first");
+    });
+    for result in [a, b] {
+        assert!(matches!(result, Err(Error::NotReplicated { confirmed: 0, .. })), "{result:?}");
+    }
+    // Only Redis 6.2 confirms too early, so this shows on any server that the client guards against it.
+    assert_eq!(calls(&primary, "ping") - pings, 1);
+}
+
+#[tokio::test]
+async fn a_sentinel_that_lacks_the_group_or_names_a_replica_is_passed_over() {
+    let mut group = Group::start(2);
+    // This replica follows a server that doesn't exist, so no Sentinel can put the other one right.
+    let stray =
+        Launch::weir().on_loopback().config(&format!("replicaof 127.0.0.1 {}", free_port()));
+    let stray = stray.start();
+    let ignorant = Launch::sentinel().start();
+    let mistaken = format!("sentinel monitor weir 127.0.0.1 {} 9", stray.port());
+    let mistaken = Launch::sentinel().config(&mistaken).start();
+    let builder = patient(tcp_url(&ignorant)).or_url(tcp_url(&mistaken));
+    let weir = builder.or_url(tcp_url(&group.sentinel)).sentinel("weir").build().unwrap();
+    assert!(weir.wait_for_replicas(1).take("k", "total 9").await.unwrap().allowed);
+    until("the failover starts", async || {
+        group.sentinel.client().run("SENTINEL FAILOVER weir").is("OK").then_some(())
+    })
+    .await;
+    group.nodes[0].kill();
+    let decision = until("it follows", async || weir.take("k", "total 9").await.ok()).await;
+    assert_eq!(decision.remaining, Some(7));
 }

@@ -58,6 +58,17 @@ pub async fn await_waiting(server: &Server, callers: usize) {
         .await;
 }
 
+/// Sets how many files this process may have open. `None` is as many as the system lets it.
+pub fn limit_files(count: Option<u64>) {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: both calls get a pointer to a live `rlimit`.
+    unsafe {
+        assert_eq!(libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit), 0);
+        limit.rlim_cur = count.unwrap_or(limit.rlim_max);
+        assert_eq!(libc::setrlimit(libc::RLIMIT_NOFILE, &limit), 0);
+    }
+}
+
 /// Another process, which runs the calling test with a job. The test then does just that job.
 pub struct Worker(Process);
 

@@ -1,0 +1,157 @@
+//! Whom an HTTP request comes from: its address behind proxies, and the key for that address.
+
+use crate::{Error, Result, key_for};
+use ipnet::{IpNet, Ipv6Net};
+use std::net::IpAddr;
+
+/// How to find a request's caller, and which addresses count as one. By default the caller is the
+/// peer, and an IPv6 /64 is one caller. It works with any HTTP library.
+///
+/// ```
+/// # use weir_client::Addresses;
+/// let addresses = Addresses::default().trusted_proxies(["10.0.0.0/8"])?;
+/// let peer = "10.0.0.1".parse().ok();
+/// let caller = addresses.caller(peer, |_name| ["2001:db8::7"]).unwrap();
+/// assert_eq!(caller.network, "2001:db8::/64");
+/// assert_eq!(caller.key("http"), "http:address:2001%3Adb8%3A%3A/64");
+/// # Ok::<(), weir_client::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Addresses {
+    proxies: Vec<IpNet>,
+    hops: usize,
+    header: Option<String>,
+    ipv6_prefix: u8,
+}
+
+/// Where a request comes from. [`Addresses`] has an example.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Caller {
+    /// The address, behind any trusted proxies.
+    pub address: IpAddr,
+    /// The address as a key should have it: for IPv6, the subscriber's whole network.
+    pub network: String,
+}
+
+impl Caller {
+    /// The key under which middleware with this `prefix` counts the caller. It has two parts after
+    /// the prefix, so that no user's name can spend an address's quota.
+    pub fn key(&self, prefix: &str) -> String {
+        key_for(prefix, ["address", &self.network])
+    }
+}
+
+/// The key under which middleware with the default settings counts `address`, as for a ban. For
+/// other settings, use [`Addresses::group`] and [`Caller::key`].
+///
+/// ```
+/// let key = weir_client::address_key([203, 0, 113, 9].into());
+/// assert_eq!(key, "http:address:203.0.113.9");
+/// ```
+pub fn address_key(address: IpAddr) -> String {
+    Addresses::default().group(address).key("http")
+}
+
+impl Default for Addresses {
+    fn default() -> Self {
+        // One subscriber has a whole /64, and could take a fresh address for each request.
+        Self { proxies: Vec::new(), hops: 0, header: None, ipv6_prefix: 64 }
+    }
+}
+
+impl Addresses {
+    /// The addresses or networks of your own proxies, whose `X-Forwarded-For` is believed.
+    pub fn trusted_proxies(
+        self,
+        proxies: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Result<Self> {
+        let parse = |text: &str| {
+            let network = text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
+            network
+                .map_err(|_| Error::Invalid(format!("the proxy {text:?} is no address or network")))
+        };
+        let proxies = proxies.into_iter().map(|proxy| parse(proxy.as_ref().trim()));
+        Ok(Self { proxies: proxies.collect::<Result<_>>()?, ..self })
+    }
+
+    /// Believes the nearest `count` proxies, whatever their addresses. Use it only where no request
+    /// can go round them.
+    pub fn trusted_hops(self, count: usize) -> Self {
+        Self { hops: count, ..self }
+    }
+
+    /// Believes this header, such as `CF-Connecting-IP`, in place of `X-Forwarded-For`: from the
+    /// trusted proxies if there are any, and otherwise from every peer.
+    pub fn trusted_header(self, name: &str) -> Result<Self> {
+        let name = name.trim().to_ascii_lowercase();
+        let is_allowed =
+            |byte: u8| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte);
+        if name.is_empty() || !name.bytes().all(is_allowed) {
+            return Err(Error::Invalid(format!("{name:?} is no name of a header")));
+        }
+        Ok(Self { header: Some(name), ..self })
+    }
+
+    /// The length of the IPv6 networks that count as one caller. The default is 64.
+    pub fn ipv6_prefix(self, length: u8) -> Result<Self> {
+        if length > 128 {
+            return Err(Error::Invalid(format!("ipv6_prefix must be at most 128: {length}")));
+        }
+        Ok(Self { ipv6_prefix: length, ..self })
+    }
+
+    /// The caller of a request from `peer`, or `None` if nothing that is believed names one.
+    /// `header` gives the request's lines of a header, in order, by its name in lower case.
+    ///
+    /// Each proxy appends the address that it saw to `X-Forwarded-For`. This walks back through the
+    /// trusted ones, since the caller may have written whatever lies beyond them.
+    pub fn caller<Lines: IntoIterator<Item: AsRef<[u8]>>>(
+        &self,
+        peer: Option<IpAddr>,
+        header: impl FnOnce(&str) -> Lines,
+    ) -> Option<Caller> {
+        let mut caller = peer.map(|peer| peer.to_canonical());
+        let trusts_any_peer = self.hops > 0 || (self.header.is_some() && self.proxies.is_empty());
+        if trusts_any_peer || caller.is_some_and(|peer| self.is_proxy(peer)) {
+            let name = self.header.as_deref().unwrap_or("x-forwarded-for");
+            let lines: Vec<_> = header(name).into_iter().collect();
+            let entries = lines.iter().flat_map(|line| line.as_ref().split(|byte| *byte == b','));
+            for (hop, passed) in entries.rev().map_while(parse).zip(1..) {
+                caller = Some(hop);
+                if self.header.is_some() || (passed >= self.hops && !self.is_proxy(hop)) {
+                    break;
+                }
+            }
+        }
+        caller.map(|address| self.group(address))
+    }
+
+    /// The caller that has this address.
+    pub fn group(&self, address: IpAddr) -> Caller {
+        let address = address.to_canonical();
+        let network = match address {
+            IpAddr::V4(address) => address.to_string(),
+            IpAddr::V6(address) => {
+                Ipv6Net::new_assert(address, self.ipv6_prefix).trunc().to_string()
+            }
+        };
+        Caller { address, network }
+    }
+
+    fn is_proxy(&self, address: IpAddr) -> bool {
+        self.proxies.iter().any(|proxy| proxy.contains(&address))
+    }
+}
+
+/// Proxies may write an address with brackets, a port or a zone.
+fn parse(entry: &[u8]) -> Option<IpAddr> {
+    let entry = str::from_utf8(entry).ok()?.trim();
+    let host = match (entry.strip_prefix('['), entry.split_once(':')) {
+        (Some(bracketed), _) => bracketed.split(']').next()?,
+        (None, Some((host, port))) if !port.contains(':') => host,
+        _ => entry,
+    };
+    Some(host.split('%').next()?.parse::<IpAddr>().ok()?.to_canonical())
+}

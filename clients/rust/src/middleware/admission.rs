@@ -1,0 +1,96 @@
+//! Decides on a request: by a take, or by a hold where the charge depends on how the request ends.
+
+use crate::{Charge, Decision, Error, Hold, Result, Weir};
+use arc_swap::ArcSwap;
+use std::collections::HashSet;
+use std::time::Duration;
+
+/// Nobody repeats a request's id, so it is kept only for the client's own resends.
+const KEEP: Duration = Duration::from_secs(10);
+/// The most limits that are known to be `concurrent`. Any further ones cost a second call.
+const MOST_REMEMBERED: usize = 1_024;
+
+pub struct Admitter {
+    weir: Weir,
+    /// The limit texts that a policy or an override made `concurrent` when they were last used.
+    concurrent: ArcSwap<HashSet<String>>,
+}
+
+/// A request's hold. Dropping it frees a `concurrent` slot. Under other rules the request stays
+/// counted, so a caller gains nothing by hanging up before the answer.
+pub struct Ticket {
+    hold: Hold,
+    /// Whether it has a slot, which it must keep until the response has been sent.
+    pub has_slot: bool,
+    is_forgiven: bool,
+    /// What to give back to a limit within the process, if that granted it in an outage.
+    local: Option<(Weir, String, String)>,
+}
+
+impl Admitter {
+    pub fn new(weir: Weir) -> Self {
+        Self { weir, concurrent: ArcSwap::default() }
+    }
+
+    /// With `may_forgive`, a grant has a ticket by which it can be undone.
+    pub async fn admit(
+        &self,
+        (key, limit, cost): (&str, &str, u64),
+        may_forgive: bool,
+    ) -> Result<(Decision, Option<Ticket>)> {
+        let charge = Charge::new(key, limit).cost(cost);
+        let is_written = charge.has_word("concurrent");
+        let is_remembered = self.concurrent.load().contains(limit);
+        if !(may_forgive || is_written || is_remembered) {
+            match self.weir.take_all(&[charge]).detail().await {
+                Err(Error::Command(fault)) if fault.contains("needs ID and HOLD") => {
+                    self.remember(limit, true)
+                }
+                result => return Ok((result?, None)),
+            }
+        }
+        let hold = match self.weir.hold_all(&[charge]).keep(KEEP).detail().may_fail_open().await {
+            Err(Error::Refused(refusal)) => return Ok((*refusal, None)),
+            result => result?,
+        };
+        hold.set_cost(cost);
+        let decision = hold.decision().clone();
+        let has_slot = match decision.degraded {
+            true => is_written || is_remembered,
+            false => decision.rules().iter().any(|rule| rule.text.starts_with("concurrent ")),
+        };
+        if is_remembered && !has_slot {
+            self.remember(limit, false);
+        }
+        let local = decision.degraded.then(|| (self.weir.clone(), key.into(), limit.into()));
+        Ok((decision, Some(Ticket { hold, has_slot, is_forgiven: false, local })))
+    }
+
+    fn remember(&self, limit: &str, is_concurrent: bool) {
+        let mut limits = HashSet::clone(&self.concurrent.load());
+        if is_concurrent && limits.len() < MOST_REMEMBERED {
+            limits.insert(limit.into());
+        } else {
+            limits.remove(limit);
+        }
+        self.concurrent.store(limits.into());
+    }
+}
+
+impl Ticket {
+    /// Makes the request not count.
+    pub fn forgive(&mut self) {
+        self.hold.set_cost(0);
+        self.is_forgiven = true;
+    }
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        if let Some((weir, key, limit)) = &self.local
+            && (self.has_slot || self.is_forgiven)
+        {
+            weir.outages.give_back(&Charge::new(key, limit).cost(self.hold.decision().granted));
+        }
+    }
+}
