@@ -38,8 +38,8 @@ pub enum Error {
     /// The server is silent, or can't serve now. The call may have been carried out, but not twice.
     #[error("Weir is unavailable: {0}")]
     Unavailable(String),
-    /// This process has no file or connection to spare, so the call was not sent. That is no outage:
-    /// a flood can cause it, and must not switch the limits off.
+    /// This process has no file or connection to spare. That is no outage: a flood can cause it, and
+    /// must not switch the limits off.
     #[error("this process is overloaded: {0}")]
     Overloaded(String),
     /// The primary made the write, but a failover could lose it. Repeat the call with its id.
@@ -80,7 +80,7 @@ impl Error {
 
     /// Whether the call that failed so may have been carried out all the same.
     pub(crate) fn may_have_charged(&self) -> bool {
-        matches!(self, Self::Unavailable(_) | Self::NotReplicated { .. })
+        self.is_passing() || matches!(self, Self::NotReplicated { .. })
     }
 }
 

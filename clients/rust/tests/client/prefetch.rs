@@ -315,16 +315,17 @@ async fn batches_serve_every_waiting_caller_also_when_they_come_too_old_to_keep(
 /// Both keys see the same demand at the same moments, so a busy machine affects them alike.
 #[tokio::test]
 async fn under_sliding_a_light_process_gets_about_its_share_beside_a_heavy_one() {
-    const LIMIT: &str = "sliding 200/200ms";
+    const LIMIT: &str = "sliding 100/400ms";
     let (_server, weir) = lone();
     let [heavy, light] = [(); 2].map(|()| weir.prefetch("prefetched", LIMIT));
     let (mut plain, mut prefetched) = (0, 0);
-    for round in 0..1_000 {
+    let started = Instant::now();
+    for round in (0..).take_while(|_| started.elapsed() < ms(4_000)) {
         for _ in 0..4 {
             let _ = (heavy.take().await.unwrap(), weir.take("plain", LIMIT).await.unwrap());
         }
         // The first window has room for both, so it is left out.
-        if round % 7 == 0 && round > 100 {
+        if round % 5 == 0 && started.elapsed() > ms(400) {
             prefetched += light.take().await.unwrap().granted;
             plain += weir.take("plain", LIMIT).await.unwrap().granted;
         }
