@@ -19,6 +19,8 @@ struct Chart {
     policies: BTreeMap<String, String>,
     weir: InfoDict,
     memory: InfoDict,
+    /// The setting `lazyfree-lazy-expire`, unless `CONFIG GET` is denied or switched off.
+    lazy_expiry: Option<String>,
 }
 
 type Charts<'a> = [(&'a Node, Chart)];
@@ -41,6 +43,7 @@ pub async fn run(nodes: &[Node], out: &mut impl Write) -> anyhow::Result<ExitCod
     findings.extend(drifting_policies(&charts));
     findings.extend(bad_shared_policies(&charts));
     findings.extend(eviction(&charts, true).chain(eviction(&charts, false)));
+    findings.extend(slow_expiry(&charts));
     // The calls that use a name may all have gone to a node that didn't answer.
     if failures.is_empty() {
         findings.extend(unused_policies(&charts));
@@ -62,7 +65,16 @@ impl Chart {
             policies: node.policies().await?,
             weir: node.query(cmd("INFO").arg("weir")).await?,
             memory: node.query(cmd("INFO").arg("memory")).await?,
+            lazy_expiry: setting(node, "lazyfree-lazy-expire").await?,
         })
+    }
+}
+
+async fn setting(node: &Node, name: &str) -> Result<Option<String>, Error> {
+    match node.query::<BTreeMap<String, String>>(cmd("CONFIG").arg(("GET", name))).await {
+        Ok(mut settings) => Ok(settings.remove(name)),
+        Err(Error::Denied(_) | Error::Command(_)) => Ok(None),
+        Err(error) => Err(error),
     }
 }
 
@@ -159,6 +171,19 @@ fn eviction(charts: &Charts, has_maxmemory: bool) -> impl Iterator<Item = Findin
             advice: "Run CONFIG SET maxmemory-policy noeviction there, and put it in the config."
                 .into(),
         }
+    })
+}
+
+fn slow_expiry(charts: &Charts) -> impl Iterator<Item = Finding> {
+    let unless_on = |chart: &Chart| match chart.lazy_expiry.as_deref() {
+        Some("yes") => None,
+        Some(_) => Some("is off".into()),
+        None => Some("can't be read with CONFIG GET, and may be off".into()),
+    };
+    grouped(charts, unless_on).into_iter().map(|(state, nodes)| Finding {
+        is_fault: false,
+        what: format!("lazyfree-lazy-expire {state} on {nodes}, so a key with very many ids and a TTL of your own can stall the server when it expires"),
+        advice: "Run CONFIG SET lazyfree-lazy-expire yes there, and put it in the config.".into(),
     })
 }
 

@@ -39,7 +39,7 @@ async fn run(arguments: Arguments, out: &mut impl Write) -> anyhow::Result<ExitC
     match arguments.command {
         Command::Stats(options) => stats::run(&nodes, &options, out).await?,
         Command::Top(options) => top::run(&weir, nodes, &options, out).await?,
-        Command::Usage(options) => usage::run(&nodes, &options, out).await?,
+        Command::Usage(options) => usage::run(&weir, &nodes, &options, out).await?,
         Command::Doctor => return doctor::run(&nodes, out).await,
     }
     Ok(ExitCode::SUCCESS)

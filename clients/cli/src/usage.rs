@@ -3,13 +3,15 @@
 use crate::survey::{Survey, primaries};
 use crate::text;
 use console::Alignment::{Left, Right};
+use futures_util::future::join_all;
 use indicatif::{FormattedDuration, ProgressBar, ProgressStyle};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::{BufWriter, Write};
 use std::time::Duration;
-use weir_client::{Error, Info, LimitInfo, Node};
+use weir_client::redis::{InfoDict, cmd};
+use weir_client::{Error, Info, LimitInfo, Node, Weir};
 
 /// The length of the progress bar for each node.
 const STEPS: u64 = 1_000;
@@ -48,18 +50,33 @@ struct Found {
     rows: BTreeMap<Vec<u8>, Row>,
     /// The keys that have no quota: counters, those that are `off`, and those that aren't Weir's.
     others: u64,
+    /// The keys with several rules whose longest the user may not look at.
+    denied: u64,
 }
 
-pub async fn run(nodes: &[Node], options: &Options, out: &mut impl Write) -> anyhow::Result<()> {
+pub async fn run(
+    weir: &Weir,
+    nodes: &[Node],
+    options: &Options,
+    out: &mut impl Write,
+) -> anyhow::Result<()> {
     let style = ProgressStyle::with_template("Scanning {wide_bar} {percent}%")?;
     let bar = ProgressBar::new(STEPS * primaries(nodes).count() as u64).with_style(style);
-    let survey = Survey::of(primaries(nodes), async |node| scan(node, options, &bar).await).await;
+    let survey =
+        Survey::of(primaries(nodes), async |node| scan(weir, node, options, &bar).await).await;
     bar.finish_and_clear();
     survey.report_gaps()?;
     let mut all = Found::default();
     for (_, mut found) in survey.answers {
         all.rows.append(&mut found.rows);
         all.others += found.others;
+        all.denied += found.denied;
+    }
+    if all.denied > 0 {
+        let count = text::count(all.denied);
+        eprintln!(
+            "Keys that show their tightest rule and not their longest, since this user may not run CL.PEEK: {count}"
+        );
     }
     if all.others > 0 {
         eprintln!("Keys that match but have no quota to show: {}", text::count(all.others));
@@ -85,12 +102,37 @@ pub async fn run(nodes: &[Node], options: &Options, out: &mut impl Write) -> any
     Ok(out.flush()?)
 }
 
-async fn scan(node: &Node, options: &Options, bar: &ProgressBar) -> Result<Found, Error> {
+async fn scan(
+    weir: &Weir,
+    node: &Node,
+    options: &Options,
+    bar: &ProgressBar,
+) -> Result<Found, Error> {
+    // A server without the module has no keys of Weir's, so the scan alone would find no fault.
+    if let Ok(info) = node.query::<InfoDict>(cmd("INFO").arg("weir")).await
+        && !info.contains_key(&"weir_version")
+    {
+        return Err(Error::ModuleMissing {
+            node: node.address().into(),
+            command: "CL.INFO".into(),
+        });
+    }
     let (mut found, mut cursor, mut shown) = (Found::default(), 0, 0);
     loop {
         let (next, keys) = node.scan(options.pattern.as_encoded_bytes(), cursor).await?;
-        for (key, info) in keys {
-            match info.ok().and_then(Row::of) {
+        let rows = keys.into_iter().map(async |(key, info)| {
+            let Ok(Info::Limit(mut info)) = info else { return (key, None, Ok(())) };
+            let looked_up = use_longest_rule(weir, &key, &mut info).await;
+            (key, Row::of(info), looked_up)
+        });
+        for (key, row, looked_up) in join_all(rows).await {
+            match looked_up {
+                Err(Error::Denied(_)) => found.denied += 1,
+                // The key has become something else since the scan.
+                Err(Error::Command(_)) => continue,
+                other => other?,
+            }
+            match row {
                 Some(row) if row.percent >= options.over => _ = found.rows.insert(key, row),
                 Some(_) => {}
                 None => found.others += 1,
@@ -106,11 +148,29 @@ async fn scan(node: &Node, options: &Options, bar: &ProgressBar) -> Result<Found
     }
 }
 
+/// `CL.INFO` has the figures of the rule with the fewest units left, such as a rate a second. A key's
+/// quota is its longest rule, so this puts that rule's figures in their place.
+async fn use_longest_rule(weir: &Weir, key: &[u8], info: &mut LimitInfo) -> Result<(), Error> {
+    // A key that is shut has no room under any rule, and a peek would not tell what it has used.
+    let is_shut = info.locked_for.is_some() || info.field::<i64>("suspended_ms").is_some();
+    if is_shut || !info.rule.contains(" and ") {
+        return Ok(());
+    }
+    let peek = weir.peek(key, &info.rule).cost(0).detail().await?;
+    let enforced = peek.rules().iter().filter(|rule| !rule.text.ends_with(" shadow"));
+    let Some(longest) = enforced.max_by_key(|rule| rule.period) else { return Ok(()) };
+    // If it is the same rule, `used` is better as it is, since it shows a debt too.
+    if (longest.limit, longest.remaining) != (info.limit, info.remaining) {
+        info.used = longest.limit.unwrap_or(0).saturating_sub(longest.remaining.unwrap_or(0));
+        info.remaining = longest.remaining;
+        (info.limit, info.reset_after) = (longest.limit, longest.reset_after);
+    }
+    Ok(())
+}
+
 impl Row {
-    fn of(info: Info) -> Option<Self> {
-        let Info::Limit(LimitInfo { rule, limit, used, remaining, reset_after, .. }) = info else {
-            return None;
-        };
+    fn of(info: LimitInfo) -> Option<Self> {
+        let LimitInfo { rule, limit, used, remaining, reset_after, .. } = info;
         let (limit, remaining) = (limit?, remaining?);
         // A key that is locked, or whose limit is 0, has no room whatever it has used.
         let share = used as f64 * 100.0 / limit.max(1) as f64;

@@ -1,16 +1,14 @@
 //! Finding the nodes, and logging in to them.
 
 use crate::servers::{Certificates, Cluster, Group, Launch, address_of, tcp_url};
-use crate::support::{Run, command, run, take_on_each_shard};
+use crate::support::{Run, command, run, take_on_each_shard, well};
 
 #[test]
 fn any_server_of_a_chain_leads_to_all_and_none_counts_twice() {
-    let mut primary = Launch::weir().on_loopback().start();
-    let replica = Launch::weir().on_loopback().replica_of(&primary);
-    let last = Launch::weir()
-        .on_loopback()
-        .config(&format!("replicaof 127.0.0.1 {}", replica.port()))
-        .start();
+    let mut primary = well().on_loopback().start();
+    let replica = well().on_loopback().replica_of(&primary);
+    let last =
+        well().on_loopback().config(&format!("replicaof 127.0.0.1 {}", replica.port())).start();
     last.await_link();
     primary.client().ok("CL.TAKE k '@api 9/s'");
     for url in [primary.url(), replica.url(), tcp_url(&last)] {

@@ -1,5 +1,5 @@
 use crate::servers::{Cluster, Launch, Server, address_of, eventually};
-use crate::support::{Run, run, take_on_each_shard};
+use crate::support::{Run, run, take_on_each_shard, well};
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::net::{UnixListener, UnixStream};
 
@@ -16,15 +16,15 @@ fn assert_finding(run: &Run, kind: &str, what: &str, advice: &str) {
 
 #[test]
 fn a_healthy_cluster_passes_until_a_node_dies() {
-    let mut cluster = Cluster::start(3, 1);
+    let mut cluster = Cluster::start_with(3, 1, well);
     // The same policy, in two spellings.
     for (node, limit) in cluster.nodes.iter().zip(["60/1m", "60 per minute"].iter().cycle()) {
         node.client().ok(&format!("CL.POLICY SET api '{limit}'"));
     }
     take_on_each_shard(&cluster, "@api");
-    let well = run(&cluster.url(), "doctor");
+    let healthy = run(&cluster.url(), "doctor");
     assert_eq!(
-        (well.code, &well.out[..]),
+        (healthy.code, &healthy.out[..]),
         (0, "Checked 3 primaries and 1 replica. Faults: 0. Warnings: 0.\n")
     );
     cluster.nodes[3].kill();
@@ -34,7 +34,7 @@ fn a_healthy_cluster_passes_until_a_node_dies() {
 
 #[test]
 fn a_replica_without_the_module() {
-    let primary = Launch::weir().on_loopback().start();
+    let primary = well().on_loopback().start();
     let replica = Launch::plain().on_loopback().replica_of(&primary);
     let what = format!("{} doesn't have the Weir module", address_of(&replica));
     assert_finding(&run(&primary.url(), "doctor"), "Fault", &what, "loadmodule");
@@ -59,8 +59,8 @@ fn as_another_release(server: &Server) -> String {
 
 #[test]
 fn mixed_versions() {
-    let primary = Launch::weir().on_loopback().start();
-    let replica = Launch::weir().on_loopback().replica_of(&primary);
+    let primary = well().on_loopback().start();
+    let replica = well().on_loopback().replica_of(&primary);
     let version = replica.client().info("weir", "weir_version");
     let what = format!("{version} on {}; 9.", address_of(&replica));
     let doctor = run(&as_another_release(&primary), "doctor");
@@ -69,8 +69,8 @@ fn mixed_versions() {
 
 #[test]
 fn drifting_policies_until_they_are_shared() {
-    let primary = Launch::weir().on_loopback().start();
-    let replica = Launch::weir().on_loopback().replica_of(&primary);
+    let primary = well().on_loopback().start();
+    let replica = well().on_loopback().replica_of(&primary);
     primary.client().script("CL.POLICY SET api 60/1m\nCL.TAKE k @api");
     let what = format!("missing on {}", address_of(&replica));
     assert_finding(
@@ -85,7 +85,8 @@ fn drifting_policies_until_they_are_shared() {
 
 #[test]
 fn a_shared_policy_that_is_no_limit() {
-    let (server, mut client) = Server::with_client();
+    let server = well().start();
+    let mut client = server.client();
     client.ok("HSET weir:policies api nonsense");
     eventually("the node has read it", || client.info("weir", "weir_shared_policy_faults") == "1");
     assert_finding(&run(&server.url(), "doctor"), "Fault", "entries that are no limit", "CL.SHARE");
@@ -95,7 +96,8 @@ fn a_shared_policy_that_is_no_limit() {
 
 #[test]
 fn an_eviction_policy_that_can_lose_counts() {
-    let (server, mut client) = Server::with_client();
+    let server = well().start();
+    let mut client = server.client();
     client.ok("CONFIG SET maxmemory-policy volatile-lru");
     assert_finding(&run(&server.url(), "doctor"), "Warning", "once maxmemory is set", "noeviction");
     client.ok("CONFIG SET maxmemory 1gb");
@@ -106,7 +108,8 @@ fn an_eviction_policy_that_can_lose_counts() {
 
 #[test]
 fn a_policy_that_no_call_uses() {
-    let (server, mut client) = Server::with_client();
+    let server = well().start();
+    let mut client = server.client();
     client.script(
         "CL.POLICY SET api 60/1m\nCL.POLICY SET Login 5/1m\nCL.TAKE a @api\nCL.TAKE b '@login 9/s'",
     );
@@ -118,4 +121,14 @@ fn a_policy_that_no_call_uses() {
         "as many names as it can",
         "CL.STATS RESET",
     );
+}
+
+#[test]
+fn expired_keys_that_are_freed_on_the_main_thread() {
+    let server = well().config("user ops on >pw ~* +@all -config").start();
+    let advice = "CONFIG SET lazyfree-lazy-expire yes";
+    let denied = run(&server.url(), "doctor --user ops --password pw");
+    assert_finding(&denied, "Warning", "can't be read", advice);
+    server.client().ok("CONFIG SET lazyfree-lazy-expire no");
+    assert_finding(&run(&server.url(), "doctor"), "Warning", "lazyfree-lazy-expire is off", advice);
 }

@@ -1,6 +1,6 @@
 //! Runs the program, with its output in a pipe or on a terminal.
 
-use crate::servers::{Cluster, Process};
+use crate::servers::{Cluster, Launch, Process};
 use std::io::Read;
 use std::process::{Command, Stdio};
 
@@ -14,6 +14,11 @@ pub struct Run {
     pub code: i32,
     pub out: String,
     pub err: String,
+}
+
+/// A server with the settings that `doctor` asks for.
+pub fn well() -> Launch {
+    Launch::weir().config("lazyfree-lazy-expire yes")
 }
 
 /// `line` is the arguments as they are typed.

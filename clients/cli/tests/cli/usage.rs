@@ -88,3 +88,32 @@ fn a_user_who_may_not_read_the_keys_gets_an_error_and_no_empty_list() {
         "{denied:?}"
     );
 }
+
+#[test]
+fn a_keys_quota_is_its_longest_rule() {
+    let (server, mut client) = Server::with_stopped_clock();
+    let take = |key, cost| {
+        format!("CL.TAKE {key} '10/s and calendar 1000/month and 5/400d shadow' COST {cost} FORCE")
+    };
+    client.ok(&take("near", 952));
+    server.set_clock(200_000);
+    for line in [take("rushed", 10), take("banned", 1), "CL.SUSPEND banned 1h".into()] {
+        client.ok(&line);
+    }
+    let stats = client.ok("CL.STATS");
+    let rows = run(&server.url(), "usage * --over 80").lines();
+    assert!(rows.len() == 3 && rows[1].starts_with("100% 1 10 "), "{rows:?}");
+    assert!(rows[2].starts_with("95% 952 1,000 ") && rows[2].contains(" near "), "{rows:?}");
+    assert_eq!(client.ok("CL.STATS"), stats);
+
+    client.ok("ACL SETUSER ops on >pw ~* +scan +info +cl.info");
+    let without_peek = run(&server.url(), "usage * --user ops --password pw");
+    assert!(without_peek.code == 0 && without_peek.err.contains("CL.PEEK: 2"), "{without_peek:?}");
+}
+
+#[test]
+fn a_server_without_the_module_is_an_error() {
+    let server = crate::servers::Launch::plain().start();
+    let run = run(&server.url(), "usage *");
+    assert!(run.code == 2 && run.out.is_empty() && run.err.contains("Weir module"), "{run:?}");
+}
