@@ -44,8 +44,8 @@ impl Decision {
     /// | `x-ratelimit-reset` | The seconds until the limit is full |
     /// | `ratelimit-policy`, `ratelimit` | As in draft-ietf-httpapi-ratelimit-headers-12 |
     ///
-    /// With [`detail`](crate::Take::detail) the last two have an item for each enforced rule, and
-    /// give its period. A limit that is `off` or not known has none but the first.
+    /// With [`detail`](crate::Take::detail) the last two have an item for each enforced rule, the
+    /// tightest first, and give its period. A limit that is `off` or not known has none but the first.
     ///
     /// ```
     /// # fn example(decision: weir_client::Decision) {
@@ -85,13 +85,12 @@ impl Decision {
         headers.push(("x-ratelimit-remaining", remaining.to_string()));
         headers
             .extend(self.reset_after.map(|time| ("x-ratelimit-reset", seconds(time).to_string())));
+        // Some readers look only at the first item. Ties fall as they do in the Python client.
+        quotas.reverse();
+        quotas.sort_by_key(|quota| quota.available);
         let names = match style {
             HeaderStyle::Draft12 => quotas.iter().map(|quota| quotable(quota.rule)).collect(),
-            HeaderStyle::Draft8 => {
-                quotas.reverse();
-                quotas.sort_by_key(|quota| quota.available);
-                plain_names(&quotas)
-            }
+            HeaderStyle::Draft8 => plain_names(&quotas),
         };
         let list = |parameters: &dyn Fn(&Quota) -> String| {
             let items = names.iter().zip(&quotas);

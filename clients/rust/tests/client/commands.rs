@@ -95,7 +95,7 @@ async fn headers_say_only_what_is_known_and_enforced() {
     let three =
         [("e", "9/h"), ("f", "total 5"), ("g", "9/h")].map(|(key, limit)| Charge::new(key, limit));
     let several = weir.take_all(&three).detail().await.unwrap();
-    assert_eq!(header(several, "ratelimit").unwrap(), r#""gcra 9/1h";a=8;w=400, "total 5";a=4"#);
+    assert_eq!(header(several, "ratelimit").unwrap(), r#""total 5";a=4, "gcra 9/1h";a=8;w=400"#);
     weir.suspend("a", Some(HOUR)).await.unwrap();
     let suspended = weir.take("a", "4/h").detail().await.unwrap();
     assert!(header(suspended, "ratelimit").unwrap().ends_with(";a=0;w=3600"));

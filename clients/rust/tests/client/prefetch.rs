@@ -332,5 +332,5 @@ async fn under_sliding_a_light_process_gets_about_its_share_beside_a_heavy_one()
         sleep(ms(1)).await;
     }
     println!("{prefetched} with prefetching, and {plain} without");
-    assert!(plain > 0 && prefetched * 2 >= plain, "{prefetched} against {plain}");
+    assert!(plain > 0 && prefetched * 4 >= plain * 3, "{prefetched} against {plain}");
 }
