@@ -33,6 +33,7 @@ test: build
 	cargo test --locked -p weir-core -p weir-module
 	cargo test --locked $(CLIENTS)
 	pytest
+	PYTHONPATH='$(CURDIR)/target/tools/oldest-redis-py' pytest clients/python/tests --redis-py 5.2 -m driver
 
 # With QUICK=1, this and test-docker run only what can differ on each server.
 test-matrix: build

@@ -46,6 +46,13 @@ python() {
     cp scripts/requirements.txt "$tools"
 }
 
+# The Python client is tested with the oldest redis-py that it supports, as well as the newest.
+oldest_redis_py() {
+    [[ -d $tools/oldest-redis-py ]] ||
+        "$tools/bin/pip" install --quiet --disable-pip-version-check --no-deps \
+            --target "$tools/oldest-redis-py" redis==5.2.0
+}
+
 # These packages start services too, so they are only unpacked.
 prometheus() {
     has promtool && has prometheus-redis-exporter && return
@@ -71,7 +78,7 @@ matrix() {
 for job in "$@"; do
     case $job in
     build | run | matrix) "$job" ;;
-    test) run; python; prometheus; has openssl || install openssl ;;
+    test) run; python; oldest_redis_py; prometheus; has openssl || install openssl ;;
     bench) run; python; has valgrind || install valgrind ;;
     lint) build; python; has shellcheck || install shellcheck ;;
     docker) has docker || install docker.io; has debootstrap || install debootstrap ;;

@@ -2,10 +2,15 @@
 
 import argparse
 import asyncio
+import os
 import platform
+import socket
 import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
@@ -70,7 +75,7 @@ def server_calls(server: Server) -> int:
 def race(server: Server, contenders: dict[str, Round]) -> Iterator[list[object]]:
     """They run in turns, and each round is compared with the first contender's in that turn."""
     rates: dict[str, list[float]] = {name: [] for name in contenders}
-    calls = {}
+    calls: dict[str, list[float]] = {name: [] for name in contenders}
     for turn in range(ROUNDS + 1):
         for name, run in contenders.items():
             server.call("FLUSHALL")
@@ -78,11 +83,11 @@ def race(server: Server, contenders: dict[str, Round]) -> Iterator[list[object]]
             decisions = run()
             if turn > 0:  # The first turn connects and warms up.
                 rates[name].append(decisions / (time.perf_counter() - started))
-            calls[name] = (server_calls(server) - calls_before) / decisions
+                calls[name].append((server_calls(server) - calls_before) / decisions)
     baseline = next(iter(rates.values()))
     for name, own in rates.items():
         ratio = statistics.median(rate / base for rate, base in zip(own, baseline, strict=True))
-        yield [name, statistics.median(own), ratio, f"{calls[name]:.2g}"]
+        yield [name, statistics.median(own), ratio, f"{statistics.median(calls[name]):.2g}"]
 
 
 def blocking_contenders(url: str) -> dict[str, Round]:
@@ -124,6 +129,37 @@ def asyncio_race(server: Server, url: str) -> Iterator[list[object]]:
         runner.run(driver.aclose())
 
 
+@contextmanager
+def web_server(url: str) -> Iterator[int]:
+    """Runs uvicorn, and gives its port."""
+    with socket.create_server(("127.0.0.1", 0), backlog=TASKS) as listener:
+        command = [sys.executable, "-m", "uvicorn", f"{__package__}.web_app:app"]
+        command += ["--fd", str(listener.fileno()), "--log-level", "warning"]
+        environment = os.environ | {"REDIS_URL": url, "LIMIT": LIMIT}
+        with subprocess.Popen(command, env=environment, pass_fds=[listener.fileno()]) as process:
+            try:
+                yield listener.getsockname()[1]
+            finally:
+                process.kill()
+
+
+def web_race(server: Server, url: str) -> Iterator[list[object]]:
+    connections: dict[str, tuple[asyncio.StreamReader, asyncio.StreamWriter]] = {}
+
+    async def request(name: str) -> None:
+        if name not in connections:
+            connections[name] = await asyncio.open_connection("127.0.0.1", port)
+        reader, writer = connections[name]
+        writer.write(b"GET / HTTP/1.1\r\nHost: bench\r\n\r\n")
+        if not (await reader.readuntil(b"\r\n\r\n")).startswith(b"HTTP/1.1 200"):
+            raise SystemExit("a request was refused, so the figures would not compare")
+
+    with web_server(url) as port, asyncio.Runner() as runner:
+        yield from race(server, {"`AsyncWeir.prefetch`": concurrent(runner, request)})
+        for _, writer in connections.values():
+            writer.close()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("weir", type=Path, help="the path of libweir.so")
@@ -139,6 +175,8 @@ def main() -> None:
         columns = ["Client", "Decisions a second", "Against the first", "Server calls a decision"]
         table("Python: one thread, one key", columns, race(server, blocking_contenders(url)))
         table(f"Python: {TASKS} asyncio tasks, a key each", columns, asyncio_race(server, url))
+        title = f"Python: FastAPI under uvicorn, {TASKS} connections, one key"
+        table(title, columns, web_race(server, url))
 
 
 main()

@@ -9,12 +9,22 @@ from pathlib import Path
 
 import httpx
 import pytest
+import redis
 
 from relay import Relay
 from servers import Cluster, Server, eventually, free_port, is_listening
 from weir_client import AsyncHold, AsyncPrefetch, AsyncWeir, Weir
 
 PATIENT = 20  # A timeout that a loaded machine doesn't reach.
+
+
+def pytest_addoption(parser):
+    parser.addoption("--redis-py", default="", help="fail unless redis-py has this version")
+
+
+def pytest_configure(config):
+    if not redis.__version__.startswith(wanted := config.getoption("--redis-py")):
+        raise pytest.UsageError(f"this run is for redis-py {wanted}, not {redis.__version__}")
 
 
 @contextmanager
@@ -150,13 +160,13 @@ def serve(python):
     """Serves an application over HTTP, and returns a client for it."""
     with ExitStack() as stack:
 
-        def serve(framework, app, url, **environment):
+        def serve(framework, app, url, *options, **environment):
             port = free_port()
             arguments = {
                 "asgi": [
                     "uvicorn",
                     app,
-                    *(["--factory"] if app.startswith("apps:") else []),
+                    *(["--factory"] if app.startswith(("apps:", "small_apps:")) else []),
                     "--host",
                     "127.0.0.1",
                     "--no-proxy-headers",
@@ -165,7 +175,7 @@ def serve(python):
                 "wsgi": ["flask", "--app", app, "run", "--host", "127.0.0.1"],
             }[framework]
             environment = os.environ | environment | {"REDIS_URL": url}
-            process = python("-m", *arguments, "--port", port, env=environment)
+            process = python("-m", *arguments, *options, "--port", port, env=environment)
             eventually(lambda: process.poll() is not None or is_listening(port), 60)
             client = httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=30, trust_env=False)
             return stack.enter_context(client)

@@ -90,6 +90,10 @@ class Server:
     def waiting(self):
         return self.redis.info("clients")["blocked_clients"]
 
+    def connections(self):
+        """How many it has accepted since it started."""
+        return self.redis.info("stats")["total_connections_received"]
+
     def follows_its_primary(self):
         return self.redis.info("replication").get("master_link_status") == "up"
 
@@ -101,6 +105,24 @@ class Server:
             yield
         finally:
             self.process.send_signal(signal.SIGCONT)
+
+
+def make_certificate(folder, name):
+    key, certificate = folder / f"{name}.key", folder / f"{name}.crt"
+    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 1"
+    command += f" -subj /CN={name} -addext subjectAltName=IP:127.0.0.1"
+    arguments = [*command.split(), "-keyout", key, "-out", certificate]
+    subprocess.run(arguments, check=True, capture_output=True)
+    return {"ssl_certfile": str(certificate), "ssl_keyfile": str(key)}
+
+
+def start_with_tls(start, identity):
+    """A server that has this certificate, and wants it of its clients too. Also gives its URL."""
+    (certificate, key), port = identity.values(), free_port()
+    files = f"tls-cert-file {certificate}", f"tls-key-file {key}", f"tls-ca-cert-file {certificate}"
+    server = start(f"tls-port {port}", "tls-auth-clients yes", *files)
+    server.call("PING")
+    return server, f"rediss://127.0.0.1:{port}"
 
 
 class Cluster:

@@ -1,11 +1,14 @@
 """What only the asyncio client does: shared writes, and cancellation."""
 
 import asyncio
-import time
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from weir_client import AsyncWeir, CommandError
+
+pytestmark = pytest.mark.driver
 
 
 def run(server, test, timeout=20):
@@ -83,15 +86,18 @@ def test_a_cancelled_waiter_leaves_the_line(server):
     run(server, test)
 
 
-def test_a_busy_event_loop_is_not_an_outage(server):
-    async def test(weir):
-        call = asyncio.create_task(weir.take("k", "1/h"))
-        for _ in range(3):
-            await asyncio.sleep(0)
-        time.sleep(0.8)
-        assert await call
+def test_one_client_serves_two_running_loops_over_a_connection_each(server):
+    weir, in_step = AsyncWeir.from_url(server.url, timeout=20), threading.Barrier(2)
 
-    run(server, test, timeout=0.5)
+    async def take_in_turns():
+        for _ in range(30):
+            in_step.wait(20)
+            assert await weir.take("k", "total 99")
+
+    before = server.connections()
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda _: asyncio.run(take_in_turns()), range(2)))
+    assert (server.used("k"), server.connections() - before) == (60, 2)
 
 
 def test_one_client_serves_one_event_loop_after_another(server):

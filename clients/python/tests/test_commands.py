@@ -5,6 +5,7 @@ import time
 import pytest
 from pytest import approx
 
+from servers import eventually
 from weir_client import AsyncWeir, Rule, Tally, Weir
 
 
@@ -197,3 +198,23 @@ def test_a_refusal_is_remembered_for_its_wait_or_a_second_and_only_for_the_same_
     server.call("DEL", "k")
     time.sleep(1)
     assert weir.take("k", "total 3", cost=2)
+
+
+def test_credit_remembers_its_id_for_as_long_as_it_is_told(weir):
+    def repeat(id, keep):
+        return weir.credit("wallet", "total 0", 5, id=id, keep=keep).reason
+
+    assert repeat("long", 86_400) == repeat("brief", 0.05) == "ok"
+    eventually(lambda: repeat("brief", 0.05) == "ok")
+    assert repeat("long", 86_400) == "replayed"
+
+
+def test_a_refusal_names_its_rule(weir):
+    limit = "fixed 2/h and fixed 2/d and fixed 5/w and fixed 1/m shadow"
+    assert weir.take("k", limit, cost=2).refused_by is None
+    assert weir.take("k", limit).refused_by.text == "fixed 2/1d"
+    assert weir.take({"j": "total 1", "k": limit}).refused_by.text == "fixed 2/1d"
+    weir.take("login", "9/s and fixed 1/h lockout=1d")
+    assert weir.take("login", "9/s and fixed 1/h lockout=1d").refused_by.text.startswith("fixed")
+    weir.suspend("k", 60)
+    assert weir.take("k", limit).refused_by is None

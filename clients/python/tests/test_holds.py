@@ -1,12 +1,14 @@
 """Holds in `with` blocks, and waiting in line."""
 
+import asyncio
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import aclosing
 
 import pytest
 
 from servers import eventually
-from weir_client import CommandError, HoldLost, Refused, Unavailable, Weir
+from weir_client import AsyncWeir, CommandError, HoldLost, Refused, Unavailable, Weir
 
 
 def test_leaving_the_block_settles_and_an_exception_releases(weir, server):
@@ -150,3 +152,56 @@ with weir.hold("pool", "concurrent 1") as hold:
 
 def test_a_forked_child_leaves_its_parents_hold_alone(python, server):
     assert python("-c", FORKER, server.url).stdout.read() == "held\n"
+
+
+def test_a_hold_settles_at_its_running_cost_however_it_ends(weir, server):
+    with weir.hold("whole", "total 5000", cost=1000) as hold:
+        hold.set_cost(1200)
+    limits = {"broken": "total 5000", "slots": "concurrent 1"}
+    with pytest.raises(ZeroDivisionError), weir.hold(limits, cost={"broken": 1000}) as hold:
+        hold.set_cost({"broken": 900})
+        raise ZeroDivisionError
+    assert list(map(server.used, ["whole", "broken", "slots"])) == [1200, 900, 0]
+
+
+@pytest.mark.parametrize("ending", ["closed", "cancelled"])
+def test_a_stream_whose_reader_leaves_pays_for_what_was_read(server, ending):
+    async def main():
+        async with AsyncWeir.from_url(server.url, timeout=20) as weir:
+            has_left = asyncio.Event()
+
+            async def answer():
+                async with weir.hold("tokens", "total 5000", cost=1000) as hold:
+                    for token in range(1, 1001):
+                        hold.set_cost(token)
+                        if token == 900 and ending == "cancelled":
+                            has_left.set()
+                            await asyncio.sleep(600)
+                        yield token
+
+            async def read():
+                async with aclosing(answer()) as tokens:
+                    while await anext(tokens) < 900:
+                        pass
+                has_left.set()
+
+            reader = asyncio.create_task(read())
+            await has_left.wait()
+            while not reader.done():  # As in a cancel scope, the clean-up is cancelled too.
+                reader.cancel()
+                await asyncio.sleep(0)
+
+    asyncio.run(main())
+    assert server.used("tokens") == 900
+
+
+def test_a_hold_has_the_options_of_a_take(weir, server):
+    for reason in ["ok", "replayed"]:
+        with weir.hold("k", "total 9", cost=2, id="order", keep=1000) as hold:
+            assert (hold.id, hold.decision.reason) == ("order", reason)
+    assert weir.id_status("k", "order").time_left > 900
+    with weir.hold("k", "total 9", cost=20, partial=True) as hold:
+        assert hold.decision.granted == 7
+    assert server.used("k") == 9
+    with weir.hold("k", "total 9", force=True) as hold:
+        assert hold.decision.reason == "forced"

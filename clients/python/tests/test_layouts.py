@@ -1,6 +1,6 @@
 """Sentinel, Cluster, TLS and Unix sockets."""
 
-import subprocess
+import shutil
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from servers import Cluster, eventually, free_port
+from servers import Cluster, eventually, make_certificate, start_with_tls
 from weir_client import CommandError, Denied, Refused, Unavailable
 
 
@@ -84,6 +84,7 @@ def test_sentinel_through_a_failover_loses_and_doubles_no_confirmed_sale(connect
     assert idle.take("k", "total 9").remaining == 7
 
 
+@pytest.mark.driver
 def test_resharding_under_load_loses_no_count_and_fails_no_call(connect, cluster):
     weir = connect(cluster.url)
     pair = {"{a}1": "total 1000000", "{a}2": "total 1000000"}
@@ -219,23 +220,11 @@ def test_node_commands_cover_the_cluster(connect, cluster):
     assert weir.delete_policy("api")
 
 
-def make_certificate(folder, name):
-    key, certificate = folder / f"{name}.key", folder / f"{name}.crt"
-    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 1"
-    command += f" -subj /CN={name} -addext subjectAltName=IP:127.0.0.1"
-    arguments = [*command.split(), "-keyout", key, "-out", certificate]
-    subprocess.run(arguments, check=True, capture_output=True)
-    return {"ssl_certfile": str(certificate), "ssl_keyfile": str(key)}
-
-
+@pytest.mark.driver
 def test_tls_checks_both_certificates(connect, start, tmp_path):
     own, foreign = (make_certificate(tmp_path, name) for name in ["weir", "stranger"])
-    (certificate, key), port = own.values(), free_port()
-    files = f"tls-cert-file {certificate}", f"tls-key-file {key}", f"tls-ca-cert-file {certificate}"
-    server = start(f"tls-port {port}", "tls-auth-clients yes", *files)
-    server.call("PING")
-
-    url = f"rediss://127.0.0.1:{port}"
+    server, url = start_with_tls(start, own)
+    certificate = own["ssl_certfile"]
     assert connect(url, ssl_ca_certs=certificate, **own).take("k", "total 9")
     with pytest.raises(Denied, match="certificate verify failed"):
         connect(url, on_error="allow", **own).take("k", "total 9")
@@ -247,9 +236,75 @@ def test_tls_checks_both_certificates(connect, start, tmp_path):
     assert server.used("k") == 1
 
 
+@pytest.mark.driver
 def test_a_unix_socket_and_a_database(connect, start):
     server = start("unixsocket socket")
     server.call("PING")
     assert connect(f"unix://{server.folder}/socket?db=3").take("k", "total 9")
     assert connect(f"{server.url}/3").take("k", "total 9").remaining == 7
+    assert connect(f"{server.url}/3/").take("k", "total 9").remaining == 6
     assert list(server.redis.info("keyspace")) == ["db3"]
+
+
+@pytest.mark.driver
+def test_tls_checks_the_host_and_follows_a_renewed_certificate(connect, start, tmp_path):
+    own, in_use = (make_certificate(tmp_path, name) for name in ["weir", "expired"])
+    _, url = start_with_tls(start, own)
+    trust = {"ssl_ca_certs": own["ssl_certfile"]}
+    with pytest.raises(Denied, match="mismatch"):
+        connect(url.replace("127.0.0.1", "localhost"), **trust, **own).take("k", "total 9")
+    weir = connect(url, **trust, **in_use)
+    with pytest.raises(Denied):
+        weir.take("k", "total 9")
+    for name, path in own.items():
+        shutil.copyfile(path, in_use[name])
+    assert weir.take("k", "total 9")
+
+
+@pytest.mark.driver
+@pytest.mark.parametrize(
+    "first_call",
+    [
+        lambda weir: weir.take("a", "total 9"),
+        lambda weir: weir.take({"a": "total 9", "b": "total 9"}),
+        lambda weir: weir.release(["a", "b"], "order").reason == "unknown",
+        lambda weir: [key for key, _ in weir.top()] == [b"{a}spent"],
+    ],
+)
+def test_a_plain_url_may_name_a_node_of_a_cluster(connect, cluster, first_call):
+    cluster.owner("a").call("CL.TAKE", "{a}spent", "total 0")
+    weir = connect(cluster.owner("b").url)
+    assert first_call(weir)
+    assert weir.take({f"{{{tag}}}later": "total 9" for tag in "abc"})
+
+
+def test_a_policy_is_shared_from_any_database(connect, server):
+    weir = connect(f"{server.url}/1")
+    weir.share("api", "total 4")
+    assert weir.take("k", "@api 9/s").limit == 4 and weir.unshare("api")
+    assert server.redis.info("keyspace")["db1"]["keys"] == 1 and not server.used("k")
+
+
+@pytest.mark.driver
+def test_sentinels_that_know_nothing_or_name_a_replica_are_passed_over(connect, start):
+    primary = start()
+    replica = start(f"replicaof 127.0.0.1 {primary.port}")
+    ignorant, mistaken, right = (start(sentinel=True) for _ in range(3))
+
+    def watch(sentinel, server):
+        sentinel.call("SENTINEL", "MONITOR", "shop", "127.0.0.1", server.port, 9)
+
+    # Sentinels that could publish would find one another, and come to agree.
+    for server in (primary, replica):
+        server.call("ACL", "SETUSER", "default", "-publish", "-info", "-multi")
+    watch(mistaken, replica)
+    watch(right, primary)
+    hosts = ",".join(f"127.0.0.1:{it.port}" for it in (ignorant, mistaken, right))
+    weir = connect(f"redis+sentinel://{hosts}/shop", on_error="allow")
+    assert [weir.take("k", "total 1").allowed for _ in range(2)] == [True, False]
+
+    # After a failover, it is the Sentinel that was right that names a replica.
+    replica.call("REPLICAOF", "NO", "ONE")
+    primary.call("REPLICAOF", "127.0.0.1", replica.port)
+    eventually(lambda: not weir.take("new", "total 1").degraded)
+    assert replica.used("new") == 1

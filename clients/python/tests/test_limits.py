@@ -1,9 +1,10 @@
 """The storage for the `limits` package."""
 
+import asyncio
 import time
 
 import pytest
-from limits import parse
+from limits import aio, parse
 from limits.errors import StorageError
 from limits.storage import storage_from_string
 from limits.strategies import STRATEGIES
@@ -46,3 +47,31 @@ def test_an_outage_is_reported_as_limits_expects(server):
     with pytest.raises(StorageError):
         storage.incr("k", 60)
     storage.weir.close()
+
+
+@pytest.mark.parametrize("name", NAMES[:3])
+def test_costs_and_prefixes_work_as_on_the_redis_storage(server, name):
+    item, costs = parse("3/hour"), [2, -1, 1, 1]
+
+    def outcomes(storage):
+        limiter = STRATEGIES[name](storage)
+        hits = [limiter.hit(item, "ada", cost=cost) for cost in costs]
+        return hits, limiter.get_window_stats(item, "ada").remaining, limiter.hit(item, "ada")
+
+    async def awaited_outcomes():
+        storage = storage_from_string(f"async+weir://127.0.0.1:{server.port}", key_prefix="async")
+        limiter = aio.strategies.STRATEGIES[name](storage)
+        hits = [await limiter.hit(item, "ada", cost=cost) for cost in costs]
+        remaining = (await limiter.get_window_stats(item, "ada")).remaining
+        results = hits, remaining, await limiter.hit(item, "ada")
+        assert await storage.check() and await storage.reset() >= 1
+        await storage.weir.close()
+        return results
+
+    own = storage_from_string(f"weir+{server.url}", key_prefix="sh[o]p", timeout=20)
+    expected = outcomes(storage_from_string(server.url, key_prefix="sh[o]p"))
+    of_redis = set(server.redis.keys())
+    assert outcomes(own) == asyncio.run(awaited_outcomes()) == expected
+    assert all(key.startswith(b"sh[o]p:") for key in server.redis.keys())  # noqa: SIM118
+    assert own.reset() >= 1 and set(server.redis.keys()) == of_redis
+    own.weir.close()

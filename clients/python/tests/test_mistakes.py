@@ -5,6 +5,8 @@ from redis import CredentialProvider
 
 from weir_client import CommandError, Denied, ModuleMissing, Weir
 
+pytestmark = pytest.mark.driver
+
 
 def test_a_bad_limit_or_a_foreign_key(connect, server):
     weir = connect(server.url, on_error="allow")
@@ -71,12 +73,9 @@ def test_the_longest_durations_work(connect, server):
     assert connect(server.url, timeout=ten_years).take("k", "1/s", block=ten_years - 1)
 
 
-def test_a_url_of_the_wrong_layout(connect, server, cluster):
+def test_a_url_of_the_wrong_layout(connect, server):
     with pytest.raises(CommandError, match="cluster support disabled"):
         connect(server.url.replace("redis", "redis+cluster"), on_error="allow").take("k", "1/s")
-    other = next(node for node in cluster.nodes if node is not cluster.owner("k"))
-    with pytest.raises(CommandError, match=r"use a redis\+cluster:// URL"):
-        connect(other.url, on_error="allow").take("k", "1/s")
 
 
 @pytest.mark.parametrize(
@@ -120,6 +119,8 @@ def test_a_bad_argument(connect, server, call, complaint):
         ("redis://127.0.0.1", {"on_error": "ignore"}, "on_error must be one of"),
         ("redis://127.0.0.1", {"timeout": 0}, "timeout must be"),
         ("redis://127.0.0.1", {"local_share": 2}, "local_share must be"),
+        ("redis://127.0.0.1", {"local_unseen": "maybe"}, "local_unseen must be one of"),
+        ("redis://127.0.0.1", {"max_connections": -1}, "max_connections must be"),
         ("redis://127.0.0.1", {"timout": 1}, "timout"),
         ("rediss://127.0.0.1", {"ssl_ca_certs": "mistyped.crt"}, "ssl_ca_certs .* No such file"),
         ("rediss://127.0.0.1", {"ssl_certfile": __file__}, "ssl_certfile and ssl_keyfile"),

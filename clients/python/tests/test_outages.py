@@ -53,6 +53,7 @@ def test_a_counter_is_not_resent(eager, relay, server):
     assert server.call("GET", "n") == b"1"
 
 
+@pytest.mark.driver
 def test_calls_with_ids_survive_lost_replies_and_are_charged_once(connect, relay, server):
     weir = connect(relay.url)
     relay.replies_to_cut = 2
@@ -63,6 +64,7 @@ def test_calls_with_ids_survive_lost_replies_and_are_charged_once(connect, relay
     assert (server.used("k"), server.calls("cl.take"), server.calls("cl.settle")) == (6, 5, 2)
 
 
+@pytest.mark.driver
 def test_a_reply_that_never_comes_is_charged_once(eager, relay, server):
     relay.is_silent = True
     for id in [None, "order"]:
@@ -115,6 +117,7 @@ def test_a_client_recovers_from_a_restart_without_being_called(connect, server, 
     eventually(lambda: weir.take("k", "9/h"))
 
 
+@pytest.mark.driver
 def test_a_connection_that_the_server_closed_while_idle_costs_no_call(weir, server):
     assert weir.take("k", "total 9")
     assert server.call("CLIENT", "KILL", "TYPE", "normal") == 1
@@ -122,6 +125,7 @@ def test_a_connection_that_the_server_closed_while_idle_costs_no_call(weir, serv
     assert weir.take("k", "total 9").remaining == 7
 
 
+@pytest.mark.driver
 def test_a_server_that_is_full_or_demoted_is_an_outage(connect, start):
     server = start()
     weir = connect(server.url, on_error="allow")
@@ -216,3 +220,19 @@ def test_waiting_for_a_replica_confirms_only_what_it_has(connect, start):
 
     repeat = patient.take("seats", "stock", id=first.value.id, wait_for_replicas=1)
     assert (repeat.reason, replica.used("seats")) == ("replayed", 2)
+
+
+def test_a_credit_that_the_server_would_not_know_again_is_not_resent(eager, relay):
+    relay.replies_to_cut = 1
+    with pytest.raises(Unavailable):
+        eager.credit("wallet", "total 0", 5, id="forgotten at once", keep=0)
+    assert eager.peek("wallet", "total 0").limit == 5
+
+
+def test_local_unseen_decides_for_a_limit_that_the_process_never_saw(connect, server):
+    weir = connect(server.url, on_error="local", local_unseen="allow")
+    assert weir.take("k", "fixed 20/h")
+    server.kill()
+    assert all(weir.take("k", "1/h") for _ in range(5)) and not weir.take("seats", "stock")
+    both = {"new": "1/h", "k": "fixed 20/h"}
+    assert [weir.take(both).allowed for _ in range(3)] == [True, True, False]

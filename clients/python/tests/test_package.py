@@ -12,6 +12,8 @@ from servers import ROOT
 
 PACKAGE = ROOT / "clients/python"
 PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check"]
+# Each of these needs a redis-py that is not the newest.
+NEIGHBOURS = ["limits[redis]==5.8.0", "arq==0.26.3"]
 
 
 def run(*command, **options):
@@ -36,13 +38,22 @@ def a_git_url(folder):
     return f"git+{folder.as_uri()}#subdirectory=clients/python"
 
 
-@pytest.mark.parametrize("source", [a_wheel, a_git_url])
-def test_a_fresh_install_runs_the_example_in_the_readme(server, tmp_path, source):
+@pytest.mark.parametrize(("source", "neighbours"), [(a_wheel, NEIGHBOURS), (a_git_url, [])])
+def test_a_fresh_install_runs_the_example_in_the_readme(server, tmp_path, source, neighbours):
     python = tmp_path / "venv/bin/python"
     run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
-    run(*PIP, "--python", python, "install", "--no-compile", source(tmp_path / "source"))
+    run(
+        *PIP,
+        "--python",
+        python,
+        "install",
+        "--no-compile",
+        source(tmp_path / "source"),
+        *neighbours,
+    )
     [installed] = tmp_path.glob("venv/lib/*/site-packages")
-    assert (installed / "weir_client/py.typed").exists() and not (installed / "limits").exists()
+    assert (installed / "weir_client/py.typed").exists()
+    assert (installed / "limits").exists() == any(installed.glob("redis-5.*")) == bool(neighbours)
 
     [example] = re.findall(r"```python\n(.*?)```", (PACKAGE / "README.md").read_text(), re.S)
     environment = os.environ | {"REDIS_URL": server.url}

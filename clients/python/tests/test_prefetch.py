@@ -150,3 +150,88 @@ def test_a_limit_on_trial_does_not_bound_the_batches(weir, server):
     site = weir.prefetch("k", "10/h shadow", max_age=60)
     assert all(site.take() for _ in range(1000)) and site.take().reason == "shadow"
     assert server.calls("cl.take") < 50
+
+
+def test_callers_that_wait_for_a_batch_share_it(server):
+    """As under a web server, where each turn of the loop brings a request on every connection."""
+
+    async def main():
+        async with AsyncWeir.from_url(server.url, timeout=20) as weir:
+            site = weir.prefetch("k", PLENTY)
+            for _ in range(30):
+                assert all(await asyncio.gather(*(site.take() for _ in range(64))))
+
+    asyncio.run(main())
+    assert server.calls("cl.take") <= 30 and server.used("k") == 30 * 64
+
+
+def test_batches_grow_for_one_caller_whose_server_is_far_away(connect, relay, server):
+    site = connect(relay.url).prefetch("k", PLENTY)
+    relay.delay = 0.03
+    assert all(site.take() for _ in range(300))
+    assert server.calls("cl.take") < 40
+
+
+def test_waiters_get_what_there_is_and_survive_the_fetchers_cancellation(server):
+    async def main():
+        async with AsyncWeir.from_url(server.url, timeout=20) as weir:
+            site = weir.prefetch("k", "total 100")
+            takes = [asyncio.create_task(site.take(cost)) for cost in [7, 30, 1, 200] * 10]
+            await asyncio.sleep(0)
+            takes.pop(0).cancel()
+            return sum(decision.granted for decision in await asyncio.gather(*takes))
+
+    assert 94 <= asyncio.run(main()) == server.used("k") <= 100
+
+
+def test_an_outage_reaches_every_waiter(server):
+    async def main():
+        async with AsyncWeir.from_url(server.url, timeout=0.2, on_error="refuse") as weir:
+            site = weir.prefetch("k", PLENTY)
+            with server.stalled():
+                return await asyncio.gather(*(site.take() for _ in range(64)))
+
+    assert {decision.reason for decision in asyncio.run(main())} == {"unavailable"}
+
+
+GREEDY = """
+import sys, weir_client
+site = weir_client.Weir.from_url(sys.argv[1], timeout=20).prefetch("k", sys.argv[2])
+while True:
+    site.take()
+"""
+
+
+@pytest.mark.parametrize("limit", ["sliding 1000/s", "fixed 1000/s"])
+def test_a_light_process_keeps_a_share_of_a_window_beside_a_greedy_one(python, server, limit):
+    """Without prefetching it gets the limit's part of all the calls, which is about a fifth."""
+    python("-c", GREEDY, server.url, limit)
+    eventually(lambda: server.used("k") == 1000)
+    with Weir.from_url(server.url, timeout=20) as weir:
+        site, grants, end = weir.prefetch("k", limit), [], time.monotonic() + 2
+        while time.monotonic() < end:
+            grants.append(site.take().allowed)
+            time.sleep(0.01)
+    print(f"the light process got {sum(grants)} of {len(grants)}")
+    assert sum(grants) > 0.08 * len(grants)
+
+
+LEAVER = """
+import asyncio, sys, weir_client
+site = getattr(weir_client, sys.argv[2]).from_url(sys.argv[1], timeout=20).prefetch(
+    "k", "total 1000000", max_age=60
+)
+
+async def main():
+    for _ in range(1000):
+        if asyncio.iscoroutine(decision := site.take()):
+            await decision
+
+asyncio.run(main())
+"""
+
+
+@pytest.mark.parametrize("client", ["Weir", "AsyncWeir"])
+def test_unspent_units_go_back_when_the_process_exits(python, server, client):
+    assert python("-c", LEAVER, server.url, client).wait() == 0
+    assert (server.used("k"), server.calls("cl.refund")) == (1000, 1)

@@ -37,7 +37,7 @@ def test_headers_promise_nothing_that_is_not_so(weir):
     banned = weir.take("banned", "10/100ms").headers()
     assert banned["X-RateLimit-Remaining"] == "0"
     assert banned["RateLimit"].endswith(f";a=0;w={banned['Retry-After']}")
-    assert banned["RateLimit-Policy"].endswith(";q=10;w=1")
+    assert banned["RateLimit-Policy"].endswith(";q=100;w=1")
 
 
 def test_different_parts_never_make_the_same_key():
@@ -132,3 +132,24 @@ def test_an_outage_that_would_raise_is_answered_with_503(weir, server):
     limited = wsgi.RateLimitMiddleware(None, weir, "1/s")
     body = limited({"REQUEST_METHOD": "GET"}, lambda status, *_: statuses.append(status))
     assert (statuses, body) == (["503 Service Unavailable"], [b"Service Unavailable\n"])
+
+
+@pytest.mark.parametrize(
+    ("limit", "policy"),
+    [("100/s burst=10", "q=100;w=1"), ("100/m burst=10", "q=10;w=6"), ("3/1500ms", "q=4;w=2")],
+)
+def test_the_policy_header_gives_the_true_rate(weir, limit, policy):
+    assert weir.take("k", limit).headers()["RateLimit-Policy"].endswith(f'";{policy}')
+
+
+def test_the_decorator_awaits_an_async_key(weir, server):
+    async def name_of(user):
+        return user.lower()
+
+    async def main():
+        async with AsyncWeir.from_url(server.url, timeout=20) as awaiting:
+            return await awaiting.limit("total 5", key=name_of, prefix="p")(name_of)("ADA")
+
+    assert (asyncio.run(main()), server.used("p:ada")) == ("ada", 1)
+    with pytest.raises(TypeError, match="needs AsyncWeir"):
+        weir.limit("1/s", key=name_of)(print)

@@ -1,5 +1,6 @@
 """The client of Weir: rate limits and bounded counters on Redis and Valkey."""
 
+from .addresses import address_key
 from .client import AsyncWeir, Weir
 from .decision import Decision, Rule
 from .errors import (
@@ -8,12 +9,13 @@ from .errors import (
     HoldLost,
     ModuleMissing,
     NotReplicated,
+    Overloaded,
     Refused,
     Unavailable,
     WeirError,
 )
 from .holds import AsyncHold, Hold
-from .keys import key_for
+from .keys import hashed, key_for
 from .prefetch import AsyncPrefetch, Prefetch
 from .results import Count, Counts, Credit, HoldPage, IdStatus, Info, Outcome, Stock, Tally
 
@@ -35,6 +37,7 @@ __all__ = [
     "ModuleMissing",
     "NotReplicated",
     "Outcome",
+    "Overloaded",
     "Prefetch",
     "Refused",
     "Rule",
@@ -43,5 +46,7 @@ __all__ = [
     "Unavailable",
     "Weir",
     "WeirError",
+    "address_key",
+    "hashed",
     "key_for",
 ]

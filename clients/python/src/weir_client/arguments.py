@@ -39,6 +39,10 @@ def milliseconds(name: str, seconds: float, *, may_be_zero: bool = False) -> int
     return ceil(round(duration(name, seconds, may_be_zero=may_be_zero) * 1000, 6))
 
 
+def keep_ms(keep: float | None) -> int | None:
+    return None if keep is None else milliseconds("keep", keep, may_be_zero=True)
+
+
 def key_list(keys: Keys) -> list[Key]:
     listed = [keys] if isinstance(keys, str | bytes) else list(keys)
     if not listed:

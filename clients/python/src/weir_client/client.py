@@ -6,20 +6,21 @@ from functools import wraps
 from typing import Any, ClassVar, Generic, ParamSpec, TypeVar
 from weakref import WeakSet
 
-from .arguments import Units, duration, units
+from .arguments import Units, duration, keep_ms, milliseconds, units
 from .commands.controls import ControlCommands
 from .commands.counters import CounterCommands
 from .commands.ids import IdCommands
 from .commands.operating import OperatingCommands
 from .commands.takes import TakeCommands
-from .decorator import Gate
+from .decorator import FromCall, Gate
 from .errors import Unavailable
 from .holds import AsyncHold, BaseHold, Hold
 from .keys import Key
-from .outages import Fallback, OnError
+from .outages import Fallback, OnError, Unseen
 from .prefetch import AsyncPrefetch, BasePrefetch, Prefetch
+from .request import Request
 from .styles import Awaiting, Blocking, operation, run_blocking
-from .taking import Limits, Taker
+from .taking import Limits, Taker, charges_of
 from .transport.runtime import Runtime, log
 from .transport.sender import Sender
 from .transport.tasks import Tasks
@@ -49,6 +50,7 @@ class BaseWeir(
         """Use `from_url`."""
         self._taker = taker
         self._sender = taker.sender
+        self._sender_to_database_0 = taker.sender.for_database_0()
         self._prefetches: WeakSet[PrefetchType] = WeakSet()
 
     @classmethod
@@ -59,19 +61,22 @@ class BaseWeir(
         timeout: float = 1.0,
         on_error: OnError = "raise",
         local_share: float = 0.1,
+        local_unseen: Unseen = "refuse",
         remember_refusals: bool = False,
+        max_connections: int | None = None,
         **connection_options: Any,
     ) -> Client:
         """Makes a client, which connects at its first call.
 
         The URL is one of redis-py's, or `redis+sentinel://host,host/service`, or
-        `redis+cluster://host,host`. If the server gives no answer within `timeout` seconds,
-        `on_error` decides; under "local", this process gets `local_share` of each limit.
+        `redis+cluster://host,host`. If the server is silent for `timeout` seconds, `on_error`
+        decides. Under "local", this process gets `local_share` of each limit that it has seen, and
+        `local_unseen` decides for the others. Each server gets up to `max_connections`, or 64.
         `connection_options` go to redis-py's connections, such as `ssl_ca_certs`.
         """
-        target = read_url(url, connection_options)
+        target = read_url(url, connection_options | {"max_connections": max_connections})
         sender = Sender(target, cls._runtime_type(), duration("timeout", timeout))
-        return cls(Taker(sender, Fallback(on_error, local_share), remember_refusals))
+        return cls(Taker(sender, Fallback(on_error, local_share, local_unseen), remember_refusals))
 
     def hold(
         self,
@@ -81,15 +86,28 @@ class BaseWeir(
         cost: Units = 1,
         ttl: float = 60,
         block: float = 0,
+        partial: bool = False,
+        force: bool = False,
+        id: Key | None = None,
+        keep: float | None = None,
         wait_for_replicas: int = 0,
     ) -> HoldType:
         """Holds units for a `with` block, which raises Refused if it can't have them.
 
         The hold is renewed while the block runs, so `ttl` only bounds how long a dead process
-        keeps it. Leaving the block settles it, and an exception releases it.
+        keeps it. Leaving the block settles it, and an exception releases it unless `set_cost` was
+        called. The other options are those of `take`.
         """
-        replicas = units("wait_for_replicas", wait_for_replicas)
-        return self._hold_type(self._taker, key, limit, cost, ttl, block, replicas)
+        request = Request(
+            charges_of(key, limit, cost),
+            partial=partial,
+            force=force,
+            id=id,
+            hold_ms=milliseconds("ttl", ttl),
+            keep_ms=keep_ms(keep),
+            replicas=units("wait_for_replicas", wait_for_replicas),
+        )
+        return self._hold_type(self._taker, request, limit is None, block)
 
     def prefetch(self, key: Key, limit: str, *, max_age: float = 0.1) -> PrefetchType:
         """A limit whose units are charged in batches, and spent within `max_age` seconds."""
@@ -106,7 +124,8 @@ class BaseWeir(
             except Unavailable as outage:
                 log.warning("Prefetched units could not be given back: %s", outage)
         await self._sender.runtime.finish()
-        self._sender.topology.close()
+        self._sender.servers.close()
+        self._sender_to_database_0.servers.close()
         await self._sender.runtime.finish()
 
 
@@ -153,7 +172,7 @@ class Weir(BaseWeir[Hold, Prefetch], Blocking):
 
 
 class AsyncWeir(BaseWeir[AsyncHold, AsyncPrefetch], Awaiting):
-    """The asyncio client. Tasks can share one, on one event loop at a time."""
+    """The asyncio client. Tasks can share one, also on several event loops."""
 
     _runtime_type = Tasks
     _hold_type = AsyncHold
@@ -161,14 +180,14 @@ class AsyncWeir(BaseWeir[AsyncHold, AsyncPrefetch], Awaiting):
 
     def limit(
         self,
-        limit: str | Callable[..., str],
+        limit: str | FromCall[str],
         *,
-        key: Callable[..., str | bytes | int] | None = None,
-        cost: int | Callable[..., int] = 1,
+        key: FromCall[str | bytes | int] | None = None,
+        cost: int | FromCall[int] = 1,
         block: float = 0,
         prefix: str | None = None,
     ) -> Callable[[Callable[P, Coroutine[Any, Any, T]]], Callable[P, Coroutine[Any, Any, T]]]:
-        """As `Weir.limit`, for an `async def`."""
+        """As `Weir.limit`, for an `async def`. The functions may be `async` too."""
 
         def decorate(
             function: Callable[P, Coroutine[Any, Any, T]],

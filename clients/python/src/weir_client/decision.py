@@ -1,10 +1,11 @@
 """The answer to a take or a peek."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from math import inf
 from typing import Any, NamedTuple
 
-from .headers import headers_of
+from .headers import HeaderStyle, headers_of
 from .keys import Key
 
 # The server spells a rule in one way, as in "gcra 10/1m burst=100".
@@ -33,6 +34,10 @@ class Rule(NamedTuple):
     def enforced(self) -> bool:
         """False for `off` and for a rule on trial."""
         return self.limit >= 0 and "shadow" not in self.text.split()
+
+    @property
+    def is_concurrent(self) -> bool:
+        return self.text.startswith("concurrent ")
 
     @property
     def units(self) -> int:
@@ -75,9 +80,29 @@ class Decision(NamedTuple):
     def __bool__(self) -> bool:
         return self.allowed
 
-    def headers(self) -> dict[str, str]:
-        """The HTTP response headers that describe this decision."""
-        return headers_of(self)
+    @property
+    def refused_by(self) -> Rule | None:
+        """The rule that refused. None for a grant, and for a refusal such as a suspension."""
+        if self.allowed:
+            return None
+        if self.parts is not None:
+            return longest_refusal(self.parts.values()).refused_by
+        rules = [rule for rule in self.rules if rule.enforced]
+        if self.reason == "never":
+            return min(rules, key=lambda rule: rule.limit, default=None)
+        if self.reason == "locked":
+            return next((rule for rule in rules if " lockout=" in rule.text), None)
+        if self.reason != "limited":
+            return None
+        # Of several that are spent, the one that keeps the caller waiting longest.
+        return min(rules, key=lambda it: (it.remaining, -(it.next_after or 0)), default=None)
+
+    def headers(self, style: HeaderStyle = "draft-12", limit: str | None = None) -> dict[str, str]:
+        """The HTTP response headers that describe this decision.
+
+        `limit` is the call's text. The style "draft-8" names its items after the `@name` in that.
+        """
+        return headers_of(self, style, limit)
 
     def after(self, elapsed: float) -> "Decision":
         """This refusal as it stands `elapsed` seconds later."""
@@ -107,12 +132,16 @@ def read_decision(reply: list[Any], id: Key | None) -> Decision:
     )
 
 
+def longest_refusal(parts: Iterable[Decision]) -> Decision:
+    refusals = (part for part in parts if not part)
+    return max(refusals, key=lambda it: inf if it.retry_after is None else it.retry_after)
+
+
 def combine(parts: dict[Key, Decision]) -> Decision:
     """One decision for several keys: that of the longest refusal, or else of the tightest key."""
-    endless = float("inf")
     each = parts.values()
-    if refusals := [part for part in each if not part]:
-        lead = max(refusals, key=lambda it: endless if it.retry_after is None else it.retry_after)
+    if not all(each):
+        lead = longest_refusal(each)
     else:
         enforced = [part for part in each if any(rule.enforced for rule in part.rules)]
         lead = min(enforced or each, key=lambda it: it.remaining)

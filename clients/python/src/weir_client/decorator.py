@@ -1,24 +1,29 @@
 """The take that comes before each call of a limited function."""
 
-from collections.abc import Callable
+import inspect
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from time import monotonic
-from typing import Any
+from typing import Any, TypeVar
 
 from .arguments import duration
 from .errors import Refused
 from .keys import key_for
 from .request import Request
+from .styles import value_for
 from .taking import Taker, charges_of
+
+T = TypeVar("T")
+FromCall = Callable[..., T | Awaitable[T]]
 
 
 @dataclass(frozen=True)
 class Gate:
     taker: Taker
     function: Callable[..., object]
-    limit: str | Callable[..., str]
-    key: Callable[..., str | bytes | int] | None
-    cost: int | Callable[..., int]
+    limit: str | FromCall[str]
+    key: FromCall[str | bytes | int] | None
+    cost: int | FromCall[int]
     block: float
     prefix: str | None
 
@@ -26,13 +31,16 @@ class Gate:
         duration("block", self.block, may_be_zero=True)
         if self.key is not None and not callable(self.key):
             raise TypeError("key must be a function of the call's arguments; a fixed key is prefix")
+        awaits = any(map(inspect.iscoroutinefunction, (self.limit, self.key, self.cost)))
+        if awaits and not inspect.iscoroutinefunction(self.function):
+            raise TypeError("an async key, limit or cost needs AsyncWeir and an async def")
 
     async def admit(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         key = self.prefix or f"{self.function.__module__}.{self.function.__qualname__}"
         if self.key is not None:
-            key = key_for(key, self.key(*args, **kwargs))
-        limit = self.limit(*args, **kwargs) if callable(self.limit) else self.limit
-        cost = self.cost(*args, **kwargs) if callable(self.cost) else self.cost
+            key = key_for(key, await value_for(self.key, *args, **kwargs))
+        limit = await value_for(self.limit, *args, **kwargs)
+        cost = await value_for(self.cost, *args, **kwargs)
         request = Request(charges_of(key, limit, cost))
         if self.block:
             request.block_until = monotonic() + self.block

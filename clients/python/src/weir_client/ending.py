@@ -7,7 +7,7 @@ from .errors import Unavailable
 from .keys import Key
 from .request import Request
 from .results import Outcome, read_outcome
-from .transport.sender import Sender
+from .transport.sender import Sender, SeveralSlots
 
 # A background call is repeated after each of these pauses, in seconds, until it has taken effect.
 PAUSES = (0.05, 0.25, 1.0, 4.0)
@@ -35,6 +35,10 @@ async def end(
         try:
             reply = await sender.call(group[0], words, repeatable=True, replicas=replicas)
             outcomes.append(read_outcome(reply))
+        except SeveralSlots:
+            if len(sender.by_slot(group)) == 1:
+                raise
+            outcomes.append(await end(sender, name, group, id, argument, replicas))
         except Unavailable as error:
             outage = error
     if outage is not None:
@@ -66,7 +70,7 @@ def end_in_background(
             raise failure
 
     async def repeat() -> None:
-        if not sender.topology.is_closed:
+        if not sender.servers.is_closed:
             await attempt()
 
     sender.runtime.later(0, attempt)

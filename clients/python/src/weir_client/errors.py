@@ -36,6 +36,13 @@ class NotReplicated(Unavailable):
     """The primary ran the call, but too few replicas confirmed it. Repeat it with the same `id`."""
 
 
+class Overloaded(Unavailable):
+    """This process has no file or memory left for a connection.
+
+    The server may be well, and a flood can bring this about, so `on_error` never allows it.
+    """
+
+
 class Refused(WeirError):
     """A hold, or a call of a limited function, was refused. `decision` says why."""
 

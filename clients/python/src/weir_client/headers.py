@@ -1,21 +1,31 @@
 """A decision as HTTP headers.
 
-`RateLimit` and `RateLimit-Policy` follow draft-ietf-httpapi-ratelimit-headers-12. Drafts 8 to 11
-called the parameters of `RateLimit` `r` and `t`, where this one has `a` and `w`.
+`RateLimit` and `RateLimit-Policy` follow draft-ietf-httpapi-ratelimit-headers. Its drafts 8 to 11
+called the parameters of `RateLimit` `r` and `t`, where draft 12 has `a` and `w`.
 """
 
+import re
 from math import ceil
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal, get_args
 from urllib.parse import quote
 
 if TYPE_CHECKING:
-    from .decision import Decision
+    from .decision import Decision, Rule
 
+HeaderStyle = Literal["draft-12", "draft-8"]
+NAME = re.compile(r"\s*@([\w.:-]+)", re.ASCII)
 LISTS = ("RateLimit", "RateLimit-Policy")
 LARGEST_INTEGER = 10**15 - 1  # Of a structured field, by RFC 9651.
 
 
-def headers_of(decision: "Decision") -> dict[str, str]:
+def check_style(style: HeaderStyle) -> HeaderStyle:
+    if style not in get_args(HeaderStyle):
+        raise ValueError(f"the header style must be one of {get_args(HeaderStyle)}, not {style!r}")
+    return style
+
+
+def headers_of(decision: "Decision", style: HeaderStyle, limit: str | None) -> dict[str, str]:
+    check_style(style)
     headers = {}
     if not decision and decision.retry_after is not None:
         headers["Retry-After"] = str(max(ceil(decision.retry_after), 1))
@@ -34,16 +44,45 @@ def headers_of(decision: "Decision") -> dict[str, str]:
             headers["X-RateLimit-Reset"] = str(ceil(decision.reset_after))
 
     policies, levels = [], []
-    for rule in reversed(rules.values()):
-        name = quote(rule.text, safe=" /=:+")
+    for number, rule in enumerate(reversed(rules.values()), 1):
         left, window = (0, decision.retry_after) if is_barred else (rule.remaining, rule.next_after)
-        policies.append(item(name, "q", rule.limit, rule.window))
-        levels.append(item(name, "a", left, window))
+        if style == "draft-12":
+            name = quote(rule.text, safe=" /=:+")
+            levels.append(item(name, "a", left, "w", window))
+        else:
+            name = plain_name(limit, number)
+            levels.append(item(name, "r", left, "t", window or 0, may_be_zero=True))
+        quota, seconds = quota_of(rule)
+        policies.append(item(name, "q", quota, "w", seconds))
     headers["RateLimit-Policy"] = ", ".join(policies)
     headers["RateLimit"] = ", ".join(levels)
     return headers
 
 
-def item(name: str, parameter: str, units: int, window: float | None) -> str:
-    text = f'"{name}";{parameter}={min(units, LARGEST_INTEGER)}'
-    return f"{text};w={ceil(window)}" if window else text
+def quota_of(rule: "Rule") -> tuple[int, int | None]:
+    """A window is in whole seconds. If that makes it longer, the quota grows with it."""
+    if not rule.window:
+        return rule.limit, None
+    seconds = ceil(round(rule.window, 9)) or 1
+    if seconds == round(rule.window, 9) or not rule.period:
+        return rule.limit, seconds
+    return rule.units * seconds * 1000 // round(rule.period * 1000), seconds
+
+
+def plain_name(limit: str | None, number: int) -> str:
+    """Some readers of the older style accept only word characters."""
+    found = NAME.match(limit or "")
+    name = re.sub(r"\W", "_", found[1]) if found else "default"
+    return name if number == 1 else f"{name}_{number}"
+
+
+def item(
+    name: str,
+    of_units: str,
+    units: int,
+    of_time: str,
+    seconds: float | None,
+    may_be_zero: bool = False,
+) -> str:
+    text = f'"{name}";{of_units}={min(units, LARGEST_INTEGER)}'
+    return f"{text};{of_time}={ceil(seconds or 0)}" if seconds or may_be_zero else text

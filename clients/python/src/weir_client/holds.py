@@ -3,16 +3,17 @@
 from contextlib import suppress
 from time import monotonic
 from types import TracebackType
+from typing import Any
 
-from .arguments import Units, duration, milliseconds, new_id, units_by_key
+from .arguments import Units, duration, new_id, units_by_key
 from .decision import Decision
-from .ending import end
+from .ending import end, end_in_background
 from .errors import CommandError, HoldLost, Refused, Unavailable
 from .forks import start_in_each_process
 from .keys import Key
 from .request import Request
 from .styles import Awaiting, Blocking, operation, run_blocking
-from .taking import Limits, Taker, charges_of
+from .taking import Taker
 from .transport.runtime import Timer, log
 
 RENEWALS_IN_A_TTL = 3
@@ -25,28 +26,22 @@ class BaseHold:
     """The grant, once the block has begun."""
 
     def __init__(
-        self,
-        taker: Taker,
-        key: Limits,
-        limit: str | None,
-        cost: Units,
-        ttl: float,
-        block: float,
-        wait_for_replicas: int,
+        self, taker: Taker, request: Request, is_mapping: bool = False, block: float = 0
     ) -> None:
-        self.id = new_id()
+        """`request` has the hold's ttl. If it has no id, the hold makes one."""
+        assert request.hold_ms is not None
+        request.is_disposable = request.id is None
+        if request.id is None:
+            request.id = new_id()
+        self.id: Any = request.id
+        """A `str`, unless you gave `bytes`."""
         self._taker = taker
         self._sender = taker.sender
-        self._ttl = ttl
+        self._request = request
+        self._ttl = request.hold_ms / 1000
         self._block = duration("block", block, may_be_zero=True)
-        self._is_mapping = not isinstance(key, str | bytes)
-        self._request = Request(
-            charges_of(key, limit, cost),
-            id=self.id,
-            hold_ms=milliseconds("ttl", ttl),
-            replicas=wait_for_replicas,
-            is_disposable=True,
-        )
+        self._is_mapping = is_mapping
+        self._has_running_cost = False
         self._costs = {charge.key: charge.cost for charge in self._request.charges}
         self._keys = list(self._costs)
         self._has_begun = False
@@ -70,9 +65,20 @@ class BaseHold:
         if self.lost:
             raise HoldLost(self._refusal or "it could not be renewed in time")
 
+    def set_cost(self, so_far: Units) -> None:
+        """Notes the cost so far. However the block then ends, the hold is settled at that cost.
+
+        It makes no call, so it is never awaited. A key that is left out keeps its cost.
+        """
+        if not self._is_active:
+            raise RuntimeError("only a hold that is under way has a cost")
+        self._costs |= units_by_key("so_far", so_far, self._costs)
+        self._has_running_cost = True
+
     @operation
     async def settle(self, actual: Units | None = None) -> None:
-        """Ends the hold at its real cost. A key that `actual` leaves out costs what was held.
+        """Ends the hold at its real cost. A key that `actual` leaves out costs what was held,
+        or what `set_cost` last said.
 
         Raises HoldLost if the hold had ended already. After Unavailable, it is safe to repeat.
         """
@@ -93,6 +99,10 @@ class BaseHold:
         self.decision = await self._taker.take(self._request, self._is_mapping)
         if not self.decision:
             raise Refused(self.decision)
+        if self.decision.degraded:
+            return  # There is nothing on the server to renew or to end.
+        if self._request.partial:
+            self._costs = dict.fromkeys(self._keys, self.decision.granted)
         self._is_active = True
         self._held_until = (monotonic() if self._block else asked_at) + self._ttl
         self._renew_in(self._ttl / RENEWALS_IN_A_TTL)
@@ -107,21 +117,26 @@ class BaseHold:
                 await self._settle({})
             elif self._is_active:
                 try:
-                    await self._release()
+                    await (self._settle({}) if self._has_running_cost else self._release())
+                except HoldLost:
+                    pass  # The block's own exception matters more.
                 except (Unavailable, CommandError) as failure:
-                    log.warning("A hold is left to expire: %s", failure)
+                    log.warning("A hold could not be ended: %s", failure)
         finally:
+            if self._has_running_cost and self._unconfirmed is not None:
+                # An outage or a second cancellation cut the settle short.
+                end_in_background(self._sender, "CL.SETTLE", self._keys, self.id, self._unconfirmed)
             self._stop_renewing()
 
     async def _settle(self, actual: dict[Key, int]) -> None:
         if not self._is_active and self._unconfirmed is None:
             raise RuntimeError("only a hold that is under way can be settled")
         costs = self._costs | (self._unconfirmed or {}) | actual
+        self._unconfirmed = costs
         if self._refusal is None and self.lost:
             # A late settle succeeds on most rules, so only a renewal shows whether it was late.
             with suppress(Unavailable):
                 await self._renew()
-        self._unconfirmed = costs
         try:
             outcome = await end(
                 self._sender, "CL.SETTLE", self._keys, self.id, costs, self._request.replicas

@@ -1,24 +1,26 @@
-"""What the ASGI and WSGI middleware share: reading a request, and answering a refusal."""
+"""What the middleware for every framework shares: its options, and deciding on a request."""
 
-import inspect
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass
 from http import HTTPStatus
-from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from typing import Any, ClassVar, Generic, TypeVar
 
+from .addresses import USUAL_IPV6_PREFIX, Proxies, check_ipv6_prefix, grouped, parse_address
+from .admission import Admission, Admitter, IsFailure
 from .client import BaseWeir
 from .decision import Decision
-from .errors import Unavailable
-from .headers import LISTS
-from .keys import key_for
-from .request import Request as Take
+from .headers import LISTS, HeaderStyle, check_style
+from .keys import hashed, key_for
+from .styles import value_for
 from .taking import charges_of
 
 T = TypeVar("T")
 App = TypeVar("App")
 Client = TypeVar("Client", bound=BaseWeir[Any, Any])
 Header = tuple[str, str]
+
+DECISION = "weir.decision"
+"""Where the application finds the Decision: in the ASGI scope, or the WSGI environ."""
 
 
 @dataclass(frozen=True)
@@ -31,8 +33,22 @@ class Request:
     """By lower-case name. The values of a repeated header are joined by commas."""
     address: str
     """The caller's, behind any trusted proxies. It is empty if the server doesn't say."""
-    raw: Mapping[str, Any]
-    """The ASGI scope or the WSGI environ."""
+    raw: Any
+    """The ASGI scope, the WSGI environ, or Django's request."""
+    ipv6_prefix: int = USUAL_IPV6_PREFIX
+
+    @property
+    def network(self) -> str:
+        """The address as a key should have it: for IPv6, the subscriber's whole network."""
+        if ":" not in self.address:
+            return self.address
+        return grouped(parse_address(self.address), self.ipv6_prefix)
+
+    @property
+    def is_preflight(self) -> bool:
+        """Whether a browser is asking if it may send a request from another origin."""
+        names = ("origin", "access-control-request-method")
+        return self.method == "OPTIONS" and all(name in self.headers for name in names)
 
 
 @dataclass(frozen=True)
@@ -50,32 +66,15 @@ def rejection(status: HTTPStatus, headers: Mapping[str, str]) -> Rejection:
     return Rejection(status, [*about_body, *headers.items()], body)
 
 
-def too_many(decision: Decision) -> Rejection:
-    return rejection(HTTPStatus.TOO_MANY_REQUESTS, decision.headers())
-
+OUTAGE = rejection(HTTPStatus.SERVICE_UNAVAILABLE, {})
+TOO_MANY = rejection(HTTPStatus.TOO_MANY_REQUESTS, {})
 
 FromRequest = Callable[[Request], T | Awaitable[T]]
 
 
-def parse_address(text: str) -> IPv4Address | IPv6Address | None:
-    """Reads an address as proxies write it, which may be with a port."""
-    text = text.strip()
-    if text.startswith("["):
-        text = text[1:].partition("]")[0]
-    elif text.count(":") == 1:
-        text = text.partition(":")[0]
-    try:
-        address = ip_address(text.partition("%")[0])
-    except ValueError:
-        return None
-    return (address.ipv4_mapped or address) if isinstance(address, IPv6Address) else address
-
-
 def by_address(request: Request) -> str:
-    """The default key. One IPv6 subscriber has a whole /64, so that counts as one caller."""
-    if isinstance(address := parse_address(request.address), IPv6Address):
-        return str(ip_network((address, 64), strict=False))
-    return request.address
+    """The default key."""
+    return request.network
 
 
 class Middleware(Generic[App, Client]):
@@ -88,16 +87,28 @@ class Middleware(Generic[App, Client]):
         limit: str | FromRequest[str],
         *,
         key: FromRequest[str | bytes | int | None] = by_address,
+        hash_key: bool = False,
         cost: int | FromRequest[int] = 1,
-        exempt: Iterable[str] | FromRequest[bool] = (),
-        trusted_proxies: Iterable[str] = (),
+        exempt: Iterable[str] | FromRequest[bool] | None = (),
+        exempt_preflights: bool = False,
+        only_failures: bool | IsFailure = False,
+        trusted_proxies: Iterable[str] | None = (),
+        trusted_hops: int = 0,
+        trusted_header: str | None = None,
+        ipv6_prefix: int = USUAL_IPV6_PREFIX,
         prefix: str = "http",
+        header_style: HeaderStyle = "draft-12",
+        on_refusal: Callable[[Request, Decision], Any] | None = None,
     ) -> None:
         """Takes from the key `prefix:key` for each request, and answers 429 if that is refused.
 
         Requests whose `key` is None count by address. `exempt` is exact paths, or a function.
+        `only_failures` counts only responses with a status of 400 or more, or those that its
+        function of the status picks. `on_refusal` returns the framework's response to send.
+
         X-Forwarded-For is believed only from `trusted_proxies`, which are addresses, networks,
-        or "unix" for a proxy on a Unix socket.
+        or "unix" for a proxy on a Unix socket, and from the nearest `trusted_hops` proxies.
+        `trusted_header` names a header to believe in its place.
         """
         if not isinstance(weir, self._client_type):
             needed, given = self._client_type.__name__, type(weir).__name__
@@ -106,53 +117,64 @@ class Middleware(Generic[App, Client]):
             raise TypeError("exempt and trusted_proxies take a list, not one string")
         if not callable(key):
             raise TypeError("key must be a function of the request")
+        if on_refusal is not None and not callable(on_refusal):
+            raise TypeError("on_refusal must be a function of the request and the decision")
+        if not callable(only_failures) and not isinstance(only_failures, bool):
+            raise TypeError("only_failures must be True, False or a function of the status")
         self.app = app
-        self._taker = weir._taker
-        self._limit, self._key, self._cost, self._prefix = limit, key, cost, prefix
-        self._exempt = exempt if callable(exempt) else frozenset(exempt)
-        proxies = set(trusted_proxies)
-        self._trusts_unix = "unix" in proxies
-        self._proxies = [ip_network(proxy) for proxy in proxies - {"unix"}]
+        is_failure = (lambda status: status >= 400) if only_failures is True else only_failures
+        self._admitter = Admitter(weir._taker, is_failure or None)
+        self._limit, self._cost = limit, cost
+        self._key, self._hashes_key, self._prefix = key, hash_key, prefix
+        self._exempt = exempt if callable(exempt) else frozenset(exempt or ())
+        self._exempts_preflights = exempt_preflights
+        self._proxies = Proxies(trusted_proxies or (), trusted_hops, trusted_header)
+        self._ipv6_prefix = check_ipv6_prefix(ipv6_prefix)
+        self._header_style = check_style(header_style)
+        self._on_refusal = on_refusal
 
-    def _caller(self, peer: str, headers: Mapping[str, str]) -> str:
-        """Walks back through the trusted proxies. What lies beyond them, the caller wrote."""
-        caller = parse_address(peer)
-        is_trusted = self._trusts_unix if caller is None else self._is_proxy(caller)
-        hops = headers.get("x-forwarded-for", "").split(",") if is_trusted else []
-        while is_trusted and hops and (hop := parse_address(hops.pop())):
-            caller, is_trusted = hop, self._is_proxy(hop)
-        return "" if caller is None else str(caller)
+    def _request(
+        self, method: str, path: str, headers: Mapping[str, str], peer: str, raw: Any
+    ) -> Request:
+        caller = self._proxies.caller(peer, headers)
+        address = "" if caller is None else str(caller)
+        return Request(method, path, headers, address, raw, self._ipv6_prefix)
 
-    def _is_proxy(self, address: IPv4Address | IPv6Address) -> bool:
-        return any(address in network for network in self._proxies)
-
-    async def _decide(self, request: Request) -> Decision | Rejection | None:
-        """A grant, or the response to send instead, or None if the request is exempt."""
-        exempt = self._exempt
-        if await value_for(request, exempt) if callable(exempt) else request.path in exempt:
+    async def _admit(self, request: Request, root_path: str) -> Admission | None:
+        """None if the request is exempt. `root_path` is where the application is mounted."""
+        if self._exempts_preflights and request.is_preflight:
             return None
-        part = await value_for(request, self._key)
-        # The extra part keeps a user's chosen name from spending some address's quota.
-        is_address = part is None or self._key is by_address
-        parts = ("address", by_address(request)) if is_address else (part,)
-        limit, cost = await value_for(request, self._limit), await value_for(request, self._cost)
-        take = Take(charges_of(key_for(self._prefix, *parts), limit, cost))
-        try:
-            decision = await self._taker.take(take)
-        except Unavailable:
-            return rejection(HTTPStatus.SERVICE_UNAVAILABLE, {})
-        return decision or too_many(decision)
+        if callable(self._exempt):
+            if await value_for(self._exempt, request):
+                return None
+        elif not self._exempt.isdisjoint((request.path, within(request.path, root_path))):
+            return None
+        part = None if self._key is by_address else await value_for(self._key, request)
+        if part is None:
+            # The extra part keeps a user's chosen name from spending some address's quota.
+            key = key_for(self._prefix, "address", request.network)
+        else:
+            key = key_for(self._prefix, hashed(part) if self._hashes_key else part)
+        limit, cost = await value_for(self._limit, request), await value_for(self._cost, request)
+        [charge] = charges_of(key, limit, cost)
+        return await self._admitter.admit(charge)
+
+    def _headers_of(self, decision: Decision, limit: str | None = None) -> dict[str, str]:
+        return decision.headers(self._header_style, limit)
+
+    def _headers_for(self, admission: Admission | None) -> dict[str, str]:
+        if admission is None:
+            return {}
+        return self._headers_of(admission.decision, admission.charge.limit)
 
 
-async def value_for(request: Request, setting: Any) -> Any:
-    value = setting(request) if callable(setting) else setting
-    return await value if inspect.isawaitable(value) else value
+def within(path: str, root_path: str) -> str:
+    """The path as the application's routes have it."""
+    root = root_path.rstrip("/")
+    return (path.removeprefix(root) or "/") if f"{path}/".startswith(f"{root}/") else path
 
 
-def added_headers(decision: Decision | None, present: Iterable[str]) -> list[Header]:
+def added_headers(headers: Mapping[str, str], present: Iterable[str]) -> list[Header]:
     """An inner limit's headers stand, apart from the draft's lists, which can grow."""
-    if decision is None:
-        return []
     taken = {name.lower() for name in present}
-    headers = decision.headers().items()
-    return [(name, value) for name, value in headers if name in LISTS or name.lower() not in taken]
+    return [it for it in headers.items() if it[0] in LISTS or it[0].lower() not in taken]

@@ -16,12 +16,21 @@ def key_for(prefix: str, *parts: str | bytes | int) -> str:
     return ":".join([prefix, *map(escaped, parts)])
 
 
-def escaped(part: str | bytes | int) -> str:
+def bytes_of(part: str | bytes | int) -> bytes:
     if not isinstance(part, str | bytes | int):
         raise TypeError(f"a part of a key must be str, bytes or int, not {type(part).__name__}")
-    raw = part if isinstance(part, bytes) else str(part).encode(errors="surrogatepass")
+    return part if isinstance(part, bytes) else str(part).encode(errors="surrogatepass")
+
+
+def escaped(part: str | bytes | int) -> str:
+    raw = bytes_of(part)
     text = quote(raw, safe="/@")
     return text if len(text) <= LONGEST_PART else f"#{sha256(raw).hexdigest()}"
+
+
+def hashed(secret: str | bytes | int) -> str:
+    """Stands for a secret in a key, which administrators and statistics can see."""
+    return sha256(bytes_of(secret)).hexdigest()[:32]
 
 
 def as_bytes(key: Key) -> bytes:

@@ -11,6 +11,7 @@ from .recent import Recent
 from .request import Charge, Request
 
 UNAVAILABLE = Decision(False, "unavailable", -1, -1, 1.0, None, 0, degraded=True)
+UNCHECKED = UNAVAILABLE._replace(allowed=True, retry_after=0.0)
 NO_RULE = Decision(True, "ok", -1, -1, 0.0, 0.0, 0, degraded=True)
 
 
@@ -41,7 +42,8 @@ class Bucket:
 
 
 class LocalLimiter:
-    def __init__(self, share: float) -> None:
+    def __init__(self, share: float, allows_unseen: bool) -> None:
+        self._allows_unseen = allows_unseen
         self._share = share
         self._rules: Recent[tuple[Rule, ...]] = Recent()
         self._own_rules: Recent[tuple[Rule, ...]] = Recent()
@@ -53,7 +55,7 @@ class LocalLimiter:
 
     def observe(self, charge: Charge, decision: Decision) -> None:
         """Notes what the server made of a limit's text: for every key, or for this one alone."""
-        is_pool = any(rule.enforced and rule.period is None for rule in decision.rules)
+        is_pool = any(rule.enforced and is_spent_for_good(rule) for rule in decision.rules)
         if decision.source == "override" or is_pool:
             self._own_rules.put((charge.key, charge.limit), decision.rules)
         else:
@@ -72,11 +74,17 @@ class LocalLimiter:
                 waits = [0.0 if request.force else it.wait_for(cost) for it in buckets or ()]
                 wait = max(waits, default=0.0, key=lambda it: inf if it is None else it)
                 plans.append((buckets, cost, wait))
-            all_fit = all(buckets is not None and wait == 0 for buckets, _, wait in plans)
-            is_charged = all_fit and not request.peek
+            may_judge = self._allows_unseen or all(plan[0] is not None for plan in plans)
+            is_charged = may_judge and all(wait == 0 for *_, wait in plans) and not request.peek
             return [
-                charged(buckets, cost if is_charged else 0, wait) for buckets, cost, wait in plans
+                self._charged(buckets, cost if is_charged else 0, wait)
+                for buckets, cost, wait in plans
             ]
+
+    def _charged(self, buckets: list[Bucket] | None, units: int, wait: float | None) -> Decision:
+        if buckets is None:
+            return UNCHECKED._replace(granted=units) if self._allows_unseen else UNAVAILABLE
+        return charged(buckets, units, wait)
 
     def give_back(self, charge: Charge) -> None:
         with self._lock:
@@ -93,8 +101,7 @@ class LocalLimiter:
         for rule in rules:
             if not rule.enforced:
                 continue
-            # A rule that time doesn't refill, such as `total`, has only what is left to share.
-            whole = rule.remaining if rule.period is None else rule.burst
+            whole = rule.remaining if is_spent_for_good(rule) else rule.burst
             bucket = self._buckets.get((charge.key, rule.text, whole))
             if bucket is None:
                 capacity = max(floor(whole * self._share), min(whole, 1))
@@ -106,10 +113,13 @@ class LocalLimiter:
         return buckets
 
 
-def charged(buckets: list[Bucket] | None, units: int, wait: float | None) -> Decision:
+def is_spent_for_good(rule: Rule) -> bool:
+    """Such a rule, as `total` is, has only what is left of it to share."""
+    return rule.period is None and not rule.is_concurrent
+
+
+def charged(buckets: list[Bucket], units: int, wait: float | None) -> Decision:
     """Takes the units out of one key's buckets, and describes what is left."""
-    if buckets is None:
-        return UNAVAILABLE
     if not buckets:
         return NO_RULE._replace(granted=units)
     for bucket in buckets:

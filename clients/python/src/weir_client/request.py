@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from math import ceil
 from time import monotonic
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .arguments import Word
 from .keys import Key
@@ -34,6 +34,12 @@ class Request:
     replicas: int = 0
     is_disposable: bool = False
     """Nobody will repeat this call, so its id is used to undo it if its reply goes missing."""
+    follows_on_error: bool = False
+    """Although this is a hold, `on_error` decides it as it would a plain take."""
+
+    def __post_init__(self) -> None:
+        if self.partial and len(self.charges) > 1:
+            raise ValueError("partial needs a single key")
 
     def command(self) -> list[Word]:
         """Everything but BLOCK, whose duration depends on when the command is sent."""
@@ -63,6 +69,10 @@ class Request:
         words.append(b"DETAIL")
         return words
 
+    def rows_of(self, reply: list[Any]) -> list[Any]:
+        """The reply for each key."""
+        return [reply] if len(self.charges) == 1 else list(reply[2])
+
     def block_ms(self) -> int:
         """How much longer the call may wait in line."""
         return (
@@ -73,8 +83,13 @@ class Request:
         """Whether the server would know a repeat of this call for as long as one may be sent."""
         if self.id is None:
             return self.peek
-        keep_ms = DEFAULT_KEEP_MS if self.keep_ms is None else self.keep_ms
-        return (self.hold_ms or 0) + keep_ms > 2000 * timeout + self.block_ms()
+        return outlasts_resends(self.keep_ms, timeout, (self.hold_ms or 0) - self.block_ms())
 
     def may_fail_open(self) -> bool:
-        return self.hold_ms is None and not any(STOCK.search(it.limit) for it in self.charges)
+        is_stock = any(STOCK.search(charge.limit) for charge in self.charges)
+        return (self.hold_ms is None or self.follows_on_error) and not is_stock
+
+
+def outlasts_resends(keep_ms: int | None, timeout: float, extra_ms: int = 0) -> bool:
+    """Whether an id with this KEEP is remembered for as long as its call may be sent again."""
+    return (DEFAULT_KEEP_MS if keep_ms is None else keep_ms) + extra_ms > 2000 * timeout

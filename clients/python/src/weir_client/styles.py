@@ -5,7 +5,8 @@ suspends them. The threaded one blocks instead, so there a coroutine runs to its
 and needs no event loop.
 """
 
-from collections.abc import Callable, Coroutine
+import inspect
+from collections.abc import Awaitable, Callable, Coroutine
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, cast, overload
 
@@ -22,6 +23,16 @@ def run_blocking(work: Coroutine[Any, Any, T]) -> T:
         return result
     work.close()
     raise RuntimeError("blocking code awaited something that needs an event loop")
+
+
+async def result_of(value: T | Awaitable[T]) -> T:
+    """The result of a function that may or may not be an `async def`."""
+    return cast(T, await value if inspect.isawaitable(value) else value)
+
+
+async def value_for(setting: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """A setting that is a value, or a function of these arguments."""
+    return await result_of(setting(*args, **kwargs)) if callable(setting) else setting
 
 
 class Blocking:

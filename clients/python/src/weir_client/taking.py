@@ -10,10 +10,11 @@ from .decision import Decision, combine, read_decision
 from .ending import end, end_in_background, undo_in_background
 from .errors import CommandError, Unavailable
 from .keys import Key
+from .lines import Lines
 from .outages import Fallback
 from .recent import Recent
 from .request import Charge, Request
-from .transport.sender import Sender
+from .transport.sender import Sender, SeveralSlots
 
 Limits = Key | Mapping[str, str] | Mapping[bytes, str]
 """One key, whose limit is the next argument, or several keys with a limit for each."""
@@ -41,6 +42,7 @@ class Taker:
     def __init__(self, sender: Sender, fallback: Fallback, remember_refusals: bool) -> None:
         self.sender = sender
         self.fallback = fallback
+        self._lines = Lines(sender)
         self._refusals: Recent[tuple[float, Decision]] | None = (
             Recent() if remember_refusals else None
         )
@@ -56,12 +58,14 @@ class Taker:
                 if started - refused_at < remembered_for(refusal, LONGEST_REMEMBERED):
                     return refusal.after(started - refused_at)
 
-        deadline = started + self.sender.timeout
         if is_mapping:
-            decision = combine(await self._take_each(request, deadline))
+            try:
+                decision = combine(await self._take_each(request))
+            except SeveralSlots:
+                decision = combine(await self._take_each(request))
         else:
             try:
-                [decision] = await self.ask(request, deadline)
+                [decision] = await self.ask(request)
             except Unavailable as outage:
                 [decision] = self.fallback.decide(request, outage)
 
@@ -69,27 +73,22 @@ class Taker:
             self._refusals.put(question, (started, decision))
         return decision
 
-    async def ask(self, request: Request, deadline: float) -> list[Decision]:
+    async def ask(self, request: Request) -> list[Decision]:
         """The server's decision for each key. The keys must share a slot."""
         try:
-            reply = await self.sender.call(
-                request.charges[0].key,
-                request.command(),
-                repeatable=request.is_repeatable(self.sender.timeout),
-                deadline=deadline,
-                block_until=request.block_until,
-                replicas=request.replicas,
-            )
+            if request.block_until is None:
+                reply = await self._lines.send(request)
+            else:
+                reply = await self._lines.wait(request, request.block_until)
         except BaseException as error:
             if request.is_disposable and may_have_run(error):
                 undo_in_background(self.sender, [it.key for it in request.charges], request)
             raise
-        rows = [reply] if len(request.charges) == 1 else reply[2]
-        decisions = [read_decision(row, request.id) for row in rows]
+        decisions = [read_decision(row, request.id) for row in request.rows_of(reply)]
         self.fallback.observe(request, decisions)
         return decisions
 
-    async def _take_each(self, request: Request, deadline: float) -> dict[Key, Decision]:
+    async def _take_each(self, request: Request) -> dict[Key, Decision]:
         """Holds each slot's keys in turn, and gives them back if a later slot refuses."""
         charges = {charge.key: charge for charge in request.charges}
         *earlier, last = self.sender.by_slot(charges)
@@ -101,15 +100,12 @@ class Taker:
                 # The last slot's verdict is final, so only the caller can want a hold there.
                 terms = request if keys is last and request.hold_ms is None else provisional
                 group = [charges[key] for key in keys]
-                started = monotonic()
                 try:
-                    decisions = await self.ask(replace(terms, charges=group), deadline)
+                    decisions = await self.ask(replace(terms, charges=group))
                     if earlier and terms.hold_ms is not None and all(decisions):
                         held += keys
                 except Unavailable as outage:
                     decisions = self.fallback.decide(replace(request, charges=group), outage)
-                if request.block_until is not None:
-                    deadline += max(min(monotonic(), request.block_until) - started, 0)
                 for key, decision in zip(keys, decisions, strict=True):
                     parts[key] = decision._replace(id=request.id)
                 if not all(decisions) and not request.peek:

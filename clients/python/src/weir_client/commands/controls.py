@@ -1,6 +1,6 @@
 """Looking at one key, and the controls on it. In an outage these raise Unavailable."""
 
-from ..arguments import milliseconds, option
+from ..arguments import keep_ms, milliseconds, option
 from ..decision import seconds
 from ..keys import Key
 from ..results import Credit, Info, read_info
@@ -47,11 +47,21 @@ class ControlCommands(Commands):
         change: int,
         *,
         id: Key | None = None,
+        keep: float | None = None,
         wait_for_replicas: int = 0,
     ) -> Credit:
-        """Adds to the capacity of a window or a `total`, or takes credit back if negative."""
+        """Adds to the capacity of a window or a `total`, or takes credit back if negative.
+
+        An `id` makes the call safe to repeat for `keep` seconds, or else for five minutes.
+        """
         limited, capacity, remaining, reason = await self._write(
-            "CL.CREDIT", key, limit, change, id=id, replicas=wait_for_replicas
+            "CL.CREDIT",
+            key,
+            limit,
+            change,
+            id=id,
+            keep_ms=keep_ms(keep),
+            replicas=wait_for_replicas,
         )
         return Credit(not limited, reason.decode(), capacity, remaining)
 

@@ -14,11 +14,15 @@ class OperatingCommands(Commands):
     @operation
     async def share(self, name: str, limit: str) -> None:
         """Sets a policy for every node, replicas and future nodes included."""
-        await self._write("CL.SHARE", SHARED_POLICIES, "SET", name, limit)
+        await self._change_shared("SET", name, limit)
 
     @operation
     async def unshare(self, name: str) -> bool:
-        return bool(await self._write("CL.SHARE", SHARED_POLICIES, "DEL", name))
+        return bool(await self._change_shared("DEL", name))
+
+    async def _change_shared(self, *words: str) -> object:
+        command = ("CL.SHARE", SHARED_POLICIES, *words)
+        return await self._sender_to_database_0.call(SHARED_POLICIES, command)
 
     @operation
     async def set_policy(self, name: str, limit: str) -> None:

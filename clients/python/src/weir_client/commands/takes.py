@@ -2,7 +2,7 @@
 
 from time import monotonic
 
-from ..arguments import Units, duration, milliseconds, new_id, units
+from ..arguments import Units, duration, keep_ms, milliseconds, new_id, units
 from ..decision import Decision, Rule
 from ..errors import Unavailable
 from ..keys import Key
@@ -34,18 +34,9 @@ class TakeCommands(Commands):
         for `keep` seconds. `hold` makes it provisional for that long, until `settle` or `release`.
         """
         request = Request(charges_of(key, limit, cost), partial=partial, force=force, id=id)
-        if partial and len(request.charges) > 1:
-            raise ValueError("partial needs a single key")
         if block:
             request.block_until = monotonic() + duration("block", block)
-        if hold is not None:
-            request.hold_ms = milliseconds("hold", hold)
-        if keep is not None:
-            request.keep_ms = milliseconds("keep", keep, may_be_zero=True)
-        if wait_for_replicas:
-            request.replicas = units("wait_for_replicas", wait_for_replicas)
-        if id is None and (hold or wait_for_replicas):
-            request.id = new_id()
+        add_id_options(request, hold, keep, wait_for_replicas)
         return await self._taker.take(request, is_mapping=limit is None)
 
     @operation
@@ -56,14 +47,25 @@ class TakeCommands(Commands):
 
     @operation
     async def book(
-        self, key: Key, limit: str, max_wait: float, *, cost: int = 1, id: Key | None = None
+        self,
+        key: Key,
+        limit: str,
+        max_wait: float,
+        *,
+        cost: int = 1,
+        id: Key | None = None,
+        hold: float | None = None,
+        keep: float | None = None,
+        wait_for_replicas: int = 0,
     ) -> Decision:
         """Books a `gcra` limit's next turn, if it comes within `max_wait` seconds.
 
-        If the decision is true, sleep for its `retry_after`, and then go.
+        If the decision is true, sleep for its `retry_after`, and then go. The other options are
+        those of `take`.
         """
         max_wait_ms = milliseconds("max_wait", max_wait, may_be_zero=True)
         request = Request(charges_of(key, limit, cost), max_wait_ms=max_wait_ms, id=id)
+        add_id_options(request, hold, keep, wait_for_replicas)
         return await self._taker.take(request)
 
     @operation
@@ -91,3 +93,13 @@ class TakeCommands(Commands):
         )
         self._taker.fallback.observe(request, [decision])
         return decision
+
+
+def add_id_options(request: Request, hold: float | None, keep: float | None, replicas: int) -> None:
+    if hold is not None:
+        request.hold_ms = milliseconds("hold", hold)
+    request.keep_ms = keep_ms(keep)
+    if replicas:
+        request.replicas = units("wait_for_replicas", replicas)
+    if request.id is None and (hold or replicas):
+        request.id = new_id()

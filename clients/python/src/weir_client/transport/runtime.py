@@ -11,17 +11,21 @@ log = logging.getLogger("weir_client")
 
 Command = Sequence[Word]
 Job = Callable[[], Coroutine[Any, Any, object]]
-MOST_IDLE_CONNECTIONS = 64
 
 
 class Link(Protocol):
     """The connections to one server."""
 
-    async def exchange(self, commands: Sequence[Command], deadline: float, slow: bool) -> list[Any]:
+    shares_a_connection: bool
+    """Whether calls that need not be `alone` go out together on one."""
+
+    async def exchange(
+        self, commands: Sequence[Command], patience: float, alone: bool
+    ) -> list[Any]:
         """Sends the commands once, on one connection, and returns their replies.
 
-        An error reply is returned as redis-py's ResponseError. `deadline` is on the monotonic
-        clock. `slow` commands may block on the server, so nothing else may queue behind them.
+        An error reply is returned as redis-py's ResponseError. The server may be silent for
+        `patience` seconds. Commands that may block go `alone`, so that nothing queues behind them.
         """
 
     def disconnect(self) -> None:
@@ -32,9 +36,20 @@ class Timer(Protocol):
     def cancel(self) -> None: ...
 
 
+class Signal(Protocol):
+    """Wakes one waiter, once."""
+
+    def set(self) -> None: ...
+
+    async def wait(self, seconds: float | None) -> None:
+        """Returns when it is set, or when the time is up."""
+
+
 class Runtime(Protocol):
     def link(self, options: dict[str, Any], timeout: float) -> Link:
-        """`options` are the arguments of a redis-py connection."""
+        """`options` are the arguments of a redis-py connection, and `shared_context`."""
+
+    def signal(self) -> Signal: ...
 
     async def sleep(self, seconds: float) -> None: ...
 

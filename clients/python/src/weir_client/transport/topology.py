@@ -1,7 +1,7 @@
 """Which server has a key: the only one, the primary that Sentinel names, or a slot's owner."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from math import inf
 from time import monotonic
@@ -10,56 +10,48 @@ from typing import Any
 from redis import ResponseError
 from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
 
-from ..errors import CommandError, Unavailable
+from ..errors import CommandError, Overloaded, Unavailable, WeirError
 from ..keys import Key, as_bytes
-from .failures import translate
+from .failures import Silence, translate
 from .node import Node
 from .runtime import Command, Runtime
-from .url import Address, Target
+from .url import Address
 
 SHORTEST_REFRESH_INTERVAL = 0.1
+# A call waits for this many silent sources, and shares its timeout among them.
+SILENT_SOURCES_IN_A_CALL = 2
 
 
 class Topology:
     """A lone server. The other layouts extend it."""
 
-    def __init__(self, target: Target, runtime: Runtime, timeout: float) -> None:
-        self._target = target
+    def __init__(
+        self,
+        seeds: list[Node],
+        node_at: Callable[[Address], Node],
+        runtime: Runtime,
+        timeout: float,
+    ) -> None:
+        self.seeds = self._sources = seeds
+        self._node_at = node_at
         self._runtime = runtime
         self._timeout = timeout
-        self.is_closed = False
-        self._nodes: dict[Address, Node] = {}
-        options = target.sentinel_options if target.layout == "sentinel" else target.options
-        self._seeds = [self.node_at(address, options) for address in target.addresses]
-
-    def node_at(self, address: Address, options: dict[str, Any] | None = None) -> Node:
-        if address not in self._nodes:
-            options = options or self._target.options
-            node = Node(address, options, self._runtime, self._timeout, self._is_wanted)
-            self._nodes.setdefault(address, node)
-        return self._nodes[address]
 
     def slot_of(self, key: Key) -> int:
         """Keys can go in one command if this is equal for them."""
         return 0
 
-    async def locate(self, key: Key, deadline: float) -> Node:
-        return self._seeds[0]
+    async def locate(self, key: Key) -> Node:
+        return self.seeds[0]
 
-    async def primaries(self, deadline: float) -> list[Node]:
-        return [await self.locate("", deadline)]
+    async def primaries(self) -> list[Node]:
+        return self.seeds[:1]
 
-    async def refresh(self, deadline: float) -> None:
+    async def refresh(self) -> None:
         """Looks for a new layout after a failure. It keeps the old one if nobody answers."""
 
-    async def _is_wanted(self, node: Node) -> bool:
-        """Whether to go on probing a node that is down."""
-        return not self.is_closed
-
-    def close(self) -> None:
-        self.is_closed = True
-        for node in list(self._nodes.values()):
-            node.link.disconnect()
+    async def still_has(self, node: Node) -> bool:
+        return True
 
 
 class Discovered(Topology, ABC):
@@ -70,67 +62,72 @@ class Discovered(Topology, ABC):
     _primaries: Sequence[Node] = ()
 
     @abstractmethod
-    def _question(self) -> Command: ...
+    async def _learn_from(self, source: Node, patience: float) -> None: ...
 
-    @abstractmethod
-    def _learn(self, reply: Any, source: Node) -> None: ...
-
-    async def locate(self, key: Key, deadline: float) -> Node:
+    async def locate(self, key: Key) -> Node:
         if not self._primaries:
-            await self._discover(deadline)
+            await self._discover()
         elif monotonic() - self._asked_at > self.lifetime:
             self._asked_at = monotonic()
-            self._runtime.later(0, lambda: self._discover(inf))
+            self._runtime.later(0, lambda: self._discover(most_silent=inf))
         return self._primaries[0]
 
-    async def primaries(self, deadline: float) -> list[Node]:
-        await self._discover(deadline)
+    async def primaries(self) -> list[Node]:
+        await self._discover()
         return list(self._primaries)
 
-    async def refresh(self, deadline: float) -> None:
+    async def refresh(self) -> None:
         if monotonic() - self._finished_at > SHORTEST_REFRESH_INTERVAL:
             with suppress(Unavailable):
-                await self._discover(deadline)
+                await self._discover()
 
-    async def _discover(self, deadline: float) -> None:
+    async def still_has(self, node: Node) -> bool:
+        await self.refresh()
+        return node in self._primaries or node in self._sources
+
+    async def _discover(self, most_silent: float = SILENT_SOURCES_IN_A_CALL) -> None:
+        """Asks one source after another. One that fails is asked last the next time."""
         self._asked_at = monotonic()
-        failures = []
-        sources = list(self._seeds)
-        for untried, source in zip(range(len(sources), 0, -1), sources, strict=True):
-            # A source that hangs must leave time for another.
-            now = monotonic()
-            patience = min(deadline - now, self._timeout) / min(untried, 2)
+        failures: dict[Node, WeirError] = {}
+        sources = list(self._sources)
+        for source in sources:
+            silent = sum(isinstance(failure, Silence) for failure in failures.values())
+            if silent >= most_silent:
+                break
+            is_only_hope = source is sources[-1] and not silent
+            patience = self._timeout / (1 if is_only_hope else SILENT_SOURCES_IN_A_CALL)
             try:
-                [reply] = await source.exchange([self._question()], now + patience)
-                if isinstance(reply, ResponseError):
-                    raise translate(reply)
-                self._learn(reply, source)
-                return
-            except Unavailable as error:
-                failures.append(f"{source.name}: {error}")
-                self._seeds = [*(seed for seed in self._seeds if seed is not source), source]
+                return await self._learn_from(source, patience)
+            except Overloaded:
+                raise
+            except (Unavailable, CommandError) as error:
+                failures[source] = error
+                self._sources = [*(it for it in self._sources if it is not source), source]
             finally:
                 self._finished_at = monotonic()
-        raise Unavailable(f"no server said where the primary is ({'; '.join(failures)})")
-
-    async def _is_wanted(self, node: Node) -> bool:
-        if self.is_closed:
-            return False
-        await self.refresh(monotonic() + 2 * self._timeout)
-        return node in self._primaries or node in self._seeds
+        mistakes = [error for error in failures.values() if isinstance(error, CommandError)]
+        # Once the settings have worked, a source that is away may be the one that knows.
+        if mistakes and (not self._primaries or len(mistakes) == len(sources)):
+            raise mistakes[0]
+        reasons = "; ".join(f"{source.name}: {error}" for source, error in failures.items())
+        raise Unavailable(f"no server said where the primary is ({reasons})")
 
 
 class Sentinel(Discovered):
     # A primary that was failed over by hand takes writes for some seconds more, and loses them.
     lifetime = 1.0
+    service: str
 
-    def _question(self) -> Command:
-        return ("SENTINEL", "GET-MASTER-ADDR-BY-NAME", self._target.service)
-
-    def _learn(self, reply: Any, source: Node) -> None:
+    async def _learn_from(self, source: Node, patience: float) -> None:
+        reply = await ask(source, ("SENTINEL", "GET-MASTER-ADDR-BY-NAME", self.service), patience)
         if reply is None:
-            raise CommandError(f"Sentinel {source.name} has no service {self._target.service!r}")
-        self._primaries = [self.node_at((reply[0].decode(), int(reply[1])))]
+            raise CommandError(f"Sentinel {source.name} has no service {self.service!r}")
+        named = self._node_at((reply[0].decode(), int(reply[1])))
+        [role] = await named.exchange([("ROLE",)], self._timeout)
+        # If the user may not ask for the role, Sentinel's word is all that there is.
+        if not isinstance(role, ResponseError) and role[0] != b"master":
+            raise Unavailable(f"it names {named.name}, which is not a primary")
+        self._primaries = [named]
 
 
 class Cluster(Discovered):
@@ -140,21 +137,19 @@ class Cluster(Discovered):
     def slot_of(self, key: Key) -> int:
         return key_slot(as_bytes(key))
 
-    async def locate(self, key: Key, deadline: float) -> Node:
-        any_primary = await super().locate(key, deadline)
+    async def locate(self, key: Key) -> Node:
+        any_primary = await super().locate(key)
         return self._owners[self.slot_of(key)] or any_primary
 
     def node_named_by(self, source: Node, host: str, port: int) -> Node:
         """A node leaves out the host if it is its own."""
-        return self.node_at((host or source.address[0], port))
+        return self._node_at((host or source.address[0], port))
 
     def move(self, slot: int, owner: Node) -> None:
         self._owners[slot] = owner
 
-    def _question(self) -> Command:
-        return ("CLUSTER", "SLOTS")
-
-    def _learn(self, reply: Any, source: Node) -> None:
+    async def _learn_from(self, source: Node, patience: float) -> None:
+        reply = await ask(source, ("CLUSTER", "SLOTS"), patience)
         if not reply:
             raise Unavailable("the cluster has no slots yet")
         owners: list[Node | None] = [None] * REDIS_CLUSTER_HASH_SLOTS
@@ -168,12 +163,15 @@ class Cluster(Discovered):
             owners[first : last + 1] = [nodes[0]] * (last + 1 - first)
             primaries.append(nodes[0])
             members += nodes
-        members += map(self.node_at, self._target.addresses)
+        members += self.seeds
         self._owners = owners
         self._primaries = list(dict.fromkeys(primaries))
-        self._seeds = list(dict.fromkeys(members))
+        self._sources = list(dict.fromkeys(members))
 
 
-def topology_of(target: Target, runtime: Runtime, timeout: float) -> Topology:
-    layouts: dict[str, type[Topology]] = {"": Topology, "sentinel": Sentinel, "cluster": Cluster}
-    return layouts[target.layout](target, runtime, timeout)
+async def ask(node: Node, command: Command, patience: float) -> Any:
+    """The reply to one command, from this node and no other."""
+    [reply] = await node.exchange([command], patience)
+    if isinstance(reply, ResponseError):
+        raise translate(reply) from reply
+    return reply
