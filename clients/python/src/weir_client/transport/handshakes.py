@@ -1,17 +1,21 @@
 """Opens connections to a server a few at a time.
 
 A server does TLS handshakes on its main thread. Twenty at once can keep it silent for a quarter
-of a second, which would be an outage of the client's own making.
+of a second, which would be an outage of the client's own making. Under TLS 1.3 the client is
+done before the server is, so a turn lasts until the server has answered a PING, if only with an
+error.
 """
 
 from math import inf
 from time import monotonic
 
 from .failures import Silence
+from .packing import pack
 from .runtime import Runtime
 from .turns import Turns
 
 MOST_AT_ONCE = 3
+PACKED_PING = pack([("PING",)])
 
 
 class Handshakes:

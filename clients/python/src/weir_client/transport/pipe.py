@@ -14,7 +14,7 @@ from redis.asyncio.connection import AbstractConnection, Connection, SSLConnecti
 
 from ..errors import WeirError
 from .failures import Silence, causes_of, classified, is_from_tls, translate, translate_connecting
-from .handshakes import Handshakes
+from .handshakes import PACKED_PING, Handshakes
 from .packing import pack
 from .runtime import Command
 from .silence import SilenceWatch
@@ -48,7 +48,7 @@ class Pipe:
         self._connection = connection
         self._timeout = timeout
         self._handshakes = handshakes
-        self._is_connected = self._has_heard = False
+        self._is_connected = False
         self._unsent: list[Call] = []
         self._sent: deque[Call] = deque()
         self._has_work = asyncio.Event()
@@ -106,8 +106,7 @@ class Pipe:
             await self._read()
         except Exception as error:
             failure, self.is_open = error, False
-            if writer and self._may_hide_an_alert(error):
-                writer.cancel()
+            if self._may_hide_an_alert(error):
                 failure = await self._listen_for_alert() or error
         finally:
             self._watch.stop()
@@ -119,6 +118,18 @@ class Pipe:
     async def _connect(self) -> None:
         await self._handshakes.begin()
         try:
+            await self._open_connection()
+            if isinstance(self._connection, SSLConnection):
+                await self._connection.send_packed_command(PACKED_PING, check_health=False)
+                with suppress(redis.ResponseError):
+                    await self._connection.read_response()
+        finally:
+            self._handshakes.end()
+        self._is_connected = True
+        self._watch.start(self._patience, TURNS_TO_ANSWER)
+
+    async def _open_connection(self) -> None:
+        try:
             if needs_lookup(self._connection):
                 # The lookup runs on the loop's threads, and a wait for a free one is no outage.
                 await self.loop.run_in_executor(None, lambda: None)
@@ -126,17 +137,13 @@ class Pipe:
             await self._connection.connect()
         except (redis.RedisError, OSError) as error:
             raise translate_connecting(error) from error
-        finally:
-            self._handshakes.end()
-        self._is_connected = True
-        self._watch.start(self._patience, TURNS_TO_ANSWER)
 
     def _may_hide_an_alert(self, error: Exception) -> bool:
         """Under TLS 1.3 a server rejects a certificate after the handshake, with an alert and a
         reset. If a write meets the reset, asyncio drops the alert unread, and the mistake would
         pass for an outage.
         """
-        is_new_tls = isinstance(self._connection, SSLConnection) and not self._has_heard
+        is_new_tls = isinstance(self._connection, SSLConnection) and not self._is_connected
         is_reset = any(isinstance(it, ConnectionError) for it in causes_of(error))
         return is_new_tls and is_reset and not is_from_tls(error)
 
@@ -172,7 +179,7 @@ class Pipe:
                 reply = await self._connection.read_response(disconnect_on_error=False)
             except redis.ResponseError as error:
                 reply = classified(error)
-            self._has_heard = self._watch.has_news = True
+            self._watch.has_news = True
             if not self._sent:
                 raise redis.ConnectionError(f"the server said, unasked: {reply!r}")
             call = self._sent[0]

@@ -14,7 +14,7 @@ import redis
 from ..forks import start_in_each_process
 from ..styles import run_blocking
 from .failures import Silence, classified, translate, translate_connecting
-from .handshakes import Handshakes
+from .handshakes import PACKED_PING, Handshakes
 from .packing import pack
 from .runtime import Command, Job, in_background
 from .tls import SharedContext
@@ -139,7 +139,10 @@ class ThreadedLink:
         connection.tls, connection.patience = self._tls, patience
         try:
             connection.connect()
-        except redis.RedisError as error:
+            if isinstance(connection.socket, ssl.SSLSocket):
+                connection.exchange(PACKED_PING, 1, patience)
+        except (redis.RedisError, OSError) as error:
+            connection.disconnect()
             raise translate_connecting(error) from error
         return connection
 
