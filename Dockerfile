@@ -11,6 +11,7 @@ COPY core core
 COPY src src
 # Cargo reads every member of the workspace, though it builds only the module.
 COPY clients clients
+COPY tests/harness tests/harness
 RUN cargo build --release --locked
 
 FROM ${REDIS_IMAGE}

@@ -5,6 +5,7 @@ FUZZ_SECONDS ?= 300
 
 LIBRARY := target/release/libweir.so
 CLI := target/release/weir-cli
+ENGINE := -p weir-core -p weir-module -p weir-harness
 CLIENTS := -p weir-client -p weir-cli
 export PATH := $(CURDIR)/target/tools/bin:$(PATH)
 export WEIR_SERVER
@@ -30,7 +31,7 @@ run: build
 
 test: build
 	@scripts/setup.sh test
-	cargo test --locked -p weir-core -p weir-module
+	cargo test --locked $(ENGINE)
 	cargo test --locked $(CLIENTS)
 	pytest
 	PYTHONPATH='$(CURDIR)/target/tools/oldest-redis-py' pytest clients/python/tests --redis-py 5.2 -m driver
@@ -54,7 +55,7 @@ lint:
 	@scripts/setup.sh lint
 	cargo fmt --all --check
 	cargo fmt --check --manifest-path fuzz/Cargo.toml
-	cargo clippy --locked -p weir-core -p weir-module --all-targets --all-features -- -D warnings
+	cargo clippy --locked $(ENGINE) --all-targets --all-features -- -D warnings
 	cargo clippy --locked $(CLIENTS) --all-targets --all-features -- -D warnings
 	cargo check --locked --workspace
 	RUSTDOCFLAGS='-D warnings' cargo doc --locked --no-deps -p weir-core -p weir-client --all-features

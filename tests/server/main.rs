@@ -1,6 +1,6 @@
 //! Black-box tests against real servers.
 
-mod harness;
+use weir_harness as harness;
 
 mod access;
 mod clean_up;

@@ -1,8 +1,6 @@
 //! The program against real servers.
 
-#[allow(dead_code, reason = "the client's tests use the rest")]
-#[path = "../../../rust/tests/client/servers.rs"]
-mod servers;
+use weir_harness as servers;
 
 mod connecting;
 mod doctor;

@@ -1,6 +1,7 @@
 //! The client against real servers.
 
-mod servers;
+use weir_harness as servers;
+
 mod site;
 mod support;
 

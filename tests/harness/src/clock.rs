@@ -9,7 +9,7 @@ use std::path::Path;
 pub const START_MS: i64 = 1_800_000_000_000;
 
 pub fn install(folder: &Path) {
-    let source = "tests/server/harness/clock.c";
+    let source = "tests/harness/src/clock.c";
     output(tool("cc").args(["-shared", "-fPIC", source, "-o"]).arg(folder.join("clock.so")));
     File::create(folder.join("clock")).unwrap();
     set(folder, START_MS);

@@ -6,6 +6,7 @@
 //! | `WEIR_MODULE` | the library | a release build, made on first use |
 //! | `WEIR_IMAGE` | a Docker image to run each server in | none |
 
+mod certificates;
 mod client;
 mod clock;
 mod cluster;
@@ -16,6 +17,7 @@ mod reply;
 mod server;
 mod stream;
 
+pub use certificates::Certificates;
 pub use client::Client;
 pub use clock::START_MS;
 pub use cluster::Cluster;
@@ -23,7 +25,7 @@ pub use contents::{assert_same_contents, contents, expires_at};
 pub use group::Group;
 pub use process::{Process, free_port, module, module_with, output, tool};
 pub use reply::Reply;
-pub use server::{Launch, Server};
+pub use server::{Launch, Server, address_of, calls, tcp_url};
 pub use stream::Stream;
 
 use std::time::{Duration, Instant};

@@ -73,7 +73,6 @@ impl Launch {
     }
 
     /// Runs in a container on `network`, where others reach it by the container's name.
-    #[cfg(feature = "docker-tests")]
     pub fn in_network(self, network: &str) -> Self {
         let docker_flags = vec![format!("--network={network}")];
         Self { docker_flags, port: 6379, ..self.config("bind 0.0.0.0\nprotected-mode no") }
@@ -310,4 +309,19 @@ impl Drop for Server {
             assert!(!log.contains(sign), "{log}");
         }
     }
+}
+
+pub fn address_of(server: &Server) -> String {
+    format!("127.0.0.1:{}", server.port())
+}
+
+pub fn tcp_url(server: &Server) -> String {
+    format!("redis://{}", address_of(server))
+}
+
+/// How often a server has run a command, such as `cl.take`.
+pub fn calls(server: &Server, command: &str) -> u64 {
+    let stats = server.client().info("commandstats", &format!("cmdstat_{command}"));
+    let count = stats.split(',').find_map(|field| field.strip_prefix("calls="));
+    count.map_or(0, |count| count.parse().unwrap())
 }
