@@ -1,10 +1,11 @@
 //! The client's settings.
 
 use crate::error::one_line;
+use crate::memory::MemoryStore;
 use crate::outage::Outages;
 use crate::refusals::Refusals;
 use crate::transport::{Directory, Group, Transport};
-use crate::{Error, OnError, Result, Weir};
+use crate::{Error, OnError, Result, TestClock, Weir};
 use redis::{ConnectionInfo, IntoConnectionInfo};
 use std::num::NonZeroUsize;
 use std::sync::Arc;
@@ -12,6 +13,8 @@ use std::time::Duration;
 
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(3_600);
 const MOST_CONNECTIONS: usize = 1_000_000;
+const DEFAULT_MAX_KEYS: usize = 1_000_000;
+const MEMORY: &str = "memory://";
 
 /// The settings for a [`Weir`].
 ///
@@ -38,6 +41,8 @@ pub struct Builder {
     on_error: OnError,
     refusals: usize,
     max_connections: usize,
+    clock: Option<TestClock>,
+    max_keys: Option<usize>,
     #[cfg(feature = "tls")]
     certificates: Option<redis::TlsCertificates>,
 }
@@ -53,6 +58,8 @@ impl Builder {
             on_error: OnError::Raise,
             refusals: 0,
             max_connections: 64,
+            clock: None,
+            max_keys: None,
             #[cfg(feature = "tls")]
             certificates: None,
         }
@@ -109,6 +116,17 @@ impl Builder {
         Self { max_connections: count, ..self }
     }
 
+    /// For `memory://`: a clock that the test moves, in place of the machine's.
+    pub fn clock(self, clock: TestClock) -> Self {
+        Self { clock: Some(clock), ..self }
+    }
+
+    /// For `memory://`: the most keys that it holds. The default is a million. For one more, it
+    /// drops the key that would expire first. A key without an expiry, such as stock, is never dropped.
+    pub fn max_keys(self, count: usize) -> Self {
+        Self { max_keys: Some(count), ..self }
+    }
+
     /// Checks the settings. It connects to nothing, so a program can start during an outage.
     pub fn build(self) -> Result<Weir> {
         if self.timeout.is_zero() || self.timeout > LONGEST_TIMEOUT {
@@ -122,6 +140,36 @@ impl Builder {
                 "max_connections must be from 1 to {MOST_CONNECTIONS}: {count}"
             )));
         }
+        let outages = Outages::new(self.on_error)?;
+        if self.urls.iter().any(|url| url.trim().to_ascii_lowercase().starts_with(MEMORY)) {
+            // There is no server to spare, and a remembered refusal would ignore a test's clock.
+            return Ok(Weir::new(Arc::new(self.memory()?), self.timeout, outages, None));
+        }
+        let refusals = NonZeroUsize::new(self.refusals).map(Refusals::new);
+        Ok(Weir::new(Arc::new(self.transport()?), self.timeout, outages, refusals))
+    }
+
+    fn memory(&self) -> Result<MemoryStore> {
+        let fault = match &self.urls[..] {
+            [url] if !url.trim().eq_ignore_ascii_case(MEMORY) => {
+                "write memory:// with nothing after it"
+            }
+            [_, _, ..] => "memory:// goes with no other URL",
+            _ if self.group.is_some() => "memory:// has no Sentinel",
+            _ if self.max_keys == Some(0) => "max_keys must be at least 1",
+            _ => {
+                let max_keys = self.max_keys.unwrap_or(DEFAULT_MAX_KEYS);
+                return Ok(MemoryStore::new(self.clock.clone(), max_keys));
+            }
+        };
+        Err(Error::Invalid(fault.into()))
+    }
+
+    fn transport(&self) -> Result<Arc<Transport>> {
+        if self.clock.is_some() || self.max_keys.is_some() {
+            let fault = "`clock` and `max_keys` are for memory://, since a server has its own";
+            return Err(Error::Invalid(fault.into()));
+        }
         let seeds = self.urls.iter().map(|url| self.seed(url));
         let mut seeds = seeds.collect::<Result<Vec<_>>>()?;
         let group = self.group.clone().map(|name| Group { name, settings: self.login(&seeds[0]) });
@@ -134,18 +182,13 @@ impl Builder {
             *seed = seed.clone().set_redis_settings(settings);
         }
         let directory = Directory::new(seeds, group, self.timeout);
-        Ok(Weir::new(
-            Arc::new(Transport::new(directory, self.timeout, self.max_connections)),
-            self.timeout,
-            Outages::new(self.on_error)?,
-            NonZeroUsize::new(self.refusals).map(Refusals::new),
-        ))
+        Ok(Transport::new(directory, self.timeout, self.max_connections))
     }
 
     fn seed(&self, url: &str) -> Result<ConnectionInfo> {
         // The URL stays out of the message, since it may hold a password.
         let info = url.into_connection_info().map_err(|error| {
-            let forms = "redis://host:port, rediss://host:port or unix:///path";
+            let forms = "redis://host:port, rediss://host:port, unix:///path or memory://";
             Error::Invalid(format!("bad URL ({}); write {forms}", one_line(error)))
         })?;
         #[cfg(feature = "tls")]

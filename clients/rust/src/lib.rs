@@ -20,7 +20,8 @@
 //! # Ok(()) }
 //! ```
 //!
-//! Start at [`Weir`]. It works with a lone server, a cluster and Sentinel, and runs on tokio.
+//! Start at [`Weir`]. It works with a lone server, a cluster and Sentinel, and runs on tokio. The
+//! URL `memory://` needs no server.
 //!
 //! | Feature | Adds |
 //! | --- | --- |
@@ -36,11 +37,13 @@ mod builder;
 mod client;
 mod commands;
 mod decision;
+mod engine;
 mod error;
 mod headers;
 mod hold;
 mod keys;
 mod local;
+mod memory;
 #[cfg(feature = "tower")]
 mod middleware;
 mod outage;
@@ -74,6 +77,7 @@ pub use prefetch::Prefetch;
 pub use reason::Reason;
 /// The version of redis-rs whose types this crate takes and returns.
 pub use redis;
+pub use weir_core::{TestClock, Time};
 
 /// What a request, such as a [`Take`], becomes when it is awaited.
 type Pending<'a, T> = std::pin::Pin<Box<dyn Future<Output = Result<T>> + Send + 'a>>;

@@ -70,6 +70,11 @@ impl Call {
         self.option("ID", id)
     }
 
+    /// The command's name and its arguments.
+    pub fn words(&self) -> impl Iterator<Item = &[u8]> {
+        self.command.args_iter().map(bytes)
+    }
+
     pub fn key(&self) -> &[u8] {
         word(&self.command, self.key_at)
     }
@@ -81,10 +86,11 @@ impl Call {
 
 /// The command's name at 0, and its arguments from 1 on.
 pub fn word(command: &Cmd, index: usize) -> &[u8] {
-    match command.args_iter().nth(index) {
-        Some(Arg::Simple(word)) => word,
-        _ => b"",
-    }
+    command.args_iter().nth(index).map_or(b"", bytes)
+}
+
+fn bytes(argument: Arg<&[u8]>) -> &[u8] {
+    if let Arg::Simple(word) = argument { word } else { b"" }
 }
 
 /// A duration as the module takes it. Rounding up keeps a short one from becoming 0.

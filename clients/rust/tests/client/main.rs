@@ -12,6 +12,7 @@ mod holds;
 mod http;
 mod http_options;
 mod lines;
+mod memory;
 mod mistakes;
 mod options;
 mod outages;

@@ -1,0 +1,33 @@
+//! Between the client's types and those of `weir-core`, for whatever decides within the process.
+
+use crate::Error;
+use crate::error::one_line;
+use redis::Value;
+use std::time::SystemTime;
+use weir_core::Time;
+
+/// The machine's wall clock.
+pub fn now() -> Time {
+    let since_1970 = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    Time(since_1970.as_nanos().try_into().unwrap_or(u64::MAX))
+}
+
+/// The reply as it would have come from the module.
+pub fn reply(value: weir_core::Value) -> Value {
+    match value {
+        weir_core::Value::Nil => Value::Nil,
+        weir_core::Value::Ok => Value::Okay,
+        weir_core::Value::Integer(number) => Value::Int(number),
+        weir_core::Value::Bytes(bytes) => Value::BulkString(bytes),
+        weir_core::Value::List(items) => Value::Array(items.into_iter().map(reply).collect()),
+        weir_core::Value::Map(items) => {
+            let mut items = items.into_iter().map(reply);
+            Value::Map(std::iter::from_fn(|| items.next().zip(items.next())).collect())
+        }
+    }
+}
+
+/// The error as it would have come from the module.
+pub fn rejection(error: weir_core::Error) -> Error {
+    Error::Command(one_line(error))
+}

@@ -1,0 +1,79 @@
+//! `memory://`: the module's decisions, on keys within the process.
+
+use crate::store::Store;
+use crate::transport::{Call, Census, Effect};
+use crate::{Error, Pending, Result, TestClock, engine};
+use redis::Value;
+use std::sync::Mutex;
+use tokio::time::Instant;
+use weir_core::policy::{MAX_POLICIES, Share};
+use weir_core::{Limits, Memory, invalid};
+
+pub struct MemoryStore(Mutex<Memory>);
+
+impl MemoryStore {
+    pub fn new(clock: Option<TestClock>, max_keys: usize) -> Self {
+        let memory = match clock {
+            Some(clock) => Memory::new(clock.reader()),
+            None => Memory::new(engine::now),
+        };
+        Self(Mutex::new(memory.with_most_keys(max_keys)))
+    }
+
+    fn run(&self, call: &Call) -> weir_core::Result<weir_core::Value> {
+        let words: Vec<_> = call.words().collect();
+        let memory = &mut *self.0.lock().unwrap();
+        match &words[..] {
+            [b"DEL", key] => Ok(memory.delete(key).into()),
+            [b"CL.SHARE", arguments @ ..] => share(&mut memory.limits, arguments),
+            _ => memory.run(&words),
+        }
+    }
+}
+
+fn share(limits: &mut Limits, arguments: &[&[u8]]) -> weir_core::Result<weir_core::Value> {
+    let Share(name, policy) = Share::parse(&Share::SYNTAX.split(arguments)?)?;
+    let table = &limits.shared().table;
+    let was_there = table.contains_key(&name);
+    if policy.is_some() && !was_there && table.len() >= MAX_POLICIES {
+        return Err(invalid!(
+            "policy {name}: at most {MAX_POLICIES} policies can be shared; delete one first"
+        ));
+    }
+    let reply = if policy.is_some() { weir_core::Value::Ok } else { was_there.into() };
+    limits.shared_mut().set(name, policy);
+    Ok(reply)
+}
+
+fn needs_server<T>(what: &str) -> Result<T> {
+    Err(Error::Invalid(format!("{what} needs a server, and memory:// has none")))
+}
+
+impl Store for MemoryStore {
+    fn send<'a>(&'a self, call: &'a Call, replicas: u32, _: Instant) -> Pending<'a, Value> {
+        Box::pin(async move {
+            if call.block.is_some() {
+                return needs_server("waiting in line with `block`");
+            }
+            if replicas > 0 && call.effect != Effect::Read {
+                return needs_server("`wait_for_replicas`");
+            }
+            // Nothing here waits, so a loop of calls would otherwise starve the runtime's other tasks.
+            tokio::task::coop::consume_budget().await;
+            self.run(call).map(engine::reply).map_err(engine::rejection)
+        })
+    }
+
+    fn groups<'a>(&'a self, keys: &'a [&[u8]], _: Instant) -> Pending<'a, Vec<Vec<usize>>> {
+        Box::pin(async move {
+            match keys.len() {
+                0 => Err(Error::Invalid("a call needs at least one key".into())),
+                count => Ok(vec![(0..count).collect()]),
+            }
+        })
+    }
+
+    fn census(&self) -> Pending<'_, Census> {
+        Box::pin(async { needs_server("`nodes`, with its statistics and policies,") })
+    }
+}
