@@ -11,6 +11,15 @@ groups:
                 "outcome", "$1", "key", "weir/(.+)/.+"),
               "name", "$1", "key", "weir/.+/(.+)"))
 
+      - record: weir_refusals_total
+        expr: |
+          sum without (key, filename) (
+            label_replace(
+              label_replace(
+                redis_script_values{key=~"weir/refused_as_.+"},
+                "reason", "$1", "key", "weir/refused_as_(.+)/.+"),
+              "name", "$1", "key", "weir/.+/(.+)"))
+
       - record: weir_units_total
         expr: |
           sum without (key, filename) (

@@ -12,12 +12,17 @@ if not digest then
     return {}
 end
 
-local rows = redis.call('CL.STATS')
-for row = 1, #rows, 2 do
-    local name, fields = rows[row], rows[row + 1]
-    for field = 1, #fields, 2 do
-        export('weir/' .. fields[field] .. '/' .. name, fields[field + 1])
+local function export_rows(prefix, rows)
+    for row = 1, #rows, 2 do
+        local name, fields = rows[row], rows[row + 1]
+        for field = 1, #fields, 2 do
+            export(prefix .. fields[field] .. '/' .. name, fields[field + 1])
+        end
     end
 end
+
+export_rows('weir/', redis.call('CL.STATS'))
+-- A node that is yet to be upgraded answers with an error, which has no rows.
+export_rows('weir/refused_as_', redis.pcall('CL.STATS', 'REASONS'))
 export('weir/policy_digest', tonumber(digest, 16))
 return pairs_out

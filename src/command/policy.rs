@@ -43,7 +43,11 @@ pub const SETTING: Setting = Setting {
 /// Replaces the table with `text` on top of `base`, or changes nothing.
 fn apply(text: &[u8], base: fn(&Policies) -> Policies) -> Result<()> {
     let new = node::with(|node| policy::overlay(base(node.limits.own()), text))??;
-    node::with(|node| *own_policies(node) = new)
+    node::with(|node| {
+        let changes = policy::describe_changes("node", &node.limits.own().table, &new.table);
+        changes.iter().for_each(|change| host::warn(change));
+        *own_policies(node) = new;
+    })
 }
 
 /// The node's own policies, to be changed. Waiters try again once the alarm is set.
@@ -62,9 +66,16 @@ fn set(node: &mut Node, name: Name, limit: &[u8]) -> Result<()> {
 }
 
 fn run(call: &Call, _: DeclaredKeys) -> Result<()> {
-    let reply = node::with(|node| act(node, call.given.rest))??;
+    let name = call.given.rest.get(1).and_then(|text| Name::parse(text.trim_ascii()).ok());
+    let own = |node: &Node| node.limits.own().table.get(name.as_ref()?).cloned();
+    let (old, reply, new) = node::with(|node| (own(node), act(node, call.given.rest), own(node)))?;
+    if let Some(change) =
+        name.and_then(|name| policy::describe_change("node", &name, old.as_ref(), new.as_ref()))
+    {
+        host::warn(&(change + &call.by_whom()));
+    }
     background::set_alarm(&call.scope)?;
-    reply.write(&mut call.reply());
+    reply?.write(&mut call.reply());
     Ok(())
 }
 

@@ -2,9 +2,9 @@
 
 use crate::background::{self, sharing};
 use crate::error::{Result, invalid};
-use crate::host::{Access, Call, Command, DeclaredKeys, Key, Kind, NativeCommands, Scope};
+use crate::host::{self, Access, Call, Command, DeclaredKeys, Key, Kind, NativeCommands, Scope};
 use crate::node;
-use weir_core::policy::{MAX_POLICIES, Share};
+use weir_core::policy::{MAX_POLICIES, Share, describe_change};
 use weir_core::{Error, Value};
 
 pub const SHARE: Command = Command::new(&Share::SYNTAX, Access::AdminWrite, run);
@@ -16,7 +16,14 @@ fn run(call: &Call, keys: DeclaredKeys) -> Result<()> {
     }
     let was_there = keys.open(|keys| write(&call.scope, keys, &share))?;
     let reply = if share.1.is_some() { Value::Ok } else { was_there.into() };
-    node::with(|node| node.limits.shared_mut().set(share.0, share.1))?;
+    let (Share(name, policy), by_whom) = (share, call.by_whom());
+    node::with(|node| {
+        let old = node.limits.shared().table.get(&name);
+        if let Some(change) = describe_change("shared", &name, old, policy.as_ref()) {
+            host::warn(&(change + &by_whom));
+        }
+        node.limits.shared_mut().set(name, policy);
+    })?;
     reply.write(&mut call.reply());
     Ok(())
 }

@@ -8,13 +8,15 @@ use weir_core::command::arguments::Options;
 use weir_core::command::syntax::{Param, Syntax, flag, integer, one_of};
 use weir_core::{Quoted, ReplyWriter, decimal, policy};
 
-const RESET: Param = flag("RESET").optional();
+const RESET: Param = flag("RESET");
+const REASONS: Param = flag("REASONS");
 const MEASURES: [Param; 3] = [flag("REFUSALS"), flag("UNITS"), flag("SHADOWED")];
 const BY: Param = one_of("measure", &MEASURES).after("BY").optional();
 
-const STATS_SYNTAX: Syntax = Syntax::new(c"cl.stats", -1, &[RESET])
-    .about("Shows or resets this node's decisions by name.")
-    .costing("O(N) for N names");
+const STATS_SYNTAX: Syntax =
+    Syntax::new(c"cl.stats", -1, &[one_of("action", &[RESET, REASONS]).optional()])
+        .about("Shows or resets this node's decisions by name.")
+        .costing("O(N) for N names");
 const TOP_SYNTAX: Syntax = Syntax::new(c"cl.top", -1, &[integer("n").optional(), BY])
     .about("Lists the keys that this node has refused most, or granted most, of late.");
 
@@ -29,7 +31,11 @@ pub const TOP: Command = Command {
 };
 
 fn stats(call: &Call, _: DeclaredKeys) -> Result<()> {
-    if Options::of(call.given.rest, &[RESET])?.has(&RESET) {
+    let options = Options::of(call.given.rest, STATS_SYNTAX.params)?;
+    if call.given.rest.len() > 1 {
+        return Err(invalid!("give only one of RESET and REASONS"));
+    }
+    if options.has(&RESET) {
         call.require_right_to("cl.policy", &[b"SET"])?;
         node::with(Node::reset_stats)?;
         call.reply().ok();
@@ -39,8 +45,9 @@ fn stats(call: &Call, _: DeclaredKeys) -> Result<()> {
     let mut reply = call.reply();
     reply.map(rows.len());
     for (name, tally) in rows {
-        reply.bytes(name).map(tally.fields().len());
-        for (field, value) in tally.fields() {
+        let fields = if options.has(&REASONS) { tally.refusals() } else { tally.fields() };
+        reply.bytes(name).map(fields.len());
+        for (field, value) in fields {
             reply.bytes(field).count(value);
         }
     }
@@ -76,9 +83,7 @@ fn top(call: &Call, _: DeclaredKeys) -> Result<()> {
 pub fn info_fields() -> Vec<(&'static str, String)> {
     let mut fields = vec![("version", env!("CARGO_PKG_VERSION").to_owned())];
     node::try_with(|node| {
-        fields.extend(
-            node.stats.tallies.total().fields().map(|(name, value)| (name, value.to_string())),
-        );
+        fields.extend(node.stats.tallies.total().map(|(name, value)| (name, value.to_string())));
         let (in_force, shared) = (node.limits.in_force(), node.limits.shared());
         fields.push(("policies", in_force.len().to_string()));
         fields.push(("policy_digest", format!("{:012x}", policy::digest(in_force))));

@@ -78,7 +78,7 @@ fn lacks_replicas(ctx: Ctx) -> bool {
 }
 
 /// The name of the connected client's user. A script's client has none.
-fn user_name(ctx: Ctx) -> Option<Owned> {
+pub fn user_name(ctx: Ctx) -> Option<Owned> {
     // SAFETY: the context is live, and the string is ours to free. GetCurrentUserName would see
     // through scripts, but crashes on a client that has no user.
     unsafe {

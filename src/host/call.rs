@@ -8,6 +8,7 @@ use super::{access, blocking};
 use crate::error::Result;
 use smallvec::SmallVec;
 use std::cell::Cell;
+use weir_core::Quoted;
 use weir_core::command::arguments::Arguments;
 
 pub struct Call<'a> {
@@ -64,6 +65,12 @@ impl<'a> DeclaredKeys<'a> {
 impl Call<'_> {
     pub fn reply(&self) -> Reply<'_> {
         Reply::new(self.scope.ctx)
+    }
+
+    /// How a line of the log ends that tells what the command changed. A script has no user to name.
+    pub fn by_whom(&self) -> String {
+        let user = access::user_name(self.scope.ctx);
+        user.map_or_else(String::new, |user| format!(" by user {}", Quoted(user.as_str().bytes())))
     }
 
     /// Refuses a user who may not run `command`, one of the module's administrative commands.

@@ -1,6 +1,8 @@
 //! Decisions counted by name.
 
 use std::collections::BTreeMap;
+use std::num::Wrapping;
+use weir_core::Reason;
 use weir_core::command::Outcome;
 use weir_core::limit::MAX_COUNT;
 use weir_core::limit::Name;
@@ -17,21 +19,37 @@ impl Row {
     pub const OTHER: Self = Self(2);
 }
 
-/// The figures of one row, in the order of [`Tally::FIELDS`].
+/// The figures of one row. One that outgrows a reply starts again, which Prometheus reads as a restart.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Tally([u64; 4]);
+pub struct Tally {
+    allowed: Wrapping<u64>,
+    shadowed: Wrapping<u64>,
+    units: Wrapping<u64>,
+    /// In the order of [`Tally::refusals`].
+    refused: [Wrapping<u64>; 4],
+}
+
+type Fields = [(&'static str, u64); 4];
+
+fn shown(figure: Wrapping<u64>) -> u64 {
+    figure.0 & i64::MAX.unsigned_abs()
+}
 
 impl Tally {
-    const FIELDS: [&str; 4] = ["allowed", "refused", "shadowed", "units"];
-
-    /// A figure that outgrows a reply starts again, which Prometheus reads as a restart.
-    pub fn fields(self) -> impl ExactSizeIterator<Item = (&'static str, u64)> {
-        Self::FIELDS.into_iter().zip(self.0.map(|sum| sum & i64::MAX.unsigned_abs()))
+    pub fn fields(&self) -> Fields {
+        let refused = self.refused.iter().sum();
+        [
+            ("allowed", self.allowed),
+            ("refused", refused),
+            ("shadowed", self.shadowed),
+            ("units", self.units),
+        ]
+        .map(|(name, figure)| (name, shown(figure)))
     }
 
-    #[inline]
-    fn add(&mut self, other: Self) {
-        self.0.iter_mut().zip(other.0).for_each(|(own, more)| *own = own.wrapping_add(more));
+    pub fn refusals(&self) -> Fields {
+        let [limited, locked, suspended, other] = self.refused.map(shown);
+        [("limited", limited), ("locked", locked), ("suspended", suspended), ("other", other)]
     }
 }
 
@@ -64,13 +82,18 @@ impl Tallies {
     /// A step of a BIG counter counts as the largest cost, so that later units still show.
     #[inline]
     pub fn count(&mut self, row: Row, outcome: Outcome) {
-        if let Some(tally) = self.tallies.get_mut(row.0) {
-            tally.add(Tally(match outcome {
-                Outcome::Allowed(units) => [1, 0, 0, units.min(MAX_COUNT)],
-                Outcome::Refused(_) => [0, 1, 0, 0],
-                Outcome::Shadowed { charged, .. } => [0, 0, 1, charged],
-            }));
-        }
+        let Some(tally) = self.tallies.get_mut(row.0) else { return };
+        let [limited, locked, suspended, other] = &mut tally.refused;
+        let (calls, units) = match outcome {
+            Outcome::Allowed(units) => (&mut tally.allowed, units.min(MAX_COUNT)),
+            Outcome::Shadowed { charged, .. } => (&mut tally.shadowed, charged),
+            Outcome::Refused(Reason::Limited) => (limited, 0),
+            Outcome::Refused(Reason::Locked) => (locked, 0),
+            Outcome::Refused(Reason::Suspended) => (suspended, 0),
+            Outcome::Refused(_) => (other, 0),
+        };
+        *calls += 1;
+        tally.units += units;
     }
 
     /// The fixed rows, then the names in order.
@@ -80,9 +103,13 @@ impl Tallies {
         rows.filter_map(|(name, row)| Some((name.to_owned(), *self.tallies.get(row.0)?))).collect()
     }
 
-    pub fn total(&self) -> Tally {
-        let mut total = Tally::default();
-        self.tallies.iter().for_each(|tally| total.add(*tally));
+    pub fn total(&self) -> Fields {
+        let mut total = Tally::default().fields();
+        for (place, (_, sum)) in total.iter_mut().enumerate() {
+            let figures =
+                self.tallies.iter().filter_map(|tally| tally.fields().into_iter().nth(place));
+            *sum = shown(figures.map(|(_, figure)| Wrapping(figure)).sum());
+        }
         total
     }
 }

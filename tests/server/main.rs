@@ -3,6 +3,7 @@
 use weir_harness as harness;
 
 mod access;
+mod carts;
 mod clean_up;
 mod controls;
 mod counters;

@@ -47,6 +47,8 @@ fn the_real_exporter_shows_the_counts_beside_its_own_figures() {
     for (key, value) in [
         ("allowed/api", 3),
         ("refused/api", 2),
+        ("refused_as_limited/api", 2),
+        ("refused_as_locked/api", 0),
         ("units/api", 3),
         ("allowed/(throttle)", 0),
         ("policy_digest", digest),

@@ -104,3 +104,27 @@ fn the_digest_shows_drift_between_nodes() {
     assert_eq!(one.info("weir", "weir_policy_digest"), digest);
     assert_eq!(one.info("weir", "weir_policies"), "1");
 }
+
+#[test]
+fn each_change_of_a_policy_is_logged_with_its_user() {
+    let (server, mut client) = Server::with_client();
+    client.script(
+        "ACL SETUSER ops on nopass ~* +@all\nAUTH ops any
+         CL.POLICY SET api 1/s\nCL.POLICY SET api 1/s\nCL.POLICY SET api 2/s\nCL.POLICY DEL api
+         CL.SHARE weir:policies SET login 3/s\nHSET weir:policies login 4/s",
+    );
+    for change in [
+        "node policy api changed from none to '1/s' by user 'ops'",
+        "node policy api changed from '1/s' to '2/s' by user 'ops'",
+        "node policy api changed from '2/s' to none by user 'ops'",
+        "shared policy login changed from none to '3/s' by user 'ops'",
+        "shared policy login changed from '3/s' to '4/s'\n",
+    ] {
+        server.await_log(change);
+    }
+    assert_eq!(server.log().matches("changed from").count(), 5);
+    if Launch::is_at_least([7, 0]) {
+        client.ok("CONFIG SET weir.policies api=off");
+        server.await_log("node policy api changed from none to 'off'");
+    }
+}

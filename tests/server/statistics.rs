@@ -113,3 +113,21 @@ fn peeks_and_errors_use_up_no_row() {
     let stats = client.ok("CL.STATS");
     assert!(stats.items().len() == 2 * 4 && stats.field("api").field("allowed").is("1"));
 }
+
+#[test]
+fn refusals_are_told_apart_by_their_reason() {
+    let (_server, mut client) = Server::with_client();
+    let take = "CL.TAKE k '@login 1/1h lockout=2h'";
+    client.script(&format!(
+        "{take}\n{take}\nCL.TAKE k '@login 1/1h'\nCL.TAKE k '@login 1/1h'\n{take} COST 2\nCL.SUSPEND k 1h
+         {take}\n{take}\n{take}\nCL.STATS RESET REASONS !! only one"
+    ));
+    assert!(
+        client.ok("CL.STATS").field("login").is("[allowed, 1, refused, 7, shadowed, 0, units, 1]")
+    );
+    let reasons = client.ok("CL.STATS REASONS");
+    assert!(
+        reasons.field("login").is("[limited, 2, locked, 1, suspended, 3, other, 1]"),
+        "{reasons}"
+    );
+}

@@ -172,6 +172,16 @@ pub(super) fn units(name: &str, text: &[u8]) -> Result<u64> {
     })
 }
 
+/// Whether a cost is the word `rest`: what the key before can't pay.
+#[inline]
+pub(super) fn is_rest(text: &[u8]) -> bool {
+    text.len() >= 4 && text.trim_ascii().eq_ignore_ascii_case(b"rest")
+}
+
+pub(super) fn rest_is_first() -> Error {
+    invalid!("rest pays what the key before can't, so the first key needs a number")
+}
+
 /// Units to add, or with a minus to take away.
 pub(super) fn delta(text: &[u8]) -> Result<i64> {
     decimal::signed(text).filter(|delta| delta.unsigned_abs() <= MAX_COUNT).ok_or_else(|| {

@@ -1,15 +1,15 @@
 //! `CL.SETTLE`, `CL.RELEASE`, `CL.RENEW` and `CL.REFUND`, on the keys that have the id.
 
 use super::arguments::{self, Arguments};
-use super::syntax::{KEYS, NUMKEYS, Param, Syntax, integer, text};
+use super::syntax::{KEYS, NUMKEYS, Param, Syntax, text};
 use super::{Action, Command, PerKey, stock};
 use crate::error::{Quoted, Result, invalid};
-use crate::key::{Key, Record, Status, refunds};
+use crate::key::{Key, Record, Role, Status, Usage, refunds};
 use crate::limit::duration;
 use crate::reason::Reason;
 
 const ID: Param = text("id");
-const ACTUALS: Param = integer("actual").repeated();
+const ACTUALS: Param = text("actual").repeated();
 
 pub const SETTLE: Command = Command {
     syntax: Syntax::new(c"cl.settle", -5, &[NUMKEYS, KEYS, ID, ACTUALS])
@@ -50,6 +50,9 @@ pub const REFUND: Command = Command {
     },
 };
 
+/// Among actual costs, this stands for `rest`. No cost is as large.
+pub const REST: u64 = u64::MAX;
+
 #[derive(Clone, Debug)]
 pub enum Ending {
     /// With the actual cost on each key.
@@ -74,7 +77,11 @@ fn with_actuals<'a>(
     };
     let (id, mut actuals) = (arguments::id(id)?, PerKey::new());
     for text in texts {
-        actuals.push(arguments::units("actual", text)?);
+        actuals.push(match arguments::is_rest(text) {
+            true if actuals.is_empty() => return Err(arguments::rest_is_first()),
+            true => REST,
+            false => arguments::units("actual", text)?,
+        });
     }
     Ok(Action::End(id, ending(actuals)))
 }
@@ -102,6 +109,15 @@ impl Ending {
     }
 
     pub fn apply(&self, id: &[u8], keys: &mut [Key]) -> Result<Reason> {
+        match self {
+            Self::Settle(actuals) if actuals.contains(&REST) => {
+                return Self::Settle(shares(actuals, id, keys, true)?).apply(id, keys);
+            }
+            Self::Refund(actuals) if actuals.contains(&REST) => {
+                return Self::Refund(shares(actuals, id, keys, false)?).apply(id, keys);
+            }
+            _ => {}
+        }
         let mut found = PerKey::<Found>::new();
         for (place, key) in keys.iter_mut().enumerate() {
             found.push(examine(key, id, self.step(place)).map_err(|error| error.at_key(place))?);
@@ -128,6 +144,49 @@ impl Ending {
         }
         Ok(Reason::Ok)
     }
+}
+
+/// Shares the cost of each chain among its keys. Less than they have comes off the last key first.
+/// More is taken down the chain again, and the last key gets whatever is left.
+#[cold]
+fn shares(actuals: &[u64], id: &[u8], keys: &mut [Key], is_settle: bool) -> Result<PerKey<u64>> {
+    let mut standings = Vec::new();
+    for (place, key) in keys.iter_mut().enumerate() {
+        standings.push(standing(key, id, is_settle).map_err(|error| error.at_key(place))?);
+    }
+    let (mut shares, mut standings) = (PerKey::new(), &standings[..]);
+    for chain in actuals.chunk_by(|_, next| *next == REST) {
+        let own = standings.split_off(..chain.len()).unwrap_or_default();
+        let mut unpaid = chain.first().copied().unwrap_or(0);
+        let mut extra = own.iter().fold(unpaid, |extra, (paid, _)| extra.saturating_sub(*paid));
+        for (paid, spare) in own.iter().take(chain.len() - 1) {
+            let more = extra.min(*spare);
+            let share = unpaid.min(paid.saturating_add(more));
+            (extra, unpaid) = (extra - more, unpaid - share);
+            shares.push(share);
+        }
+        shares.push(unpaid);
+    }
+    Ok(shares)
+}
+
+/// What the key has paid for `id`, and how much more it could.
+fn standing(key: &mut Key, id: &[u8], is_settle: bool) -> Result<(u64, u64)> {
+    key.holds().count_out_expired()?;
+    let Some(record) = key.holds().recall(id)? else { return Ok((0, 0)) };
+    let available = key.counts.in_role(Role::Enforced).map(Usage::available).min();
+    let available = available.filter(|_| record.era.is_some()).unwrap_or(u64::MAX);
+    Ok(match record.status {
+        Status::Settled(first) if is_settle => (first, 0),
+        // A pool has taken an expired hold back, and others may have used its units.
+        Status::Expired if key.counts.pool().is_some_and(|pool| record.is_in(pool)) => {
+            (record.granted.min(available), available.saturating_sub(record.granted))
+        }
+        Status::Held | Status::Expired if key.counts.stock().is_none() => {
+            (record.granted, available)
+        }
+        _ => (record.present_cost(), 0),
+    })
 }
 
 fn examine(key: &mut Key, id: &[u8], step: Step) -> Result<Found> {
@@ -166,7 +225,7 @@ fn examine(key: &mut Key, id: &[u8], step: Step) -> Result<Found> {
 fn take_step(key: &mut Key, id: &[u8], record: &Record, step: Step) {
     let now_ms = key.now().ms();
     // Format 1 left no charge in the record of a hold that had expired on a pool.
-    let charged = if record.charged == 0 { record.granted } else { record.charged };
+    let charged = if record.charged == 0 { record.first_part().granted } else { record.charged };
     let next = match step {
         Step::RenewMs(ms) => Record { ends_ms: now_ms + ms, ..*record },
         Step::Settle(actual) => {

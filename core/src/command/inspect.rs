@@ -124,12 +124,14 @@ fn info(key: &mut Key, ttl: Wait) -> Result<Value> {
     }
     let next_holds =
         key.ids.live_holds(&Place::default(), HOLDS_IN_INFO, now)?.into_iter().map(|hold| {
-            let units = tightest.and_then(|usage| hold.record.cost_under(usage)).unwrap_or(0);
+            let parts = [Some(hold.record), hold.record.top_up_part()].into_iter().flatten();
+            let units =
+                parts.filter_map(|part| part.cost_under(tightest?)).fold(0, u64::saturating_add);
             list![&hold.id[..], units, shown(Wait::until(hold.record.ends_ms, now))]
         });
     fields.push(("next_holds", Value::List(next_holds.collect())));
 
-    // The rest are there only for a key that has such a thing.
+    // These are there only for a key that has such a thing.
     if key.controls.suspended_until_ms.is_some() {
         fields.push(("suspended_ms", shown(key.controls.suspension_wait(now))));
     }
@@ -146,6 +148,13 @@ fn info(key: &mut Key, ttl: Wait) -> Result<Value> {
     if !remembered.is_empty() {
         fields.push(("remembered", Value::List(remembered)));
     }
+    let rules = counts.in_force().map(|usage| {
+        // A lock or a suspension shuts the whole key, and has its own field.
+        let Figures { limit, remaining, reset } =
+            Figures::of(key, usage, usage.capacity(), Wait::NONE);
+        list![spelled(usage), limit, usage.count.used(), remaining, shown(reset.0)]
+    });
+    fields.push(("rules", Value::List(rules.collect())));
     Ok(named(fields))
 }
 

@@ -126,10 +126,11 @@ impl<'a> Request<'a> {
     /// Whether it can make units available, so that callers who wait should try again.
     #[inline]
     pub fn may_free_units(&self) -> bool {
-        matches!(
-            self.action,
-            Action::End(..) | Action::Stock(_) | Action::Control(_) | Action::Credit(_)
-        )
+        self.as_take().is_some_and(|take| take.options.amends())
+            || matches!(
+                self.action,
+                Action::End(..) | Action::Stock(_) | Action::Control(_) | Action::Credit(_)
+            )
     }
 
     pub fn suspends(&self) -> bool {

@@ -5,7 +5,7 @@
 
 use crate::error::{Error, Result};
 use crate::format::wire::{Reader, Sink, Writer};
-use crate::key::{Queue, Record, Status, TrialCharge};
+use crate::key::{Queue, Record, Status, TopUp, TrialCharge};
 use crate::time::Time;
 
 /// The first bytes of members. The header's `W` sorts before them all.
@@ -17,6 +17,8 @@ const TRIAL: u8 = b'?';
 const REFUNDED: u8 = b'r';
 const BOOKED: u8 = b'b';
 const STARTED_LOCK: u8 = b'l';
+/// A trial or a lock that follows this is the top-up's.
+const TOP_UP: u8 = b'a';
 
 pub fn queue_tag(queue: Queue) -> u8 {
     match queue {
@@ -51,9 +53,7 @@ fn write_record(record: &Record, out: &mut Writer) {
     out.varint(record.cost).varint(record.granted).varint(record.charged);
     out.fixed(record.charged_at.ns()).varint(record.wait_ms).varint(record.keep_ms);
     out.varint(record.ends_ms.saturating_sub(record.charged_at.ms()));
-    if let Some(TrialCharge { marks, units }) = record.trial {
-        out.byte(TRIAL).varint(marks.into()).varint(units.map_or(0, |n| n.saturating_add(1)));
-    }
+    write_trial(record.trial, out);
     if let Some(actual) = record.refunded_to {
         out.byte(REFUNDED).varint(actual);
     }
@@ -62,6 +62,19 @@ fn write_record(record: &Record, out: &mut Writer) {
     }
     if record.units_before_lock != 0 {
         out.byte(STARTED_LOCK).varint(record.units_before_lock);
+    }
+    if let Some(TopUp { units, era, at, trial, units_before_lock }) = record.top_up {
+        out.byte(TOP_UP).varint(units).varint(era.map_or(0, |era| era.saturating_add(1)));
+        write_trial(trial, out.fixed(at.ns()));
+        if units_before_lock != 0 {
+            out.byte(STARTED_LOCK).varint(units_before_lock);
+        }
+    }
+}
+
+fn write_trial(trial: Option<TrialCharge>, out: &mut Writer) {
+    if let Some(TrialCharge { marks, units }) = trial {
+        out.byte(TRIAL).varint(marks.into()).varint(units.map_or(0, |n| n.saturating_add(1)));
     }
 }
 
@@ -84,11 +97,20 @@ pub fn read_record(bytes: &[u8]) -> Result<Record> {
         match tag {
             TRIAL => {
                 let marks = number()?.try_into().map_err(|_| Error::Damaged)?;
-                record.trial = Some(TrialCharge { marks, units: number()?.checked_sub(1) });
+                *record.top_up.as_mut().map_or(&mut record.trial, |own| &mut own.trial) =
+                    Some(TrialCharge { marks, units: number()?.checked_sub(1) });
             }
             REFUNDED => record.refunded_to = Some(number()?),
             BOOKED => record.booked_place = number()?,
-            STARTED_LOCK => record.units_before_lock = number()?,
+            STARTED_LOCK => match &mut record.top_up {
+                Some(top_up) => top_up.units_before_lock = number()?,
+                None => record.units_before_lock = number()?,
+            },
+            TOP_UP => {
+                let (units, era) = (number()?, number()?.checked_sub(1));
+                let at = Time(input.fixed().ok_or(Error::Damaged)?);
+                record.top_up = Some(TopUp { units, era, at, trial: None, units_before_lock: 0 });
+            }
             _ => return Err(Error::Newer),
         }
     }

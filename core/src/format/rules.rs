@@ -92,8 +92,9 @@ fn write_window(window: &Window, out: &mut Part) {
 #[inline(always)]
 pub fn read_count(tag: u8, input: &mut Reader) -> Option<Count> {
     let first = input.round()?;
-    let pool =
-        |kind, used| (first <= MAX_USED).then_some(Count::Pool(Pool { kind, count: first }, used));
+    let pool = |kind, used| {
+        (first.max(used) <= MAX_USED).then_some(Count::Pool(Pool { kind, count: first }, used))
+    };
     Some(match tag {
         GCRA | WIDE_GCRA => {
             let (period_ms, burst) = (period(input.round()?)?, count(input.round()?)?);

@@ -108,7 +108,8 @@ fn read_count(input: &mut Reader, tag: u8) -> Option<Count> {
                 b'k' => PoolKind::Stock,
                 _ => PoolKind::Total,
             };
-            Count::Pool(Pool { kind, count: (first <= MAX_USED).then_some(first)? }, input.fixed()?)
+            let used = input.fixed().filter(|used| first.max(*used) <= MAX_USED)?;
+            Count::Pool(Pool { kind, count: first }, used)
         }
     })
 }

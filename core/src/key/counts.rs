@@ -196,7 +196,7 @@ impl Counts {
     }
 
     /// Counts the charge of `hold` as held.
-    pub(super) fn count_in(&mut self, hold: &Record) {
+    pub fn count_in(&mut self, hold: &Record) {
         for usage in self.change() {
             usage.held = usage.held.saturating_add(hold.held_in(usage));
         }

@@ -25,7 +25,7 @@ pub use holds::{BUSY_WAIT, Holds};
 pub use ids::{Backlog, Bounds, Edits, Entry, Ids, MAX_ID_BYTES, Members, Place, Summary};
 pub use lifetime::{ReplacedTtl, UsersTtl};
 pub use locks::Locks;
-pub use record::{Queue, Record, Status, TrialCharge};
+pub use record::{Queue, Record, Status, TopUp, TrialCharge};
 pub use transact::{Change, Snapshot, StoredValue, Transaction, Writes};
 pub use usage::{Forgiven, MAX_USAGES, Role, Usage};
 

@@ -1,6 +1,7 @@
 //! What a key remembers under an id.
 
 use super::Usage;
+use crate::exact::Exact;
 use crate::time::{NS_PER_MS, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,6 +58,18 @@ pub struct Record {
     pub booked_place: u64,
     /// If the take started a lock, the units that were left before it. Otherwise 0.
     pub units_before_lock: u64,
+    pub top_up: Option<TopUp>,
+}
+
+/// Units that AMEND added to a hold. They are among its `granted` and not its `charged`, and keep
+/// their own date and era, since those say which refunds they may get.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TopUp {
+    pub units: u64,
+    pub era: Option<u64>,
+    pub at: Time,
+    pub trial: Option<TrialCharge>,
+    pub units_before_lock: u64,
 }
 
 impl Record {
@@ -76,6 +89,7 @@ impl Record {
             refunded_to: None,
             booked_place: 0,
             units_before_lock: 0,
+            top_up: None,
         }
     }
 
@@ -105,7 +119,7 @@ impl Record {
         }
     }
 
-    /// What the take cost under the rule of `usage`. `None` if it was free there.
+    /// What the first part cost under the rule of `usage`. `None` if it was free there.
     pub fn cost_under(&self, usage: &Usage) -> Option<u64> {
         let era = self.era?;
         match self.trial {
@@ -123,6 +137,72 @@ impl Record {
 
     /// The units that this record, as a hold, has in `usage`.
     pub fn held_in(&self, usage: &Usage) -> u64 {
-        self.cost_under(usage).filter(|_| self.is_in(usage)).unwrap_or(0)
+        let own = self.cost_under(usage).filter(|_| self.is_in(usage)).unwrap_or(0);
+        own.saturating_add(self.top_up_part().map_or(0, |part| part.held_in(usage)))
+    }
+
+    /// The record without its top-up.
+    pub fn first_part(&self) -> Self {
+        let granted = self.granted.minus(self.top_up.map_or(0, |top_up| top_up.units));
+        Self { granted, top_up: None, ..*self }
+    }
+
+    /// The top-up, as if it were a take of its own.
+    #[inline]
+    pub fn top_up_part(&self) -> Option<Self> {
+        let TopUp { units, era, at, trial, units_before_lock } = self.top_up?;
+        Some(Self {
+            era,
+            granted: units,
+            charged: era.map_or(0, |_| units),
+            ends_ms: self.ends_ms,
+            trial,
+            units_before_lock,
+            ..Self::new(self.status, units, self.keep_ms, at)
+        })
+    }
+
+    /// Puts a first part and a top-up together again.
+    pub fn with_top_up(self, part: Option<Self>) -> Self {
+        let top_up = part.filter(|part| part.granted > 0).map(|part| TopUp {
+            units: part.granted,
+            era: part.era,
+            at: part.charged_at,
+            trial: part.trial,
+            units_before_lock: part.units_before_lock,
+        });
+        let granted = self.granted.saturating_add(top_up.map_or(0, |top_up| top_up.units));
+        Self { granted, cost: granted, top_up, ..self }
+    }
+
+    /// One part for two, with the earlier date, under which a refund gives back no more. `None` if
+    /// they were charged to different rules.
+    pub fn merged_with(&self, later: &Self) -> Option<Self> {
+        let on_trial = |part: &Self| part.trial.map_or(Some(part.charged), |trial| trial.units);
+        let marks = match (self.trial, later.trial) {
+            (Some(one), Some(other)) if one.marks != other.marks => return None,
+            (one, other) => one.or(other).map(|trial| trial.marks),
+        };
+        let units = on_trial(self).into_iter().chain(on_trial(later)).reduce(u64::saturating_add);
+        (self.era == later.era).then_some(Self {
+            granted: self.granted.saturating_add(later.granted),
+            charged: self.charged.saturating_add(later.charged),
+            trial: marks.map(|marks| TrialCharge { marks, units }),
+            ..*self
+        })
+    }
+
+    /// A part with at most `units`.
+    pub fn cut_to(&self, units: u64) -> Self {
+        let cut = |trial: TrialCharge| TrialCharge {
+            units: trial.units.map(|own| own.min(units)),
+            ..trial
+        };
+        Self {
+            granted: self.granted.min(units),
+            charged: self.charged.min(units),
+            trial: self.trial.map(cut),
+            ..*self
+        }
     }
 }

@@ -8,6 +8,13 @@ use crate::time::Time;
 
 /// Ends a hold, live or expired, at its `actual` cost. A release is a cost of 0.
 pub fn close_hold(key: &mut Key, record: &Record, actual: u64) {
+    let Some(top_up) = record.top_up_part() else { return close_part(key, record, actual) };
+    let first = record.first_part();
+    close_part(key, &top_up, actual.saturating_sub(first.granted));
+    close_part(key, &first, actual.min(first.granted));
+}
+
+fn close_part(key: &mut Key, record: &Record, actual: u64) {
     let (now, mut has_charged) = (key.now(), false);
     for usage in key.counts.change() {
         let Some(mut charged) = record.cost_under(usage) else { continue };
@@ -34,6 +41,35 @@ pub fn close_hold(key: &mut Key, record: &Record, actual: u64) {
 
 /// Lowers the cost of a settled take from `from` to `to`.
 pub fn refund(key: &mut Key, record: &Record, from: u64, to: u64) {
+    let Some(top_up) = record.top_up_part() else { return refund_part(key, record, from, to) };
+    let first = record.first_part();
+    refund_part(key, &top_up, from.saturating_sub(first.granted), to.saturating_sub(first.granted));
+    refund_part(key, &first, from.min(first.granted), to.min(first.granted));
+}
+
+/// Lowers a live hold to `units`, the latest first, and returns what is left of its record.
+pub fn shrink_hold(key: &mut Key, hold: &Record, units: u64) -> Record {
+    let first = hold.first_part();
+    let top_up =
+        hold.top_up_part().map(|part| shrink_part(key, &part, units.saturating_sub(first.granted)));
+    shrink_part(key, &first, units).with_top_up(top_up)
+}
+
+fn shrink_part(key: &mut Key, part: &Record, units: u64) -> Record {
+    let (left, now) = (part.cut_to(units), key.now());
+    if left.granted < part.granted {
+        for usage in key.counts.change() {
+            if let Some(costs) = part.cost_under(usage).zip(left.cost_under(usage)) {
+                usage.held = usage.held.minus(part.held_in(usage) - left.held_in(usage));
+                refund_take(usage, part, costs, &key.bookings, now);
+            }
+        }
+        follow_lower_cost(key, part, part.charged, units);
+    }
+    left
+}
+
+fn refund_part(key: &mut Key, record: &Record, from: u64, to: u64) {
     let (now, settled_at) = (key.now(), Time::from_ms(record.ends_ms));
     for usage in key.counts.change() {
         let Some(charged) = record.cost_under(usage) else { continue };

@@ -253,8 +253,14 @@ impl Meter for Sliding {
 
     fn refund(&self, log: &mut Log, units: u64, charge: Charge, now: Time) {
         // Merging only moves units later, so the charge is in the first instant at or after it.
-        if now.ms() < charge.at.ms().saturating_add(self.period_ms) && log.len > 0 {
-            log.take_out(units, charge.at.ms());
+        // That of an amended hold may go on in the next ones.
+        let wanted = log.used.saturating_sub(units);
+        let is_in_log = now.ms() < charge.at.ms().saturating_add(self.period_ms);
+        for _ in 0..log.len {
+            if !is_in_log || log.used <= wanted || log.newest.at_ms < charge.at.ms() {
+                break;
+            }
+            log.take_out(log.used - wanted, charge.at.ms());
         }
     }
 }

@@ -156,13 +156,15 @@ impl Limits {
         &mut self.shared
     }
 
-    /// Takes in the hash's fields, or why it can't be used, and logs the faults that are new. Says
+    /// Takes in the hash's fields, or why it can't be used, and logs changes and new faults. Says
     /// whether a policy has changed.
     pub fn update_shared(&mut self, source: std::result::Result<Fields, String>) -> bool {
         const MOST_LOGGED: usize = 10;
         let known = self.shared.faults.clone();
         let has_changed = match source {
-            Ok(fields) => self.shared.apply(&fields),
+            Ok(fields) => {
+                self.shared.apply(&fields).iter().inspect(|line| (self.warn)(line)).count() > 0
+            }
             Err(fault) => {
                 self.shared.reject(fault);
                 false

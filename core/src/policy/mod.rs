@@ -10,5 +10,5 @@ mod text;
 pub use bus::{Inbox, Message};
 pub use limits::{CallLimit, Limits, Source};
 pub use shared::{Fields, SHARED_KEY, Share, Shared};
-pub use table::{MAX_POLICIES, Policies, Policy, digest};
+pub use table::{MAX_POLICIES, Policies, Policy, describe_change, describe_changes, digest};
 pub use text::{from_load_arguments, overlay, setting};

@@ -1,6 +1,6 @@
 //! The table of shared policies, as this node last had it from the hash or from another node.
 
-use super::table::Policy;
+use super::table::{Policy, describe_changes};
 use crate::command::arguments::Arguments;
 use crate::command::syntax::{KEY, Param, Syntax, one_of, sequence, text};
 use crate::error::{Escaped, Quoted, Result, invalid};
@@ -90,12 +90,12 @@ impl Shared {
         fingerprint(self.fields())
     }
 
-    /// Makes `fields` the table, and says whether that changed it. A name whose text is bad keeps
-    /// its last good limit.
-    pub fn apply(&mut self, fields: &Fields) -> bool {
+    /// Makes `fields` the table, and describes each change. A name whose text is bad keeps its
+    /// last good limit.
+    pub fn apply(&mut self, fields: &Fields) -> Vec<String> {
         let given = Some(fingerprint(fields.iter().map(|(name, text)| (&name[..], &text[..]))));
         if std::mem::replace(&mut self.applied, given) == given {
-            return false;
+            return Vec::new();
         }
         let (mut table, mut faults) = (BTreeMap::new(), Vec::new());
         self.never_good.clear();
@@ -118,7 +118,7 @@ impl Shared {
         }
         faults.sort();
         self.faults = faults;
-        std::mem::replace(&mut self.table, table) != self.table
+        describe_changes("shared", &std::mem::replace(&mut self.table, table), &self.table)
     }
 
     /// Follows a change of one field, until the hash is next read as a whole.
@@ -142,7 +142,9 @@ mod tests {
     use super::*;
 
     fn apply(shared: &mut Shared, fields: &[(&str, &str)]) -> bool {
-        shared.apply(&fields.iter().map(|(name, text)| ((*name).into(), (*text).into())).collect())
+        !shared
+            .apply(&fields.iter().map(|(name, text)| ((*name).into(), (*text).into())).collect())
+            .is_empty()
     }
 
     #[test]

@@ -36,6 +36,31 @@ impl Policies {
     }
 }
 
+/// A line for the log, unless `old` and `new` are the same. `kind` is "shared" or "node".
+pub fn describe_change(
+    kind: &str,
+    name: &Name,
+    old: Option<&Policy>,
+    new: Option<&Policy>,
+) -> Option<String> {
+    let [from, to] =
+        [old, new].map(|policy| policy.map_or("none".into(), |it| format!("'{}'", it.text)));
+    (from != to).then(|| format!("{kind} policy {name} changed from {from} to {to}"))
+}
+
+/// [`describe_change`] for each name of two tables.
+pub fn describe_changes(
+    kind: &str,
+    old: &BTreeMap<Name, Policy>,
+    new: &BTreeMap<Name, Policy>,
+) -> Vec<String> {
+    let names: BTreeSet<_> = old.keys().chain(new.keys()).collect();
+    names
+        .into_iter()
+        .filter_map(|name| describe_change(kind, name, old.get(name), new.get(name)))
+        .collect()
+}
+
 /// Equal on nodes whose policies mean the same. Its 48 bits fit a Prometheus sample exactly.
 pub fn digest<'a>(table: impl IntoIterator<Item = (&'a Name, &'a Policy)>) -> u64 {
     let lines =

@@ -88,7 +88,10 @@ const LIMITS: [&str; 16] = [
     "stock",
     "off",
 ];
-const OPTIONS: [&str; 8] = [
+const OPTIONS: [&str; 11] = [
+    "COST 0 ID a HOLD 1s AMEND",
+    "COST 2 ID a HOLD 1s AMEND",
+    "COST 3 ID a HOLD 1s AMEND",
     "COST 1 DETAIL",
     "COST 1000000000000000 FORCE",
     "COST 4 PARTIAL",
@@ -168,7 +171,7 @@ pub fn stored_state(script: &[u8]) {
                 }
                 continue;
             }
-            _ => with_options(OPTIONS[usize::from(second % 8)], |cost, options| {
+            _ => with_options(OPTIONS[usize::from(second) % OPTIONS.len()], |cost, options| {
                 world.take(&[(limit, cost)], options).map(drop)
             }),
         };
@@ -181,7 +184,12 @@ pub fn stored_state(script: &[u8]) {
 
 #[test]
 fn seeded_input_passes_each_target() {
-    let words: Vec<_> = LIMITS.iter().chain(&OPTIONS).flat_map(|line| line.split(' ')).collect();
+    let words: Vec<_> = LIMITS
+        .iter()
+        .chain(&OPTIONS)
+        .chain(&["1 2 rest"])
+        .flat_map(|line| line.split(' '))
+        .collect();
     crate::simulation::testing::each_seed(3_000, |random| {
         let line: Vec<_> =
             (0..random.usize(1..5)).map(|_| *random.choice(&words).unwrap()).collect();

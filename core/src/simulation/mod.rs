@@ -2,9 +2,13 @@
 //! that keep the whole history and share no code with it.
 #![allow(clippy::unwrap_used, clippy::indexing_slicing, reason = "a panic is how they fail")]
 
+#[cfg(test)]
+mod amends;
 pub mod auditor;
 #[cfg(test)]
 mod bookings;
+#[cfg(test)]
+mod chains;
 #[cfg(test)]
 mod changes;
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! Keys in memory, with any bounds. State goes through its stored form between any two calls.
 
-use crate::command::endings::Ending;
+use crate::command::endings::{Ending, REST};
 use crate::command::take::{Ahead, Decision, KeyRequest, Mode, Take, TakeOptions};
 use crate::error::Result;
 use crate::key::{Bounds, Key, Members, Snapshot, StoredValue, Transaction, Writes};
@@ -115,7 +115,7 @@ impl World {
         self.transact(true, |on| on.on_keys(work))
     }
 
-    /// Takes from every key, each with its own limit and cost.
+    /// Takes from every key, each with its own limit and cost, which may be [`REST`].
     pub fn take(
         &mut self,
         asked: &[(&Limit, u64)],
@@ -133,9 +133,16 @@ impl World {
     ) -> Result<Vec<Decision>> {
         let uptime_ms = self.now.ms().saturating_sub(self.started.ms());
         let take = Take {
-            keys: asked
-                .iter()
-                .map(|&(limit, cost, ahead)| KeyRequest { asked: inline(limit), cost, ahead })
+            keys: (asked.iter())
+                .scan(0, |whole, &(limit, cost, ahead)| {
+                    *whole = if cost == REST { *whole } else { cost };
+                    Some(KeyRequest {
+                        asked: inline(limit),
+                        cost: *whole,
+                        is_rest: cost == REST,
+                        ahead,
+                    })
+                })
                 .collect(),
             options: *options,
             block_ms: None,

@@ -26,7 +26,7 @@ pub const LAST: Release = Release {
     version: "0.2",
     any_call: calls::any,
     differences: SINCE_0_2,
-    changed_fields: &[],
+    changed_fields: &[("rules", "it is new")],
     has_same_format: true,
 };
 
@@ -91,6 +91,7 @@ fn has_moved_turns([old, new]: &[Reply; 2]) -> bool {
 }
 
 const FIELDS_SINCE_0_1: &[(&str, &str)] = &[
+    ("rules", "it is new"),
     ("format", "a key becomes version 2 at its next write"),
     ("remembered", "it is new; version 1 didn't store that a rule was on trial, so it is both"),
     ("ids", "a key with few ids no longer counts those whose time is over"),

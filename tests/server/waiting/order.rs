@@ -64,6 +64,11 @@ fn each_command_that_frees_units_wakes_a_waiter_at_once() {
         ("CL.TAKE k 'total 1'", "'@api total 1'", "CL.POLICY SET api 'total 2'"),
         ("CL.TAKE k 'total 1'", "'@api total 1'", "CL.SHARE weir:policies SET api off"),
         ("CL.SUSPEND k FOREVER", "5/1s", "CL.RESUME k"),
+        (
+            "CL.TAKE k 'total 1' ID a HOLD 1h",
+            "'total 1'",
+            "CL.TAKE k 'total 1' COST 0 ID a HOLD 1h AMEND",
+        ),
         ("PING", "stock", "CL.STOCK k SET 1"),
         ("CL.STOCK k SET 0", "stock", "CL.STOCK k ADD 1"),
     ] {

@@ -3,7 +3,7 @@
 //! An option is a constant here, a place in the syntax of each command that has it, and a line in
 //! `read_options`.
 
-use crate::command::arguments::{self, Arguments, DEFAULT_KEEP_MS, Options};
+use crate::command::arguments::{self, Arguments, Options};
 use crate::command::syntax::{
     KEY, KEYS, NUMKEYS, Param, Syntax, flag, integer, one_of, sequence, text,
 };
@@ -21,12 +21,13 @@ const BLOCK: Param = text("d").after("BLOCK");
 const ID: Param = text("id").after("ID");
 const HOLD: Param = text("d").after("HOLD").optional();
 const KEEP: Param = text("d").after("KEEP").optional();
+const AMEND: Param = flag("AMEND").optional();
 const DETAIL: Param = flag("DETAIL").optional();
 
 const MODE: Param = one_of("mode", &[PARTIAL, FORCE, MAXWAIT, BLOCK]).optional();
 const BATCH_MODE: Param = one_of("mode", &[FORCE, BLOCK]).optional();
-const ID_TERMS: Param = sequence("id_terms", &[ID, HOLD, KEEP]).optional();
-const CLAIMS: Param = sequence("claim", &[LIMIT, integer("cost")]).repeated();
+const ID_TERMS: Param = sequence("id_terms", &[ID, HOLD, KEEP, AMEND]).optional();
+const CLAIMS: Param = sequence("claim", &[LIMIT, text("cost")]).repeated();
 
 pub const TAKE: Command = Command {
     syntax: Syntax::new(c"cl.take", -3, &[KEY, LIMIT, COST, MODE, ID_TERMS, DETAIL])
@@ -69,7 +70,10 @@ pub struct Take<'a> {
 #[derive(Clone)]
 pub struct KeyRequest {
     pub asked: Arc<CallLimit>,
+    /// For a key whose cost is `rest`, that of its whole chain.
     pub cost: u64,
+    /// Whether it pays what the key before it can't.
+    pub is_rest: bool,
     /// A store that keeps callers in line fills this in.
     pub ahead: Option<Ahead>,
 }
@@ -104,17 +108,23 @@ pub enum Mode {
     MaxWaitMs(u64),
 }
 
-/// ID, HOLD and KEEP.
+/// ID, HOLD, KEEP and AMEND.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct IdOptions<'a> {
     pub id: &'a [u8],
     pub hold_ms: Option<u64>,
-    pub keep_ms: u64,
+    pub keep_ms: Option<u64>,
+    pub amends: bool,
 }
 
 impl TakeOptions<'_> {
     pub const fn of(mode: Mode) -> Self {
         Self { mode, id: None, wants_detail: false }
+    }
+
+    #[inline]
+    pub fn amends(&self) -> bool {
+        self.id.is_some_and(|id| id.amends)
     }
 }
 
@@ -151,9 +161,16 @@ impl<'a> Take<'a> {
             Some(id) => Some(IdOptions {
                 id: arguments::id(id)?,
                 hold_ms: given.duration_ms(&HOLD, 1)?,
-                keep_ms: given.duration_ms(&KEEP, 0)?.unwrap_or(DEFAULT_KEEP_MS),
+                keep_ms: given.duration_ms(&KEEP, 0)?,
+                amends: given.has(&AMEND),
             }),
         };
+        if given.has(&AMEND) && !given.has(&HOLD) {
+            return Err(invalid!("AMEND changes a hold, so give ID and HOLD with it"));
+        }
+        if given.has(&AMEND) && [&PARTIAL, &MAXWAIT, &BLOCK].iter().any(|mode| given.has(mode)) {
+            return Err(invalid!("AMEND can't go with PARTIAL, MAXWAIT or BLOCK"));
+        }
         self.options.wants_detail = given.has(&DETAIL);
         self.block_ms = given.duration_ms(&BLOCK, 1)?;
         Ok(cost)
@@ -169,7 +186,7 @@ fn parse<'a>(given: &Arguments<'a>, limits: &mut Limits) -> Result<Action<'a>> {
             .read_options(words, given.syntax)
             .map_err(|error| arguments::hint_at_quotes(error, words))?,
     };
-    take.keys.push(KeyRequest { asked: limits.resolve(text)?, cost, ahead: None });
+    take.keys.push(KeyRequest { asked: limits.resolve(text)?, cost, is_rest: false, ahead: None });
     Ok(Action::Take(take))
 }
 
@@ -180,9 +197,17 @@ fn parse_batch<'a>(given: &Arguments<'a>, limits: &mut Limits) -> Result<Action<
         take.read_options(words, given.syntax)?;
     }
     for (place, [text, cost]) in pairs.iter().enumerate() {
-        let cost = arguments::units("cost", cost).map_err(|error| error.at_key(place))?;
+        let is_rest = arguments::is_rest(cost);
+        let cost = match take.keys.last() {
+            _ if !is_rest => arguments::units("cost", cost),
+            _ if take.block_ms.is_some() || take.options.amends() => {
+                Err(invalid!("the cost rest can't go with BLOCK or AMEND"))
+            }
+            before => before.map(|before| before.cost).ok_or_else(arguments::rest_is_first),
+        };
+        let cost = cost.map_err(|error| error.at_key(place))?;
         let asked = limits.resolve(text).map_err(|error| error.at_key(place))?;
-        take.keys.push(KeyRequest { asked, cost, ahead: None });
+        take.keys.push(KeyRequest { asked, cost, is_rest, ahead: None });
     }
     Ok(Action::Take(take))
 }

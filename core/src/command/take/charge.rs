@@ -1,7 +1,8 @@
 //! Charging a granted take to a key, and recording it under its id.
 
 use super::judge::{Ask, Judgement};
-use super::{IdOptions, trial};
+use super::{IdOptions, amend, trial};
+use crate::command::arguments::DEFAULT_KEEP_MS;
 use crate::error::Result;
 use crate::key::{Key, Record, Role, Status};
 use crate::limit::Lockout;
@@ -38,7 +39,10 @@ pub fn charge(key: &mut Key, ask: &Ask, judgement: &Judgement) -> Result<u64> {
     }
     if let Some(options) = &ask.options.id {
         let record = record(key, ask, judgement, options, effects);
-        key.holds().add_id(options.id, &record)?;
+        match judgement.is_amendment {
+            true => amend::apply(key, options, &record)?,
+            false => key.holds().add_id(options.id, &record)?,
+        }
     }
     Ok(if ask.limit.is_enforced() { units } else { trial_units })
 }
@@ -75,6 +79,6 @@ fn record(
         trial: trial::for_record(judgement, &key.counts),
         booked_place: effects.booked_place,
         units_before_lock: effects.units_before_lock,
-        ..Record::new(status, ask.cost, options.keep_ms, now)
+        ..Record::new(status, ask.whole_cost, options.keep_ms.unwrap_or(DEFAULT_KEEP_MS), now)
     }
 }

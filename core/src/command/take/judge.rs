@@ -1,7 +1,7 @@
 //! One key's verdict on a take, from its id, its rules and its controls. Nothing is charged here.
 
 use super::rules::{Rules, Verdict};
-use super::{Ahead, KeyRequest, Mode, Take, TakeOptions, outlook, trial};
+use super::{Ahead, KeyRequest, Mode, Take, TakeOptions, chain, outlook, trial};
 use crate::error::{Quoted, Result, invalid};
 use crate::key::{BUSY_WAIT, Key, Record, Role, Status, change};
 use crate::limit::{Limit, PoolKind};
@@ -17,7 +17,12 @@ pub struct Ask<'a> {
     pub limit: Arc<Limit>,
     pub source: Source,
     pub asked: &'a CallLimit,
+    /// The cost as the call gave it: that of a whole chain, or of a whole amended hold.
+    pub whole_cost: u64,
+    /// What is to be charged to this key now.
     pub cost: u64,
+    /// Whether a key whose cost is `rest` follows, so that this one gives only what it has.
+    pub may_fall_short: bool,
     pub ahead: Option<&'a Ahead>,
     pub options: &'a TakeOptions<'a>,
     pub uptime_ms: &'a dyn Fn() -> u64,
@@ -29,8 +34,10 @@ pub struct Judgement {
     pub trial: Option<Verdict>,
     /// Whether the key is under the limit. It isn't if it has no stock, or can't change yet.
     pub is_adopted: bool,
-    /// Whether the key knows the id.
+    /// Whether the call is only a replay of what the key knows under the id.
     pub is_repeat: bool,
+    /// Whether it changes a hold that the key has.
+    pub is_amendment: bool,
     /// Whether the cost is over the capacity. A suspension hides that from the reason.
     pub is_over_capacity: bool,
 }
@@ -44,7 +51,17 @@ impl<'a> Ask<'a> {
             None => (asked.required()?.clone(), asked.source),
         };
         let (ahead, options, uptime_ms) = (request.ahead.as_ref(), &take.options, take.uptime_ms);
-        Ok(Self { limit, source, asked, cost: request.cost, ahead, options, uptime_ms })
+        Ok(Self {
+            limit,
+            source,
+            asked,
+            whole_cost: request.cost,
+            cost: request.cost,
+            may_fall_short: false,
+            ahead,
+            options,
+            uptime_ms,
+        })
     }
 
     #[inline]
@@ -67,7 +84,7 @@ impl<'a> Ask<'a> {
         };
         match (mode, self.limit.pool_kind()) {
             (Mode::Peek, _) | (_, None) => Ok(mode),
-            (Mode::Force, Some(kind)) if kind.counts_real_things() => {
+            (Mode::Force, Some(kind)) if kind.counts_real_things() && !self.may_fall_short => {
                 Err(invalid!("FORCE is not for {}, which can't go into debt", kind.name()))
             }
             (_, Some(PoolKind::Concurrent)) if !is_held() => {
@@ -90,27 +107,40 @@ impl<'a> Ask<'a> {
 }
 
 #[inline(always)]
-pub fn judge(key: &mut Key, ask: &Ask) -> Result<Judgement> {
+pub fn judge(key: &mut Key, ask: &mut Ask) -> Result<Judgement> {
     let (mode, is_enforced) = (ask.mode()?, ask.limit.is_enforced());
     key.holds().expire_share()?;
     let is_stockless = ask.limit.is_stock() && key.counts.stock().is_none();
     let is_adopted =
         change::adopt(key, &ask.limit, mode != Mode::Force && is_enforced)? && !is_stockless;
     let verdict = Verdict::refusal(Reason::Missing, Wait::Never);
-    let mut it =
-        Judgement { verdict, trial: None, is_adopted, is_repeat: false, is_over_capacity: false };
+    let mut it = Judgement {
+        verdict,
+        trial: None,
+        is_adopted,
+        is_repeat: false,
+        is_amendment: false,
+        is_over_capacity: false,
+    };
     if let Some(options) = &ask.options.id
         && let Some(first) = key.holds().recall(options.id)?
     {
-        let repeated = judge_repeat(key, ask, options.id, &first)?;
-        return Ok(Judgement {
-            verdict: if is_stockless { verdict } else { repeated },
-            is_repeat: true,
-            ..it
-        });
+        if !(options.amends && first.status == Status::Held) {
+            let repeated = judge_repeat(key, ask, options.id, &first)?;
+            it.verdict = if is_stockless { verdict } else { repeated };
+            return Ok(Judgement { is_repeat: !options.amends, ..it });
+        }
+        (it.is_amendment, ask.cost) = (true, ask.cost.saturating_sub(first.granted));
+        if ask.cost == 0 && is_adopted {
+            // Like the end of a hold, this goes on under a lock or a suspension.
+            let reason =
+                if ask.whole_cost == first.granted { Reason::Replayed } else { Reason::Ok };
+            return Ok(Judgement { verdict: Verdict::grant(reason, 0), ..it });
+        }
     }
     if is_adopted {
         it.verdict = match is_enforced {
+            true if ask.may_fall_short => chain::judge_share(key, ask, mode)?,
             true => ask.rules(Role::Enforced).judge(key, ask.cost, mode)?,
             false => Verdict::grant(Reason::Ok, ask.cost),
         };
@@ -124,7 +154,7 @@ pub fn judge(key: &mut Key, ask: &Ask) -> Result<Judgement> {
     heed_suspension(&mut it.verdict, key.controls.suspension_wait(key.now()), mode);
     if it.verdict.reason.refuses() {
         outlook::correct_wait(&mut it, key, ask);
-    } else if ask.options.id.is_some() && is_enforced {
+    } else if ask.options.id.is_some() && is_enforced && !it.is_amendment {
         let wait = key.holds().wait_for_room()?;
         if !wait.is_none() {
             it.verdict = Verdict::refusal(Reason::Busy, wait);
@@ -149,8 +179,11 @@ fn judge_repeat(key: &Key, ask: &Ask, id: &[u8], first: &Record) -> Result<Verdi
     Ok(match first.status {
         Status::StockAdded | Status::StockRemoved => return Err(used_by("CL.STOCK ADD")),
         Status::CreditAdded | Status::CreditRemoved => return Err(used_by("CL.CREDIT")),
-        _ if first.cost != ask.cost => {
-            let (id, first, now) = (Quoted(id), first.cost, ask.cost);
+        Status::Settled(_) if ask.options.amends() => {
+            Verdict::refusal(Reason::Settled, Wait::Never)
+        }
+        _ if first.cost != ask.whole_cost && !ask.options.amends() => {
+            let (id, first, now) = (Quoted(id), first.cost, ask.whole_cost);
             return Err(invalid!(
                 "id {id} was used with cost {first}, not {now}; give each take its own id"
             ));

@@ -3,7 +3,9 @@
 //! All four take one route. `arguments.rs` reads the call, `judge.rs` gives each key's verdict,
 //! `charge.rs` charges every key unless one refused, and `decision.rs` makes each key's reply.
 
+mod amend;
 mod arguments;
+mod chain;
 mod charge;
 mod decision;
 mod judge;
@@ -29,8 +31,8 @@ impl Take<'_> {
     pub(crate) fn decide(&self, on: &mut Transaction<impl Snapshot>) -> Result<Reply> {
         match &self.keys[..] {
             [request] if !self.is_batch => on.on_key(|key| {
-                let ask = Ask::new(key, request, self)?;
-                let judgement = judge::judge(key, &ask)?;
+                let mut ask = Ask::new(key, request, self)?;
+                let judgement = judge::judge(key, &mut ask)?;
                 conclude(key, &ask, &judgement, judgement.verdict.reason.refuses()).map(Reply::Take)
             }),
             _ => self.decide_batch(on),
@@ -41,16 +43,7 @@ impl Take<'_> {
     fn decide_batch(&self, on: &mut Transaction<impl Snapshot>) -> Result<Reply> {
         on.on_keys(|keys| {
             let mut judged = PerKey::new();
-            for (place, (key, request)) in keys.iter_mut().zip(&self.keys).enumerate() {
-                let ask = Ask::new(key, request, self).map_err(|error| error.at_key(place))?;
-                let judgement = judge::judge(key, &ask).map_err(|error| error.at_key(place))?;
-                judged.push((ask, judgement));
-            }
-            let repeats = judged.iter().filter(|(_, judgement)| judgement.is_repeat).count();
-            if repeats != 0 && repeats != judged.len() {
-                let conflict = Verdict::refusal(Reason::Conflict, Wait::Never);
-                judged.iter_mut().for_each(|(_, judgement)| judgement.verdict = conflict);
-            }
+            self.judge_each(keys, &mut judged)?;
             let is_refused = judged.iter().any(|(_, judgement)| judgement.verdict.reason.refuses());
             let mut decisions = Box::<PerKey<_>>::default();
             for (place, (key, (ask, judgement))) in keys.iter_mut().zip(&judged).enumerate() {
@@ -62,6 +55,47 @@ impl Take<'_> {
             Ok(Reply::Takes(decisions))
         })
     }
+
+    #[inline(always)]
+    fn judge_each<'a>(
+        &'a self,
+        keys: &mut [Key],
+        judged: &mut PerKey<(Ask<'a>, Judgement)>,
+    ) -> Result<()> {
+        // Where the present chain began, and what its keys so far have left unpaid.
+        let (mut first, mut unpaid) = (0, 0);
+        for (place, request) in self.keys.iter().enumerate() {
+            let Some(key) = keys.get_mut(place) else { break };
+            let mut ask = Ask::new(key, request, self).map_err(|error| error.at_key(place))?;
+            if !request.is_rest {
+                (first, unpaid) = (place, request.cost);
+            }
+            (ask.cost, ask.may_fall_short) =
+                (unpaid, self.keys.get(place + 1).is_some_and(|next| next.is_rest));
+            let judgement = judge::judge(key, &mut ask).map_err(|error| error.at_key(place))?;
+            let ends_chain = request.is_rest && !ask.may_fall_short;
+            unpaid -= ask.cost;
+            judged.push((ask, judgement));
+            if let (true, Some(keys), Some(chain)) =
+                (ends_chain, keys.get_mut(first..=place), judged.get_mut(first..))
+            {
+                chain::correct_wait(keys, chain)?;
+            }
+        }
+        // A call is a replay only if it is one on every key.
+        let is_replay = |it: &Judgement| it.is_repeat || it.verdict.reason == Reason::Replayed;
+        if self.options.id.is_some() && !judged.iter().all(|(_, it)| is_replay(it)) {
+            let is_conflict = judged.iter().any(|(_, it)| it.is_repeat);
+            for (_, it) in judged {
+                if is_conflict {
+                    it.verdict = Verdict::refusal(Reason::Conflict, Wait::Never);
+                } else if is_replay(it) {
+                    it.verdict.reason = Reason::Ok;
+                }
+            }
+        }
+        Ok(())
+    }
 }
 
 /// Charges the key, unless this or another key `is_refused`, and gives its reply.
@@ -69,7 +103,7 @@ impl Take<'_> {
 fn conclude(key: &mut Key, ask: &Ask, judgement: &Judgement, is_refused: bool) -> Result<Decision> {
     let (mut granted, mut counted) = (0, 0);
     if !is_refused && ask.options.mode != Mode::Peek {
-        granted = judgement.verdict.granted;
+        granted = if judgement.is_amendment { ask.whole_cost } else { judgement.verdict.granted };
         if !judgement.is_repeat {
             counted = charge::charge(key, ask, judgement)?;
         }

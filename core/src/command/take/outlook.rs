@@ -58,14 +58,16 @@ fn wait_after_override(key: &Key, ask: &Ask, shut_ms: u64) -> Wait {
 #[inline(never)]
 fn peek_after(key: &Key, ask: &Ask, ms: u64) -> Result<Judgement> {
     let then = Time(key.now().ns().saturating_add(ms.saturating_mul(NS_PER_MS)));
-    let peek = Ask {
+    let mut peek = Ask {
         limit: ask.asked.required()?.clone(),
         source: ask.asked.source,
         asked: ask.asked,
+        whole_cost: ask.least(),
         cost: ask.least(),
+        may_fall_short: false,
         ahead: None,
         options: &TakeOptions::of(Mode::Peek),
         uptime_ms: &|| (ask.uptime_ms)().saturating_add(ms),
     };
-    judge(&mut key.later_without_override(then)?, &peek)
+    judge(&mut key.later_without_override(then)?, &mut peek)
 }

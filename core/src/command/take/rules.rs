@@ -148,10 +148,16 @@ impl Rules<'_> {
         if let Some(room) = key.counts.pool().and_then(|pool| pool.capacity().checked_sub(units)) {
             return key.holds().wait_for_pool(room);
         }
-        let waits = (self.each(key)).map(|(clause, usage)| {
+        Ok(Some(self.wait_for_time(key, units)))
+    }
+
+    /// How long until time alone gives every rule `units`.
+    #[inline]
+    pub fn wait_for_time(&self, key: &Key, units: u64) -> Wait {
+        let waits = self.each(key).map(|(clause, usage)| {
             self.ask.ramp(clause, usage).wait(&usage.count, units, key.now())
         });
-        Ok(waits.max())
+        waits.fold(Wait::NONE, Wait::max)
     }
 
     /// What becomes of `verdict` when other callers wait for the key's units.
