@@ -35,6 +35,7 @@ def lua(script: str, keys: int = 1) -> str:
 # Each allowed call puts the key's expiry off by ten minutes, so no write is spared that work.
 ALLOWED, REFUSED, GCRA = "999999 1 600", "0 1 3600", "'1/10m burst=1000000'"
 MANY = 1_000_000_000
+TWO_RULES = f"'1/10m burst=1000000 and {MANY}/1d'"
 
 BASELINE = Case("SET PX", f"SET {KEY} value PX 3600000", "native", in_depth=True)
 CASES = [
@@ -51,6 +52,9 @@ CASES = [
     Case("Lua INCR and EXPIRE", f"{lua('counter')} {KEY} 3600", "Lua"),
     Case("CL.TAKE gcra", f"CL.TAKE {KEY} {GCRA}", "Weir", in_depth=True),
     Case("CL.TAKE gcra, by @name", f"CL.TAKE {KEY} @api", "Weir"),
+    # The Python client asks for DETAIL with every take.
+    Case("CL.TAKE gcra DETAIL", f"CL.TAKE {KEY} {GCRA} DETAIL", "Weir"),
+    Case("CL.TAKE, two rules, DETAIL", f"CL.TAKE {KEY} {TWO_RULES} DETAIL", "Weir"),
     Case("CL.TAKE gcra, refused", f"CL.TAKE {KEY} 1/1h", "Weir", is_refused=True),
     Case("CL.TAKE fixed", f"CL.TAKE {KEY} 'fixed {MANY}/1h'", "Weir"),
     Case("Lua fixed", f"{lua('window')} {KEY} {MANY} 3600000 0", "Lua"),

@@ -189,7 +189,7 @@ fn info_names_a_keys_fields() {
          CL.INCR n 5 EX 100
          CL.INFO n => [type, integer, value, 5, ttl_ms, ~100000]
          CL.TAKE k 'fixed 2 per hour lockout=1d' COST 2 ID cart HOLD 10m
-         CL.INFO k => [type, fixed, rule, fixed 2/1h, limit, 2, used, 2, remaining, 0, reset_ms, ~86400000, locked_ms, ~86400000, ttl_ms, ~86400000, format, 2, ids, 1, holds, 1, held, 2, next_holds, [[cart, 2, ~600000]]]
+         CL.INFO k => [type, fixed, rule, fixed 2/1h, limit, 2, used, 2, remaining, 0, reset_ms, ~86400000, locked_ms, ~86400000, ttl_ms, ~86400000, format, 2, ids, 1, holds, 1, held, 2, next_holds, [[cart, 2, ~600000]], rules, [[fixed 2/1h, 2, 2, 0, ~3600000]]]
          HELLO 3",
     );
     let shape = if Launch::is_at_least([7, 0]) {

@@ -17,7 +17,7 @@ const FORMAT_1: &str = "
     CL.PEEK fixed 'fixed 9/1h' COST 6 => [1, 9, 5, 40, 40, 0, limited]
     CL.PEEK sliding 'sliding 9/1h slots=16' COST 5 => [1, 9, 3, 30, 60, 0, limited]
     CL.PEEK sliding 'sliding 9/1h slots=16' COST 6 => [1, 9, 3, 40, 60, 0, limited]
-    CL.INFO utc => [type, calendar, rule, calendar 9/hour, limit, 9, used, 2, remaining, 7, reset_ms, 60, locked_ms, 0, ttl_ms, -1, format, *, ids, 0, holds, 0, held, 0, next_holds, []]
+    CL.INFO utc => [type, calendar, rule, calendar 9/hour, limit, 9, used, 2, remaining, 7, reset_ms, 60, locked_ms, 0, ttl_ms, -1, format, *, ids, 0, holds, 0, held, 0, next_holds, [], rules, [[calendar 9/hour, 9, 2, 7, *]]]
     CL.PEEK offset 'calendar 9/day tz=-03:30' => [0, 9, 6, 0, 210, 0, ok]
     CL.PEEK zone 'calendar 9/month day=20 tz=Asia/Tokyo' => [0, 9, 5, 0, 6660, 0, ok]
     CL.TAKE total 'total 9' => [0, 9, 3, 0, -1, 1, ok]
@@ -58,7 +58,7 @@ const FORMAT_2: &str = "
     CL.REFUND 1 wallet a 3 => [0, replayed]
     CL.PEEK slots 'concurrent 3' COST 2 => [1, 3, 1, 45, 45, 0, limited]
     CL.RESUME trial => 1
-    CL.INFO trial => [type, total, rule, total 1, limit, 1, used, 1, remaining, 0, reset_ms, -1, locked_ms, 0, ttl_ms, 10, format, *, ids, 0, holds, 0, held, 0, next_holds, []]
+    CL.INFO trial => [type, total, rule, total 1, limit, 1, used, 1, remaining, 0, reset_ms, -1, locked_ms, 0, ttl_ms, 10, format, *, ids, 0, holds, 0, held, 0, next_holds, [], rules, [[total 1, 1, 1, 0, -1]]]
     CL.RELEASE 1 booked b => [0, ok]
     CL.PEEK booked 1/1h => [1, 1, 0, 60, 60, 0, limited]
     CL.STOCK sale ADD 0 => [0, 21, 10, 0, ok]
