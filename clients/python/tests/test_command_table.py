@@ -5,7 +5,7 @@ import inspect
 import pytest
 import redis
 
-from weir_client import Weir
+from weir_client import REST, Weir
 
 # Times are in seconds, with fractions, so `ttl` always goes out as PX.
 SAID_ANOTHER_WAY = {("CL.INCR", "EX"), ("CL.DECR", "EX"), ("CL.MINCR", "EX")}
@@ -16,8 +16,14 @@ def use_every_option(weir):
     pair, terms = {"a": "9/s", "b": "9/s"}, {"hold": 60, "keep": 60}
     for number, keys in enumerate([("k", "9/s"), (pair,)]):
         weir.take(*keys, cost=2, force=True, id=f"id{number}", **terms)
+        weir.take(*keys, cost=1, amend=True, id=f"id{number}", **terms)
         weir.take(*keys, block=1)
         weir.peek(*keys, cost=2)
+    chain, shared = {"plan": "9/s", "wallet": "total 9"}, {"plan": 10, "wallet": REST}
+    weir.peek(chain, cost=shared)
+    weir.take(chain, cost=shared, id="chain", hold=60)
+    weir.settle(chain, "chain", shared)
+    weir.refund(chain, "chain", shared)
     weir.take("k", "9/s", partial=True)
     weir.book("k", "9/s", 1)
     weir.throttle("old", 1, 1, 1)
@@ -49,6 +55,7 @@ def use_every_option(weir):
     weir.share("shared", "1/s")
     weir.unshare("shared")
     weir.stats()
+    weir.refusals()
     weir.reset_stats()
     for figure in ["refusals", "units", "shadowed"]:
         weir.top(by=figure)
@@ -95,9 +102,10 @@ def test_every_keyword_of_every_command_reaches_the_server(server):
 
 
 @pytest.mark.parametrize(
-    ("method", "left_out"), [("hold", {"hold"}), ("book", {"partial", "force", "block"})]
+    ("method", "left_out"),
+    [("hold", {"hold", "amend"}), ("book", {"partial", "force", "block", "amend"})],
 )
 def test_the_other_forms_of_a_take_have_its_options(method, left_out):
-    """A hold's HOLD is its `ttl`, and the server allows none of the three with MAXWAIT."""
+    """A hold's HOLD is its `ttl` and its AMEND a method. None of the four goes with MAXWAIT."""
     take, other = (set(inspect.signature(getattr(Weir, it)).parameters) for it in ["take", method])
     assert take - other == left_out

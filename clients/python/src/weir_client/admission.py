@@ -33,7 +33,7 @@ class RequestHold(BaseHold):
             return
         try:
             if is_charged:
-                self.set_cost(self._costs)
+                self.set_cost(self._held)
                 with suppress(HoldLost):
                     await self._leave(None)
             else:
@@ -77,7 +77,7 @@ class Admission:
         if hold is not None and not self.decision.degraded:
             await hold.end(is_charged)
         elif hold is not None and not is_charged:
-            hold._taker.fallback.give_back(self.charge)
+            hold._taker.fallback.give_back(self.charge, self.decision.granted)
 
 
 class Admitter:

@@ -1,8 +1,9 @@
 """Checks on callers' arguments, and their form on the wire."""
 
 import secrets
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from math import ceil
+from typing import Any, Final, Literal
 
 from .keys import Key, as_bytes
 
@@ -10,6 +11,12 @@ Word = str | bytes | int
 Keys = Key | Iterable[Key]
 Units = int | Mapping[str, int] | Mapping[bytes, int] | Mapping[Key, int]
 """One number for every key, or a number for each."""
+REST: Final = "rest"
+"""The cost of a key that pays what the key before it can't."""
+Cost = int | Literal["rest"]
+# With a choice of mappings, mypy would take {"a": 1, "b": REST} for a mapping to any object.
+Costs = int | Mapping[Any, Cost]
+"""As `Units`, where a key's cost may also be `REST`."""
 LONGEST = 3653 * 86_400  # Ten years, which is the server's bound.
 
 
@@ -17,7 +24,7 @@ def new_id() -> str:
     return secrets.token_hex(12)
 
 
-def units(name: str, value: int) -> int:
+def units(name: str, value: object) -> int:
     if type(value) is not int:
         raise TypeError(f"{name} must be a whole number, not {value!r}")
     if value < 0:
@@ -50,16 +57,6 @@ def key_list(keys: Keys) -> list[Key]:
     if len(set(map(as_bytes, listed))) < len(listed):
         raise ValueError("a call can't name a key twice")
     return listed
-
-
-def units_by_key(name: str, given: Units, keys: Collection[Key]) -> dict[Key, int]:
-    """Spreads one number over the keys, or checks that a mapping names no other key."""
-    if not isinstance(given, Mapping):
-        return dict.fromkeys(keys, units(name, given))
-    for key in given:
-        if key not in keys:
-            raise ValueError(f"{name} names {key!r}, which is not a key of this call")
-    return {key: units(name, value) for key, value in given.items()}
 
 
 def option(name: str, value: Word | None) -> tuple[Word, ...]:

@@ -6,7 +6,7 @@ from functools import wraps
 from typing import Any, ClassVar, Generic, ParamSpec, TypeVar
 from weakref import WeakSet
 
-from .arguments import Units, duration, keep_ms, milliseconds, units
+from .arguments import Costs, duration, keep_ms, milliseconds, units
 from .commands.controls import ControlCommands
 from .commands.counters import CounterCommands
 from .commands.ids import IdCommands
@@ -83,7 +83,7 @@ class BaseWeir(
         key: Limits,
         limit: str | None = None,
         *,
-        cost: Units = 1,
+        cost: Costs = 1,
         ttl: float = 60,
         block: float = 0,
         partial: bool = False,

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from fractions import Fraction
 from math import inf
 from typing import Any, NamedTuple
 
@@ -97,6 +98,36 @@ class Decision(NamedTuple):
         # Of several that are spent, the one that keeps the caller waiting longest.
         return min(rules, key=lambda it: (it.remaining, -(it.next_after or 0)), default=None)
 
+    def crossed(self, share: float, key: Key | None = None) -> bool:
+        """Whether this very call took the use of a quota from below `share` of it to that or more.
+
+        A key's quota is its enforced rule with the longest period. Of several keys, it asks about
+        `key`, or else about any. It is false if the call charged nothing on the server, as in a
+        refusal, a peek, a replay or an outage, and if the reply can't tell.
+        """
+        if isinstance(share, bool) or not 0 < share <= 1:
+            raise ValueError(f"share must be above 0 and at most 1, such as 0.8, not {share!r}")
+        if not self.allowed:
+            return False
+        if key is not None:
+            if self.parts is None or key not in self.parts:
+                raise ValueError(f"{key!r} is not in this call's mapping of keys")
+            return self.parts[key].crossed(share)
+        if self.parts is not None:
+            return any(part.crossed(share) for part in self.parts.values())
+        rules = [rule for rule in self.rules if rule.enforced]
+        if not rules or self.degraded or self.reason == "replayed":
+            return False
+        quota = max(rules, key=lambda rule: rule.period or inf)
+        if self.reason in ("forced", "booked") and quota.remaining == 0:
+            return False  # `remaining` hides a debt, so the use before this call is unknown.
+        used = quota.limit - quota.remaining
+        # As floats, 0.07 of 100 would be a little over 7.
+        return used - self._charged() < Fraction(str(share)) * quota.limit <= used
+
+    def _charged(self) -> int:
+        return self.granted
+
     def headers(self, style: HeaderStyle = "draft-12", limit: str | None = None) -> dict[str, str]:
         """The HTTP response headers that describe this decision.
 
@@ -109,6 +140,24 @@ class Decision(NamedTuple):
         if self.retry_after is None:
             return self
         return self._replace(retry_after=max(self.retry_after - elapsed, 0.001))
+
+
+class IndirectDecision(Decision):
+    """A decision whose `granted` is not what its call charged, as in an amendment or a prefetch.
+
+    This is no field of Decision, because callers may unpack that tuple. A copy charged nothing.
+    """
+
+    charge = 0
+
+    def _charged(self) -> int:
+        return self.charge
+
+
+def with_charge(decision: Decision, units: int) -> Decision:
+    result = IndirectDecision(*decision)
+    result.charge = units
+    return result
 
 
 def read_decision(reply: list[Any], id: Key | None) -> Decision:

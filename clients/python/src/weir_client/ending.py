@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 
-from .arguments import Word
+from .arguments import Cost, Word
+from .chains import check_slots
 from .errors import Unavailable
 from .keys import Key
 from .request import Request
@@ -18,15 +19,18 @@ async def end(
     name: str,
     keys: list[Key],
     id: Key,
-    argument: Mapping[Key, int] | int | None = None,
+    argument: Mapping[Key, Cost] | int | None = None,
     replicas: int = 0,
 ) -> Outcome:
     """Sends the command to each slot, even if one is away. The first refusal is the outcome.
 
-    `argument` follows the id: a number for each key, one number, or nothing.
+    `argument` follows the id: a cost for each key, one number, or nothing.
     """
     outcomes, outage = [], None
-    for group in sender.by_slot(keys):
+    groups = sender.by_slot(keys)
+    if isinstance(argument, Mapping):
+        check_slots(argument, groups)
+    for group in groups:
         words: list[Word] = [name, len(group), *group, id]
         if isinstance(argument, Mapping):
             words += [argument[key] for key in group]
@@ -49,7 +53,7 @@ async def end(
 
 
 def end_in_background(
-    sender: Sender, name: str, keys: list[Key], id: Key, costs: Mapping[Key, int] | None = None
+    sender: Sender, name: str, keys: list[Key], id: Key, costs: Mapping[Key, Cost] | None = None
 ) -> None:
     """Repeats the command through a short outage, and while the server doesn't know the id.
 

@@ -1,12 +1,14 @@
 """A hold that lasts as long as a `with` block."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from time import monotonic
 from types import TracebackType
 from typing import Any
 
-from .arguments import Units, duration, new_id, units_by_key
-from .decision import Decision
+from .arguments import REST, Cost, Costs, Units, duration, new_id, units
+from .chains import costs_by_key, links
+from .decision import Decision, combine, with_charge
 from .ending import end, end_in_background
 from .errors import CommandError, HoldLost, Refused, Unavailable
 from .forks import start_in_each_process
@@ -17,6 +19,7 @@ from .taking import Taker
 from .transport.runtime import Timer, log
 
 RENEWALS_IN_A_TTL = 3
+ENDINGS = ("expired", "released", "settled")
 
 
 class BaseHold:
@@ -42,8 +45,9 @@ class BaseHold:
         self._block = duration("block", block, may_be_zero=True)
         self._is_mapping = is_mapping
         self._has_running_cost = False
-        self._costs = {charge.key: charge.cost for charge in self._request.charges}
-        self._keys = list(self._costs)
+        self._held = request.costs()
+        self._so_far: dict[Key, Cost] = {}
+        self._keys = list(self._held)
         self._has_begun = False
         self._held_until = 0.0
         self._refusal: str | None = None
@@ -52,7 +56,7 @@ class BaseHold:
     def _start_afresh(self) -> None:
         """A hold is not under way in a forked child, which so can't end it for its parent."""
         self._is_active = False
-        self._unconfirmed: dict[Key, int] | None = None
+        self._unconfirmed: dict[Key, Cost] | None = None
         self._timer: Timer | None = None
 
     @property
@@ -65,29 +69,75 @@ class BaseHold:
         if self.lost:
             raise HoldLost(self._refusal or "it could not be renewed in time")
 
-    def set_cost(self, so_far: Units) -> None:
+    def set_cost(self, so_far: Costs) -> None:
         """Notes the cost so far. However the block then ends, the hold is settled at that cost.
 
         It makes no call, so it is never awaited. A key that is left out keeps its cost.
         """
         if not self._is_active:
             raise RuntimeError("only a hold that is under way has a cost")
-        self._costs |= units_by_key("so_far", so_far, self._costs)
+        self._so_far |= self._costs_in("so_far", so_far)
         self._has_running_cost = True
 
     @operation
-    async def settle(self, actual: Units | None = None) -> None:
+    async def amend(self, cost: Units, *, force: bool = False) -> Decision:
+        """Grows or shrinks the hold to `cost`. A key that is left out keeps what it holds.
+
+        After a refusal, the decision is false and the hold is as it was. Raises HoldLost if the
+        hold has ended. After Unavailable, it is safe to repeat.
+        """
+        if not self._is_active or self._unconfirmed is not None:
+            raise RuntimeError("only a hold that is under way can be amended")
+        costs = self._costs_in("cost", cost)
+        if not costs:
+            raise ValueError("cost must name at least one key")
+        if any(key in costs for link in links(self._held) for key in link):
+            raise ValueError("keys that share a cost by 'rest' can't be amended; make another hold")
+        self.check()
+        charges = [it for it in self._request.charges if it.key in costs]
+        request = Request(
+            [it._replace(cost=units("cost", costs[it.key])) for it in charges],
+            force=force,
+            id=self.id,
+            hold_ms=self._request.hold_ms,
+            keep_ms=self._request.keep_ms,
+            amend=True,
+            replicas=self._request.replicas,
+        )
+        decision = await self._taker.take(request, self._is_mapping)
+        parts = decision.parts or {self._keys[0]: decision}
+        if ending := next((it.reason for it in parts.values() if it.reason in ENDINGS), None):
+            self._refusal = ending
+            raise HoldLost(ending)
+        if not decision:
+            return decision
+        grown = {
+            key: with_charge(part, part.granted - int(self._held[key]))
+            for key, part in parts.items()
+        }
+        self._held |= costs
+        return combine(grown) if self._is_mapping else grown[self._keys[0]]
+
+    @operation
+    async def settle(self, actual: Costs | None = None) -> None:
         """Ends the hold at its real cost. A key that `actual` leaves out costs what was held,
         or what `set_cost` last said.
 
         Raises HoldLost if the hold had ended already. After Unavailable, it is safe to repeat.
         """
-        await self._settle({} if actual is None else units_by_key("actual", actual, self._costs))
+        await self._settle({} if actual is None else self._costs_in("actual", actual))
 
     @operation
     async def release(self) -> None:
         """Ends the hold and gives its units back."""
         await self._release()
+
+    def _costs_in(self, name: str, given: Costs) -> dict[Key, Cost]:
+        """One number is the cost of every key, and the whole cost of every chain."""
+        costs = costs_by_key(name, given, self._keys)
+        if isinstance(given, Mapping):
+            return costs
+        return {key: cost for key, cost in costs.items() if self._held[key] != REST}
 
     async def _begin(self) -> None:
         if self._has_begun:
@@ -102,7 +152,7 @@ class BaseHold:
         if self.decision.degraded:
             return  # There is nothing on the server to renew or to end.
         if self._request.partial:
-            self._costs = dict.fromkeys(self._keys, self.decision.granted)
+            self._held = dict.fromkeys(self._keys, self.decision.granted)
         self._is_active = True
         self._held_until = (monotonic() if self._block else asked_at) + self._ttl
         self._renew_in(self._ttl / RENEWALS_IN_A_TTL)
@@ -128,10 +178,10 @@ class BaseHold:
                 end_in_background(self._sender, "CL.SETTLE", self._keys, self.id, self._unconfirmed)
             self._stop_renewing()
 
-    async def _settle(self, actual: dict[Key, int]) -> None:
+    async def _settle(self, actual: dict[Key, Cost]) -> None:
         if not self._is_active and self._unconfirmed is None:
             raise RuntimeError("only a hold that is under way can be settled")
-        costs = self._costs | (self._unconfirmed or {}) | actual
+        costs = self._held | self._so_far | (self._unconfirmed or {}) | actual
         self._unconfirmed = costs
         if self._refusal is None and self.lost:
             # A late settle succeeds on most rules, so only a renewal shows whether it was late.

@@ -1,10 +1,12 @@
 """Limiting inside the process while the server is away."""
 
 from dataclasses import dataclass
+from itertools import zip_longest
 from math import floor, inf
 from threading import Lock
 from time import monotonic
 
+from .arguments import REST
 from .decision import Decision, Rule
 from .forks import start_in_each_process
 from .recent import Recent
@@ -67,11 +69,19 @@ class LocalLimiter:
         with self._lock:
             now = monotonic()
             plans = []
-            for charge in request.charges:
-                buckets, cost = self._buckets_of(charge, now), charge.cost
+            unpaid = 0
+            for charge, following in zip_longest(request.charges, request.charges[1:]):
+                buckets = self._buckets_of(charge, now)
+                cost = asked = unpaid if charge.cost == REST else charge.cost
                 if request.partial and buckets:
-                    cost = min(cost, max(floor(min(bucket.level for bucket in buckets)), 1))
-                waits = [0.0 if request.force else it.wait_for(cost) for it in buckets or ()]
+                    cost = min(cost, max(units_in(buckets), 1))
+                elif buckets and following is not None and following.cost == REST:
+                    cost = min(cost, units_in(buckets))
+                unpaid = asked - cost
+                # A key of a chain that has nothing to pay doesn't refuse, even if it is in debt.
+                is_spared = not cost and (unpaid or charge.cost == REST)
+                passes = request.force or is_spared
+                waits = [0.0 if passes else it.wait_for(cost) for it in buckets or ()]
                 wait = max(waits, default=0.0, key=lambda it: inf if it is None else it)
                 plans.append((buckets, cost, wait))
             may_judge = self._allows_unseen or all(plan[0] is not None for plan in plans)
@@ -86,10 +96,10 @@ class LocalLimiter:
             return UNCHECKED._replace(granted=units) if self._allows_unseen else UNAVAILABLE
         return charged(buckets, units, wait)
 
-    def give_back(self, charge: Charge) -> None:
+    def give_back(self, charge: Charge, units: int) -> None:
         with self._lock:
             for bucket in self._buckets_of(charge, monotonic()) or ():
-                bucket.level = min(bucket.level + charge.cost, bucket.capacity)
+                bucket.level = min(bucket.level + units, bucket.capacity)
 
     def _buckets_of(self, charge: Charge, now: float) -> list[Bucket] | None:
         rules = self._own_rules.get((charge.key, charge.limit))
@@ -111,6 +121,10 @@ class LocalLimiter:
             self._buckets.put((charge.key, rule.text, whole), bucket)
             buckets.append(bucket)
         return buckets
+
+
+def units_in(buckets: list[Bucket]) -> int:
+    return max(floor(min(bucket.level for bucket in buckets)), 0)
 
 
 def is_spent_for_good(rule: Rule) -> bool:

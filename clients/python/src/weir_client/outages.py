@@ -2,6 +2,7 @@
 
 from typing import Literal, get_args
 
+from .arguments import REST
 from .decision import Decision
 from .errors import Overloaded, Unavailable
 from .local import UNAVAILABLE, UNCHECKED, LocalLimiter
@@ -31,15 +32,16 @@ class Fallback:
             for charge, decision in zip(request.charges, decisions, strict=True):
                 self._local.observe(charge, decision)
 
-    def give_back(self, charge: Charge) -> None:
+    def give_back(self, charge: Charge, units: int) -> None:
         """Undoes a degraded grant, or ends one that stood in for a slot."""
         if self._local is not None:
-            self._local.give_back(charge)
+            self._local.give_back(charge, units)
 
     def decide(self, request: Request, outage: Unavailable) -> list[Decision]:
         """A degraded decision for each key."""
         outage.id = request.id
-        if self._on_error == "raise" or request.replicas:
+        # A refused amendment would promise that the old hold stands, which nobody knows.
+        if self._on_error == "raise" or request.replicas or request.amend:
             raise outage
         if (
             self._on_error == "refuse"
@@ -51,7 +53,9 @@ class Fallback:
             decisions = self._local.decide(request)
         else:
             decisions = [
-                UNCHECKED._replace(granted=0 if request.peek else charge.cost)
+                UNCHECKED._replace(
+                    granted=0 if request.peek or charge.cost == REST else charge.cost
+                )
                 for charge in request.charges
             ]
         return [decision._replace(id=request.id) for decision in decisions]

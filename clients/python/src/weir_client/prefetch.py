@@ -9,7 +9,7 @@ from weakref import WeakSet
 
 from .arguments import duration, new_id, units
 from .batches import Batch, windows_of
-from .decision import Decision
+from .decision import Decision, with_charge
 from .ending import end
 from .errors import Unavailable
 from .forks import start_in_each_process
@@ -143,8 +143,11 @@ class BasePrefetch:
         self._refusal = self._refusal_after(batch, cost)
         if answer := batch.decision:
             reason = "ok" if answer.reason in ("partial", "replayed") else answer.reason
-            batch.decision = answer._replace(reason=reason, granted=1, id=None)
+            batch.decision = with_charge(answer._replace(reason=reason, granted=1, id=None), 0)
         self._share_out(batch, group)
+        if isinstance(first.answer, Decision) and first.answer and answer.reason != "replayed":
+            # Of all who spend the batch, only its fetcher learns what it crossed.
+            first.answer = with_charge(first.answer, answer.granted)
         # After a refusal, what is left of the old batch may still serve a smaller cost.
         if answer and old.left:
             self._returning.add(old)

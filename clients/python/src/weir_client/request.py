@@ -6,7 +6,7 @@ from math import ceil
 from time import monotonic
 from typing import Any, NamedTuple
 
-from .arguments import Word
+from .arguments import Cost, Word
 from .keys import Key
 
 # No policy or override can supply `stock`, so the caller's own text always says it.
@@ -17,7 +17,7 @@ DEFAULT_KEEP_MS = 300_000
 class Charge(NamedTuple):
     key: Key
     limit: str
-    cost: int
+    cost: Cost
 
 
 @dataclass(slots=True)
@@ -30,6 +30,7 @@ class Request:
     id: Key | None = None
     hold_ms: int | None = None
     keep_ms: int | None = None
+    amend: bool = False
     block_until: float | None = None
     replicas: int = 0
     is_disposable: bool = False
@@ -66,8 +67,13 @@ class Request:
             words += (b"HOLD", self.hold_ms)
         if self.keep_ms is not None:
             words += (b"KEEP", self.keep_ms)
+        if self.amend:
+            words.append(b"AMEND")
         words.append(b"DETAIL")
         return words
+
+    def costs(self) -> dict[Key, Cost]:
+        return {charge.key: charge.cost for charge in self.charges}
 
     def rows_of(self, reply: list[Any]) -> list[Any]:
         """The reply for each key."""

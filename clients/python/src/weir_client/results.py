@@ -66,6 +66,17 @@ class HoldPage:
 
 
 @dataclass(frozen=True)
+class Usage:
+    """How much of one rule a key has used."""
+
+    rule: str
+    limit: int
+    used: int
+    remaining: int
+    reset_after: float | None
+
+
+@dataclass(frozen=True)
 class Info:
     """A key's state. A counter has only `value` and `ttl`. `fields` is the whole reply."""
 
@@ -79,6 +90,14 @@ class Info:
     reset_after: float | None
     fields: dict[str, Any]
 
+    @property
+    def rules(self) -> tuple[Usage, ...]:
+        """Each rule in force. There are none for a counter, or from a module that lists none."""
+        return tuple(
+            Usage(rule.decode(), limit, used, remaining, seconds(reset_ms))
+            for rule, limit, used, remaining, reset_ms in self.fields.get("rules", ())
+        )
+
 
 @dataclass(frozen=True)
 class Tally:
@@ -86,6 +105,16 @@ class Tally:
     refused: int
     shadowed: int
     units: int
+
+
+@dataclass(frozen=True)
+class Refusals:
+    """A name's refusals, by reason."""
+
+    limited: int
+    locked: int
+    suspended: int
+    other: int
 
 
 def read_outcome(reply: list[Any]) -> Outcome:

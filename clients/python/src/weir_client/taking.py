@@ -5,8 +5,9 @@ from dataclasses import replace
 from math import ceil
 from time import monotonic
 
-from .arguments import Units, key_list, new_id, units, units_by_key
-from .decision import Decision, combine, read_decision
+from .arguments import Costs, key_list, new_id, units
+from .chains import check_slots, costs_by_key
+from .decision import Decision, combine, read_decision, with_charge
 from .ending import end, end_in_background, undo_in_background
 from .errors import CommandError, Unavailable
 from .keys import Key
@@ -22,20 +23,23 @@ Limits = Key | Mapping[str, str] | Mapping[bytes, str]
 LONGEST_REMEMBERED = 1.0
 
 
-def charges_of(key: Limits, limit: str | None, cost: Units) -> list[Charge]:
+def charges_of(key: Limits, limit: str | None, cost: Costs) -> list[Charge]:
     if isinstance(key, str | bytes):
-        if not isinstance(limit, str):
-            raise TypeError(f"a limit must be text such as '100/1m', not {limit!r}")
-        if not isinstance(cost, int):
-            cost = units_by_key("cost", cost, [key]).get(key, 1)
-        return [Charge(key, limit, units("cost", cost))]
+        own = cost if isinstance(cost, int) else costs_by_key("cost", cost, [key]).get(key, 1)
+        return [Charge(key, limit_text(limit), units("cost", own))]
     if not isinstance(key, Mapping):
         kind = type(key).__name__
         raise TypeError(f"a key must be str, bytes, or a mapping of keys to limits, not {kind}")
     if limit is not None:
         raise TypeError("a mapping of keys to limits takes no other limit")
-    costs = units_by_key("cost", cost, key_list(key))
-    return [charges_of(each, text, costs.get(each, 1))[0] for each, text in key.items()]
+    costs = costs_by_key("cost", cost, key_list(key))
+    return [Charge(each, limit_text(text), costs.get(each, 1)) for each, text in key.items()]
+
+
+def limit_text(limit: object) -> str:
+    if not isinstance(limit, str):
+        raise TypeError(f"a limit must be text such as '100/1m', not {limit!r}")
+    return limit
 
 
 class Taker:
@@ -86,12 +90,22 @@ class Taker:
             raise
         decisions = [read_decision(row, request.id) for row in request.rows_of(reply)]
         self.fallback.observe(request, decisions)
+        if request.amend:
+            # The reply has the whole new cost, and not how much of it was held before.
+            return [with_charge(decision, 0) for decision in decisions]
         return decisions
 
     async def _take_each(self, request: Request) -> dict[Key, Decision]:
         """Holds each slot's keys in turn, and gives them back if a later slot refuses."""
         charges = {charge.key: charge for charge in request.charges}
         *earlier, last = self.sender.by_slot(charges)
+        if earlier:
+            if request.amend:
+                # A slot's old costs are unknown, so a later slot's refusal could not restore them.
+                raise ValueError(
+                    "keys that are amended together need a common hash tag in a cluster"
+                )
+            check_slots(request.costs(), [*earlier, last])
         provisional = self._provisional(request) if earlier else request
         parts: dict[Key, Decision] = {}
         held: list[Key] = []
@@ -123,7 +137,7 @@ class Taker:
         if not all(parts.values()):
             for key, part in parts.items():
                 if part.degraded and part.granted:
-                    self.fallback.give_back(charges[key])
+                    self.fallback.give_back(charges[key], part.granted)
             parts = {key: part._replace(granted=0) for key, part in parts.items()}
         return {key: parts[key] for key in charges if key in parts}
 

@@ -1,6 +1,7 @@
 """Ids, holds that outlive a `with` block, and stock. In an outage these raise Unavailable."""
 
-from ..arguments import Keys, Units, flag, key_list, milliseconds, option, units_by_key
+from ..arguments import Cost, Costs, Keys, flag, key_list, milliseconds, option
+from ..chains import costs_by_key
 from ..ending import end
 from ..keys import Key
 from ..results import HoldPage, IdStatus, Outcome, Stock, read_id_status, read_stock
@@ -11,9 +12,9 @@ from .base import Commands
 class IdCommands(Commands):
     @operation
     async def settle(
-        self, keys: Keys, id: Key, actual: Units, *, wait_for_replicas: int = 0
+        self, keys: Keys, id: Key, actual: Costs, *, wait_for_replicas: int = 0
     ) -> Outcome:
-        """Ends a hold at its real cost."""
+        """Ends a hold at its real cost. A chain takes its whole cost, and then REST."""
         costs = cost_of_each(keys, actual)
         return await end(self._sender, "CL.SETTLE", list(costs), id, costs, wait_for_replicas)
 
@@ -29,7 +30,7 @@ class IdCommands(Commands):
 
     @operation
     async def refund(
-        self, keys: Keys, id: Key, actual: Units = 0, *, wait_for_replicas: int = 0
+        self, keys: Keys, id: Key, actual: Costs = 0, *, wait_for_replicas: int = 0
     ) -> Outcome:
         """Lowers the cost of a settled id to `actual`."""
         costs = cost_of_each(keys, actual)
@@ -70,9 +71,9 @@ class IdCommands(Commands):
         return read_stock(reply)
 
 
-def cost_of_each(keys: Keys, actual: Units) -> dict[Key, int]:
+def cost_of_each(keys: Keys, actual: Costs) -> dict[Key, Cost]:
     listed = key_list(keys)
-    costs = units_by_key("actual", actual, listed)
+    costs = costs_by_key("actual", actual, listed)
     for key in listed:
         if key not in costs:
             raise ValueError(f"actual has no cost for the key {key!r}")

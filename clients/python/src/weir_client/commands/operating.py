@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from typing import Literal
 
-from ..results import Tally, read_fields
+from ..results import Refusals, Tally, read_fields
 from ..styles import operation
 from .base import Commands
 
@@ -49,14 +49,25 @@ class OperatingCommands(Commands):
     @operation
     async def stats(self) -> dict[str, Tally]:
         """The decisions under each name, summed over the primaries."""
-        sums: defaultdict[str, Counter[str]] = defaultdict(Counter)
-        for reply in await self._sender.call_primaries(("CL.STATS",)):
-            for name, row in read_fields(reply).items():
-                sums[name].update(read_fields(row))
         return {
             name: Tally(row["allowed"], row["refused"], row["shadowed"], row["units"])
-            for name, row in sums.items()
+            for name, row in (await self._summed_stats()).items()
         }
+
+    @operation
+    async def refusals(self) -> dict[str, Refusals]:
+        """The refusals under each name by reason, summed over the primaries."""
+        return {
+            name: Refusals(row["limited"], row["locked"], row["suspended"], row["other"])
+            for name, row in (await self._summed_stats("REASONS")).items()
+        }
+
+    async def _summed_stats(self, *words: str) -> dict[str, Counter[str]]:
+        sums: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        for reply in await self._sender.call_primaries(("CL.STATS", *words)):
+            for name, row in read_fields(reply).items():
+                sums[name].update(read_fields(row))
+        return sums
 
     @operation
     async def reset_stats(self) -> None:

@@ -2,7 +2,7 @@
 
 from time import monotonic
 
-from ..arguments import Units, duration, keep_ms, milliseconds, new_id, units
+from ..arguments import Costs, duration, keep_ms, milliseconds, new_id, units
 from ..decision import Decision, Rule
 from ..errors import Unavailable
 from ..keys import Key
@@ -19,28 +19,34 @@ class TakeCommands(Commands):
         key: Limits,
         limit: str | None = None,
         *,
-        cost: Units = 1,
+        cost: Costs = 1,
         partial: bool = False,
         force: bool = False,
         block: float = 0,
         id: Key | None = None,
         hold: float | None = None,
         keep: float | None = None,
+        amend: bool = False,
         wait_for_replicas: int = 0,
     ) -> Decision:
         """Charges `cost` to a key, or to all or none of a mapping of keys to limits.
 
         `block` waits in line for up to that many seconds. An `id` makes the call safe to repeat
         for `keep` seconds. `hold` makes it provisional for that long, until `settle` or `release`.
+        With `amend`, the hold of that id gets these costs in place of the ones that it had.
+        A key whose cost is REST pays what the key before it can't.
         """
-        request = Request(charges_of(key, limit, cost), partial=partial, force=force, id=id)
+        if amend and (id is None or hold is None):
+            raise ValueError("amend needs the id of the hold, and its new length as hold")
+        charges = charges_of(key, limit, cost)
+        request = Request(charges, partial=partial, force=force, id=id, amend=amend)
         if block:
             request.block_until = monotonic() + duration("block", block)
         add_id_options(request, hold, keep, wait_for_replicas)
         return await self._taker.take(request, is_mapping=limit is None)
 
     @operation
-    async def peek(self, key: Limits, limit: str | None = None, *, cost: Units = 1) -> Decision:
+    async def peek(self, key: Limits, limit: str | None = None, *, cost: Costs = 1) -> Decision:
         """The verdict that `take` would give, without charging anything."""
         request = Request(charges_of(key, limit, cost), peek=True)
         return await self._taker.take(request, is_mapping=limit is None)
