@@ -27,10 +27,10 @@ def lines(process):
 
 
 def test_a_limited_fastapi_application_takes_six_lines(serve, server):
-    source = (EXAMPLES / "api.py").read_text()
+    source = (EXAMPLES / "middleware.py").read_text()
     _, *statements = ast.parse(source).body
     assert sum(it.end_lineno - it.lineno + 1 for it in statements) <= 6
-    http = serve("asgi", "api:app", server.url, PYTHONPATH=str(EXAMPLES))
+    http = serve("asgi", "middleware:app", server.url, PYTHONPATH=str(EXAMPLES))
     assert http.get("/docs").headers["X-RateLimit-Remaining"] == "99"
     eventually(lambda: http.get("/docs").status_code == 429)
 
@@ -56,19 +56,22 @@ def test_the_gateway_spares_the_other_limits(launch, request, layout):
             assert [get("c").status_code for _ in range(2)] == [200, 429]
 
 
-def test_the_flash_sale_sells_two_through_lost_replies(launch, server, relay, start):
+def test_the_flash_sale_edits_its_carts_through_lost_replies(launch, server, relay, start):
     replica = start(f"replicaof 127.0.0.1 {server.port}")
     eventually(replica.follows_its_primary)
     relay.replies_to_cut, relay.cuts_start_with = 4, b"inline"  # The first cart's grant.
-    expected = ["a bought", "a has one already", "b walked away", "c bought", "d sold out"]
-    assert lines(launch("flash_sale", relay.url)) == expected
-    assert (replica.used("{sale}:stock"), relay.replies_to_cut) == (2, 0)
+    assert lines(launch("flash_sale", relay.url)) == [
+        *["ada held", "ada too many for one buyer", "bo not enough left"],
+        *["ada held", "bo held", "ada bought", "bo walked away"],
+    ]
+    sold = [replica.used(f"{{sale}}:stock:{item}") for item in ["hat", "mug", "shirt"]]
+    assert (sold, relay.replies_to_cut) == ([1, 2, 1], 0)
 
 
 def test_the_token_proxy_pays_for_what_it_used(launch, server):
-    *served, refused = lines(launch("token_proxy", server.url))
-    assert served == ["used 500 tokens", "used 5500 tokens", "used 1000 tokens"]
-    assert refused.startswith("refused as limited; try again in ")
+    *served, last = lines(launch("token_proxy", server.url))
+    assert served == ["read 3 of 3 words", "read 25 of 25 words", "read 12 of 40 words"]
+    assert last == "cut off after 30 words: limited"
 
 
 def test_the_login_locks(launch, server):
@@ -98,7 +101,6 @@ def test_plain_redis(launch, server):
     ("name", "line"),
     [
         ("login", "try again shortly"),
-        ("token_proxy", "refused as unavailable; try again in 1 s"),
         ("hot_key_prefetch", "10000 of 10000 allowed"),
         ("plain_redis", "allowed, unchecked"),
     ],
