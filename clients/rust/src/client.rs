@@ -1,5 +1,6 @@
 //! The handle that every call starts from.
 
+use crate::commands::take::Options;
 use crate::outage::{Outages, Purpose};
 use crate::refusals::Refusals;
 use crate::store::Store;
@@ -84,9 +85,14 @@ impl Weir {
         &self,
         result: Result<Decision>,
         charges: &[Charge],
+        options: &Options,
         purpose: Purpose,
     ) -> Result<Decision> {
-        if self.replicas > 0 { result } else { self.outages.cover(result, charges, purpose) }
+        if self.replicas > 0 {
+            result
+        } else {
+            self.outages.cover(result, charges, options, purpose)
+        }
     }
 
     /// For a reply of one plain value.

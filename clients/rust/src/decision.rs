@@ -4,6 +4,7 @@ use crate::reply::{Elements, words};
 use crate::{Charge, Reason, Result};
 use redis::Value;
 use std::time::Duration;
+use weir_core::limit::Clause;
 
 /// The verdict on a take or a peek.
 ///
@@ -134,7 +135,7 @@ impl Decision {
         let did_refuse = |rule: &&Rule| match self.reason {
             Reason::Limited => rule.remaining < needed,
             Reason::Never => rule.limit < needed,
-            Reason::Locked => rule.text.contains(" lockout="),
+            Reason::Locked => rule.clause().is_some_and(|clause| clause.lockout.is_some()),
             _ => false,
         };
         let refusing = self.rules().iter().filter(|rule| rule.is_enforced()).filter(did_refuse);
@@ -238,28 +239,13 @@ impl Rule {
         })
     }
 
+    /// What its text means. `None` for a kind of rule that is newer than this client.
+    pub(crate) fn clause(&self) -> Option<Clause> {
+        weir_core::limit::parse(self.text.as_bytes()).ok()?.limit?.clauses.pop()
+    }
+
     /// Whether the rule can refuse: it is neither `off` nor on trial.
     pub(crate) fn is_enforced(&self) -> bool {
-        self.limit.is_some() && !self.text.split(' ').any(|word| word == "shadow")
-    }
-
-    /// What it gives in a period, or in all, without this key's credit. The server spells a rule in
-    /// one way, as in `gcra 10/1m burst=100`.
-    pub(crate) fn units(&self) -> u64 {
-        let written = self.text.split([' ', '/']).nth(1).and_then(|count| count.parse().ok());
-        written.or(self.limit).unwrap_or(0)
-    }
-
-    /// The units that it gives at once. Only a bucket's differ from its [`units`](Self::units).
-    pub(crate) fn burst(&self) -> u64 {
-        let written =
-            self.text.split(' ').find_map(|word| word.strip_prefix("burst=")?.parse().ok());
-        written.unwrap_or_else(|| self.units())
-    }
-
-    /// The time in which it gives [`burst`](Self::burst) units.
-    pub(crate) fn window(&self) -> Option<Duration> {
-        let seconds = self.period?.as_secs_f64() * self.burst() as f64 / self.units() as f64;
-        Duration::try_from_secs_f64(seconds).ok().or(self.period)
+        self.limit.is_some() && !self.clause().is_some_and(|clause| clause.shadow)
     }
 }

@@ -3,6 +3,7 @@
 use crate::{Decision, Reason, Rule};
 use std::collections::HashMap;
 use std::time::Duration;
+use weir_core::limit::{self, Gcra};
 
 /// The largest integer that a structured field can hold.
 const LARGEST: u64 = 999_999_999_999_999;
@@ -119,12 +120,18 @@ impl Decision {
         let is_barred = matches!(self.reason, Reason::Suspended | Reason::Locked);
         let quotas = rules.into_iter().filter_map(|(rule, name)| {
             // Only a bucket's capacity differs from its count. A window's includes its credit.
-            let count = if rule.burst() == rule.units() { rule.limit? } else { rule.units() };
+            let (count, period) = match rule.clause().map(|clause| clause.rule) {
+                Some(limit::Rule::Gcra(Gcra { count, burst, period_ms })) if burst != count => {
+                    let seconds_to_fill = period_ms as f64 / 1e3 * burst as f64 / count as f64;
+                    (count, Duration::try_from_secs_f64(seconds_to_fill).ok().or(rule.period))
+                }
+                _ => (rule.limit?, rule.period),
+            };
             Some(Quota {
                 rule: &rule.text,
                 name,
                 limit: rule.limit?,
-                period: rule.window(),
+                period,
                 rate: rule.period.map(|period| (count, period)),
                 available: if is_barred { 0 } else { rule.remaining? },
                 window: if is_barred { self.retry_after } else { rule.next_after },

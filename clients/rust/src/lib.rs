@@ -39,10 +39,10 @@ mod commands;
 mod decision;
 mod engine;
 mod error;
+mod fallback;
 mod headers;
 mod hold;
 mod keys;
-mod local;
 mod memory;
 #[cfg(feature = "tower")]
 mod middleware;

@@ -1,6 +1,7 @@
 //! What a take gives when no server can decide.
 
-use crate::local::LocalLimits;
+use crate::commands::take::Options;
+use crate::fallback::Fallback;
 use crate::{Charge, Decision, Error, Reason, Result};
 use std::time::Duration;
 
@@ -26,7 +27,7 @@ pub enum OnError {
     /// Refuse the call.
     Refuse,
     /// Limit each key within this process, by the rules that the server last reported for the
-    /// limit. A limit that the server has never reported on is refused.
+    /// limit, or else by the limit's own text. A bare `@name` that it never reported on is refused.
     Local {
         /// The part of each rule that this process may grant: over 0, and at most 1.
         share: f64,
@@ -39,13 +40,15 @@ pub enum Purpose {
     Take,
     Peek,
     Hold,
+    /// The middleware's hold, which fails open as a take does.
+    Request,
 }
 
 pub enum Outages {
     Raise,
     Allow,
     Refuse,
-    Local(Box<LocalLimits>),
+    Local(Box<Fallback>),
 }
 
 impl Outages {
@@ -55,7 +58,7 @@ impl Outages {
             OnError::Allow => Self::Allow,
             OnError::Refuse => Self::Refuse,
             OnError::Local { share } if share > 0.0 && share <= 1.0 => {
-                Self::Local(Box::new(LocalLimits::new(share)))
+                Self::Local(Box::new(Fallback::new(share)))
             }
             OnError::Local { share } => {
                 return Err(Error::Invalid(format!(
@@ -75,6 +78,7 @@ impl Outages {
         &self,
         result: Result<Decision>,
         charges: &[Charge],
+        options: &Options,
         purpose: Purpose,
     ) -> Result<Decision> {
         match (result, self) {
@@ -83,10 +87,10 @@ impl Outages {
                 Ok(decision)
             }
             (Err(Error::Unavailable(_)), Self::Allow | Self::Refuse | Self::Local(_)) => {
-                let mut parts = self.decide(charges, purpose);
+                let mut parts = self.decide(charges, options, purpose)?;
                 for part in &mut parts {
                     part.degraded = true;
-                    part.granted *= u64::from(purpose == Purpose::Take);
+                    part.granted *= u64::from(purpose != Purpose::Peek);
                 }
                 Ok(Decision::of_all(parts))
             }
@@ -95,13 +99,18 @@ impl Outages {
     }
 
     /// Undoes a degraded grant, when another key of its call has refused.
-    pub fn give_back(&self, charge: &Charge) {
+    pub fn give_back(&self, key: &[u8], id: &[u8]) {
         if let Self::Local(local) = self {
-            local.give_back(charge);
+            local.give_back(key, id);
         }
     }
 
-    fn decide(&self, charges: &[Charge], purpose: Purpose) -> Vec<Decision> {
+    fn decide(
+        &self,
+        charges: &[Charge],
+        options: &Options,
+        purpose: Purpose,
+    ) -> Result<Vec<Decision>> {
         let may_allow = purpose != Purpose::Hold && !charges.iter().any(Charge::is_on_stock);
         let allow = |charge: &Charge| Decision {
             reason: Reason::Unavailable,
@@ -109,10 +118,10 @@ impl Outages {
         };
         let decisions = match self {
             Self::Allow if may_allow => Some(charges.iter().map(allow).collect()),
-            Self::Local(local) if may_allow => local.decide(charges, purpose == Purpose::Take),
+            Self::Local(local) if may_allow => local.decide(charges, options, purpose)?,
             _ => None,
         };
         let refusal = Decision::refusal(Reason::Unavailable, Some(RETRY_AFTER));
-        decisions.unwrap_or_else(|| vec![refusal; charges.len()])
+        Ok(decisions.unwrap_or_else(|| vec![refusal; charges.len()]))
     }
 }

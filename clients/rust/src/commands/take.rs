@@ -4,6 +4,7 @@ use crate::outage::Purpose;
 use crate::reply::Elements;
 use crate::transport::{Call, Effect, millis};
 use crate::{Decision, Error, Pending, Result, Weir};
+use redis::Value;
 use std::time::Duration;
 use tokio::time::Instant;
 
@@ -113,18 +114,7 @@ impl Weir {
         if options.may_be_forgotten_within(self.timeout * 2) {
             call.effect = Effect::Once;
         }
-        let reply = self.send_since(&call, started).await?;
-        if charges.len() == 1 {
-            return Ok(Decision::read(reply)?.about(&charges[0], options.partial));
-        }
-        let mut reply = Elements::of(reply)?;
-        let (allowed, retry_after) = (reply.allowed()?, reply.duration()?);
-        let parts = reply.list(Decision::read)?;
-        if parts.len() != charges.len() {
-            return Err(Error::UnexpectedReply("it has no decision for each key".into()));
-        }
-        let parts = parts.into_iter().zip(charges).map(|(part, charge)| part.about(charge, false));
-        Ok(Decision { allowed, retry_after, ..Decision::of_all(parts.collect()) })
+        options.read(self.send_since(&call, started).await?, charges)
     }
 }
 
@@ -160,7 +150,7 @@ pub(crate) struct Options<'a> {
 }
 
 impl Options<'_> {
-    fn call(&self, charges: &[Charge]) -> Call {
+    pub fn call(&self, charges: &[Charge]) -> Call {
         let (on_one, on_several, effect) = match self.is_peek {
             true => ("CL.PEEK", "CL.MPEEK", Effect::Read),
             false => ("CL.TAKE", "CL.MTAKE", Effect::Once),
@@ -179,6 +169,21 @@ impl Options<'_> {
             .id(self.id)
             .option("HOLD", self.hold.map(millis))
             .option("KEEP", self.keep.map(millis))
+    }
+
+    /// Reads the reply to [`call`](Self::call).
+    pub fn read(&self, reply: Value, charges: &[Charge]) -> Result<Decision> {
+        if charges.len() == 1 {
+            return Ok(Decision::read(reply)?.about(&charges[0], self.partial));
+        }
+        let mut reply = Elements::of(reply)?;
+        let (allowed, retry_after) = (reply.allowed()?, reply.duration()?);
+        let parts = reply.list(Decision::read)?;
+        if parts.len() != charges.len() {
+            return Err(Error::UnexpectedReply("it has no decision for each key".into()));
+        }
+        let parts = parts.into_iter().zip(charges).map(|(part, charge)| part.about(charge, false));
+        Ok(Decision { allowed, retry_after, ..Decision::of_all(parts.collect()) })
     }
 
     pub fn check(&self, keys: usize) -> Result<()> {
@@ -279,7 +284,7 @@ impl<'a> Take<'a> {
             1 => weir.ask(charges, options, started).await,
             _ => Box::pin(weir.ask_each_slot(charges, options, started)).await,
         };
-        let decision = weir.cover(result, charges, options.purpose())?;
+        let decision = weir.cover(result, charges, options, options.purpose())?;
         if let Some(refusals) = refusals {
             refusals.remember(call, &decision, started);
         }

@@ -1,9 +1,10 @@
 //! `CL.THROTTLE`.
 
+use super::take::Options;
 use crate::outage::Purpose;
 use crate::reply::Elements;
 use crate::transport::{Call, Effect};
-use crate::{Charge, Decision, Reason, Result, Rule, Weir};
+use crate::{Charge, Decision, Reason, Result, Weir};
 use redis::Value;
 use std::time::Duration;
 
@@ -27,23 +28,13 @@ impl Weir {
         let (key, cost) = (key.as_ref(), quantity.try_into().unwrap_or(0));
         let call = Call::on_key("CL.THROTTLE", key, Effect::Once);
         let call = call.arg((max_burst, count, period_seconds, quantity));
-        let mut result = self.send(&call).await.and_then(|reply| read(reply, cost));
-        // The command has no DETAIL, but its arguments say what a local limit needs to know.
-        let mut text = String::new();
-        if self.outages.need_rules() {
-            text = format!("gcra {count}/{period_seconds}s burst={}", max_burst.saturating_add(1));
-            if let Ok(decision) = &mut result {
-                decision.lists_mut().rules = vec![Rule {
-                    text: text.clone(),
-                    limit: decision.limit,
-                    period: Some(Duration::from_secs(period_seconds)),
-                    remaining: decision.remaining,
-                    next_after: None,
-                    reset_after: None,
-                }];
-            }
+        let result = self.send(&call).await.and_then(|reply| read(reply, cost));
+        if result.is_ok() {
+            return result;
         }
-        self.cover(result, &[Charge { key, limit: &text, cost }], Purpose::Take)
+        let limit = format!("gcra {count}/{period_seconds}s burst={}", max_burst.saturating_add(1));
+        let charges = [Charge::new(key, &limit).cost(cost)];
+        self.cover(result, &charges, &Options::default(), Purpose::Take)
     }
 }
 

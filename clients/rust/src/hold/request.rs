@@ -105,7 +105,7 @@ impl<'a> HoldRequest<'a> {
     /// Lets `on_error` decide in an outage as it does for a take. Such a grant holds nothing.
     #[cfg(feature = "tower")]
     pub(crate) fn may_fail_open(self) -> Self {
-        Self { purpose: Purpose::Take, ..self }
+        Self { purpose: Purpose::Request, ..self }
     }
 
     async fn acquire(self) -> Result<Hold> {
@@ -117,7 +117,7 @@ impl<'a> HoldRequest<'a> {
         let options = Options { id: Some(id.as_bytes()), ..options };
         let mut holding = Holding::new(&charges, id.as_bytes(), owner);
         let result = holding.acquire(weir, &charges, &options, purpose, Instant::now()).await;
-        let decision = weir.cover(result, &charges, purpose)?;
+        let decision = weir.cover(result, &charges, &options, purpose)?;
         if !decision.allowed {
             return Err(Error::Refused(Box::new(decision)));
         }

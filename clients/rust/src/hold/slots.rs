@@ -28,11 +28,11 @@ impl Parts {
     }
 
     /// After a refusal no key has a grant, and a local limit gets its units back.
-    fn withdraw_grants(&mut self, weir: &Weir, charges: &[Charge]) {
+    fn withdraw_grants(&mut self, weir: &Weir, charges: &[Charge], id: &[u8]) {
         for (part, charge) in self.0.iter_mut().zip(charges) {
             let part = part.get_or_insert(Decision::grant(0));
             if part.degraded && part.granted > 0 {
-                weir.outages.give_back(charge);
+                weir.outages.give_back(charge.key, id);
             }
             part.granted = 0;
         }
@@ -69,7 +69,7 @@ impl Weir {
             for group in &groups {
                 let charges = of_group(charges, group);
                 let result = self.ask(&charges, options, started).await;
-                parts.fill(group, &self.cover(result, &charges, Purpose::Peek)?);
+                parts.fill(group, &self.cover(result, &charges, options, Purpose::Peek)?);
             }
             return Ok(parts.into_decision());
         }
@@ -119,10 +119,10 @@ impl Holding {
             if !result.as_ref().map_or_else(Error::may_have_charged, |decision| decision.allowed) {
                 lease.end_with(None);
             }
-            let decision = weir.cover(result, &own, purpose)?;
+            let decision = weir.cover(result, &own, options, purpose)?;
             parts.fill(group, &decision);
             if !decision.allowed {
-                parts.withdraw_grants(weir, charges);
+                parts.withdraw_grants(weir, charges, &self.id);
                 // The refusal stands, even if the other slots can't be reached by now.
                 let _ = self.release().await;
                 if parts.has_outage() {

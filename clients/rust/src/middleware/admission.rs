@@ -4,6 +4,7 @@ use crate::{Charge, Decision, Error, Hold, Result, Weir};
 use arc_swap::ArcSwap;
 use std::collections::HashSet;
 use std::time::Duration;
+use weir_core::limit::PoolKind;
 
 /// Nobody repeats a request's id, so it is kept only for the client's own resends.
 const KEEP: Duration = Duration::from_secs(10);
@@ -23,8 +24,8 @@ pub struct Ticket {
     /// Whether it has a slot, which it must keep until the response has been sent.
     pub has_slot: bool,
     is_forgiven: bool,
-    /// What to give back to a limit within the process, if that granted it in an outage.
-    local: Option<(Weir, String, String)>,
+    /// The key to give the units back to, if a limit within the process granted them in an outage.
+    local: Option<(Weir, String)>,
 }
 
 impl Admitter {
@@ -57,12 +58,14 @@ impl Admitter {
         let decision = hold.decision().clone();
         let has_slot = match decision.degraded {
             true => is_written || is_remembered,
-            false => decision.rules().iter().any(|rule| rule.text.starts_with("concurrent ")),
+            false => decision.rules().iter().any(|rule| {
+                rule.clause().is_some_and(|it| it.rule.pool_kind() == Some(PoolKind::Concurrent))
+            }),
         };
         if is_remembered && !has_slot {
             self.remember(limit, false);
         }
-        let local = decision.degraded.then(|| (self.weir.clone(), key.into(), limit.into()));
+        let local = decision.degraded.then(|| (self.weir.clone(), key.into()));
         Ok((decision, Some(Ticket { hold, has_slot, is_forgiven: false, local })))
     }
 
@@ -87,10 +90,10 @@ impl Ticket {
 
 impl Drop for Ticket {
     fn drop(&mut self) {
-        if let Some((weir, key, limit)) = &self.local
+        if let Some((weir, key)) = &self.local
             && (self.has_slot || self.is_forgiven)
         {
-            weir.outages.give_back(&Charge::new(key, limit).cost(self.hold.decision().granted));
+            weir.outages.give_back(key.as_bytes(), self.hold.id().as_bytes());
         }
     }
 }

@@ -140,7 +140,8 @@ impl Supply {
                 break Err(outage);
             }
         };
-        let decision = self.weir.cover(result, &self.charge(cost), Purpose::Take)?;
+        let decision =
+            self.weir.cover(result, &self.charge(cost), &Options::default(), Purpose::Take)?;
         // A take from the batch has no detail, so this one has none either.
         Ok(Decision { source: None, lists: None, ..decision })
     }

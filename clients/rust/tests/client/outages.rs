@@ -169,11 +169,29 @@ async fn local_limits_to_a_share_of_the_rule_last_seen() {
     assert_eq!(granted("vip", "@api 9/s").await, 20);
     assert_eq!(granted("trial", "total 21").await, 5);
     assert_eq!(granted("free", "off").await, 50);
-    assert_eq!(granted("a", "7/s").await, 0, "a limit that was never seen");
+    assert_eq!(granted("c", "@new 28/h").await, 7, "a limit that was never seen");
+    assert_eq!(granted("c", "@new").await, 0, "a name that was never explained");
+    assert!(matches!(weir.take("c", "7/never").await, Err(Error::Command(_))));
+    assert_eq!(weir.take("d", "40/h").cost(50).partial().await.unwrap().granted, 10);
     assert_eq!(weir.throttle("t", 11, 1, 3_600, 1).await.unwrap().remaining, Some(2));
     assert!(granted("fast", "4/200ms").await > 0);
     tokio::time::sleep(ms(200)).await;
     assert!(granted("fast", "4/200ms").await > 0, "it has refilled");
+}
+
+#[tokio::test]
+async fn a_local_window_grants_no_more_than_the_servers_would() {
+    let (mut server, _) = lone();
+    let weir = patient(server.url()).on_error(OnError::Local { share: 1.0 }).build().unwrap();
+    assert!(weir.take("other", "sliding 10/2s").await.unwrap().allowed);
+    server.kill();
+    let take = async || weir.take("k", "sliding 10/2s").cost(10).partial().await.unwrap().granted;
+    assert!(weir.peek("k", "sliding 10/2s").await.unwrap().degraded);
+    let started = Instant::now();
+    assert_eq!(take().await, 10);
+    // A bucket of the same rate would grant 9 more within the window.
+    until("it grants again", async || (take().await > 0).then_some(())).await;
+    assert!(started.elapsed() >= ms(1_990), "{:?}", started.elapsed());
 }
 
 #[tokio::test]
@@ -189,8 +207,8 @@ async fn a_local_limit_is_a_share_of_the_rule_and_not_of_one_keys_state() {
     server.kill();
     assert_eq!(weir.peek("anyone", "fixed 100/d").await.unwrap().limit, Some(10));
     for (limit, capacity, wait_s) in [("1/h burst=1000", 100, 36_000), ("10/h burst=1", 1, 3_600)] {
-        assert!(weir.take("anyone", limit).cost(capacity).await.unwrap().allowed);
-        let wait = weir.take("anyone", limit).await.unwrap().retry_after.unwrap();
+        assert!(weir.take(limit, limit).cost(capacity).await.unwrap().allowed);
+        let wait = weir.take(limit, limit).await.unwrap().retry_after.unwrap();
         assert!(wait.as_secs().abs_diff(wait_s) < 60, "{limit}: {wait:?}");
     }
 }
