@@ -1,5 +1,6 @@
 //! The verdict on a take.
 
+use crate::commands::take::Options;
 use crate::reply::{Elements, words};
 use crate::{Charge, Reason, Result};
 use redis::Value;
@@ -53,6 +54,8 @@ pub(crate) struct Lists {
     pub name: Option<String>,
     /// The units that every rule had to have.
     pub needed: u64,
+    /// The units that this very call is known to have charged.
+    pub charged: u64,
 }
 
 /// One rule of a limit, as it stands after the call.
@@ -142,13 +145,19 @@ impl Decision {
         refusing.max_by_key(|rule| rule.next_after.unwrap_or(Duration::MAX))
     }
 
-    /// Adds to a detailed decision what only the call knows.
-    pub(crate) fn about(mut self, charge: &Charge, is_partial: bool) -> Self {
-        if let Some(lists) = &mut self.lists {
-            lists.name = charge.name().map(str::to_owned);
-            lists.needed = if is_partial { charge.cost.min(1) } else { charge.cost };
+    /// Adds to a detailed decision what only the call knows. `cost` is what fell to this key.
+    pub(crate) fn add_context(&mut self, charge: &Charge, options: &Options, cost: u64) {
+        let Some(lists) = &mut self.lists else { return };
+        lists.name = charge.name().map(str::to_owned);
+        lists.needed = match self.remaining {
+            _ if options.partial => cost.min(1),
+            // An amend needs only the difference, of which the reply tells just that it didn't fit.
+            Some(left) if options.amend && self.reason == Reason::Limited => left + 1,
+            _ => cost,
+        };
+        if !options.amend && self.reason != Reason::Replayed {
+            lists.charged = self.granted;
         }
-        self
     }
 
     pub(crate) fn lists_mut(&mut self) -> &mut Lists {

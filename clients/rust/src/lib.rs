@@ -34,6 +34,7 @@
 
 mod address;
 mod builder;
+mod charge;
 mod client;
 mod commands;
 mod decision;
@@ -49,6 +50,7 @@ mod middleware;
 mod outage;
 mod parting;
 mod prefetch;
+mod quota;
 mod reason;
 mod refusals;
 mod reply;
@@ -57,14 +59,15 @@ mod transport;
 
 pub use address::{Addresses, Caller, address_key};
 pub use builder::Builder;
+pub use charge::{Charge, Cost};
 pub use client::Weir;
 pub use commands::controls::Credit;
 pub use commands::counters::{Count, Step};
 pub use commands::ids::{HoldPage, IdStatus, Outcome, Status};
-pub use commands::info::{Info, LimitInfo};
+pub use commands::info::{Info, LimitInfo, RuleInfo};
 pub use commands::nodes::{Node, Role, Tally, TopBy};
 pub use commands::stock::Stock;
-pub use commands::take::{Charge, Peek, Take};
+pub use commands::take::{Peek, Take};
 pub use decision::{Decision, Rule, Source};
 pub use error::{Error, Result};
 pub use headers::HeaderStyle;

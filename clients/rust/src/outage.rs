@@ -114,7 +114,7 @@ impl Outages {
         let may_allow = purpose != Purpose::Hold && !charges.iter().any(Charge::is_on_stock);
         let allow = |charge: &Charge| Decision {
             reason: Reason::Unavailable,
-            ..Decision::grant(charge.cost)
+            ..Decision::grant(charge.cost.units().unwrap_or(0))
         };
         let decisions = match self {
             Self::Allow if may_allow => Some(charges.iter().map(allow).collect()),

@@ -2,7 +2,7 @@
 
 use crate::reply::{self, Elements, words};
 use crate::transport::{Call, Effect, millis};
-use crate::{Error, Reason, Result, Weir};
+use crate::{Cost, Error, Reason, Result, Weir};
 use redis::Value;
 use std::time::Duration;
 use tokio::time::Instant;
@@ -69,8 +69,8 @@ pub struct HoldPage {
 #[derive(Clone, Copy)]
 pub(crate) enum Action<'a> {
     /// The real cost on each key.
-    Settle(&'a [u64]),
-    Refund(&'a [u64]),
+    Settle(&'a [Cost]),
+    Refund(&'a [Cost]),
     Release,
     Renew(Duration),
 }
@@ -78,19 +78,20 @@ pub(crate) enum Action<'a> {
 impl Action<'_> {
     /// The command for those of `keys` whose positions are in `group`.
     pub fn call(self, keys: &[&[u8]], group: &[usize], id: &[u8]) -> Call {
-        let of_group = |actuals: &[u64]| group.iter().map(|&at| actuals[at]).collect();
-        let (name, numbers): (_, Vec<u64>) = match self {
-            Self::Settle(actuals) => ("CL.SETTLE", of_group(actuals)),
-            Self::Refund(actuals) => ("CL.REFUND", of_group(actuals)),
-            Self::Release => ("CL.RELEASE", Vec::new()),
-            Self::Renew(ttl) => ("CL.RENEW", vec![millis(ttl)]),
+        let of_group = |actuals: &[Cost]| group.iter().map(|&at| actuals[at]).collect();
+        let (name, costs, ttl): (_, Vec<Cost>, _) = match self {
+            Self::Settle(actuals) => ("CL.SETTLE", of_group(actuals), None),
+            Self::Refund(actuals) => ("CL.REFUND", of_group(actuals), None),
+            Self::Release => ("CL.RELEASE", Vec::new(), None),
+            Self::Renew(ttl) => ("CL.RENEW", Vec::new(), Some(millis(ttl))),
         };
         Call::on_keys(name, group.iter().map(|&at| keys[at]), Effect::Repeatable)
             .arg(id)
-            .arg(numbers)
+            .arg(costs)
+            .arg(ttl)
     }
 
-    pub fn check(self, keys: usize) -> Result<()> {
+    fn check(self, keys: usize) -> Result<()> {
         match self {
             Self::Settle(actuals) | Self::Refund(actuals) if actuals.len() != keys => {
                 Err(Error::Invalid(format!(
@@ -111,6 +112,24 @@ impl Weir {
         keys: &[impl AsRef<[u8]>],
         id: impl AsRef<[u8]>,
         actuals: &[u64],
+    ) -> Result<Outcome> {
+        self.settle_with(keys, id, &Cost::each(actuals)).await
+    }
+
+    /// As [`settle`](Self::settle), for a hold with a [chain](crate::Charge::rest). A lower cost goes
+    /// back to the last key first. A higher one goes down the chain, and is forced on the last key.
+    ///
+    /// ```
+    /// # use weir_client::{Cost, Weir};
+    /// # async fn example(weir: Weir) -> weir_client::Result<()> {
+    /// let outcome = weir.settle_with(&["plan", "wallet"], "job-1", &[Cost::Units(25), Cost::Rest]).await?;
+    /// # Ok(()) }
+    /// ```
+    pub async fn settle_with(
+        &self,
+        keys: &[impl AsRef<[u8]>],
+        id: impl AsRef<[u8]>,
+        actuals: &[Cost],
     ) -> Result<Outcome> {
         self.act(&as_bytes(keys), id.as_ref(), Action::Settle(actuals)).await
     }
@@ -159,6 +178,16 @@ impl Weir {
         id: impl AsRef<[u8]>,
         actuals: &[u64],
     ) -> Result<Outcome> {
+        self.refund_with(keys, id, &Cost::each(actuals)).await
+    }
+
+    /// As [`refund`](Self::refund), with costs as for [`settle_with`](Self::settle_with).
+    pub async fn refund_with(
+        &self,
+        keys: &[impl AsRef<[u8]>],
+        id: impl AsRef<[u8]>,
+        actuals: &[Cost],
+    ) -> Result<Outcome> {
         self.act(&as_bytes(keys), id.as_ref(), Action::Refund(actuals)).await
     }
 
@@ -171,7 +200,11 @@ impl Weir {
     ) -> Result<Outcome> {
         action.check(keys.len())?;
         let (mut outcomes, started) = (Vec::new(), Instant::now());
-        for group in self.store.groups(keys, started).await? {
+        let groups = self.store.groups(keys, started).await?;
+        if let Action::Settle(actuals) | Action::Refund(actuals) = action {
+            Cost::check_chains(actuals, &groups)?;
+        }
+        for group in groups {
             let outcome =
                 Outcome::read(self.send_since(&action.call(keys, &group, id), started).await?)?;
             if !outcome.allowed && !matches!(action, Action::Release) {

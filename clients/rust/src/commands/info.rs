@@ -1,6 +1,6 @@
 //! `CL.INFO`.
 
-use crate::reply::{self, Fields};
+use crate::reply::{self, Elements, Fields};
 use crate::transport::{Call, Effect};
 use crate::{Result, Weir};
 use redis::Value;
@@ -57,7 +57,46 @@ pub struct LimitInfo {
     pub holds: u64,
     /// The units in those holds.
     pub held: u64,
+    /// Each rule in force. A module that is too old to list them leaves this empty.
+    pub rules: Vec<RuleInfo>,
     fields: Fields,
+}
+
+/// The state of one rule of a limit.
+///
+/// ```
+/// # fn example(info: weir_client::LimitInfo) {
+/// for rule in info.rules {
+///     println!("{} used under {}", rule.used, rule.text);
+/// }
+/// # }
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct RuleInfo {
+    /// The rule in the server's spelling.
+    pub text: String,
+    /// The capacity, or `None` for `off`.
+    pub limit: Option<u64>,
+    /// The units in use, which debt can take past the capacity.
+    pub used: u64,
+    /// The units left, or `None` for `off`.
+    pub remaining: Option<u64>,
+    /// The time until the rule is full, or `None` if time won't fill it.
+    pub reset_after: Option<Duration>,
+}
+
+impl RuleInfo {
+    fn read(reply: Value) -> Result<Self> {
+        let mut reply = Elements::of(reply)?;
+        Ok(Self {
+            text: reply.read()?,
+            limit: reply.count()?,
+            used: reply.read()?,
+            remaining: reply.count()?,
+            reset_after: reply.duration()?,
+        })
+    }
 }
 
 impl LimitInfo {
@@ -101,6 +140,9 @@ impl Info {
             ids: fields.read("ids")?,
             holds: fields.read("holds")?,
             held: fields.read("held")?,
+            rules: fields
+                .read("rules")
+                .map_or(Ok(Vec::new()), |all| reply::list(all, RuleInfo::read))?,
             fields,
         }))
     }

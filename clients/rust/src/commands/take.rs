@@ -3,57 +3,13 @@
 use crate::outage::Purpose;
 use crate::reply::Elements;
 use crate::transport::{Call, Effect, millis};
-use crate::{Decision, Error, Pending, Result, Weir};
+use crate::{Charge, Cost, Decision, Error, Pending, Result, Weir};
 use redis::Value;
 use std::time::Duration;
 use tokio::time::Instant;
 
 /// How long the server remembers an id unless it is told otherwise.
 const DEFAULT_KEEP: Duration = Duration::from_secs(300);
-
-/// A key, its limit and a cost: one part of a call on several keys.
-///
-/// ```
-/// let tokens = weir_client::Charge::new("tokens:1", "90k/m").cost(4000);
-/// ```
-#[derive(Clone, Copy, Debug, Hash)]
-pub struct Charge<'a> {
-    pub(crate) key: &'a [u8],
-    pub(crate) limit: &'a str,
-    pub(crate) cost: u64,
-}
-
-impl<'a> Charge<'a> {
-    /// A charge of one unit.
-    pub fn new(key: &'a (impl AsRef<[u8]> + ?Sized), limit: &'a str) -> Self {
-        Self { key: key.as_ref(), limit, cost: 1 }
-    }
-
-    /// The units to charge.
-    #[must_use]
-    pub fn cost(self, cost: u64) -> Self {
-        Self { cost, ..self }
-    }
-
-    /// No policy or override can supply `stock`, so the call's own text always has the word.
-    pub(crate) fn is_on_stock(&self) -> bool {
-        self.has_word("stock")
-    }
-
-    pub(crate) fn has_word(&self, wanted: &str) -> bool {
-        self.words().any(|word| word.eq_ignore_ascii_case(wanted))
-    }
-
-    /// The limit's `@name`, without the `@`.
-    pub(crate) fn name(&self) -> Option<&str> {
-        self.words().next()?.strip_prefix('@')
-    }
-
-    fn words(&self) -> impl Iterator<Item = &str> {
-        let is_gap = |character: char| character.is_whitespace() || matches!(character, ';' | ',');
-        self.limit.split(is_gap).filter(|word| !word.is_empty())
-    }
-}
 
 impl Weir {
     /// Takes one unit from `key` under `limit`, or more with [`cost`](Take::cost).
@@ -141,6 +97,7 @@ pub(crate) struct Options<'a> {
     pub is_peek: bool,
     pub partial: bool,
     pub force: bool,
+    pub amend: bool,
     pub detail: bool,
     pub max_wait: Option<Duration>,
     pub block: Option<Duration>,
@@ -158,7 +115,7 @@ impl Options<'_> {
         let mut call = match charges {
             [only] => Call::on_key(on_one, only.key, effect)
                 .arg(only.limit)
-                .option("COST", Some(only.cost).filter(|cost| *cost != 1)),
+                .option("COST", Some(only.cost).filter(|cost| *cost != Cost::Units(1))),
             _ => Call::on_keys(on_several, charges.iter().map(|charge| charge.key), effect)
                 .arg(charges.iter().map(|charge| (charge.limit, charge.cost)).collect::<Vec<_>>()),
         };
@@ -169,21 +126,29 @@ impl Options<'_> {
             .id(self.id)
             .option("HOLD", self.hold.map(millis))
             .option("KEEP", self.keep.map(millis))
+            .flag("AMEND", self.amend)
     }
 
     /// Reads the reply to [`call`](Self::call).
     pub fn read(&self, reply: Value, charges: &[Charge]) -> Result<Decision> {
         if charges.len() == 1 {
-            return Ok(Decision::read(reply)?.about(&charges[0], self.partial));
+            let mut decision = Decision::read(reply)?;
+            decision.add_context(&charges[0], self, charges[0].cost.units().unwrap_or(0));
+            return Ok(decision);
         }
         let mut reply = Elements::of(reply)?;
         let (allowed, retry_after) = (reply.allowed()?, reply.duration()?);
-        let parts = reply.list(Decision::read)?;
+        let mut parts = reply.list(Decision::read)?;
         if parts.len() != charges.len() {
             return Err(Error::UnexpectedReply("it has no decision for each key".into()));
         }
-        let parts = parts.into_iter().zip(charges).map(|(part, charge)| part.about(charge, false));
-        Ok(Decision { allowed, retry_after, ..Decision::of_all(parts.collect()) })
+        let mut unpaid = 0;
+        for (part, charge) in parts.iter_mut().zip(charges) {
+            unpaid = charge.cost.units().unwrap_or(unpaid);
+            part.add_context(charge, self, unpaid);
+            unpaid = unpaid.saturating_sub(part.remaining.unwrap_or(u64::MAX));
+        }
+        Ok(Decision { allowed, retry_after, ..Decision::of_all(parts) })
     }
 
     pub fn check(&self, keys: usize) -> Result<()> {
@@ -191,6 +156,11 @@ impl Options<'_> {
             true => Err(Error::Invalid("`partial` and `book` are for a single key".into())),
             false => Ok(()),
         }
+    }
+
+    /// Slots are taken in turn and released on a refusal, which would lose the hold that was there.
+    pub fn amend_across_slots() -> Error {
+        Error::Invalid("`amend` needs its keys in one slot; give them one hash tag".into())
     }
 
     /// Whether the server could forget the id while the call lasts, and so charge a resend again.
@@ -215,9 +185,9 @@ impl Options<'_> {
 }
 
 impl<'a> Take<'a> {
-    /// The units to take from each key.
+    /// The units to take from each key, or from each chain of keys.
     pub fn cost(mut self, cost: u64) -> Self {
-        self.charges.iter_mut().for_each(|charge| charge.cost = cost);
+        Charge::set_costs(&mut self.charges, cost);
         self
     }
 
@@ -260,6 +230,14 @@ impl<'a> Take<'a> {
         self
     }
 
+    /// With [`id`](Self::id) and [`hold`](Self::hold): if the id is held already, its cost becomes
+    /// this call's, on every key or none. A refusal leaves the hold as it was. In a cluster the keys
+    /// must share a slot.
+    pub fn amend(mut self) -> Self {
+        self.options.amend = true;
+        self
+    }
+
     /// How long the server remembers the id.
     pub fn keep(mut self, time: Duration) -> Self {
         self.options.keep = Some(time);
@@ -279,9 +257,9 @@ impl<'a> Take<'a> {
         if let Some(refusal) = refusals.and_then(|refusals| refusals.recall(call)) {
             return Ok(refusal);
         }
-        let result = match charges.len() {
-            0 => return Err(Error::Invalid("a call needs at least one key".into())),
-            1 => weir.ask(charges, options, started).await,
+        let result = match charges[..] {
+            [] => return Err(Error::Invalid("a call needs at least one key".into())),
+            [Charge { cost: Cost::Units(_), .. }] => weir.ask(charges, options, started).await,
             _ => Box::pin(weir.ask_each_slot(charges, options, started)).await,
         };
         let decision = weir.cover(result, charges, options, options.purpose())?;

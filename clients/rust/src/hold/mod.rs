@@ -1,5 +1,6 @@
 //! Holds that keep themselves alive, and that are given back when they are dropped.
 
+mod amend;
 mod lease;
 mod request;
 mod slots;
@@ -7,7 +8,8 @@ mod slots;
 pub use request::HoldRequest;
 
 use crate::commands::ids::Action;
-use crate::{Charge, Decision, Error, Reason, Result};
+use crate::commands::take::Options;
+use crate::{Charge, Cost, Decision, Error, Reason, Result, Weir};
 use lease::Lease;
 use std::sync::Mutex;
 use tokio::sync::watch;
@@ -17,6 +19,8 @@ use tokio::sync::watch;
 /// Settling it charges the real cost. Dropping it releases the units in the background, so an early
 /// return, a panic or a cancelled task gives them back. Once it has been told its
 /// [running cost](Self::set_cost), dropping it charges that.
+///
+/// A [chain](Charge::rest) of keys has one cost, so its further keys are left out of any list of costs.
 ///
 /// ```
 /// # use std::time::Duration;
@@ -34,6 +38,10 @@ pub struct Hold {
     holding: Holding,
     id: String,
     decision: Decision,
+    /// With the limits and the options, what an amend needs to ask again.
+    weir: Weir,
+    limits: Vec<String>,
+    options: Options<'static>,
 }
 
 impl Hold {
@@ -42,7 +50,7 @@ impl Hold {
         &self.id
     }
 
-    /// The decision that granted the hold.
+    /// The decision that granted the hold, or its last [amend](Self::amend).
     pub fn decision(&self) -> &Decision {
         &self.decision
     }
@@ -72,21 +80,22 @@ impl Hold {
     /// # }
     /// ```
     pub fn set_cost(&self, cost: u64) {
-        *self.holding.running_costs.lock().unwrap() = Some(vec![cost; self.holding.keys.len()]);
+        let costs = self.holding.with_chains(&self.holding.for_each_own_cost(cost));
+        *self.holding.running_costs.lock().unwrap() = costs.ok();
     }
 
     /// As [`set_cost`](Self::set_cost), with a cost for each key.
     pub fn set_cost_each(&self, costs: &[u64]) -> Result<()> {
-        Action::Settle(costs).check(self.holding.keys.len())?;
-        *self.holding.running_costs.lock().unwrap() = Some(costs.to_vec());
+        let costs = self.holding.with_chains(costs)?;
+        *self.holding.running_costs.lock().unwrap() = Some(costs);
         Ok(())
     }
 
     /// Ends the hold at its running cost if it was told one, or else at the cost that it was taken at.
     pub async fn finish(mut self) -> Result<()> {
-        let held = || self.decision.parts().iter().map(|part| part.granted).collect();
-        let costs = self.holding.take_running_costs().unwrap_or_else(held);
-        self.settle_each(&costs).await
+        let running = self.holding.take_running_costs();
+        let costs = running.unwrap_or_else(|| Holding::granted_by(&self.decision));
+        self.settle_at(&costs).await
     }
 
     /// Ends the hold at its real cost, which is the same on each key.
@@ -94,12 +103,17 @@ impl Hold {
     /// It is [`Error::HoldLost`] if the hold had ended already. After
     /// [`Error::Unavailable`], the client goes on trying in the background for the hold's `ttl`.
     pub async fn settle(self, actual: u64) -> Result<()> {
-        let actuals = vec![actual; self.holding.keys.len()];
+        let actuals = self.holding.for_each_own_cost(actual);
         self.settle_each(&actuals).await
     }
 
     /// As [`settle`](Self::settle), with a real cost for each key.
-    pub async fn settle_each(mut self, actuals: &[u64]) -> Result<()> {
+    pub async fn settle_each(self, actuals: &[u64]) -> Result<()> {
+        let actuals = self.holding.with_chains(actuals)?;
+        self.settle_at(&actuals).await
+    }
+
+    async fn settle_at(mut self, actuals: &[Cost]) -> Result<()> {
         let was_lost = self.is_lost();
         self.holding.settle(actuals).await?;
         if was_lost {
@@ -136,13 +150,15 @@ enum Owner {
 /// One id's holds on all its keys.
 struct Holding {
     keys: Vec<Vec<u8>>,
+    /// What each key was first asked for, which tells where the chains are.
+    asked: Vec<Cost>,
     id: Vec<u8>,
     owner: Owner,
     /// One for each group of keys that a single command can serve.
     leases: Vec<Lease>,
     is_lost: watch::Sender<bool>,
     /// What a drop settles at, in place of a release.
-    running_costs: Mutex<Option<Vec<u64>>>,
+    running_costs: Mutex<Option<Vec<Cost>>>,
 }
 
 impl Drop for Holding {
@@ -158,6 +174,7 @@ impl Holding {
         let keys = charges.iter().map(|charge| charge.key.to_vec()).collect();
         Self {
             keys,
+            asked: charges.iter().map(|charge| charge.cost).collect(),
             id: id.to_vec(),
             owner,
             leases: Vec::new(),
@@ -166,7 +183,31 @@ impl Holding {
         }
     }
 
-    fn take_running_costs(&mut self) -> Option<Vec<u64>> {
+    /// `cost` once for each key that doesn't pay the rest.
+    fn for_each_own_cost(&self, cost: u64) -> Vec<u64> {
+        self.asked.iter().filter_map(|asked| asked.units().and(Some(cost))).collect()
+    }
+
+    /// A cost for every key, given one for each key that doesn't pay the rest.
+    fn with_chains(&self, own_costs: &[u64]) -> Result<Vec<Cost>> {
+        let mut costs = self.asked.clone();
+        let own: Vec<_> = costs.iter_mut().filter(|cost| **cost != Cost::Rest).collect();
+        let (needed, given) = (own.len(), own_costs.len());
+        if needed != given {
+            let what = if needed == self.keys.len() { "keys" } else { "keys and chains" };
+            let fault = format!("{needed} {what} need as many real costs, and {given} were given");
+            return Err(Error::Invalid(fault));
+        }
+        own.into_iter().zip(own_costs).for_each(|(cost, units)| *cost = Cost::Units(*units));
+        Ok(costs)
+    }
+
+    /// Each key's own share of a grant.
+    fn granted_by(decision: &Decision) -> Vec<Cost> {
+        decision.parts().iter().map(|part| Cost::Units(part.granted)).collect()
+    }
+
+    fn take_running_costs(&mut self) -> Option<Vec<Cost>> {
         self.running_costs.get_mut().unwrap().take()
     }
 
@@ -179,12 +220,10 @@ impl Holding {
     }
 
     /// A lease that is refused or fails leaves the later ones to be released.
-    async fn settle(&mut self, actuals: &[u64]) -> Result<()> {
-        let action = Action::Settle(actuals);
-        action.check(self.keys.len())?;
+    async fn settle(&mut self, actuals: &[Cost]) -> Result<()> {
         // From here on the work is done, so a cancellation or an outage must not release.
         self.take_running_costs();
-        self.end_with(action);
+        self.end_with(Action::Settle(actuals));
         while let Some(lease) = self.leases.first_mut() {
             let error = match lease.end().await {
                 Ok(outcome) if outcome.allowed => {

@@ -47,17 +47,16 @@ impl Weir {
 pub struct HoldRequest<'a> {
     weir: &'a Weir,
     charges: Vec<Charge<'a>>,
-    options: Options<'a>,
+    /// Without the id, which may not be made yet.
+    options: Options<'static>,
     id: Option<&'a str>,
     purpose: Purpose,
 }
 
 impl<'a> HoldRequest<'a> {
-    /// The units to hold on each key.
+    /// The units to hold on each key, or on each chain of keys.
     pub fn cost(mut self, cost: u64) -> Self {
-        for charge in &mut self.charges {
-            charge.cost = cost;
-        }
+        Charge::set_costs(&mut self.charges, cost);
         self
     }
 
@@ -114,6 +113,7 @@ impl<'a> HoldRequest<'a> {
             Some(id) => (id.to_owned(), Owner::Caller),
             None => (new_id(), Owner::Client),
         };
+        let kept_options = options;
         let options = Options { id: Some(id.as_bytes()), ..options };
         let mut holding = Holding::new(&charges, id.as_bytes(), owner);
         let result = holding.acquire(weir, &charges, &options, purpose, Instant::now()).await;
@@ -123,7 +123,8 @@ impl<'a> HoldRequest<'a> {
         }
         // Whoever made the id, the guard gives the units back.
         holding.end_with(Action::Release);
-        Ok(Hold { holding, id, decision })
+        let limits = charges.iter().map(|charge| charge.limit.to_owned()).collect();
+        Ok(Hold { holding, id, decision, weir: weir.clone(), limits, options: kept_options })
     }
 }
 

@@ -6,7 +6,7 @@ use super::{Holding, Owner, new_id};
 use crate::commands::ids::Action;
 use crate::commands::take::Options;
 use crate::outage::Purpose;
-use crate::{Charge, Decision, Error, Result, Weir};
+use crate::{Charge, Cost, Decision, Error, Result, Weir};
 use std::time::Duration;
 use tokio::time::Instant;
 
@@ -52,6 +52,23 @@ fn keys_of<'a>(charges: &[Charge<'a>]) -> Vec<&'a [u8]> {
 }
 
 impl Weir {
+    /// The positions of the keys that each command of the call serves, if the call can be split so.
+    async fn groups_for(
+        &self,
+        charges: &[Charge<'_>],
+        options: &Options<'_>,
+        started: Instant,
+    ) -> Result<Vec<Vec<usize>>> {
+        options.check(charges.len())?;
+        let groups = self.store.groups(&keys_of(charges), started).await?;
+        Cost::check_chains(&charges.iter().map(|charge| charge.cost).collect::<Vec<_>>(), &groups)?;
+        if options.amend && groups.len() > 1 {
+            Err(Options::amend_across_slots())
+        } else {
+            Ok(groups)
+        }
+    }
+
     /// A take or a peek on several keys.
     pub(crate) async fn ask_each_slot(
         &self,
@@ -59,8 +76,7 @@ impl Weir {
         options: &Options<'_>,
         started: Instant,
     ) -> Result<Decision> {
-        options.check(charges.len())?;
-        let groups = self.store.groups(&keys_of(charges), started).await?;
+        let groups = self.groups_for(charges, options, started).await?;
         if groups.len() == 1 {
             return self.ask(charges, options, started).await;
         }
@@ -89,7 +105,7 @@ impl Weir {
         let mut holding = Holding::new(charges, id, owner);
         let decision = holding.acquire(self, charges, &in_turn, options.purpose(), started).await?;
         if decision.allowed && options.hold.is_none() {
-            holding.settle(&charges.iter().map(|charge| charge.cost).collect::<Vec<_>>()).await?;
+            holding.settle(&Holding::granted_by(&decision)).await?;
         }
         Ok(decision)
     }
@@ -106,9 +122,8 @@ impl Holding {
         purpose: Purpose,
         started: Instant,
     ) -> Result<Decision> {
-        options.check(charges.len())?;
         let (keys, ttl) = (keys_of(charges), options.hold.expect("a hold has a ttl"));
-        let groups = weir.store.groups(&keys, started).await?;
+        let groups = weir.groups_for(charges, options, started).await?;
         let mut parts = Parts(vec![None; charges.len()]);
         for group in &groups {
             let release =

@@ -10,7 +10,7 @@ use crate::commands::take::Options;
 use crate::hold::new_id;
 use crate::outage::Purpose;
 use crate::parting::PartingCall;
-use crate::{Charge, Decision, Error, Reason, Result, Weir};
+use crate::{Charge, Cost, Decision, Error, Reason, Result, Weir};
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -107,11 +107,11 @@ impl Supply {
     }
 
     fn charge(&self, cost: u64) -> [Charge<'_>; 1] {
-        [Charge { key: &self.key, limit: &self.limit, cost }]
+        [Charge::new(&self.key, &self.limit).cost(cost)]
     }
 
     fn refund(&self, id: &str, spent: u64) -> PartingCall {
-        let call = Action::Refund(&[spent]).call(&[&self.key], &[0], id.as_bytes());
+        let call = Action::Refund(&[Cost::Units(spent)]).call(&[&self.key], &[0], id.as_bytes());
         PartingCall::new(&self.weir, Some(call), REFUND_PATIENCE)
     }
 

@@ -6,6 +6,7 @@ mod site;
 mod support;
 
 mod busy;
+mod chains;
 mod cluster;
 mod commands;
 mod holds;

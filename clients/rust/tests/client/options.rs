@@ -4,7 +4,7 @@ use crate::relay::Relay;
 use crate::servers::Reply;
 use crate::support::{LONG, lone, patient};
 use std::collections::BTreeSet;
-use weir_client::{Charge, Result, TopBy, Weir};
+use weir_client::{Charge, Cost, Result, TopBy, Weir};
 
 /// Each command with each of its keywords, as `CL.TAKE PARTIAL`, and each command alone.
 type Usage = BTreeSet<String>;
@@ -36,12 +36,20 @@ fn both<'a>(keys: [&'a str; 2]) -> [Charge<'a>; 2] {
     keys.map(|key| Charge::new(key, "99/h"))
 }
 
+fn chain<'a>(keys: [&'a str; 2]) -> [Charge<'a>; 2] {
+    let [first, second] = both(keys);
+    [first, second.rest()]
+}
+
 async fn takes(weir: &Weir) -> Result<()> {
     let _ = weir.take("a", "99/h").cost(2).partial().id("1").hold(LONG).keep(LONG).detail().await?;
     let _ = weir.take("a", "99/h").force().await?;
     let _ = weir.take("a", "99/h").book(LONG).await?;
     let _ = weir.take("a", "99/h").block(LONG).await?;
     let _ = weir.take_all(&both(["a", "b"])).force().id("2").hold(LONG).keep(LONG).detail().await?;
+    let _ = weir.take("a", "99/h").id("2").hold(LONG).amend().await?;
+    let _ = weir.take_all(&both(["a", "b"])).id("2").hold(LONG).amend().await?;
+    let _ = weir.take_all(&chain(["a", "b"])).id("3").hold(LONG).await?;
     weir.take_all(&both(["a", "b"])).block(LONG).await.map(drop)
 }
 
@@ -53,16 +61,21 @@ async fn holds(weir: &Weir) -> Result<()> {
         weir.hold("h", "99/h").block(LONG),
         weir.hold_all(&both(["h", "i"])).force().id("2").keep(LONG).detail(),
         weir.hold_all(&both(["h", "i"])).block(LONG),
+        weir.hold_all(&chain(["h", "i"])),
     ];
     for request in requests {
         request.await?.finish().await?;
     }
-    Ok(())
+    weir.hold("h", "99/h").await?.amend(2).await?;
+    weir.hold_all(&both(["h", "i"])).await?.amend(2).await
 }
 
 async fn the_rest(weir: &Weir) -> Result<()> {
     let _ = weir.peek("a", "99/h").cost(2).detail().await?;
     let _ = weir.peek_all(&both(["a", "b"])).detail().await?;
+    let _ = weir.peek_all(&chain(["a", "b"])).await?;
+    let _ = weir.settle_with(&["a", "b"], "3", &[Cost::Units(1), Cost::Rest]).await?;
+    let _ = weir.refund_with(&["a", "b"], "3", &[Cost::Units(0), Cost::Rest]).await?;
     let _ = weir.throttle("t", 1, 1, 1, 1).await?;
     let _ = weir.renew(&["a"], "1", LONG).await?;
     let _ = weir.settle(&["a"], "1", &[1]).await?;
