@@ -79,6 +79,23 @@ def separate_keys(server: Server) -> Iterator[list[object]]:
         yield [name, pace, pace / paces[0]]
 
 
+def hot_key_pace(server: Server, case: str) -> float:
+    """Four processes of 64 tasks each."""
+    server.call("FLUSHALL")
+    with ThreadPoolExecutor() as pool:
+        futures = [pool.submit(load, server, case, 64, PLENTY) for _ in range(4)]
+    return sum(future.result().per_second for future in futures)
+
+
+def without_module(server: Server) -> Iterator[list[object]]:
+    module, script = race(server, ["take", "take-no-module"], 64)
+    yield ["64 tasks on a key each", module, script, script / module]
+    cases = ["take-hot", "take-hot-no-module"]
+    turns = [[hot_key_pace(server, case) for case in cases] for _ in range(TURNS)]
+    module, script = map(max, zip(*turns, strict=True))
+    yield ["Four processes on one key", module, script, script / module]
+
+
 def counted_load(server: Server, case: str, rate: int) -> tuple[Run, float]:
     """A run and the server's instructions for it, counted between two commands that enclose it."""
 
@@ -184,6 +201,8 @@ def main() -> None:
         table(f"Rust: four processes under {SCARCE}/s", columns, across_processes(server))
         columns = ["Call", "Decisions a second", "Against redis-cell-rs"]
         table("Rust: 64 tasks on separate keys", columns, separate_keys(server))
+        columns = ["Load", "With the module", "Without", "Against the module"]
+        table("Rust: decisions a second without the module", columns, without_module(server))
     columns = ["Call", "Decisions a second", "Instructions", "Against SET PX"]
     table("Rust: the server's work for each decision", columns, server_costs(weir))
     columns = ["Keys", "Seconds", "Against 10,000", "Longest PING meanwhile, in ms"]

@@ -46,7 +46,7 @@ where
     })
 }
 
-/// The callers are tasks on the runtime that `#[tokio::main]` gives, and each has its own key.
+/// The callers are tasks on the runtime that `#[tokio::main]` gives, and each is given its own key.
 fn as_tasks<F>(runtime: &Runtime, callers: usize, run: impl Fn(String) -> F) -> Vec<Counts>
 where
     F: Future<Output = Counts> + Send + 'static,
@@ -63,7 +63,12 @@ fn main() {
     let (callers, rate): (usize, NonZeroU32) = (callers.parse().unwrap(), rate.parse().unwrap());
     let (url, limit) = (format!("unix://{socket}"), format!("{rate}/s"));
     let runtime = Runtime::new().unwrap();
-    let weir = Weir::builder(&url).timeout(Duration::from_secs(30)).build().unwrap();
+    let builder = Weir::builder(&url).timeout(Duration::from_secs(30));
+    let (case, builder) = match case.strip_suffix("-no-module") {
+        Some(case) => (case, builder.without_module()),
+        None => (case.as_str(), builder),
+    };
+    let weir = builder.build().unwrap();
     let site = weir.prefetch("site", &limit);
     let governor = governor::RateLimiter::direct(governor::Quota::per_second(rate));
     let policy = redis_cell_rs::Policy::from_tokens_per_second(rate.get() as usize)
@@ -75,7 +80,7 @@ fn main() {
     let started = Instant::now();
     let until = started + Duration::from_secs_f64(seconds.parse().unwrap());
     let prefetched = async || black_box(&site).take().await.unwrap().allowed;
-    let counts = match case.as_str() {
+    let counts = match case {
         "governor" => on_threads(&runtime, callers, || {
             repeat(until, 1_000, Duration::ZERO, async || black_box(&governor).check().is_ok())
         }),
@@ -103,7 +108,8 @@ fn main() {
                 counts
             }
         }),
-        "take" | "take-detail" => as_tasks(&runtime, callers, |key| {
+        "take" | "take-detail" | "take-hot" => as_tasks(&runtime, callers, |key| {
+            let key = if case == "take-hot" { "site".into() } else { key };
             let (weir, limit, has_detail) = (weir.clone(), limit.clone(), case == "take-detail");
             async move {
                 let take = || weir.take(&key, &limit);

@@ -2,8 +2,10 @@
 
 use crate::error::one_line;
 use crate::memory::MemoryStore;
+use crate::no_module::NoModule;
 use crate::outage::Outages;
 use crate::refusals::Refusals;
+use crate::store::Store;
 use crate::transport::{Directory, Group, Transport};
 use crate::{Error, OnError, Result, TestClock, Weir};
 use redis::{ConnectionInfo, IntoConnectionInfo};
@@ -41,6 +43,7 @@ pub struct Builder {
     on_error: OnError,
     refusals: usize,
     max_connections: usize,
+    has_module: bool,
     clock: Option<TestClock>,
     max_keys: Option<usize>,
     #[cfg(feature = "tls")]
@@ -58,6 +61,7 @@ impl Builder {
             on_error: OnError::Raise,
             refusals: 0,
             max_connections: 64,
+            has_module: true,
             clock: None,
             max_keys: None,
             #[cfg(feature = "tls")]
@@ -116,7 +120,16 @@ impl Builder {
         Self { max_connections: count, ..self }
     }
 
-    /// For `memory://`: a clock that the test moves, in place of the machine's.
+    /// For a server that can't load the module, such as a managed one. The client then decides by
+    /// itself, and writes what the module would with a script. That needs `EVAL`, `GET`, `SET`, `PTTL`,
+    /// `TYPE` and `TIME`. It lacks [`block`](crate::Take::block), `warmup`, statistics, and room for
+    /// more than 200 ids on a key.
+    pub fn without_module(self) -> Self {
+        Self { has_module: false, ..self }
+    }
+
+    /// For a test on `memory://` or [without the module](Self::without_module): a clock that the test
+    /// moves. A server still expires its keys by its own.
     pub fn clock(self, clock: TestClock) -> Self {
         Self { clock: Some(clock), ..self }
     }
@@ -146,7 +159,11 @@ impl Builder {
             return Ok(Weir::new(Arc::new(self.memory()?), self.timeout, outages, None));
         }
         let refusals = NonZeroUsize::new(self.refusals).map(Refusals::new);
-        Ok(Weir::new(Arc::new(self.transport()?), self.timeout, outages, refusals))
+        let store: Arc<dyn Store> = match self.transport()? {
+            transport if self.has_module => Arc::new(transport),
+            transport => Arc::new(NoModule::new(transport, self.timeout, self.clock)),
+        };
+        Ok(Weir::new(store, self.timeout, outages, refusals))
     }
 
     fn memory(&self) -> Result<MemoryStore> {
@@ -166,7 +183,7 @@ impl Builder {
     }
 
     fn transport(&self) -> Result<Arc<Transport>> {
-        if self.clock.is_some() || self.max_keys.is_some() {
+        if self.clock.is_some() && self.has_module || self.max_keys.is_some() {
             let fault = "`clock` and `max_keys` are for memory://, since a server has its own";
             return Err(Error::Invalid(fault.into()));
         }

@@ -1,10 +1,11 @@
 //! Between the client's types and those of `weir-core`, for whatever decides within the process.
 
-use crate::Error;
 use crate::error::one_line;
+use crate::{Error, Result};
 use redis::Value;
 use std::time::SystemTime;
-use weir_core::Time;
+use weir_core::policy::{MAX_POLICIES, Share};
+use weir_core::{Limits, Time, invalid};
 
 /// The machine's wall clock.
 pub fn now() -> Time {
@@ -25,6 +26,18 @@ pub fn reply(value: weir_core::Value) -> Value {
             Value::Map(std::iter::from_fn(|| items.next().zip(items.next())).collect())
         }
     }
+}
+
+/// What the arguments of `CL.SHARE` ask for, if `limits` has room for it.
+pub fn share(limits: &Limits, arguments: &[&[u8]]) -> Result<Share> {
+    let share = Share::SYNTAX.split(arguments).and_then(|given| Share::parse(&given));
+    let (Share(name, policy), table) = (share.map_err(rejection)?, &limits.shared().table);
+    if policy.is_some() && !table.contains_key(&name) && table.len() >= MAX_POLICIES {
+        return Err(rejection(invalid!(
+            "policy {name}: at most {MAX_POLICIES} policies can be shared; delete one first"
+        )));
+    }
+    Ok(Share(name, policy))
 }
 
 /// The error as it would have come from the module.

@@ -38,7 +38,8 @@ pub enum Error {
     /// The server is silent, or can't serve now. The call may have been carried out, but not twice.
     #[error("Weir is unavailable: {0}")]
     Unavailable(String),
-    /// This process has no file or connection to spare. That is no outage: a flood can cause it, and
+    /// This process has no file or connection to spare or, without the module, keeps losing a key to
+    /// other processes. That is no outage: a flood can cause it, and
     /// must not switch the limits off.
     #[error("this process is overloaded: {0}")]
     Overloaded(String),

@@ -47,6 +47,7 @@ mod keys;
 mod memory;
 #[cfg(feature = "tower")]
 mod middleware;
+mod no_module;
 mod outage;
 mod parting;
 mod prefetch;

@@ -6,8 +6,8 @@ use crate::{Error, Pending, Result, TestClock, engine};
 use redis::Value;
 use std::sync::Mutex;
 use tokio::time::Instant;
-use weir_core::policy::{MAX_POLICIES, Share};
-use weir_core::{Limits, Memory, invalid};
+use weir_core::Memory;
+use weir_core::policy::Share;
 
 pub struct MemoryStore(Mutex<Memory>);
 
@@ -20,29 +20,21 @@ impl MemoryStore {
         Self(Mutex::new(memory.with_most_keys(max_keys)))
     }
 
-    fn run(&self, call: &Call) -> weir_core::Result<weir_core::Value> {
+    fn run(&self, call: &Call) -> Result<weir_core::Value> {
         let words: Vec<_> = call.words().collect();
         let memory = &mut *self.0.lock().unwrap();
         match &words[..] {
             [b"DEL", key] => Ok(memory.delete(key).into()),
-            [b"CL.SHARE", arguments @ ..] => share(&mut memory.limits, arguments),
-            _ => memory.run(&words),
+            [b"CL.SHARE", arguments @ ..] => {
+                let Share(name, policy) = engine::share(&memory.limits, arguments)?;
+                let was_there = memory.limits.shared().table.contains_key(&name);
+                let reply = if policy.is_some() { weir_core::Value::Ok } else { was_there.into() };
+                memory.limits.shared_mut().set(name, policy);
+                Ok(reply)
+            }
+            _ => memory.run(&words).map_err(engine::rejection),
         }
     }
-}
-
-fn share(limits: &mut Limits, arguments: &[&[u8]]) -> weir_core::Result<weir_core::Value> {
-    let Share(name, policy) = Share::parse(&Share::SYNTAX.split(arguments)?)?;
-    let table = &limits.shared().table;
-    let was_there = table.contains_key(&name);
-    if policy.is_some() && !was_there && table.len() >= MAX_POLICIES {
-        return Err(invalid!(
-            "policy {name}: at most {MAX_POLICIES} policies can be shared; delete one first"
-        ));
-    }
-    let reply = if policy.is_some() { weir_core::Value::Ok } else { was_there.into() };
-    limits.shared_mut().set(name, policy);
-    Ok(reply)
 }
 
 fn needs_server<T>(what: &str) -> Result<T> {
@@ -60,7 +52,7 @@ impl Store for MemoryStore {
             }
             // Nothing here waits, so a loop of calls would otherwise starve the runtime's other tasks.
             tokio::task::coop::consume_budget().await;
-            self.run(call).map(engine::reply).map_err(engine::rejection)
+            self.run(call).map(engine::reply)
         })
     }
 

@@ -25,6 +25,8 @@ pub struct Call {
     key_count: usize,
     /// Which word is the first key. redis-rs assumes the first argument, which `numkeys` isn't.
     key_at: usize,
+    /// For a command without keys: the key whose server it is for.
+    beside: Option<Vec<u8>>,
 }
 
 impl Call {
@@ -43,10 +45,29 @@ impl Call {
         keys.fold(call, Self::arg)
     }
 
+    /// `EVAL script numkeys key [key ...]`.
+    pub fn script(script: &str, keys: &[Vec<u8>], effect: Effect) -> Self {
+        let call = Self { key_count: keys.len(), ..Self::named("EVAL", 3, effect) };
+        keys.iter().fold(call.arg((script, keys.len())), Self::arg)
+    }
+
+    /// `NAME`, as a question to the server that has `key`.
+    pub fn beside(name: &str, key: &[u8]) -> Self {
+        Self { key_count: 0, beside: Some(key.to_vec()), ..Self::named(name, 1, Effect::Read) }
+    }
+
     fn named(name: &str, key_at: usize, effect: Effect) -> Self {
         let mut command = Cmd::with_capacity(8, 128);
         command.arg(name);
-        Self { command, effect, block: None, needs_database_0: false, key_count: 1, key_at }
+        Self {
+            command,
+            effect,
+            block: None,
+            needs_database_0: false,
+            key_count: 1,
+            key_at,
+            beside: None,
+        }
     }
 
     pub fn arg(mut self, argument: impl ToRedisArgs) -> Self {
@@ -76,7 +97,7 @@ impl Call {
     }
 
     pub fn key(&self) -> &[u8] {
-        word(&self.command, self.key_at)
+        self.beside.as_deref().unwrap_or_else(|| word(&self.command, self.key_at))
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &[u8]> {

@@ -117,7 +117,8 @@ impl Transport {
         })
     }
 
-    async fn owner(self: &Arc<Self>, key: &[u8], started: Instant) -> Result<Arc<Server>> {
+    /// The server that has `key`, as far as is known.
+    pub async fn owner(self: &Arc<Self>, key: &[u8], started: Instant) -> Result<Arc<Server>> {
         self.follow_sentinel(started);
         let known = self.layout.load().as_ref().map(|layout| layout.owner(key));
         let owner = match known {

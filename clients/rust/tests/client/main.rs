@@ -15,6 +15,8 @@ mod http_options;
 mod lines;
 mod memory;
 mod mistakes;
+mod no_module;
+mod one_product;
 mod options;
 mod outages;
 mod outside;

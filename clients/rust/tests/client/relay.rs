@@ -1,4 +1,4 @@
-//! A relay in front of a server, which can lose, delay and record what passes.
+//! A relay in front of a server, which can lose, delay and record Weir's commands and its script.
 
 use crate::servers::Server;
 use std::sync::Arc;
@@ -102,7 +102,7 @@ async fn pass(
                 if counts.silent_drops.load(SeqCst) != silent_drops {
                     continue;
                 }
-                if request.windows(4).any(|bytes| bytes == b"\nCL.") {
+                if request.windows(4).any(|bytes| bytes == b"\nCL." || bytes == b"\nEVA") {
                     counts.writes.fetch_add(1, SeqCst);
                     is_doomed |= counts.to_lose.fetch_update(SeqCst, SeqCst, |left| left.checked_sub(1)).is_ok();
                     *counts.sent.lock().unwrap() += &String::from_utf8_lossy(request);

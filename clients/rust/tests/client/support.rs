@@ -26,6 +26,20 @@ pub fn lone() -> (Server, Weir) {
     (server, weir)
 }
 
+/// A server without the module, whose user `app` may run only what the manual says that the client
+/// needs there. That is stricter than any managed host.
+pub fn managed() -> Launch {
+    Launch::plain().config(
+        "user app on >secret ~* -@all +eval +get +set +pttl +type +time +del +hgetall +hset +hdel \
+         +cluster|slots +asking +wait",
+    )
+}
+
+/// A client of such a server.
+pub fn without_module(url: impl Into<String>) -> Builder {
+    patient(url).user("app").password("secret").without_module()
+}
+
 /// Polls until `attempt` gives something, and fails the test if that never happens.
 pub async fn until<T>(what: &str, mut attempt: impl AsyncFnMut() -> Option<T>) -> T {
     let started = Instant::now();

@@ -1,0 +1,214 @@
+//! The mode without the module, on servers that allow only the commands that it says it needs.
+
+use crate::relay::Relay;
+use crate::servers::{Cluster, Group, Launch, START_MS, calls, module, tcp_url};
+use crate::support::{LONG, SHORT, managed, ms, patient, until, used, without_module};
+use std::time::Duration;
+use tokio::task::JoinSet;
+use weir_client::{Charge, Error, OnError, Reason, Weir};
+
+/// Eight tasks for each writer take from `seats` until it is sold out, and give the units that they
+/// were told they have. With `ids`, a task repeats a call until it has an answer.
+async fn sell_out(writers: &[Weir], ids: bool) -> u64 {
+    let buyers = writers.iter().cycle().take(8 * writers.len()).cloned().enumerate();
+    let buyers = buyers.map(|(buyer, weir)| async move {
+        let mut bought = 0;
+        loop {
+            let (id, take) = (format!("{buyer}:{bought}"), weir.take("seats", "stock"));
+            match if ids { take.id(&id) } else { take }.await {
+                Ok(decision) if decision.allowed => bought += 1,
+                Ok(decision) if decision.remaining == Some(0) => return bought,
+                Err(Error::Unavailable(_)) => tokio::time::sleep(ms(1)).await,
+                other => panic!("{other:?}"),
+            }
+        }
+    });
+    buyers.collect::<JoinSet<u64>>().join_all().await.into_iter().sum()
+}
+
+fn four_writers(url: &str) -> [Weir; 4] {
+    [(); 4].map(|()| without_module(url).build().unwrap())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn four_writers_sell_exactly_the_stock_through_lost_replies_and_flushed_scripts() {
+    let server = managed().start();
+    let (relay, direct) = (Relay::start(&server), without_module(server.url()).build().unwrap());
+    let writers = four_writers(&relay.url);
+    direct.set_stock("seats", 190).await.unwrap();
+    relay.lose_replies(4);
+    let trouble = async {
+        for round in 0.. {
+            let writes = relay.writes();
+            until("more is written", async || (relay.writes() >= writes + 6).then_some(())).await;
+            server.client().ok("SCRIPT FLUSH");
+            relay.lose_replies(usize::from(round < 20));
+        }
+    };
+    let sold = tokio::select! { sold = sell_out(&writers, true) => sold, () = trouble => 0 };
+    let stock = direct.stock("seats").await.unwrap();
+    assert_eq!((sold, stock.sold, stock.available), (190, 190, 0));
+}
+
+#[tokio::test]
+async fn a_write_whose_reply_is_lost_is_made_once_even_beside_a_call_that_is_resent() {
+    let server = managed().start();
+    let relay = Relay::start(&server);
+    let weir = without_module(&relay.url).build().unwrap();
+    assert!(weir.take("k", "total 99").await.unwrap().allowed);
+    relay.lose_replies(1);
+    let (plain, with_id) =
+        tokio::join!(weir.take("k", "total 99").cost(10), weir.take("k", "total 99").id("a"));
+    assert!(matches!(plain, Err(Error::Unavailable(_))), "{plain:?}");
+    let with_id = with_id.unwrap();
+    assert_eq!((with_id.reason, with_id.remaining), (Reason::Replayed, Some(87)));
+    relay.lose_replies(1);
+    assert!(matches!(weir.incr("n", 1).await, Err(Error::Unavailable(_))));
+    assert_eq!(weir.incr("n", 1).await.unwrap().value, 2);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn keys_go_on_under_the_module_and_both_kinds_of_caller_share_one() {
+    let server = managed().with_module_commands().start();
+    let plain = without_module(server.url()).build().unwrap();
+    plain.share("plan", "fixed 500/d").await.unwrap();
+    for id in 0..200 {
+        assert!(plain.take("k", "@plan").id(&id.to_string()).await.unwrap().allowed);
+    }
+    assert_eq!(plain.take("k", "@plan").id("more").await.unwrap().reason, Reason::Busy);
+    plain.set_stock("seats", 2_000).await.unwrap();
+
+    server.client().ok(&format!("MODULE LOAD {}", module()));
+    let loaded = patient(server.url()).build().unwrap();
+    let repeat = async || loaded.take("k", "@plan").id("7").await.ok();
+    let repeat = until("the module has the policy", repeat).await;
+    assert_eq!((repeat.reason, repeat.remaining), (Reason::Replayed, Some(300)));
+    assert_eq!(sell_out(&[plain.clone(), loaded.clone()], false).await, 2_000);
+    assert_eq!(plain.stock("seats").await.unwrap().sold, 2_000);
+
+    // The module keeps so many ids in a sorted set.
+    assert!(loaded.take("k", "@plan").await.unwrap().allowed);
+    let error = plain.take("k", "@plan").await.unwrap_err();
+    assert!(error.to_string().contains("sorted set needs the module"), "{error}");
+    assert_eq!(used(&server, "k"), 201);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_cluster_sells_exactly_the_stock_while_its_slot_moves() {
+    let cluster = Cluster::start_with(3, 0, managed);
+    let writers = four_writers(&cluster.url());
+    writers[0].set_stock("seats", 3_000).await.unwrap();
+    let (sellers, owner) = (writers.clone(), cluster.owner_of("seats").port());
+    let sale = tokio::spawn(async move { sell_out(&sellers, false).await });
+    tokio::task::block_in_place(|| cluster.move_slot_by_keys("seats"));
+    assert_eq!(sale.await.unwrap(), 3_000);
+    assert_ne!(cluster.owner_of("seats").port(), owner);
+    assert_eq!(writers[1].stock("seats").await.unwrap().sold, 3_000);
+
+    writers[0].share("site", "total 2").await.unwrap();
+    let charges = ["{a}1", "{a}2", "{b}1"].map(|key| Charge::new(key, "total 5"));
+    let charges = [&charges[..], &[Charge::new("{c}site", "@site")]].concat();
+    for (weir, allowed) in writers.iter().zip([true, true, false]) {
+        assert_eq!(weir.take_all(&charges).await.unwrap().allowed, allowed);
+    }
+    assert_eq!(writers[3].peek("{a}2", "total 5").await.unwrap().remaining, Some(3));
+}
+
+#[tokio::test]
+async fn a_confirmed_write_survives_a_failover_under_sentinel() {
+    let mut group = Group::start(2);
+    let builder = patient(tcp_url(&group.sentinel)).sentinel("weir").without_module();
+    let weir = builder.build().unwrap();
+    assert!(weir.wait_for_replicas(1).take("k", "total 9").cost(4).await.unwrap().allowed);
+    group.nodes[0].kill();
+    let take = async || weir.take("k", "total 9").id("a").await.ok();
+    assert_eq!(until("the replica decides", take).await.remaining, Some(4));
+    assert_eq!((used(&group.nodes[1], "k"), calls(&group.nodes[1], "cl.take")), (5, 0));
+}
+
+#[tokio::test]
+async fn a_replay_waits_for_replicas_too() {
+    let primary = managed().on_loopback().start();
+    let replica = Launch::plain().replica_of(&primary);
+    let sales = without_module(primary.url()).timeout(ms(1_000)).build().unwrap();
+    replica.signal(libc::SIGSTOP);
+    assert!(sales.take("k", "total 1").id("order").await.unwrap().allowed);
+    let replay = sales.wait_for_replicas(1).take("k", "total 1").id("order").await;
+    assert!(matches!(replay, Err(Error::NotReplicated { .. })), "{replay:?}");
+    replica.signal(libc::SIGCONT);
+}
+
+#[tokio::test]
+async fn waiting_calls_share_a_write_and_only_a_strangers_key_takes_a_second_trip() {
+    let server = managed().start();
+    let [weir, other, ..] = four_writers(&server.url());
+    for (weir, trips) in [(&weir, 1), (&weir, 2), (&other, 4), (&other, 5)] {
+        let takes = (0..50).map(|_| weir.take("k", "fixed 999/h").into_future());
+        let decisions = futures_util::future::try_join_all(takes).await.unwrap();
+        assert!(decisions.iter().all(|decision| decision.allowed));
+        assert_eq!(calls(&server, "eval"), trips);
+    }
+    assert_eq!(weir.peek("k", "fixed 999/h").await.unwrap().remaining, Some(799));
+}
+
+#[tokio::test]
+async fn the_time_is_the_servers_and_so_is_a_change_behind_the_clients_back() {
+    let server = managed().with_stopped_clock().start();
+    let (weir, mut admin) = (without_module(server.url()).build().unwrap(), server.client());
+    assert!(weir.throttle("cell", 0, 1, 3_600, 1).await.unwrap().allowed);
+    let arrival_ms = admin.ok("GET cell").to_string().parse::<i64>().unwrap() / 1_000_000;
+    assert!((arrival_ms - 3_600_000 - START_MS).abs() < LONG.as_millis() as i64);
+
+    assert!(weir.take("k", "total 1").await.unwrap().allowed);
+    admin.ok("DEL k");
+    assert!(weir.take("k", "total 1").await.unwrap().allowed, "a refusal is no guess");
+    let _ = weir.incr("n", 1).ttl(Duration::from_secs(3_600)).await.unwrap();
+    admin.ok("EXPIRE n 60");
+    assert!(weir.incr("n", 1).await.unwrap().ttl.unwrap() <= Duration::from_secs(60));
+    admin.expect("TTL n", "60");
+}
+
+#[tokio::test]
+async fn what_needs_the_module_says_so_and_nothing_is_half_written() {
+    let server = managed().start();
+    let (weir, mut admin) = (without_module(server.url()).build().unwrap(), server.client());
+    admin.script("ZADD set 0 member\nHSET hash field 1");
+    let beside = |key, limit| [Charge::new("k", "9/h"), Charge::new(key, limit)];
+    for (result, words) in [
+        (weir.take("k", "9/h").block(LONG).await, "`block` needs the module"),
+        (weir.take_all(&beside("j", "9/h warmup=1m")).await, "`warmup` needs the module"),
+        (weir.take_all(&beside("set", "9/h")).await, "sorted set needs the module"),
+        (weir.take_all(&beside("hash", "9/h")).await, "wrong kind of value (key 'hash')"),
+        (weir.take("k", "@nobody").await, "no policy nobody"),
+    ] {
+        let error = result.unwrap_err().to_string();
+        assert!(error.contains(words), "{error}");
+    }
+    admin.ok("ACL SETUSER app -set");
+    let denied = weir.take_all(&beside("j", "9/h")).await;
+    assert!(matches!(denied, Err(Error::Denied(_) | Error::Command(_))), "{denied:?}");
+    admin.expect("DBSIZE", "2");
+}
+
+#[tokio::test]
+async fn a_full_a_demoted_and_a_silent_server_are_outages() {
+    let server = managed().start();
+    let weir = without_module(server.url()).on_error(OnError::Refuse).build().unwrap();
+    let (mut admin, successor) = (server.client(), Launch::plain().on_loopback().start());
+    let demotion = format!("REPLICAOF 127.0.0.1 {}", successor.port());
+    for (trouble, remedy) in
+        [("CONFIG SET maxmemory 1", "CONFIG SET maxmemory 0"), (&demotion, "REPLICAOF NO ONE")]
+    {
+        admin.ok(trouble);
+        assert!(weir.take("k", "99/h").await.unwrap().degraded, "{trouble}");
+        admin.ok(remedy);
+        until(remedy, async || weir.take("k", "99/h").await.unwrap().allowed.then_some(())).await;
+    }
+    let hasty = without_module(server.url()).timeout(SHORT).build().unwrap();
+    let _ = until("it has connected", async || hasty.take("k", "99/h").await.ok()).await;
+    server.signal(libc::SIGSTOP);
+    assert!(matches!(hasty.take("once", "total 9").id("a").await, Err(Error::Unavailable(_))));
+    server.signal(libc::SIGCONT);
+    let repeat = until("it is back", async || hasty.take("once", "total 9").id("a").await.ok());
+    assert_eq!(repeat.await.remaining, Some(8));
+}

@@ -1,0 +1,101 @@
+//! The module, `memory://` and a server without the module give the same replies to the same calls.
+
+use crate::servers::{Launch, START_MS, assert_same_contents, contents, eventually};
+use crate::support::{managed, ms, patient, without_module};
+use fastrand::Rng;
+use std::collections::BTreeSet;
+use weir_client::{Charge, TestClock, Weir};
+
+const LIMITS: [&str; 9] = [
+    "5/s burst=8",
+    "fixed 6/2s and 20/m",
+    "sliding 7/3s lockout=2s..8s",
+    "calendar 9/minute",
+    "total 30",
+    "concurrent 3",
+    "stock",
+    "@plan 4/s and 2/s shadow",
+    "off",
+];
+
+/// Makes the call that `seed` picks, and gives its result as text. The ids are so few that the module
+/// keeps them in a string too.
+async fn call(weir: &Weir, seed: u64) -> String {
+    let mut dice = Rng::with_seed(seed);
+    let [place, other] = [(); 2].map(|()| dice.usize(..LIMITS.len()));
+    let (key, other_key) = (format!("key{place}"), format!("key{other}"));
+    let limit = LIMITS[if dice.u8(..20) == 0 { other } else { place }];
+    let (id, cost, time) = (format!("id{}", dice.u8(..6)), dice.u64(0..5), ms(dice.u64(1..4_000)));
+    let (take, second) =
+        (weir.take(&key, limit).cost(cost), Charge::new(&other_key, LIMITS[other]));
+    let (first, counter) = (Charge::new(&key, limit).cost(cost), format!("count{}", place % 2));
+    macro_rules! text {
+        ($call:expr) => {
+            format!("{:?}", $call.await)
+        };
+    }
+    match dice.u8(..32) {
+        0..4 => text!(take.detail()),
+        4 => text!(take.partial()),
+        5 => text!(take.force()),
+        6 => text!(take.book(time)),
+        7 => text!(take.id(&id).keep(time)),
+        8..11 => text!(take.id(&id).hold(time).keep(time)),
+        11 => text!(take.id(&id).hold(time).keep(time).amend()),
+        12 => text!(weir.peek(&key, limit).cost(cost).detail()),
+        13 => text!(weir.take_all(&[first, second]).id(&id).hold(time).keep(time)),
+        14 => text!(weir.take_all(&[first, second.rest()])),
+        15 => text!(weir.settle(&[&key], &id, &[cost])),
+        16 => text!(weir.release(&[&key, &other_key], &id)),
+        17 => text!(weir.renew(&[&key], &id, time)),
+        18 => text!(weir.refund(&[&key], &id, &[0])),
+        19 => text!(weir.holds(&key, None, 10)),
+        20 => text!(weir.info(if cost < 4 { &key } else { &counter })),
+        21 => text!(weir.add_stock("key6", cost as i64, None)),
+        22 => text!(weir.create_stock("key6", 10)),
+        23 => text!(weir.throttle("cell", 3, 2, 1, cost as i64 - 1)),
+        24 => text!(weir.incr(&counter, cost).bound(9).ttl(time)),
+        25 => text!(weir.decr(&counter, cost)),
+        26 => text!(weir.incr_all(&[("count0", 1, Some(9)), ("count1", -1, Some(0))], false, None)),
+        27 => text!(weir.suspend(&key, Some(time))),
+        28 => text!(weir.set_override(&key, "fixed 3/s", Some(time))),
+        29 => text!(weir.credit(&key, limit, cost as i64, None)),
+        30 if cost < 3 => text!(weir.reset(&key)),
+        30 => text!(weir.delete(&key)),
+        _ if cost < 3 => text!(weir.share("plan", "fixed 2/s")),
+        _ => text!(weir.unshare("plan")),
+    }
+}
+
+#[tokio::test]
+async fn seeded_traffic_gets_the_same_replies_and_leaves_the_same_bytes() {
+    let [with, without] = [Launch::weir(), managed()].map(|it| it.with_stopped_clock().start());
+    let (clock, module) = (TestClock::default(), patient(with.url()).build().unwrap());
+    let memory = Weir::builder("memory://").clock(clock.clone()).build().unwrap();
+    let plain = without_module(without.url()).clock(clock.clone()).build().unwrap();
+    let (mut dice, mut now_ms, mut reasons) = (Rng::with_seed(7), 0, BTreeSet::new());
+    let mut servers = [&with, &without].map(|server| (server, server.client()));
+    for step in 1..=1_500 {
+        if step % 5 == 0 {
+            let pause_ms = dice.u64(..600);
+            now_ms += pause_ms as i64;
+            clock.advance(ms(pause_ms));
+            for (server, client) in &mut servers {
+                server.set_clock(now_ms);
+                // A server may go on with the time that it read a moment ago.
+                eventually("the clock has moved", || client.now_ms() == START_MS + now_ms);
+            }
+        }
+        let seed = dice.u64(..);
+        let wanted = call(&module, seed).await;
+        assert_eq!(call(&memory, seed).await, wanted, "in memory, step {step}");
+        assert_eq!(call(&plain, seed).await, wanted, "without the module, step {step}");
+        let reason =
+            wanted.split_once("reason: ").and_then(|(_, rest)| rest.split([',', ' ']).next());
+        reasons.extend(reason.map(str::to_owned));
+        if step % 250 == 0 {
+            assert_same_contents(&mut without.client(), &contents(&mut with.client()));
+        }
+    }
+    assert!(reasons.len() >= 14, "the traffic met only {reasons:?}");
+}
