@@ -5,6 +5,7 @@ pub mod counters;
 pub mod ids;
 pub mod info;
 pub mod nodes;
+pub mod reasons;
 pub mod stock;
 pub mod take;
 mod throttle;

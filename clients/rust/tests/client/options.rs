@@ -109,6 +109,7 @@ async fn the_rest(weir: &Weir) -> Result<()> {
         node.top(1, by).await?;
     }
     node.stats().await?;
+    node.refusal_stats().await?;
     node.reset_stats().await
 }
 

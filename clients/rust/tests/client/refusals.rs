@@ -50,3 +50,14 @@ async fn only_so_many_are_remembered_and_none_by_default() {
     }
     assert_eq!(calls(&server, "cl.take"), 8);
 }
+
+#[tokio::test]
+async fn a_node_counts_its_refusals_by_reason() {
+    let (_server, weir) = lone();
+    weir.suspend("banned", None).await.unwrap();
+    for (key, cost) in [("a", 1), ("a", 1), ("a", 1), ("a", 2), ("banned", 1)] {
+        let _ = weir.take(key, "@api 1/h").cost(cost).await.unwrap();
+    }
+    let api = weir.nodes().await.unwrap()[0].refusal_stats().await.unwrap()["api"];
+    assert_eq!([api.limited, api.locked, api.suspended, api.other], [2, 0, 1, 1]);
+}
