@@ -121,9 +121,9 @@ impl Builder {
     }
 
     /// For a server that can't load the module, such as a managed one. The client then decides by
-    /// itself, and writes what the module would with a script. That needs `EVAL`, `GET`, `SET`, `PTTL`,
-    /// `TYPE` and `TIME`. It lacks [`block`](crate::Take::block), `warmup`, statistics, and room for
-    /// more than 200 ids on a key.
+    /// itself, and writes what the module would with a script. That needs `EVAL`, `EVALSHA`, `GET`,
+    /// `SET`, `PTTL`, `TYPE` and `TIME`. It lacks [`block`](crate::Take::block), `warmup`, statistics,
+    /// and room for more than 200 ids on a key.
     pub fn without_module(self) -> Self {
         Self { has_module: false, ..self }
     }

@@ -5,7 +5,6 @@
 use super::decide::decide;
 use super::swap::{self, Swap};
 use super::{NoModule, Queue, Waiter};
-use crate::store::Store;
 use crate::transport::{Effect, millis};
 use crate::{Error, Result};
 use redis::Value;
@@ -114,7 +113,9 @@ impl NoModule {
             let calls = batch.iter().map(|waiter| &waiter.call);
             let replies =
                 calls.map(|call| decide(call, &mut after, &self.policies.limits, now)).collect();
-            let swap = Swap { keys, before: &before, after: &after, now, rewrites: *replicas > 0 };
+            let slack_ms = TTL_SLACK_MS + 2 * millis(started.elapsed());
+            let swap =
+                Swap { keys, before: &before, after: &after, now, slack_ms, replicas: *replicas };
             // After the first try the contents are no guess, but what the server has just shown.
             if tries > 0 && !swap.has_writes() {
                 break (replies, after);
@@ -124,8 +125,7 @@ impl NoModule {
                 let fault = format!("other processes wrote the key first in all of {tries} tries");
                 return Err(Error::Overloaded(fault));
             }
-            let call = swap.call(TTL_SLACK_MS + 2 * millis(started.elapsed()));
-            let reply = self.transport.send(&call, *replicas, Instant::now()).await?;
+            let reply = swap.send(&self.transport).await?;
             (now, tries) = (clock.now(), tries + 1);
             match swap::read(reply, keys.len(), now)? {
                 Some(found) => before = found,

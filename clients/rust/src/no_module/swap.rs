@@ -5,13 +5,17 @@
 //! Expiries travel as times to live, so that a client whose idea of the time lags ends no key early.
 
 use crate::reply::Elements;
-use crate::transport::{Call, Effect};
+use crate::store::Store;
+use crate::transport::{Call, Effect, Transport};
 use crate::{Error, Result};
 use redis::Value;
+use sha1_smol::Sha1;
+use std::sync::{Arc, LazyLock};
+use tokio::time::Instant;
 use weir_core::{StoredKey, Time};
 
-/// It is sent whole each time, so a server that has lost its scripts needs no care.
 const SCRIPT: &str = include_str!("swap.lua");
+static DIGEST: LazyLock<String> = LazyLock::new(|| Sha1::from(SCRIPT).digest().to_string());
 
 /// What a key holds.
 #[derive(Clone, Debug, PartialEq)]
@@ -66,23 +70,36 @@ pub struct Swap<'a> {
     pub before: &'a [Content],
     pub after: &'a [Content],
     pub now: Time,
-    /// Whether to write a key that stays the same too. `WAIT` covers only its connection's writes.
-    pub rewrites: bool,
+    /// How many milliseconds a time to live may be off.
+    pub slack_ms: u64,
+    /// The replicas that must confirm it.
+    pub replicas: u32,
 }
 
 impl Swap<'_> {
+    /// `WAIT` covers only its own connection's writes, so for replicas a key is written in any case.
     fn must_write(&self, before: &Content, after: &Content) -> bool {
-        before != after || self.rewrites && after.value().is_some()
+        before != after || self.replicas > 0 && after.value().is_some()
     }
 
     pub fn has_writes(&self) -> bool {
         self.before.iter().zip(self.after).any(|(before, after)| self.must_write(before, after))
     }
 
-    pub fn call(&self, slack_ms: u64) -> Call {
+    /// Gives the script's reply, for [`read`]. A server that lacks the script has run nothing.
+    pub async fn send(&self, transport: &Arc<Transport>) -> Result<Value> {
+        match transport.send(&self.call("EVALSHA", &DIGEST), self.replicas, Instant::now()).await {
+            Err(Error::Command(fault)) if fault.starts_with("NOSCRIPT") => {
+                transport.send(&self.call("EVAL", SCRIPT), self.replicas, Instant::now()).await
+            }
+            result => result,
+        }
+    }
+
+    fn call(&self, command: &str, script: &str) -> Call {
         // A key can come back to the same bytes, as a counter does, so a second run could write again.
         let effect = if self.has_writes() { Effect::Once } else { Effect::Read };
-        let call = Call::script(SCRIPT, self.keys, effect).arg(slack_ms);
+        let call = Call::script(command, script, self.keys, effect).arg(self.slack_ms);
         let ttl_ms = |at_ms: u64| at_ms.saturating_sub(self.now.ms());
         self.before.iter().zip(self.after).fold(call, |call, (before, after)| {
             let seen_ttl = before.expires_ms().map_or(-1, |at_ms| ttl_ms(at_ms) as i64);

@@ -45,9 +45,9 @@ impl Call {
         keys.fold(call, Self::arg)
     }
 
-    /// `EVAL script numkeys key [key ...]`.
-    pub fn script(script: &str, keys: &[Vec<u8>], effect: Effect) -> Self {
-        let call = Self { key_count: keys.len(), ..Self::named("EVAL", 3, effect) };
+    /// `NAME script numkeys key [key ...]`.
+    pub fn script(name: &str, script: &str, keys: &[Vec<u8>], effect: Effect) -> Self {
+        let call = Self { key_count: keys.len(), ..Self::named(name, 3, effect) };
         keys.iter().fold(call.arg((script, keys.len())), Self::arg)
     }
 

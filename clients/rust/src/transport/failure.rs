@@ -50,7 +50,7 @@ impl Failure {
         let message = one_line(format_args!("{code} {detail}"));
         let name = command.unwrap_or_default();
         // Redis 6.2 wraps what stopped a script, as in `ERR Error running script ...: -OOM command`.
-        let wrapped = detail.split_once(": -").filter(|_| name == b"EVAL");
+        let wrapped = detail.split_once(": -").filter(|_| name.starts_with(b"EVAL"));
         let code = wrapped.and_then(|(_, inner)| inner.split(' ').next()).unwrap_or(code);
         match (code, error.redirect_node()) {
             (_, Some((to, _))) => Self::Redirected { to: to.into(), is_for_good: code == "MOVED" },

@@ -146,7 +146,7 @@ async fn waiting_calls_share_a_write_and_only_a_strangers_key_takes_a_second_tri
         let takes = (0..50).map(|_| weir.take("k", "fixed 999/h").into_future());
         let decisions = futures_util::future::try_join_all(takes).await.unwrap();
         assert!(decisions.iter().all(|decision| decision.allowed));
-        assert_eq!(calls(&server, "eval"), trips);
+        assert_eq!((calls(&server, "evalsha"), calls(&server, "eval")), (trips, 1));
     }
     assert_eq!(weir.peek("k", "fixed 999/h").await.unwrap().remaining, Some(799));
 }

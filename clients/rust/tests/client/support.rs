@@ -30,8 +30,8 @@ pub fn lone() -> (Server, Weir) {
 /// needs there. That is stricter than any managed host.
 pub fn managed() -> Launch {
     Launch::plain().config(
-        "user app on >secret ~* -@all +eval +get +set +pttl +type +time +del +hgetall +hset +hdel \
-         +cluster|slots +asking +wait",
+        "user app on >secret ~* -@all +eval +evalsha +get +set +pttl +type +time +del +hgetall \
+         +hset +hdel +cluster|slots +asking +wait",
     )
 }
 

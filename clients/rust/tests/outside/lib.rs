@@ -57,6 +57,7 @@ pub fn application(weir: Weir) -> Router {
     let routes = routes! { weir:
         ask(weir, async { 1 });
         weir.take("k", "1/s");
+        async { hold(weir).await.amend(2).await };
         weir.take_all(&[Charge::new("k", "1/s")]);
         weir.peek("k", "1/s");
         weir.throttle("k", 1, 1, 1, 1);
