@@ -25,7 +25,9 @@ impl Decision {
     /// # Ok(()) }
     /// ```
     pub fn crossed(&self, share: f64) -> bool {
-        if self.granted > 0 && self.source.is_none() && !self.degraded {
+        if !(share > 0.0 && share <= 1.0) {
+            log::warn!("`crossed` needs a share over 0 and at most 1, such as 0.8, not {share}");
+        } else if self.granted > 0 && self.source.is_none() && !self.degraded {
             log::warn!("`crossed` is always false for a take that didn't ask for `detail`");
         }
         self.parts().iter().any(|part| part.key_crossed(share).unwrap_or(false))
