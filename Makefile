@@ -72,6 +72,7 @@ bench: build
 		$(if $(CELL),--cell '$(CELL)') $(if $(ONLY),--only '$(ONLY)')
 	$(if $(ONLY),,python -m scripts.bench.python_client $(LIBRARY))
 	$(if $(ONLY),,python -m scripts.bench.rust_client $(LIBRARY))
+	$(if $(ONLY),,$(MAKE) cli && python -m scripts.bench.replay)
 
 fuzz:
 	@scripts/setup.sh build

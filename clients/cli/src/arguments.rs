@@ -1,8 +1,9 @@
 //! The command line.
 
-use crate::{stats, top, usage};
+use crate::{controls, explain, policies, replay, stats, top, usage};
 use anyhow::Context;
 use clap::{Args, Parser, Subcommand};
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 use weir_client::Weir;
@@ -26,6 +27,14 @@ pub enum Command {
     Top(top::Options),
     /// The keys that are nearest to their quota, fullest first
     Usage(usage::Options),
+    /// Whether a key is refused now, why and until when, and what it has used of each rule
+    Explain(explain::Options),
+    /// The keys that are suspended or have an override, and when that ends
+    Controls(controls::Options),
+    /// Compares the shared policies with a file, sets them from it, or prints them as one
+    Policies(policies::Options),
+    /// What limits would have done to the traffic in a log. It needs no server.
+    Replay(replay::Options),
     /// Looks for faults, says what to do about each, and exits with 1 if it finds one
     Doctor,
 }
@@ -54,7 +63,7 @@ pub struct Deployment {
     cert: Option<PathBuf>,
     /// That certificate's private key
     #[arg(long, global = true, value_name = "FILE", requires = "cert")]
-    key: Option<PathBuf>,
+    key: Option<OsString>,
     /// How long a node may take to answer, before it counts as down
     #[arg(long, global = true, value_name = "SECONDS", default_value = "2", value_parser = seconds)]
     timeout: Duration,
@@ -72,7 +81,8 @@ impl Deployment {
         if let Some(password) = self.password {
             builder = builder.password(password);
         }
-        let (root_cert, own) = (read(self.cacert)?, read(self.cert)?.zip(read(self.key)?));
+        let (root_cert, own) =
+            (read(self.cacert)?, read(self.cert)?.zip(read(self.key.map(PathBuf::from))?));
         if root_cert.is_some() || own.is_some() {
             let client_tls =
                 own.map(|(client_cert, client_key)| ClientTlsConfig { client_cert, client_key });

@@ -1,7 +1,14 @@
 //! Shows every node of a Weir deployment at once.
 
 mod arguments;
+mod controls;
 mod doctor;
+mod explain;
+mod limits;
+mod policies;
+mod reasons;
+mod replay;
+mod scan;
 mod stats;
 mod survey;
 mod text;
@@ -13,7 +20,7 @@ use clap::Parser;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-/// `doctor` exits with 1 for a fault that it found, so a command that could not run has another code.
+/// `doctor` and `policies diff` exit with 1 for what they find, so a failure to run has another code.
 const COULD_NOT_RUN: u8 = 2;
 
 #[tokio::main(flavor = "current_thread")]
@@ -34,13 +41,19 @@ async fn main() -> ExitCode {
 }
 
 async fn run(arguments: Arguments, out: &mut impl Write) -> anyhow::Result<ExitCode> {
+    if let Command::Replay(options) = &arguments.command {
+        return replay::run(options, out).map(|()| ExitCode::SUCCESS);
+    }
     let weir = arguments.deployment.client()?;
-    let nodes = weir.nodes().await?;
     match arguments.command {
-        Command::Stats(options) => stats::run(&nodes, &options, out).await?,
-        Command::Top(options) => top::run(&weir, nodes, &options, out).await?,
-        Command::Usage(options) => usage::run(&weir, &nodes, &options, out).await?,
-        Command::Doctor => return doctor::run(&nodes, out).await,
+        Command::Stats(options) => stats::run(&weir.nodes().await?, &options, out).await?,
+        Command::Top(options) => top::run(&weir, weir.nodes().await?, &options, out).await?,
+        Command::Usage(options) => usage::run(&weir, &weir.nodes().await?, &options, out).await?,
+        Command::Explain(options) => explain::run(&weir, &options, out).await?,
+        Command::Controls(options) => controls::run(&weir.nodes().await?, &options, out).await?,
+        Command::Policies(options) => return policies::run(&weir, &options, out).await,
+        Command::Doctor => return doctor::run(&weir.nodes().await?, out).await,
+        Command::Replay(_) => unreachable!("it needs no server, and has run above"),
     }
     Ok(ExitCode::SUCCESS)
 }

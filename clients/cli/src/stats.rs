@@ -1,7 +1,7 @@
 //! `weir-cli stats`.
 
 use crate::survey::Survey;
-use crate::text;
+use crate::{reasons, text};
 use console::Alignment::{Left, Right};
 use serde_json::json;
 use std::collections::BTreeMap;
@@ -10,6 +10,9 @@ use weir_client::{Node, Tally};
 
 #[derive(clap::Args)]
 pub struct Options {
+    /// Show why the calls were refused
+    #[arg(long)]
+    reasons: bool,
     /// Print an object by name
     #[arg(long)]
     json: bool,
@@ -19,6 +22,9 @@ pub type Tallies = BTreeMap<String, Tally>;
 
 /// Replicas are asked too: one that was a primary before a failover has counts of its own.
 pub async fn run(nodes: &[Node], options: &Options, out: &mut impl Write) -> anyhow::Result<()> {
+    if options.reasons {
+        return reasons::run(nodes, options.json, out).await;
+    }
     let survey = Survey::of(nodes, Node::stats).await;
     survey.report_gaps()?;
     let sums = sum(survey.answers.into_iter().flat_map(|(_, tallies)| tallies));

@@ -159,5 +159,5 @@ fn ranking<'a>(
     let mut sums: Vec<_> = sums.into_iter().collect();
     sums.sort_by_key(|(_, sum)| Reverse(*sum));
     let rows = sums.into_iter().take(count).map(|(key, sum)| [text::count(sum), text::key(key)]);
-    text::table([(&format!("{figure:>11}"), Right), (title, Left)], &rows.collect::<Vec<_>>())
+    text::table([(&*format!("{figure:>11}"), Right), (title, Left)], &rows.collect::<Vec<_>>())
 }

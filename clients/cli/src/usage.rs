@@ -1,20 +1,16 @@
 //! `weir-cli usage`.
 
-use crate::survey::{Survey, primaries};
+use crate::scan::{Batch, scan};
 use crate::text;
 use console::Alignment::{Left, Right};
 use futures_util::future::join_all;
-use indicatif::{FormattedDuration, ProgressBar, ProgressStyle};
+use indicatif::FormattedDuration;
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::{BufWriter, Write};
 use std::time::Duration;
-use weir_client::redis::{InfoDict, cmd};
 use weir_client::{Error, Info, LimitInfo, Node, Weir};
-
-/// The length of the progress bar for each node.
-const STEPS: u64 = 1_000;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -60,14 +56,9 @@ pub async fn run(
     options: &Options,
     out: &mut impl Write,
 ) -> anyhow::Result<()> {
-    let style = ProgressStyle::with_template("Scanning {wide_bar} {percent}%")?;
-    let bar = ProgressBar::new(STEPS * primaries(nodes).count() as u64).with_style(style);
-    let survey =
-        Survey::of(primaries(nodes), async |node| scan(weir, node, options, &bar).await).await;
-    bar.finish_and_clear();
-    survey.report_gaps()?;
+    let gather = async |found: &mut Found, batch| found.add(weir, batch, options.over).await;
     let mut all = Found::default();
-    for (_, mut found) in survey.answers {
+    for mut found in scan(nodes, &options.pattern, gather).await? {
         all.rows.append(&mut found.rows);
         all.others += found.others;
         all.denied += found.denied;
@@ -85,8 +76,7 @@ pub async fn run(
     rows.sort_by(|(_, a), (_, b)| b.percent.total_cmp(&a.percent));
     let mut out = BufWriter::new(out);
     if options.json {
-        let lines: Vec<_> = rows.iter().map(|(key, row)| text::json(&row.json(key))).collect();
-        writeln!(out, "[{}]", lines.join(",\n "))?;
+        writeln!(out, "{}", text::json_list(rows.iter().map(|(key, row)| row.json(key))))?;
     } else {
         let columns = [
             ("FULL", Right),
@@ -102,49 +92,28 @@ pub async fn run(
     Ok(out.flush()?)
 }
 
-async fn scan(
-    weir: &Weir,
-    node: &Node,
-    options: &Options,
-    bar: &ProgressBar,
-) -> Result<Found, Error> {
-    // A server without the module has no keys of Weir's, so the scan alone would find no fault.
-    if let Ok(info) = node.query::<InfoDict>(cmd("INFO").arg("weir")).await
-        && !info.contains_key(&"weir_version")
-    {
-        return Err(Error::ModuleMissing {
-            node: node.address().into(),
-            command: "CL.INFO".into(),
-        });
-    }
-    let (mut found, mut cursor, mut shown) = (Found::default(), 0, 0);
-    loop {
-        let (next, keys) = node.scan(options.pattern.as_encoded_bytes(), cursor).await?;
-        let rows = keys.into_iter().map(async |(key, info)| {
+impl Found {
+    /// Keeps the rows of the keys that have used at least `over` percent.
+    async fn add(&mut self, weir: &Weir, batch: Batch, over: f64) -> Result<(), Error> {
+        let rows = batch.into_iter().map(async |(key, info)| {
             let Ok(Info::Limit(mut info)) = info else { return (key, None, Ok(())) };
             let looked_up = use_longest_rule(weir, &key, &mut info).await;
             (key, Row::of(info), looked_up)
         });
         for (key, row, looked_up) in join_all(rows).await {
             match looked_up {
-                Err(Error::Denied(_)) => found.denied += 1,
+                Err(Error::Denied(_)) => self.denied += 1,
                 // The key has become something else since the scan.
                 Err(Error::Command(_)) => continue,
                 other => other?,
             }
             match row {
-                Some(row) if row.percent >= options.over => _ = found.rows.insert(key, row),
+                Some(row) if row.percent >= over => _ = self.rows.insert(key, row),
                 Some(_) => {}
-                None => found.others += 1,
+                None => self.others += 1,
             }
         }
-        // A cursor counts up with its bits reversed, so reversing them shows how far it has come.
-        let done = if next == 0 { STEPS } else { next.reverse_bits() / (u64::MAX / STEPS) };
-        bar.inc(done.saturating_sub(shown));
-        if next == 0 {
-            return Ok(found);
-        }
-        (cursor, shown) = (next, done.max(shown));
+        Ok(())
     }
 }
 
@@ -193,9 +162,8 @@ impl Row {
         ]
     }
 
-    /// JSON has only text, so a key that isn't UTF-8 is escaped, and given exactly as `key_hex`.
     fn json(&self, key: &[u8]) -> Value {
-        let mut row = json!({
+        let row = json!({
             "percent": self.percent,
             "used": self.used,
             "limit": self.limit,
@@ -203,14 +171,6 @@ impl Row {
             "reset_ms": self.reset_after.map(|time| time.as_millis() as u64),
             "rule": self.rule,
         });
-        match str::from_utf8(key) {
-            Ok(key) => row["key"] = key.into(),
-            Err(_) => {
-                row["key"] = text::key(key).into();
-                row["key_hex"] =
-                    key.iter().map(|byte| format!("{byte:02x}")).collect::<String>().into();
-            }
-        }
-        row
+        text::with_key(key, row)
     }
 }

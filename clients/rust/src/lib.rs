@@ -66,7 +66,7 @@ pub use commands::controls::Credit;
 pub use commands::counters::{Count, Step};
 pub use commands::ids::{HoldPage, IdStatus, Outcome, Status};
 pub use commands::info::{Info, LimitInfo, RuleInfo};
-pub use commands::nodes::{Node, Role, Tally, TopBy};
+pub use commands::nodes::{Node, Role, Session, Tally, TopBy};
 pub use commands::reasons::RefusalTally;
 pub use commands::stock::Stock;
 pub use commands::take::{Peek, Take};

@@ -3,7 +3,12 @@
 use weir_harness as servers;
 
 mod connecting;
+mod controls;
 mod doctor;
+mod explain;
+mod logs;
+mod policies;
+mod replay;
 mod stats;
 mod support;
 mod top;

@@ -94,3 +94,40 @@ impl Terminal {
         String::from_utf8(seen).unwrap()
     }
 }
+
+/// A file for the program to read. Dropping it deletes it.
+pub struct Input(tempfile::NamedTempFile);
+
+impl Input {
+    pub fn of(contents: impl AsRef<[u8]>) -> Self {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, contents).unwrap();
+        Self(file)
+    }
+}
+
+impl std::fmt::Display for Input {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.0.path().display().fmt(out)
+    }
+}
+
+/// No server listens there.
+pub const NO_SERVER: &str = "unix:///dev/null/socket";
+
+/// Replays `log`, which comes on standard input.
+pub fn replay(log: impl AsRef<[u8]>, options: &str) -> Run {
+    let input = Input::of(log);
+    Run::of(command(NO_SERVER, &format!("replay - {options}")).stdin(input.0.reopen().unwrap()))
+}
+
+impl Run {
+    /// Checks that the program could not run, and said `words` about it.
+    #[track_caller]
+    pub fn failed_with(&self, words: &str) {
+        assert!(
+            self.code == 2 && self.out.is_empty() && self.err.contains(words),
+            "{words}: {self:?}"
+        );
+    }
+}

@@ -3,6 +3,7 @@
 use crate::reply::{self, Elements, Fields};
 use crate::transport::{Failure, Server};
 use crate::{Error, Info, Result, Weir};
+use futures_util::future::BoxFuture;
 use redis::{Cmd, FromRedisValue, Value, cmd};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -28,6 +29,14 @@ pub struct Node {
     weir: Weir,
     server: Arc<Server>,
     role: Role,
+}
+
+/// A connection of its own to database 0 of a [`Node`], for commands that depend on each other,
+/// such as `WATCH`, `MULTI` and `EXEC`. It never reconnects, and dropping it closes it.
+/// [`Node::session_if_it_serves`] has an example.
+pub struct Session {
+    address: String,
+    send: Box<dyn Fn(Cmd) -> BoxFuture<'static, Result<Value, Failure>> + Send + Sync>,
 }
 
 /// What a [`Node`] does in its deployment.
@@ -95,6 +104,29 @@ impl Node {
     /// ```
     pub async fn query<T: FromRedisValue>(&self, command: &Cmd) -> Result<T> {
         Ok(T::from_redis_value(self.server.ask(command).await?)?)
+    }
+
+    /// Opens a [`Session`] and runs `first` on it. `None` if another node of the cluster serves
+    /// that command's key.
+    ///
+    /// ```
+    /// # use weir_client::redis::cmd;
+    /// # async fn example(node: weir_client::Node) -> weir_client::Result<()> {
+    /// if let Some(session) = node.session_if_it_serves(cmd("WATCH").arg("weir:policies")).await? {
+    ///     let count: u64 = session.query(cmd("HLEN").arg("weir:policies")).await?;
+    /// }
+    /// # Ok(()) }
+    /// ```
+    pub async fn session_if_it_serves(&self, first: &Cmd) -> Result<Option<Session>> {
+        let connection = self.server.connect_to_database_0();
+        match connection.send(first.clone()).await {
+            Ok(_) => Ok(Some(Session {
+                address: self.address().into(),
+                send: Box::new(move |command| Box::pin(connection.send(command))),
+            })),
+            Err(Failure::Redirected { .. }) => Ok(None),
+            Err(failure) => Err(failure.into_error(self.address())),
+        }
     }
 
     /// The decisions by name, since the start or the last reset.
@@ -187,6 +219,20 @@ impl Node {
             }
         }
         Ok((cursor, found))
+    }
+}
+
+impl Session {
+    /// Runs any command.
+    pub async fn query<T: FromRedisValue>(&self, command: &Cmd) -> Result<T> {
+        let reply = (self.send)(command.clone()).await;
+        Ok(T::from_redis_value(reply.map_err(|failure| failure.into_error(&self.address))?)?)
+    }
+}
+
+impl std::fmt::Debug for Session {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.debug_struct("Session").field("address", &self.address).finish_non_exhaustive()
     }
 }
 

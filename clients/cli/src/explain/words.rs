@@ -1,0 +1,118 @@
+//! How a key stands, in plain words.
+
+use super::{RuleUse, Standing};
+use crate::text::{self, count, counted, deadline, duration, printable};
+use console::Alignment::{Left, Right};
+use console::style;
+use weir_client::Reason;
+
+pub fn missing(key: &[u8]) -> Vec<String> {
+    vec![
+        format!("There is no key {}.", text::key(key)),
+        "Nothing was taken from it, or all of that has come back. As stock, it would refuse."
+            .into(),
+    ]
+}
+
+pub fn integer(key: &[u8], value: &str, ttl_ms: Option<u64>) -> Vec<String> {
+    vec![
+        format!("{} holds the number {}.", text::key(key), printable(value)),
+        "It is a counter or a key of CL.THROTTLE, whose limit is only in the calls.".into(),
+        ttl_ms.map_or("It never expires.".into(), |ms| format!("It expires {}.", deadline(ms))),
+    ]
+}
+
+pub fn standing(key: &[u8], standing: &Standing) -> Vec<String> {
+    let parts =
+        [verdict(key, standing), rules(&standing.rules), circumstances(standing), holds(standing)];
+    let parts: Vec<_> = parts.into_iter().filter(|lines| !lines.is_empty()).collect();
+    parts.join(&String::new())
+}
+
+fn verdict(key: &[u8], standing: &Standing) -> Vec<String> {
+    let (key, cost) = (text::key(key), count(standing.cost));
+    let subject = if standing.cost == 1 { key } else { format!("A cost of {cost} on {key}") };
+    let rules = printable(standing.refusing_rules.join(" and "));
+    if !standing.is_refused() {
+        let but = match standing.reason {
+            Reason::Shadow => ", but a rule on trial would refuse it",
+            _ if standing.rules.is_empty() => ": its limit is off",
+            _ => "",
+        };
+        return vec![format!("{subject} is {} now{but}.", style("allowed").green().bold())];
+    }
+    let why = match standing.reason {
+        Reason::Suspended => "it is suspended".into(),
+        Reason::Locked => "it is locked out".into(),
+        Reason::Missing => "it has no stock".into(),
+        Reason::Busy => "it is busy clearing out expired holds".into(),
+        Reason::Never => format!("that is more than fits in {rules}"),
+        Reason::Limited if rules.is_empty() => "earlier callers wait for its units".into(),
+        Reason::Limited => format!("too little is left of {rules}"),
+        other => other.to_string(),
+    };
+    let waits_for_holds = standing.reason == Reason::Limited
+        && standing.holds > 0
+        && standing.rules.iter().any(|rule| {
+            ["concurrent", "stock", "total"].iter().any(|kind| rule.text.starts_with(kind))
+        });
+    let until = match standing.wait_ms {
+        None => "Waiting won't help.".into(),
+        Some(ms) if waits_for_holds => format!("The next hold expires {}.", deadline(ms)),
+        Some(ms) => format!("It can pass {}.", deadline(ms)),
+    };
+    vec![format!("{subject} is {} now: {why}.", style("refused").red().bold()), until]
+}
+
+fn rules(rules: &[RuleUse]) -> Vec<String> {
+    let rows = rules.iter().map(|rule| {
+        let reset = match rule.reset_ms {
+            None => "never".into(),
+            Some(0) => "now".into(),
+            Some(ms) => format!("in {}", duration(ms)),
+        };
+        let used = rule.used.map_or("?".into(), count);
+        [printable(&rule.text), used, count(rule.limit), count(rule.remaining), reset]
+    });
+    let columns =
+        [("RULE", Left), ("USED", Right), ("LIMIT", Right), ("LEFT", Right), ("RESETS", Left)];
+    if rules.is_empty() { Vec::new() } else { text::table(columns, &rows.collect::<Vec<_>>()) }
+}
+
+/// A sentence for each thing that the key has besides its counts.
+fn circumstances(standing: &Standing) -> Vec<String> {
+    let ends = |left_ms: Option<u64>, command: &str| match left_ms {
+        Some(ms) => format!("ends {}", deadline(ms)),
+        None => format!("lasts until {command} ends it"),
+    };
+    let sentences = [
+        (standing.suspension.as_ref())
+            .map(|it| format!("Its suspension {}.", ends(it.left_ms, "CL.RESUME"))),
+        standing.locked_ms.map(|ms| format!("Its lock ends {}. CL.RESET lifts it.", deadline(ms))),
+        standing.own_limit.as_ref().map(|it| {
+            let limit = printable(it.limit.as_deref().unwrap_or_default());
+            format!("Its override, {limit}, {}.", ends(it.left_ms, "CL.OVERRIDE DEL"))
+        }),
+        (standing.credit > 0).then(|| {
+            format!("Its limit includes a credit of {}.", counted(standing.credit, "unit"))
+        }),
+        standing.sold.map(|sold| format!("It has sold {}.", counted(sold, "unit"))),
+    ];
+    sentences.into_iter().flatten().collect()
+}
+
+fn holds(standing: &Standing) -> Vec<String> {
+    if standing.holds == 0 {
+        return Vec::new();
+    }
+    let (holds, units) = (counted(standing.holds, "hold"), counted(standing.held, "unit"));
+    let is_all = standing.next_holds.len() as u64 == standing.holds;
+    let which = if is_all { "" } else { " These expire first." };
+    let rows = standing.next_holds.iter().map(|(id, units, left_ms)| {
+        [text::key(id), count(*units), format!("in {}", duration(*left_ms))]
+    });
+    let columns = [("ID", Left), ("UNITS", Right), ("EXPIRES", Left)];
+    let mut lines = text::table(columns, &rows.collect::<Vec<_>>());
+    lines.insert(0, format!("It has {units} in {holds}.{which}"));
+    lines
+}

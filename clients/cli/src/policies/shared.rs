@@ -1,0 +1,131 @@
+//! The hash that has the shared policies, on the primary that serves it.
+
+use super::change::Change;
+use crate::survey::{Survey, primaries, trouble};
+use crate::text;
+use anyhow::{Context, bail, ensure};
+use futures_util::future::join_all;
+use std::collections::BTreeMap;
+use weir_client::redis::{Cmd, Value, cmd};
+use weir_client::{Error, Node, Session, Weir};
+use weir_core::limit::Name;
+use weir_core::policy::{MAX_POLICIES, Policy, SHARED_KEY};
+
+/// Names and limits as the hash has them, not yet checked.
+pub type Fields = BTreeMap<Vec<u8>, Vec<u8>>;
+
+pub struct Shared {
+    pub fields: Fields,
+    session: Session,
+}
+
+/// What a field of the hash means, unless a node would ignore it.
+pub fn policy(field: &[u8], limit: &[u8]) -> Option<(Name, Policy)> {
+    let name = name_of(field)?;
+    Policy::parse(&name, limit).ok().map(|policy| (name, policy))
+}
+
+fn name_of(field: &[u8]) -> Option<Name> {
+    Name::parse(field).ok().filter(|name| name.as_str().as_bytes() == field)
+}
+
+impl Shared {
+    pub async fn read(weir: &Weir) -> anyhow::Result<Self> {
+        Self::read_after(weir, cmd("HLEN").arg(SHARED_KEY)).await
+    }
+
+    /// If anybody else changes the hash from now on, [`apply`](Self::apply) fails.
+    pub async fn read_to_change(weir: &Weir) -> anyhow::Result<Self> {
+        Self::read_after(weir, cmd("WATCH").arg(SHARED_KEY)).await
+    }
+
+    /// Only the primary that serves the hash accepts `first`.
+    async fn read_after(weir: &Weir, first: &Cmd) -> anyhow::Result<Self> {
+        let nodes = weir.nodes().await?;
+        let open = async |node: &Node| node.session_if_it_serves(first).await;
+        let Survey { answers, failures } = Survey::of(primaries(&nodes), open).await;
+        let Some(session) = answers.into_iter().find_map(|(_, session)| session) else {
+            let troubles = failures.iter().map(|(node, error)| trouble(node, error));
+            let cause = troubles.reduce(|all, next| format!("{all}; {next}"));
+            bail!(
+                "can't read weir:policies: {}",
+                cause.as_deref().unwrap_or("no primary serves it now; try again")
+            );
+        };
+        let fields = session.query(cmd("HGETALL").arg(SHARED_KEY)).await;
+        Ok(Self { fields: fields.context("can't read weir:policies")?, session })
+    }
+
+    /// Makes the changes in one transaction. A transaction goes on after a command that fails, so
+    /// whatever could fail just one of them is checked first.
+    pub async fn apply(&self, changes: &[Change]) -> anyhow::Result<()> {
+        if changes.is_empty() {
+            return Ok(());
+        }
+        self.check(changes).await.context("nothing was changed")?;
+        self.queue(changes).await.context("nothing was changed")?;
+        let replies = match self.session.query::<Value>(&cmd("EXEC")).await {
+            Ok(Value::Array(replies)) => replies,
+            Ok(_) => bail!(
+                "nothing was changed, since somebody else changed the shared policies meanwhile; try again"
+            ),
+            Err(error @ Error::Unavailable(_)) => {
+                bail!(
+                    "{error}; either all changes were made or none, and `policies diff` tells which"
+                )
+            }
+            Err(error) => bail!("nothing was changed: {error}"),
+        };
+        let errors: Vec<_> =
+            replies.into_iter().filter_map(|it| it.extract_error().err()).collect();
+        match errors.first() {
+            None => Ok(()),
+            Some(error) if errors.len() == changes.len() => bail!("nothing was changed: {error}"),
+            Some(error) => bail!("some changes failed, and `policies diff` tells which: {error}"),
+        }
+    }
+
+    async fn check(&self, changes: &[Change]) -> anyhow::Result<()> {
+        let added = changes.iter().filter(|change| change.old.is_none()).count();
+        let deleted = changes.iter().filter(|change| change.new.is_none()).count();
+        let count = self.fields.len() + added - deleted;
+        ensure!(
+            count.max(self.fields.len()) <= MAX_POLICIES,
+            "at most {MAX_POLICIES} policies can be shared, and with those on the server there are more; delete some, as --prune does"
+        );
+        // The server's Weir may be older than this program, and know fewer spellings. A peek reads
+        // its limit before it finds that the key is of the wrong type.
+        let peeks = changes.iter().filter_map(|change| Some((&change.name, change.new.as_ref()?)));
+        let peeks = peeks.map(async |(name, policy)| {
+            match self.session.query::<Value>(cmd("CL.PEEK").arg((SHARED_KEY, &policy.text))).await
+            {
+                Err(Error::Command(fault)) if fault.contains("bad limit") => {
+                    bail!("the server's Weir can't read the policy {}: {fault}", text::key(name))
+                }
+                Ok(_) | Err(Error::Command(_)) => Ok(()),
+                Err(error) => Err(error.into()),
+            }
+        });
+        join_all(peeks).await.into_iter().collect()
+    }
+
+    /// After an error the transaction is left open, and ends unrun with its connection.
+    async fn queue(&self, changes: &[Change]) -> Result<(), Error> {
+        // Without MULTI the commands would run one by one, so its answer must come first.
+        self.session.query::<()>(&cmd("MULTI")).await?;
+        // Deletions come first, to make room.
+        let (deletions, others): (Vec<_>, Vec<_>) = changes.iter().partition(|it| it.new.is_none());
+        for Change { name, new, .. } in deletions.into_iter().chain(others) {
+            let command = match new {
+                Some(policy) => cmd("CL.SHARE").arg((SHARED_KEY, "SET", name, &policy.text)).take(),
+                None if name_of(name).is_some() => {
+                    cmd("CL.SHARE").arg((SHARED_KEY, "DEL", name)).take()
+                }
+                // CL.SHARE would refuse such a field, or take `@api` for `api`.
+                None => cmd("HDEL").arg((SHARED_KEY, name)).take(),
+            };
+            self.session.query::<()>(&command).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,126 @@
+use crate::servers::{Cluster, Server};
+use crate::support::{KEYS, run, take_on_each_shard};
+use serde_json::json;
+
+/// The lines, without the times of day, which come from this machine's clock.
+fn explain(server: &Server, line: &str) -> Vec<String> {
+    let done = run(&server.url(), &format!("explain {line}"));
+    assert_eq!((done.code, &done.err[..]), (0, ""));
+    let lines = done.lines().into_iter().filter(|line| !line.is_empty());
+    lines.map(|line| line.split(", at 2").next().unwrap().into()).collect()
+}
+
+#[test]
+fn it_names_the_rule_that_refuses_and_shows_each_rules_use() {
+    let (server, mut client) = Server::with_stopped_clock();
+    client.ok("CL.CREDIT k '100/m and fixed 10/h and 2/d shadow' 5");
+    client.ok("CL.TAKE k '100/m and fixed 10/h and 2/d shadow' COST 15");
+    assert_eq!(
+        explain(&server, "k"),
+        [
+            "k is refused now: too little is left of fixed 10/1h.",
+            "It can pass in 1h",
+            "RULE USED LIMIT LEFT RESETS",
+            "gcra 100/1m 15 100 85 in 9s",
+            "fixed 10/1h 15 15 0 in 1h",
+            "gcra 2/1d shadow 0 2 2 now",
+            "Its limit includes a credit of 5 units.",
+        ]
+    );
+    let object = run(&server.url(), "explain k --json").json();
+    assert_eq!(
+        json!([object["refused"], object["reason"], object["refusing_rules"], object["wait_ms"]]),
+        json!([true, "limited", ["fixed 10/1h"], 3_600_000])
+    );
+    assert_eq!(
+        explain(&server, "k --cost 50")[..2],
+        [
+            "A cost of 50 on k is refused now: that is more than fits in fixed 10/1h.",
+            "Waiting won't help."
+        ]
+    );
+    client.ok("CL.POLICY SET api 'fixed 20/h'");
+    assert_eq!(explain(&server, "k --limit '@api 1/s'")[0], "k is allowed now.");
+}
+
+#[test]
+fn a_lock_a_suspension_and_an_override_are_told_with_their_ends() {
+    let (server, mut client) = Server::with_stopped_clock();
+    client.ok("CL.TAKE k 'fixed 2/m lockout=10m' COST 2");
+    server.set_clock(120_000);
+    let lines = explain(&server, "k");
+    assert_eq!(lines[..2], ["k is refused now: it is locked out.", "It can pass in 8m"]);
+    assert_eq!(lines[4], "Its lock ends in 8m");
+
+    client.ok("CL.OVERRIDE k SET 50/h FOR 1d");
+    assert_eq!(explain(&server, "k")[0], "k is allowed now.");
+    client.expect("CL.TAKE k 'fixed 2/m lockout=10m'", "[0, 50, 49, 0, 72000, 1, ok]");
+    client.ok("CL.SUSPEND k FOREVER");
+    let lines = explain(&server, "k");
+    assert_eq!(lines[..2], ["k is refused now: it is suspended.", "Waiting won't help."]);
+    assert_eq!(
+        lines[3..5],
+        ["gcra 50/1h 1 50 0 never", "Its suspension lasts until CL.RESUME ends it."]
+    );
+    assert_eq!(lines.last().unwrap(), "Its override, gcra 50/1h, ends in 1d");
+}
+
+#[test]
+fn a_suspension_hides_no_rules_use_or_debt() {
+    let (server, mut client) = Server::with_stopped_clock();
+    client.ok("CL.TAKE k '10/m and fixed 100/h' COST 12 FORCE");
+    client.ok("CL.SUSPEND k 2h");
+    assert_eq!(
+        explain(&server, "k")[3..5],
+        ["gcra 10/1m 12 10 0 in 2h", "fixed 100/1h 12 100 0 in 2h"]
+    );
+}
+
+#[test]
+fn holds_are_listed() {
+    let (server, mut client) = Server::with_stopped_clock();
+    client.ok("CL.STOCK seats SET 5");
+    client.ok("CL.TAKE seats stock COST 3");
+    client.run_words(&["CL.TAKE", "seats", "stock", "COST", "2", "ID", "a\x1b", "HOLD", "5m"]);
+    let lines = explain(&server, "seats");
+    assert_eq!(
+        lines[..2],
+        ["seats is refused now: too little is left of stock.", "The next hold expires in 5m"]
+    );
+    assert_eq!(
+        lines[4..],
+        ["It has sold 3 units.", "It has 2 units in 1 hold.", "ID UNITS EXPIRES", r"a\x1b 2 in 5m"]
+    );
+    client.ok("CL.TAKE pool 'concurrent 2' ID job HOLD 1m");
+    assert_eq!(
+        explain(&server, "pool")[..3],
+        ["pool is allowed now.", "RULE USED LIMIT LEFT RESETS", "concurrent 2 1 2 1 in 1m"]
+    );
+}
+
+#[test]
+fn a_key_that_has_no_limit_says_what_it_is() {
+    let (server, mut client) = Server::with_client();
+    client.pipeline(["CL.INCR count 7", "LPUSH list x", "CL.SUSPEND banned 1h"].map(String::from));
+    assert_eq!(explain(&server, "count")[0], "count holds the number 7.");
+    assert_eq!(explain(&server, "none")[0], "There is no key none.");
+    assert_eq!(explain(&server, "none --limit stock")[0], "none is refused now: it has no stock.");
+    assert_eq!(explain(&server, "banned")[0], "banned is refused now: it is suspended.");
+    assert_eq!(
+        run(&server.url(), "explain none --json").json(),
+        json!({ "key": "none", "type": "missing" })
+    );
+    run(&server.url(), "explain list").failed_with("can't explain list");
+}
+
+#[test]
+fn it_finds_a_key_on_any_shard() {
+    let cluster = Cluster::start(3, 0);
+    take_on_each_shard(&cluster, "total 1");
+    for key in KEYS {
+        assert_eq!(
+            run(&cluster.url(), &format!("explain {key} --json")).json()["reason"],
+            "limited"
+        );
+    }
+}
