@@ -1,9 +1,12 @@
 """Measures the speed and the memory of `weir-cli replay`."""
 
 import json
+import os
 import random
+import re
 import subprocess
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -31,8 +34,8 @@ def csv_line(at: datetime, address: str) -> str:
 
 
 def json_line(at: datetime, address: str) -> str:
-    time = at.isoformat(timespec="milliseconds")
-    return f'{{"time":"{time}","key":"{address}","path":"/api/items","status":200}}\n'
+    stamp = at.isoformat(timespec="milliseconds")
+    return f'{{"time":"{stamp}","key":"{address}","path":"/api/items","status":200}}\n'
 
 
 def write_log(path: Path, line: Callable[[datetime, str], str], lines: int) -> Path:
@@ -57,16 +60,29 @@ class Run:
     refused: int
 
 
+def watch(process: subprocess.Popen[bytes]) -> tuple[float, float]:
+    """Waits for its end, and gives its CPU seconds and its peak of memory in MB.
+
+    The peak is read from /proc, since the one that wait4 gives starts at this process's own.
+    """
+    peak_kb = 0
+    while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
+        found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
+        peak_kb = int(found[1]) if found else peak_kb
+        time.sleep(0.005)
+    return ended[2].ru_utime + ended[2].ru_stime, peak_kb / 1_024
+
+
 def replay(log: Path, lines: int, limits: list[str]) -> Run:
-    """GNU time starts it, since a child of this process would inherit its peak of memory."""
     options = [word for limit in limits for word in ("--limit", limit)]
-    command = ["time", "--format", "%U %S %M", CLI, "replay", str(log), "--json", *options]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
-    user, system, peak_kb = map(float, done.stderr.splitlines()[-1].split())
-    row = json.loads(done.stdout)[0]
+    report = log.with_name("report.json")
+    command = [CLI, "replay", str(log), "--json", *options]
+    with report.open("w") as out, subprocess.Popen(command, stdout=out, stderr=out) as process:
+        cpu_seconds, peak_mb = watch(process)
+    row = json.loads(report.read_text())[0]
     if row["calls"] != lines:
         raise SystemExit(f"weir-cli read {row['calls']} of {lines} lines")
-    return Run(user + system, peak_kb / 1_024, row["callers"], row["refused"])
+    return Run(cpu_seconds, peak_mb, row["callers"], row["refused"])
 
 
 def speeds(folder: Path) -> Iterator[list[object]]:

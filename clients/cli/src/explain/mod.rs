@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use std::ffi::OsString;
 use std::io::Write;
 use std::time::Duration;
-use weir_client::{Decision, Info, LimitInfo, Reason, Weir};
+use weir_client::{Decision, Info, LimitInfo, Reason, Source, Weir};
 use weir_core::limit::MAX_COUNT;
 
 #[derive(clap::Args)]
@@ -31,6 +31,8 @@ pub struct Options {
 /// How a limit's key stands. A time that is `None` has no end.
 struct Standing {
     cost: u64,
+    /// Whether the verdict is by the rules that the key last stored, for want of the calls' own.
+    is_by_stored_rules: bool,
     /// What a call would be told now.
     reason: Reason,
     /// The rules that have too few units for it.
@@ -101,6 +103,7 @@ impl Standing {
         let peek = weir.peek(key, limit).cost(options.cost).detail().await?;
         let mut standing = Self {
             cost: options.cost,
+            is_by_stored_rules: options.limit.is_none() && peek.source != Some(Source::Override),
             reason: peek.reason,
             refusing_rules: Vec::new(),
             wait_ms: if peek.allowed { Some(0) } else { peek.retry_after.map(ms) },
@@ -115,9 +118,7 @@ impl Standing {
             sold: info.and_then(|info| info.field("sold")),
         };
         // A key doesn't store `lockout=`, and a peek without that option passes over the lock.
-        if let (Some(locked_ms), None, None) =
-            (standing.locked_ms, &options.limit, &standing.own_limit)
-        {
+        if let Some(locked_ms) = standing.locked_ms.filter(|_| standing.is_by_stored_rules) {
             standing.wait_ms = standing.wait_ms.map(|wait_ms| wait_ms.max(locked_ms));
             if !matches!(standing.reason, Reason::Suspended | Reason::Never) {
                 standing.reason = Reason::Locked;

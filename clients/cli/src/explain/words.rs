@@ -23,8 +23,13 @@ pub fn integer(key: &[u8], value: &str, ttl_ms: Option<u64>) -> Vec<String> {
 }
 
 pub fn standing(key: &[u8], standing: &Standing) -> Vec<String> {
-    let parts =
-        [verdict(key, standing), rules(&standing.rules), circumstances(standing), holds(standing)];
+    let parts = [
+        verdict(key, standing),
+        rules(&standing.rules),
+        circumstances(standing),
+        holds(standing),
+        doubt(standing),
+    ];
     let parts: Vec<_> = parts.into_iter().filter(|lines| !lines.is_empty()).collect();
     parts.join(&String::new())
 }
@@ -115,4 +120,17 @@ fn holds(standing: &Standing) -> Vec<String> {
     let mut lines = text::table(columns, &rows.collect::<Vec<_>>());
     lines.insert(0, format!("It has {units} in {holds}.{which}"));
     lines
+}
+
+/// A key doesn't know that its calls have since gone `off`, or that all its rules are on trial.
+fn doubt(standing: &Standing) -> Vec<String> {
+    let is_refused_by_rule =
+        matches!(standing.reason, Reason::Limited | Reason::Never | Reason::Locked);
+    if !standing.is_by_stored_rules || !is_refused_by_rule || standing.sold.is_some() {
+        return Vec::new();
+    }
+    vec![
+        "This goes by the rules that the key last stored. If they are only on trial,".into(),
+        "or a policy has changed them, give the application's limit with --limit.".into(),
+    ]
 }

@@ -25,6 +25,8 @@ fn it_names_the_rule_that_refuses_and_shows_each_rules_use() {
             "fixed 10/1h 15 15 0 in 1h",
             "gcra 2/1d shadow 0 2 2 now",
             "Its limit includes a credit of 5 units.",
+            "This goes by the rules that the key last stored. If they are only on trial,",
+            "or a policy has changed them, give the application's limit with --limit.",
         ]
     );
     let object = run(&server.url(), "explain k --json").json();
@@ -60,7 +62,7 @@ fn a_lock_a_suspension_and_an_override_are_told_with_their_ends() {
     assert_eq!(lines[..2], ["k is refused now: it is suspended.", "Waiting won't help."]);
     assert_eq!(
         lines[3..5],
-        ["gcra 50/1h 1 50 0 never", "Its suspension lasts until CL.RESUME ends it."]
+        ["gcra 50/1h 1 50 49 in 1m 12s", "Its suspension lasts until CL.RESUME ends it."]
     );
     assert_eq!(lines.last().unwrap(), "Its override, gcra 50/1h, ends in 1d");
 }
@@ -72,7 +74,7 @@ fn a_suspension_hides_no_rules_use_or_debt() {
     client.ok("CL.SUSPEND k 2h");
     assert_eq!(
         explain(&server, "k")[3..5],
-        ["gcra 10/1m 12 10 0 in 2h", "fixed 100/1h 12 100 0 in 2h"]
+        ["gcra 10/1m 12 10 0 in 1m 12s", "fixed 100/1h 12 100 88 in 1h"]
     );
 }
 

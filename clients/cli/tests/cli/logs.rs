@@ -73,7 +73,8 @@ fn unreadable_lines_are_counted_and_the_first_is_shown() {
 
 #[test]
 fn a_log_with_no_readable_line_is_an_error_that_says_why() {
-    let cases: [(&[u8], &str, &str); 9] = [
+    let cases: [(&[u8], &str, &str); 10] = [
+        (b"::1 - - [15/Jan/2027:08:00:00 +0000]\r::2", "", "carriage returns"),
         (b"", "", "has no calls"),
         (b"time,key\n", "", "has no calls"),
         (b"\x1f\x8b\x08\x00", "", "zcat"),

@@ -3,7 +3,8 @@ use crate::support::{Input, Run, run};
 use serde_json::json;
 
 fn policies(url: &str, action: &str, yaml: &str) -> Run {
-    run(url, &format!("policies {action} {}", Input::of(yaml)))
+    let file = Input::of(yaml);
+    run(url, &format!("policies {action} {file}"))
 }
 
 #[test]
@@ -62,7 +63,7 @@ fn a_bad_file_names_its_line_and_changes_nothing() {
         ("a b: 1/s", "line 3: a name is"),
         ("'@api': 2/s", "line 3: the policy api is on line 1 too"),
         ("b: [1/s, 9/m]", "line 3: the limit of b must be text"),
-        ("b: c: d", "line 3: this isn't YAML"),
+        ("@b: 1/s", "line 3: this isn't YAML"),
         ("---\nb: 1/s", "line 4: the file must be one map"),
         ("\0b: 1/s", "zero byte"),
         (&too_many, "line 1026: at most 1024"),

@@ -188,7 +188,9 @@ impl<'a> Log<'a> {
 
 /// The format of a log that has `line` as its first call, or as its header.
 fn recognise(line: &[u8], names: &Names) -> Result<Format, String> {
-    if line.trim_ascii().starts_with(b"{") {
+    if line.trim_ascii().contains(&b'\r') {
+        return Err("its lines end in carriage returns; save it with line feeds".into());
+    } else if line.trim_ascii().starts_with(b"{") {
         return Ok(Format::Json);
     }
     match (csv::Table::with_header(line, names), access::fields(line).is_ok()) {

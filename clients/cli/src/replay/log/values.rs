@@ -49,7 +49,10 @@ impl Values {
         }
         let cost = cost.as_ref().map_or(Ok(1), |cost| {
             read_cost(cost.trim_ascii()).ok_or_else(|| {
-                format!("the cost '{}' is not 0 to 10^15 in plain digits", excerpt(cost))
+                format!(
+                    "the cost '{}' is not a whole number from 0 to 10^15 with no thousands mark",
+                    excerpt(cost)
+                )
             })
         })?;
         Ok(Call { at, key: Key::from_slice(key), cost })
@@ -67,11 +70,18 @@ fn decimal(text: &[u8]) -> Option<(u64, &[u8])> {
     Some((str::from_utf8(&text[..digits]).ok()?.parse().ok()?, fraction))
 }
 
-/// `5.0` is 5, but `5.000` and `5,000` may be five thousand.
+/// `5.0` and `5e0` are 5, but `5.000` and `5,000` may be five thousand.
 fn read_cost(text: &[u8]) -> Option<u64> {
-    let (cost, fraction) = decimal(text)?;
-    let is_whole = fraction.len() != 3 && fraction.iter().all(|digit| *digit == b'0');
-    (is_whole && cost <= MAX_COUNT).then_some(cost)
+    let cost = match decimal(text) {
+        Some((cost, fraction)) => {
+            (fraction.len() != 3 && fraction.iter().all(|digit| *digit == b'0')).then_some(cost)?
+        }
+        None => {
+            let cost: f64 = str::from_utf8(text).ok()?.parse().ok()?;
+            (cost >= 0.0 && cost.fract() == 0.0).then_some(cost as u64)?
+        }
+    };
+    (cost <= MAX_COUNT).then_some(cost)
 }
 
 fn read_time(text: &[u8], zone: &TimeZone) -> Option<Time> {
@@ -142,8 +152,9 @@ fn each_way_to_write_a_time_gives_the_same_instant() {
 
 #[test]
 fn a_cost_is_whole_and_has_one_meaning() {
-    let costs = ["0", "12", "12.0", "12,00", "1,000", "1.000", "1.5", "-1", "", "1000000000000001"];
-    let read = costs.map(|text| read_cost(text.as_bytes()));
-    assert_eq!(read[..4], [0, 12, 12, 12].map(Some));
-    assert_eq!(read[4..], [None; 6]);
+    let whole = ["0", "12", "12.0", "12,00", "1.2E+03"].map(|text| read_cost(text.as_bytes()));
+    assert_eq!(whole, [0, 12, 12, 12, 1_200].map(Some));
+    for text in ["1,000", "1.000", "1.5", "-1", "", "NaN", "inf", "1000000000000001"] {
+        assert_eq!(read_cost(text.as_bytes()), None, "{text}");
+    }
 }
