@@ -125,7 +125,7 @@ impl Options<'_> {
             .option("MAXWAIT", self.max_wait.map(millis))
             .id(self.id)
             .option("HOLD", self.hold.map(millis))
-            .option("KEEP", self.keep.map(millis))
+            .option("KEEP", self.id.and(self.keep).map(millis))
             .flag("AMEND", self.amend)
     }
 
@@ -172,7 +172,7 @@ impl Options<'_> {
 
     /// Whether an earlier refusal of the same call is still the answer to this one.
     fn are_plain(&self) -> bool {
-        *self == Self { detail: self.detail, ..Self::default() }
+        *self == Self { detail: self.detail, keep: self.keep, ..Self::default() }
     }
 
     pub fn purpose(&self) -> Purpose {
@@ -238,7 +238,8 @@ impl<'a> Take<'a> {
         self
     }
 
-    /// How long the server remembers the id.
+    /// How long the server remembers the id. Without an [`id`](Self::id), it applies to the one that
+    /// the client makes for keys in several slots of a cluster: with zero, none is left behind.
     pub fn keep(mut self, time: Duration) -> Self {
         self.options.keep = Some(time);
         self

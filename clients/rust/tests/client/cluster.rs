@@ -78,6 +78,19 @@ async fn keys_in_several_slots_are_held_in_turn_and_given_back_on_a_refusal() {
 }
 
 #[tokio::test]
+async fn a_take_that_keeps_nothing_leaves_no_id_in_any_slot() {
+    let (cluster, weir) = three_shards();
+    let charges = [Charge::new("b", "total 9"), Charge::new("a", "total 1")];
+    let take = async |charges| weir.take_all(charges).keep(Default::default()).await.unwrap();
+    assert!(take(&charges).await.allowed && !take(&charges).await.allowed);
+    assert_eq!(take(&charges[..1]).await.remaining, Some(7));
+    for key in ["a", "b"] {
+        let info = cluster.owner_of(key).client().ok(&format!("CL.INFO {key}"));
+        assert_eq!(info.field("ids").int(), 0);
+    }
+}
+
+#[tokio::test]
 async fn holds_and_ids_span_slots() {
     let (_cluster, weir) = three_shards();
     let charges = KEYS.map(|key| Charge::new(key, "total 20").cost(4));
