@@ -1,0 +1,91 @@
+//! Finds the YAML files, reads them, and says where a fault lies.
+
+use anyhow::{Context, anyhow, ensure};
+use serde::de::DeserializeOwned;
+use serde_saphyr::Spanned;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use walkdir::WalkDir;
+
+const MOST_BYTES: u64 = 16 << 20;
+const BUILT_IN: &str = "routes: [{name: default, by: address, limit: 60/1m}]";
+
+/// Each file's path and bytes, as they were at one time.
+#[derive(PartialEq)]
+pub struct Files(Vec<(PathBuf, Vec<u8>)>);
+
+/// What is wrong with a line of a file.
+pub struct Fault {
+    line: u64,
+    message: String,
+}
+
+impl Fault {
+    pub fn at<T>(place: &Spanned<T>, message: impl ToString) -> Self {
+        Self { line: place.referenced.line(), message: message.to_string() }
+    }
+}
+
+impl Files {
+    pub fn built_in() -> Self {
+        Self(vec![("the built-in rules".into(), BUILT_IN.into())])
+    }
+
+    /// A file, or every YAML file in a folder and below it. Hidden ones are left out: editors keep
+    /// their copies there, and Kubernetes keeps a second copy of the whole folder.
+    pub fn read(path: &Path) -> anyhow::Result<Self> {
+        let entries = WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter();
+        let mut files = Vec::new();
+        for entry in entries.filter_entry(|entry| entry.depth() == 0 || !is_hidden(entry.path())) {
+            let entry = match entry {
+                Ok(entry) => entry,
+                // An editor's lock is a symlink that leads nowhere.
+                Err(error) if error.depth() > 0 && error.path().is_some_and(is_hidden) => continue,
+                Err(error) => return Err(anyhow!("can't read the rules: {error}")),
+            };
+            if !entry.file_type().is_dir() && (entry.depth() == 0 || is_yaml(entry.path())) {
+                let bytes = read_bounded(entry.path());
+                let bytes = bytes.with_context(|| entry.path().display().to_string())?;
+                files.push((entry.into_path(), bytes));
+            }
+        }
+        ensure!(!files.is_empty(), "{} has no .yaml or .yml file", path.display());
+        Ok(Self(files))
+    }
+
+    /// Parses each file in turn, and stops at the first fault.
+    pub fn for_each<T: DeserializeOwned>(
+        &self,
+        mut accept: impl FnMut(T) -> Result<(), Fault>,
+    ) -> anyhow::Result<()> {
+        for (path, bytes) in &self.0 {
+            let parsed = serde_saphyr::from_reader(&bytes[..]).map_err(|error| Fault {
+                line: error.location().map_or(1, |location| location.line()),
+                message: error
+                    .without_snippet()
+                    .render_with_formatter(&serde_saphyr::UserMessageFormatter),
+            });
+            if let Err(Fault { line, message }) = parsed.and_then(&mut accept) {
+                let message = message.replace(char::is_control, " ");
+                return Err(anyhow!("{}:{line}: {message}", path.display()));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn is_hidden(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+}
+
+fn is_yaml(path: &Path) -> bool {
+    let extension = path.extension().unwrap_or_default();
+    extension.eq_ignore_ascii_case("yaml") || extension.eq_ignore_ascii_case("yml")
+}
+
+fn read_bounded(path: &Path) -> anyhow::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)?.take(MOST_BYTES + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= MOST_BYTES, "the file is over {} MiB", MOST_BYTES >> 20);
+    Ok(bytes)
+}

@@ -1,0 +1,89 @@
+//! A rule's limit: the text that Weir is given, and what Envoy is told about it.
+
+use envoy_types::pb::envoy::service::ratelimit::v3::rate_limit_response::rate_limit::Unit;
+use std::sync::Arc;
+use weir_core::limit::{self, Name, PoolKind, Rule};
+
+const LONGEST_NAME: usize = 64;
+/// The units that have one length.
+const UNIT_SECONDS: [(Unit, u64); 5] = [
+    (Unit::Second, 1),
+    (Unit::Minute, 60),
+    (Unit::Hour, 3_600),
+    (Unit::Day, 86_400),
+    (Unit::Week, 604_800),
+];
+
+#[derive(Clone)]
+pub struct Limit {
+    /// With its `@name`, if it has one.
+    pub text: String,
+    /// What the metrics call it.
+    pub label: Arc<String>,
+    /// The limit as a count in a unit, if it can be put so.
+    pub rate: Option<(u64, Unit)>,
+    /// Whether it can refuse: some rule of it is not on trial.
+    pub is_enforced: bool,
+}
+
+impl Limit {
+    /// From Weir's own text. An `@name` in the text comes before `name`.
+    pub fn parse(text: &str, name: &str, label: &str, is_shadow: bool) -> Result<Self, String> {
+        let named = limit::parse(text.as_bytes()).map_err(|error| error.to_string())?;
+        let Some(mut limit) = named.limit else {
+            return Err(format!("{text:?} needs a limit after it, for when there is no policy"));
+        };
+        if matches!(limit.pool_kind(), Some(PoolKind::Concurrent | PoolKind::Stock)) {
+            return Err(format!("{text:?} needs a client: the gateway never sees a request end"));
+        }
+        for oddity in named.oddities {
+            tracing::warn!("in the limit {text:?}, {}", oddity.explanation());
+        }
+        limit.clauses.iter_mut().for_each(|clause| clause.shadow |= is_shadow);
+        let text = match named.name.as_ref().map_or(name, Name::as_str) {
+            "" => limit.to_string(),
+            name => format!("@{} {limit}", policy_name(name)),
+        };
+        // Two rules that differed only in `shadow` may now be the same.
+        limit::parse(text.as_bytes()).map_err(|error| error.to_string())?;
+        let rate = match &limit.clauses[..] {
+            [only] => unit_of(&only.rule).map(|unit| (only.rule.capacity(), unit)),
+            _ => None,
+        };
+        Ok(Self { text, label: Arc::new(label.into()), rate, is_enforced: limit.is_enforced() })
+    }
+
+    /// From a count and a unit that is not `Unknown`, as Envoy gives them.
+    pub fn per_unit(count: u32, unit: Unit, label: Arc<String>) -> Self {
+        let text = match unit {
+            Unit::Second => format!("fixed {count}/1s"),
+            _ => format!("calendar {count}/{}", unit_word(unit)),
+        };
+        Self { text, label, rate: Some((count.into(), unit)), is_enforced: true }
+    }
+}
+
+pub fn unit_word(unit: Unit) -> String {
+    unit.as_str_name().to_ascii_lowercase()
+}
+
+/// envoyproxy/ratelimit allows any text as a name, and Weir doesn't.
+fn policy_name(name: &str) -> String {
+    let is_allowed = |it: char| it.is_ascii_alphanumeric() || "_.:-".contains(it);
+    name.chars().take(LONGEST_NAME).map(|it| if is_allowed(it) { it } else { '_' }).collect()
+}
+
+fn unit_of(rule: &Rule) -> Option<Unit> {
+    let spelled = rule.to_string();
+    match rule {
+        Rule::Calendar(_) => {
+            Unit::from_str_name(&spelled.split([' ', '/']).nth(2)?.to_ascii_uppercase())
+        }
+        // Its capacity is not its count.
+        _ if spelled.contains("burst=") => None,
+        _ => {
+            let period_ms = rule.period_ms()?;
+            UNIT_SECONDS.iter().find(|(_, seconds)| seconds * 1_000 == period_ms).map(|it| it.0)
+        }
+    }
+}

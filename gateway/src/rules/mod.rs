@@ -1,0 +1,95 @@
+//! The rules in force, and how they are made from YAML files.
+
+mod descriptors;
+mod files;
+mod limit;
+mod pattern;
+mod routes;
+mod visit;
+
+pub use descriptors::{DescriptorRule, Domain};
+pub use files::Files;
+pub use limit::{Limit, unit_word};
+pub use visit::Visit;
+
+use descriptors::WrittenDescriptor;
+use files::Fault;
+use routes::{Routes, WrittenRoute};
+use serde::Deserialize;
+use serde_saphyr::Spanned;
+use std::collections::BTreeMap;
+use std::fmt;
+
+#[derive(Default)]
+pub struct Rules {
+    domains: BTreeMap<Vec<u8>, Domain>,
+    pub routes: Routes,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WrittenFile {
+    domain: Option<Spanned<String>>,
+    descriptors: Option<Vec<Spanned<WrittenDescriptor>>>,
+    routes: Option<Vec<Spanned<WrittenRoute>>>,
+}
+
+impl Rules {
+    /// An error names the file and the line.
+    pub fn compile(files: &Files) -> anyhow::Result<Self> {
+        let mut rules = Self::default();
+        files.for_each(|file| rules.add(file))?;
+        Ok(rules)
+    }
+
+    pub fn domain(&self, name: &[u8]) -> Option<&Domain> {
+        self.domains.get(name)
+    }
+
+    /// A line for each rule, with its limit as Weir understands it.
+    pub fn listing(&self) -> String {
+        let line = |limit: &Limit| format!("{}: {}\n", limit.label.escape_debug(), limit.text);
+        self.limits().map(line).collect()
+    }
+
+    fn limits(&self) -> impl Iterator<Item = &Limit> {
+        let descriptors = self.domains.values().flat_map(Domain::rules).map(|rule| &rule.limit);
+        descriptors.chain(self.routes.iter().map(|route| &route.limit))
+    }
+
+    fn add(&mut self, file: Spanned<WrittenFile>) -> Result<(), Fault> {
+        // A key starts with its route or its domain. Under one name, they could spend each other's.
+        let clash = "is the name of both a route and a domain";
+        match (&file.value.domain, &file.value.descriptors, &file.value.routes) {
+            (None, Some(_), _) => return Err(Fault::at(&file, "descriptors need a `domain`")),
+            (None, None, None) => return Err(Fault::at(&file, "write a `domain` or `routes`")),
+            _ => {}
+        }
+        if let Some(name) = file.value.domain {
+            if name.value.is_empty() {
+                return Err(Fault::at(&name, "the domain is empty"));
+            } else if self.routes.has(&name.value) {
+                return Err(Fault::at(&name, format!("{:?} {clash}", name.value)));
+            }
+            let domain = self.domains.entry(name.value.clone().into());
+            let domain = domain.or_insert_with(|| Domain::new(&name.value));
+            domain.add(file.value.descriptors.unwrap_or_default())?;
+        }
+        for route in file.value.routes.unwrap_or_default() {
+            let name = &route.value.name;
+            if self.domains.contains_key(name.value.as_bytes()) {
+                return Err(Fault::at(name, format!("{:?} {clash}", name.value)));
+            }
+            self.routes.add(route)?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Rules {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let (domains, routes) = (self.domains.len(), self.routes.iter().count());
+        let descriptors = self.limits().count() - routes;
+        write!(out, "the rules: routes={routes} domains={domains} descriptors={descriptors}")
+    }
+}

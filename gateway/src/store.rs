@@ -1,0 +1,160 @@
+//! The gateway's one way to its counts. No other file makes a client or calls one.
+
+use crate::arguments::{Counting, OnError};
+use crate::metrics::Metrics;
+use anyhow::Context;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+use tracing::warn;
+use weir_client::redis::{ClientTlsConfig, TlsCertificates};
+use weir_client::{Builder, Charge, Decision, Error, Result, Rule, Weir};
+use weir_core::limit::{self, MAX_COUNT};
+
+/// During an outage every request fails, and the log needs only some of them.
+const TIME_BETWEEN_WARNINGS: Duration = Duration::from_secs(10);
+
+pub struct Store {
+    weir: Weir,
+    metrics: Arc<Metrics>,
+    last_warning: Mutex<Option<Instant>>,
+}
+
+/// What to do with a call's charges.
+#[derive(Clone, Copy)]
+pub enum Action {
+    /// Charge all of them, or none.
+    Take,
+    /// Charge them even if they don't fit.
+    Force,
+    /// Only say whether they would fit.
+    Peek,
+}
+
+impl Store {
+    pub fn new(options: Counting, metrics: Arc<Metrics>) -> anyhow::Result<Self> {
+        Ok(Self { weir: client(options)?, metrics, last_warning: Mutex::default() })
+    }
+
+    /// `for_headers` asks for each rule's figures, which costs the server half as much again.
+    pub async fn decide(
+        &self,
+        action: Action,
+        charges: &[Charge<'_>],
+        for_headers: bool,
+    ) -> Result<Decision> {
+        // Across the slots of a cluster the client takes under an id, which nobody will repeat.
+        let take = || self.weir.take_all(charges).keep(Duration::ZERO);
+        let call = match (action, for_headers) {
+            (Action::Take, false) => take().into_future(),
+            (Action::Take, true) => take().detail().into_future(),
+            (Action::Force, false) => take().force().into_future(),
+            (Action::Force, true) => take().force().detail().into_future(),
+            (Action::Peek, false) => self.weir.peek_all(charges).into_future(),
+            (Action::Peek, true) => self.weir.peek_all(charges).detail().into_future(),
+        };
+        let decision = call.await.inspect_err(|error| self.report(error))?;
+        if decision.degraded {
+            self.report(&Error::Unavailable("no server answers, so --on-error decides".into()));
+        }
+        Ok(decision)
+    }
+
+    /// Gives up to `units` back to the key's window, but never more than has been used. Weir refunds
+    /// only by id, so this is a credit: it raises the window's capacity until the window ends.
+    pub async fn give_back(&self, key: &str, limit: &str, units: u64) -> Result<Decision> {
+        let look = [Charge::new(key, limit).cost(0)];
+        let before = self.decide(Action::Peek, &look, true).await?;
+        let Some((count, remaining)) = creditable(before.rules()) else { return Ok(before) };
+        // With nothing left, the key may be overdrawn by any amount.
+        let used = if remaining == 0 { MAX_COUNT / 2 } else { count.saturating_sub(remaining) };
+        let units = units.min(used);
+        if units == 0 {
+            return Ok(before);
+        }
+        let credited = async {
+            let credit = self.weir.credit(key, limit, units.cast_signed(), None).await?;
+            let excess = credit.remaining.unwrap_or(0).saturating_sub(count).min(units);
+            if excess > 0 {
+                self.weir.credit(key, limit, -excess.cast_signed(), None).await?;
+            }
+            Ok(())
+        };
+        match credited.await.inspect_err(|error| self.report(error)) {
+            // The last look gives what --on-error says.
+            Ok(()) | Err(Error::Unavailable(_)) => self.decide(Action::Peek, &look, true).await,
+            Err(error) => Err(error),
+        }
+    }
+
+    fn report(&self, error: &Error) {
+        self.metrics.count_store_error(match error {
+            Error::Unavailable(_) => "unavailable",
+            Error::Overloaded(_) => "overloaded",
+            Error::Denied(_) => "denied",
+            Error::ModuleMissing { .. } => "module_missing",
+            _ => "other",
+        });
+        let mut last_warning = self.last_warning.lock().unwrap();
+        if last_warning.is_none_or(|time| time.elapsed() >= TIME_BETWEEN_WARNINGS) {
+            *last_warning = Some(Instant::now());
+            warn!("{error}");
+        }
+    }
+}
+
+/// The written count and the units left of the rule that a credit goes to, which is the longest
+/// window. Among rules with no window it picks any, so that the server's error says what is wrong.
+fn creditable(rules: &[Rule]) -> Option<(u64, u64)> {
+    let clauses = rules.iter().filter_map(|rule| {
+        let clause = limit::parse(rule.text.as_bytes()).ok()?.limit?.clauses.pop()?;
+        Some((clause, rule))
+    });
+    let (clause, rule) = clauses.max_by_key(|(clause, rule)| {
+        let has_window = matches!(clause.rule.name(), "fixed" | "calendar");
+        (has_window, !clause.shadow, rule.period)
+    })?;
+    Some((clause.rule.capacity(), rule.remaining?))
+}
+
+fn client(options: Counting) -> anyhow::Result<Weir> {
+    let mut urls = options.url.into_iter().filter(|url| !url.is_empty());
+    let builder = match urls.next() {
+        Some(first) => urls.fold(Weir::builder(first), Builder::or_url),
+        None => {
+            warn!("there is no --url, so the counts are this process's own, and end with it");
+            Weir::builder("memory://").max_keys(options.max_keys.get() as usize)
+        }
+    };
+    let mut builder = builder
+        .timeout(options.timeout)
+        .remember_refusals(options.remember_refusals as usize)
+        .on_error(match options.on_error {
+            OnError::Allow => weir_client::OnError::Allow,
+            OnError::Refuse => weir_client::OnError::Refuse,
+            OnError::Local => weir_client::OnError::Local { share: options.local_share },
+            OnError::Raise => weir_client::OnError::Raise,
+        });
+    if let Some(group) = options.sentinel {
+        builder = builder.sentinel(group);
+    }
+    if let Some(user) = options.user {
+        builder = builder.user(user);
+    }
+    if let Some(password) = options.password {
+        builder = builder.password(password);
+    }
+    let root_cert = read(options.cacert)?;
+    let client_tls = read(options.cert)?.zip(read(options.key)?);
+    let client_tls =
+        client_tls.map(|(client_cert, client_key)| ClientTlsConfig { client_cert, client_key });
+    if root_cert.is_some() || client_tls.is_some() {
+        builder = builder.certificates(TlsCertificates { root_cert, client_tls });
+    }
+    Ok(builder.build()?)
+}
+
+fn read(path: Option<PathBuf>) -> anyhow::Result<Option<Vec<u8>>> {
+    path.map(|path| std::fs::read(&path).with_context(|| format!("can't read {}", path.display())))
+        .transpose()
+}

@@ -1,0 +1,10 @@
+//! Tests of the built program, with real servers and behind real proxies.
+
+mod bounds;
+mod config;
+mod deployments;
+mod descriptors;
+mod harness;
+mod lifecycle;
+mod proxies;
+mod routes;
