@@ -5,14 +5,16 @@ FUZZ_SECONDS ?= 300
 
 LIBRARY := target/release/libweir.so
 CLI := target/release/weir-cli
+GATEWAY := target/gateway/weir-gateway
 ENGINE := -p weir-core -p weir-module -p weir-harness
-CLIENTS := -p weir-client -p weir-cli
+# Named together, they share one build of their dependencies.
+CLIENTS := -p weir-client -p weir-cli -p weir-gateway
 export PATH := $(CURDIR)/target/tools/bin:$(PATH)
 export WEIR_SERVER
 # Most tests wait for a server for much of their time.
 export RUST_TEST_THREADS ?= $(shell echo $$((2 * $$(nproc))))
 
-.PHONY: build cli run test test-matrix test-docker test-upgrade lint bench fuzz dist install
+.PHONY: build cli gateway run run-gateway test test-matrix test-docker test-upgrade lint bench fuzz dist install
 
 build:
 	@scripts/setup.sh build
@@ -22,6 +24,10 @@ cli:
 	@scripts/setup.sh build
 	cargo build --release --locked --target-dir target -p weir-cli
 
+gateway:
+	@scripts/setup.sh build
+	cargo build --profile gateway --locked --target-dir target -p weir-gateway
+
 run: build
 	@scripts/setup.sh run
 	@printf '\nTry this in another terminal. Ctrl-C stops the server.\n\n    %s\n\n' \
@@ -29,8 +35,13 @@ run: build
 	@$(WEIR_SERVER) --bind 127.0.0.1 --port $(PORT) --save '' --dir target --loglevel warning \
 		--loadmodule '$(CURDIR)/$(LIBRARY)'
 
+run-gateway: gateway
+	@printf '\nTry this in another terminal. Ctrl-C stops the gateway.\n\n    %s\n\n' \
+		"curl -i 127.0.0.1:8080/auth -H 'X-Forwarded-Method: POST' -H 'X-Forwarded-Uri: /login'"
+	@$(GATEWAY) --config gateway/examples/rules
+
 test: build
-	@scripts/setup.sh test
+	@scripts/setup.sh test proxies
 	cargo test --locked $(ENGINE)
 	cargo test --locked $(CLIENTS)
 	pytest
@@ -73,6 +84,7 @@ bench: build
 	$(if $(ONLY),,python -m scripts.bench.python_client $(LIBRARY))
 	$(if $(ONLY),,python -m scripts.bench.rust_client $(LIBRARY))
 	$(if $(ONLY),,$(MAKE) cli && python -m scripts.bench.replay)
+	$(if $(ONLY),,python -m scripts.bench.gateway $(LIBRARY))
 
 fuzz:
 	@scripts/setup.sh build
@@ -81,8 +93,8 @@ fuzz:
 		cargo fuzz run --sanitizer none $$target -- -max_total_time=$(FUZZ_SECONDS) -dict=fuzz/words.dict || exit; \
 	done
 
-dist: build cli
-	scripts/dist.sh $(LIBRARY) $(CLI)
+dist: build cli gateway
+	scripts/dist.sh $(LIBRARY) $(CLI) $(GATEWAY)
 
 # It builds only if it must, so that `make && sudo make install` needs no Rust for root.
 install: | $(LIBRARY)
@@ -90,10 +102,12 @@ install: | $(LIBRARY)
 	install -D -m 644 LICENSE '$(DESTDIR)$(PREFIX)/share/doc/weir/LICENSE'
 	$(MAKE) $(CLI)
 	install -D -m 755 $(CLI) '$(DESTDIR)$(PREFIX)/bin/weir-cli'
+	$(MAKE) $(GATEWAY)
+	install -D -m 755 $(GATEWAY) '$(DESTDIR)$(PREFIX)/bin/weir-gateway'
 
 $(LIBRARY):
 	$(MAKE) build
 
-# Under sudo, the calling user builds it.
-$(CLI):
-	$(if $(SUDO_USER),sudo --user '$(SUDO_USER)' --login make -C '$(CURDIR)',$(MAKE)) cli
+# Under sudo, the calling user builds them.
+$(CLI) $(GATEWAY):
+	$(if $(SUDO_USER),sudo --user '$(SUDO_USER)' --login make -C '$(CURDIR)',$(MAKE)) $(@F:weir-%=%)

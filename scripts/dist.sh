@@ -1,16 +1,14 @@
 #!/usr/bin/env bash
-# Packs the given library and weir-cli, their licence, checksums and needs into target/dist.
+# Packs the given library and programs, their licence, checksums and needs into target/dist.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-library=$1
-program=$2
 version=$(cargo pkgid | sed 's/.*[@#]//')
-glibc=$(objdump -T "$library" "$program" | grep -o 'GLIBC_[0-9.]*' | sort -V | tail -1)
+glibc=$(objdump -T "$@" | grep -o 'GLIBC_[0-9.]*' | sort -V | tail -1)
 name=weir-$version-linux-$(uname -m)
 
 rm -rf target/dist
 mkdir -p "target/dist/$name"
-cp "$library" "$program" LICENSE "target/dist/$name"
+cp "$@" LICENSE "target/dist/$name"
 cd "target/dist/$name"
 cat >README <<TEXT
 Weir $version, for Redis 6.2 or later and Valkey, on Linux $(uname -m) with glibc ${glibc#GLIBC_} or later.
@@ -19,8 +17,9 @@ Weir $version, for Redis 6.2 or later and Valkey, on Linux $(uname -m) with glib
     redis-server --loadmodule "\$PWD/libweir.so"
     redis-cli CL.THROTTLE user:1 15 30 60
     ./weir-cli stats
+    ./weir-gateway --url redis://127.0.0.1 --config your-rules.yaml
 TEXT
-sha256sum libweir.so weir-cli >SHA256SUMS
+sha256sum "${@##*/}" >SHA256SUMS
 cd ..
 tar --create --gzip --owner=0 --group=0 --file "$name.tar.gz" "$name"
 sha256sum "$name.tar.gz" >"$name.tar.gz.sha256"

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Builds the image, runs the server tests with each server in a container of it, and tries the
-# Compose file. It removes every container, network, volume and image that it made.
+# Compose file. Unless it is given tests to pick, it tries the gateway's image too.
+# It removes every container, network, volume and image that it made.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 export WEIR_IMAGE=weir-test-$$ WEIR_SERVER=redis-server WEIR_MODULE=/usr/local/lib/weir/libweir.so
@@ -13,7 +14,7 @@ clean_up() {
     "${compose[@]}" down --volumes --timeout 1
     docker ps --all --quiet --filter "label=$WEIR_IMAGE" | xargs -r docker rm --force --volumes
     docker network prune --force --filter "label=$WEIR_IMAGE"
-    docker rmi "$WEIR_IMAGE"{,-build,-rust,-redis}
+    docker rmi "$WEIR_IMAGE"{,-gateway,-build-gateway,-build,-rust,-redis}
 } >/dev/null 2>&1
 trap clean_up EXIT
 
@@ -21,9 +22,10 @@ build=(docker build --force-rm --network host)
 if ! timeout 30 docker manifest inspect "$(sed -n 's/^ARG REDIS_IMAGE=//p' Dockerfile)" >/dev/null 2>&1; then
     scripts/base-images.sh "$WEIR_IMAGE"-{rust,redis}
     build+=(--build-arg "RUST_IMAGE=$WEIR_IMAGE-rust" --build-arg "REDIS_IMAGE=$WEIR_IMAGE-redis")
+    build+=(--build-arg "GATEWAY_IMAGE=$WEIR_IMAGE-redis")
 fi
 "${build[@]}" --quiet --target build --tag "$WEIR_IMAGE-build" .
-"${build[@]}" --quiet --tag "$WEIR_IMAGE" .
+"${build[@]}" --quiet --target server --tag "$WEIR_IMAGE" .
 
 cargo test --locked --features docker-tests --test server -- "$@"
 
@@ -50,3 +52,17 @@ await 16 docker exec "$with_file" redis-cli CL.THROTTLE user:1 15 30 60
 await ok "${compose[@]}" exec -T primary redis-cli CL.TAKE user:1 1/1h
 await limited "${compose[@]}" exec -T replica redis-cli CL.PEEK user:1 1/1h
 echo "The image and the Compose file work"
+(($# == 0)) || exit 0
+
+for stage in build-gateway gateway; do
+    "${build[@]}" --quiet --target "$stage" --tag "$WEIR_IMAGE-$stage" .
+done
+# It shares the network of the first server, which has only loopback.
+gateway=$(docker run --detach --network "container:$alone" --label "$WEIR_IMAGE" \
+    "$WEIR_IMAGE-gateway" --url redis://127.0.0.1 --on-error raise)
+await 'HTTP/1.0 200 OK.' docker exec "$gateway" bash -c \
+    'exec 3<>/dev/tcp/127.0.0.1/8080 && printf "GET /auth HTTP/1.0\r\n\r\n" >&3 && cat <&3'
+await default docker exec "$alone" redis-cli CL.STATS
+docker stop "$gateway" >/dev/null
+await 0 docker wait "$gateway"
+echo "The gateway's image works"
