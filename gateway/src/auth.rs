@@ -17,6 +17,11 @@ pub async fn answer(
     Extension(peer): Extension<SocketAddr>,
     request: Request,
 ) -> Response {
+    let response = decide(&gateway, peer, request).await;
+    if gateway.answering.shadow_mode { StatusCode::OK.into_response() } else { response }
+}
+
+async fn decide(gateway: &Gateway, peer: SocketAddr, request: Request) -> Response {
     let (started, (request, _)) = (Instant::now(), request.into_parts());
     let header = |name: &str| request.headers.get_all(name);
     let caller = gateway.addresses.caller(Some(peer.ip()), header);
@@ -40,9 +45,6 @@ pub async fn answer(
     gateway.metrics.latency.observe(started.elapsed().as_secs_f64());
     for ((route, _), part) in routes.iter().zip(decided.iter().flat_map(|all| all.parts())) {
         gateway.metrics.count_decision(&route.limit.label, part.reason);
-    }
-    if gateway.answering.shadow_mode {
-        return StatusCode::OK.into_response();
     }
     let decision = match decided {
         Ok(decision) => decision,

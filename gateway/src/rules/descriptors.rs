@@ -36,7 +36,8 @@ pub struct WrittenDescriptor {
 struct WrittenRateLimit {
     name: Option<String>,
     unit: Option<Spanned<String>>,
-    requests_per_unit: Option<u32>,
+    /// As text, since templates often put a number in quotes.
+    requests_per_unit: Option<Spanned<String>>,
     limit: Option<Spanned<String>>,
     unlimited: Option<bool>,
     replaces: Option<Vec<Spanned<WrittenName>>>,
@@ -188,6 +189,12 @@ impl DescriptorRule {
     }
 }
 
+fn parse_count(text: &Spanned<String>) -> Result<u32, Fault> {
+    text.value.trim().replace('_', "").parse().map_err(|_| {
+        Fault::at(text, format!("{:?} is not a whole number from 0 to {}", text.value, u32::MAX))
+    })
+}
+
 fn limit_text(written: &Spanned<WrittenRateLimit>) -> Result<Spanned<String>, Fault> {
     let WrittenRateLimit { unit, requests_per_unit, limit, unlimited, .. } = &written.value;
     let unit = unit.as_ref().filter(|unit| !unit.value.is_empty());
@@ -201,7 +208,8 @@ fn limit_text(written: &Spanned<WrittenRateLimit>) -> Result<Spanned<String>, Fa
                 return Err(Fault::at(word, format!("the unit {:?} is not {units}", word.value)));
             };
             // envoyproxy/ratelimit reads a missing count as 0 too.
-            Limit::per_unit(requests_per_unit.unwrap_or(0), unit, Arc::default()).text
+            let count = requests_per_unit.as_ref().map_or(Ok(0), parse_count)?;
+            Limit::per_unit(count, unit, Arc::default()).text
         }
         _ => {
             let choices = "`unit` with `requests_per_unit`, `limit`, or `unlimited: true`";

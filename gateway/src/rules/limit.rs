@@ -2,9 +2,9 @@
 
 use envoy_types::pb::envoy::service::ratelimit::v3::rate_limit_response::rate_limit::Unit;
 use std::sync::Arc;
+use weir_client::hashed;
 use weir_core::limit::{self, Name, PoolKind, Rule};
 
-const LONGEST_NAME: usize = 64;
 /// The units that have one length.
 const UNIT_SECONDS: [(Unit, u64); 5] = [
     (Unit::Second, 1),
@@ -67,10 +67,14 @@ pub fn unit_word(unit: Unit) -> String {
     unit.as_str_name().to_ascii_lowercase()
 }
 
-/// envoyproxy/ratelimit allows any text as a name, and Weir doesn't.
+/// envoyproxy/ratelimit allows any text as a name, and Weir doesn't. Such a name keeps what it can,
+/// and a hash tells it from others that keep the same.
 fn policy_name(name: &str) -> String {
-    let is_allowed = |it: char| it.is_ascii_alphanumeric() || "_.:-".contains(it);
-    name.chars().take(LONGEST_NAME).map(|it| if is_allowed(it) { it } else { '_' }).collect()
+    if Name::parse(name.as_bytes()).is_ok() {
+        return name.into();
+    }
+    let kept = name.replace(|it: char| !it.is_ascii_alphanumeric(), "_");
+    format!("{kept:.48}-{:.8}", hashed(name))
 }
 
 fn unit_of(rule: &Rule) -> Option<Unit> {

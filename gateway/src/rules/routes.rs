@@ -31,9 +31,13 @@ pub struct WrittenRoute {
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct WrittenCondition {
+    #[serde(default, deserialize_with = "not_null")]
     methods: Option<Spanned<Texts>>,
+    #[serde(default, deserialize_with = "not_null")]
     hosts: Option<Spanned<Texts>>,
+    #[serde(default, deserialize_with = "not_null")]
     path: Option<Spanned<Texts>>,
+    #[serde(default, deserialize_with = "not_null")]
     addresses: Option<Spanned<Texts>>,
 }
 
@@ -229,6 +233,11 @@ fn parse_each<T>(
     list.value.0.iter().map(|text| parse(text.trim()).map_err(|it| fault(text, it))).collect()
 }
 
+/// A list whose last item was deleted must not come to mean every request.
+fn not_null<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Spanned<Texts>>, D::Error> {
+    Spanned::deserialize(from).map(Some)
+}
+
 impl<'de> Deserialize<'de> for Texts {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         struct OneOrMany;
@@ -242,6 +251,10 @@ impl<'de> Deserialize<'de> for Texts {
 
             fn visit_str<E>(self, text: &str) -> Result<Texts, E> {
                 Ok(Texts(vec![text.into()]))
+            }
+
+            fn visit_unit<E>(self) -> Result<Texts, E> {
+                Ok(Texts(Vec::new()))
             }
 
             fn visit_seq<A: de::SeqAccess<'de>>(self, items: A) -> Result<Texts, A::Error> {

@@ -79,6 +79,7 @@ fn a_fault_is_named_with_its_file_and_line() {
         ("{name: a, limit: 1/s, match: {methods: 'GET, POST'}}", "is not a method"),
         ("{name: a, limit: 1/s, match: {hosts: ['https://a.test']}}", "is not a host"),
         ("{name: a, limit: 1/s, match: {addresses: []}}", "empty list"),
+        ("{name: a, limit: 1/s, match: {addresses: }}", "empty list"),
         ("{name: a, limit: 1/s, match: {addresses: [10.0.0/8]}}", "address or a network"),
     ];
     let in_descriptor = [
@@ -86,6 +87,7 @@ fn a_fault_is_named_with_its_file_and_line() {
         ("{key: first}", "there twice"),
         ("{key: a, share_threshold: true}", "with a `*`"),
         ("{key: a, rate_limit: {unit: fortnight, requests_per_unit: 1}}", "\"fortnight\""),
+        ("{key: a, rate_limit: {unit: day, requests_per_unit: 1.5}}", "not a whole number"),
         ("{key: a, rate_limit: {requests_per_unit: 1}}", "just one of"),
         ("{key: a, rate_limit: {unit: day, unlimited: true}}", "just one of"),
         ("{key: a, rate_limit: {unit: day, limit: 1/s}}", "just one of"),

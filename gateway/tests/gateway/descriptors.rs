@@ -31,7 +31,7 @@ fn a_value_comes_before_a_wildcard_and_that_before_the_key_and_depths_must_agree
 - {key: k, rate_limit: {unit: second, requests_per_unit: 10}}
 - {key: k, value: 'f*.pdf', rate_limit: {unit: Minute, requests_per_unit: 20}}
 - {key: k, value: 'f*', share_threshold: true, rate_limit: {unit: HOUR, requests_per_unit: 30}}
-- {key: k, value: f1.pdf, rate_limit: {unit: day, requests_per_unit: 40}, detailed_metric: true}
+- {key: k, value: f1.pdf, rate_limit: {unit: day, requests_per_unit: '40'}, detailed_metric: true}
 - {key: k, value: free}
 - {key: k, value: 007, rate_limit: {unit: week, requests_per_unit: 0}}
 - {key: k, value: true, rate_limit: {unlimited: true}}
@@ -155,8 +155,9 @@ fn a_rule_replaces_another_and_one_in_shadow_mode_only_counts() {
     );
     assert_eq!(gateway.metric(r#"decisions_total{rule="new",reason="shadow"}"#), 1);
     assert_eq!(gateway.metric(r#"decisions_total{rule="d.paid",reason="ok"}"#), 2);
+    let name = format!("every_user-{:.8}", weir_client::hashed("every user"));
     let statistics = server.client().ok("CL.STATS");
-    assert_eq!(statistics.field("every_user").field("refused").int(), 1);
+    assert_eq!(statistics.field(&name).field("refused").int(), 1);
 }
 
 #[test]
