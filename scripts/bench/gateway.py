@@ -29,7 +29,7 @@ domain: edge
 descriptors:
   - {key: remote_address, rate_limit: {unit: hour, requests_per_unit: 1000000000}}
   - {key: second, rate_limit: {unit: second, requests_per_unit: 1000000000}}
-  - {key: smooth, rate_limit: {limit: 1000000000/3650d}}
+  - {key: smooth, rate_limit: {limit: 100000/1d}}
   - {key: caller, rate_limit: {limit: fixed 10/1d}}
 """
 
