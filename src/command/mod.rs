@@ -35,7 +35,7 @@ mod tests {
 
     #[test]
     fn the_reference_has_each_command_of_the_table_and_no_other() {
-        let lines = include_str!("../../docs/commands.md").lines();
+        let lines = include_str!("../../docs/reference/commands.md").lines();
         let documented: Vec<_> = lines
             .filter_map(|line| line.strip_prefix("    "))
             .filter(|line| line.starts_with("CL."))

@@ -1,4 +1,4 @@
-//! The manual's transcripts, and the tests that it names.
+//! The manual's transcripts, its links, and the tests that it names.
 
 use crate::harness::Server;
 use std::path::{Path, PathBuf};
@@ -8,10 +8,31 @@ fn files_in(folder: &Path) -> Vec<PathBuf> {
     paths.flat_map(|path| if path.is_dir() { files_in(&path) } else { vec![path] }).collect()
 }
 
-fn texts(folders: &[&str], extension: &str) -> Vec<String> {
+fn files(folders: &[&str], extension: &str) -> Vec<PathBuf> {
     let paths = folders.iter().flat_map(|folder| files_in(Path::new(folder)));
-    let paths = paths.filter(|path| path.extension().is_some_and(|own| own == extension));
-    paths.map(|path| std::fs::read_to_string(path).unwrap()).collect()
+    paths.filter(|path| path.extension().is_some_and(|own| own == extension)).collect()
+}
+
+fn pages() -> Vec<PathBuf> {
+    [files(&["docs"], "md"), vec!["README.md".into(), "clients/python/README.md".into()]].concat()
+}
+
+fn read(path: &Path) -> String {
+    std::fs::read_to_string(path).unwrap()
+}
+
+/// A page without its blocks of code.
+fn prose(page: &Path) -> String {
+    read(page).split("```").step_by(2).collect()
+}
+
+/// What follows `#` in a link to each heading of a page.
+fn anchors(page: &Path) -> Vec<String> {
+    let anchor = |line: &str| {
+        let heading = line.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");
+        heading.chars().filter(|&sign| sign.is_alphanumeric() || "-_".contains(sign)).collect()
+    };
+    prose(page).lines().filter(|line| line.starts_with('#')).map(anchor).collect()
 }
 
 /// A `redis` block starts on an empty server. Each "> " line is a command, and what follows it is
@@ -20,7 +41,7 @@ fn texts(folders: &[&str], extension: &str) -> Vec<String> {
 fn every_transcript_is_what_a_server_answers() {
     let (_server, mut client) = Server::with_client();
     let mut commands = 0;
-    for page in texts(&["docs"], "md").into_iter().chain([include_str!("../../README.md").into()]) {
+    for page in pages().iter().map(|page| read(page)) {
         for block in page.split("```redis").skip(1).map(|rest| rest.split("```").next().unwrap()) {
             client.script(
                 "CL.SHARE weir:policies DEL api\nFLUSHALL\nCL.STATS RESET\nCL.POLICY DEL api",
@@ -32,13 +53,32 @@ fn every_transcript_is_what_a_server_answers() {
             }
         }
     }
-    assert!(commands > 40, "only {commands} commands were found");
+    assert!(commands > 100, "only {commands} commands were found");
+}
+
+#[test]
+fn every_link_leads_to_a_file_and_to_a_heading_that_it_has() {
+    let mut links = 0;
+    for page in pages() {
+        let text = prose(&page);
+        let targets = text.split("](").skip(1).map(|rest| rest.split(')').next().unwrap());
+        for link in targets.filter(|link| !link.contains("://")) {
+            let (path, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let file = if path.is_empty() { page.clone() } else { page.with_file_name(path) };
+            let is_right = file.exists()
+                && (anchor.is_empty() || anchors(&file).iter().any(|own| own == anchor));
+            assert!(is_right, "{} has a broken link to {link}", page.display());
+            links += 1;
+        }
+    }
+    assert!(links > 100, "only {links} links were found");
 }
 
 #[test]
 fn every_test_that_backs_a_guarantee_exists() {
-    let source = texts(&["core/src", "src", "tests"], "rs").concat();
-    let quoted = include_str!("../../docs/guarantees.md").split('`').skip(1).step_by(2);
+    let paths = files(&["core/src", "src", "tests"], "rs");
+    let source: String = paths.iter().map(|path| read(path)).collect();
+    let quoted = include_str!("../../docs/reference/guarantees.md").split('`').skip(1).step_by(2);
     let names: Vec<_> = quoted.filter(|word| word.matches('_').count() >= 3).collect();
     assert!(names.len() > 20);
     for name in names {

@@ -1,5 +1,5 @@
-//! Bytes to state and back. docs/format.md describes every byte, and a released version never
-//! changes. Any version is read, and only the latest is written.
+//! Bytes to state and back. docs/internals/format.md describes every byte, and a released
+//! version never changes. Any version is read, and only the latest is written.
 
 pub mod ids;
 mod rules;
