@@ -1,4 +1,4 @@
-//! Weir: rate limits and bounded counters for Redis and Valkey. See docs/architecture.md.
+//! Weir: rate limits and bounded counters for Redis and Valkey. See docs/internals/architecture.md.
 
 #![deny(unsafe_code, clippy::undocumented_unsafe_blocks)]
 #![cfg_attr(

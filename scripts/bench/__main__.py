@@ -1,4 +1,4 @@
-"""Measures Weir beside native commands, Lua and redis-cell. docs/performance.md has the method."""
+"""Measures Weir beside native commands, Lua and redis-cell. docs/reference/performance.md has the method."""
 
 import argparse
 import statistics

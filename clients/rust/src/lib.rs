@@ -89,5 +89,5 @@ type Pending<'a, T> = std::pin::Pin<Box<dyn Future<Output = Result<T>> + Send + 
 
 /// The manual's examples must compile too.
 #[cfg(all(doctest, feature = "axum", feature = "tls"))]
-#[doc = include_str!("../../../docs/rust.md")]
+#[doc = include_str!("../../../docs/reference/rust.md")]
 struct Manual;

@@ -194,10 +194,10 @@ fn caddy_limits_through_the_gateway() {
 
 #[test]
 fn the_manual_shows_the_files_that_these_tests_run() {
-    let manual = include_str!("../../../docs/gateway.md");
+    let manual = include_str!("../../../docs/reference/gateway.md");
     let proxies = ["envoy.yaml", "nginx.conf", "traefik.yaml", "Caddyfile"];
     for name in proxies.iter().chain(&["rules/routes.yaml", "rules/envoy.yaml"]) {
         let text = fs::read_to_string(format!("{EXAMPLES}/{name}")).unwrap();
-        assert!(manual.contains(&format!("\n{text}```")), "docs/gateway.md lacks {name}");
+        assert!(manual.contains(&format!("\n{text}```")), "docs/reference/gateway.md lacks {name}");
     }
 }
