@@ -25,16 +25,16 @@ impl Members for Key<'_> {
 }
 
 impl Snapshot for Key<'_> {
-    #[inline]
+    #[inline(always)]
     fn value(&self) -> weir_core::Result<StoredValue<'_>> {
-        match self.kind() {
+        let value = match self.kind() {
             Kind::SortedSet => self
                 .first_member()
                 .map(|first| StoredValue::SortedSet(first, self.len().saturating_sub(1))),
             Kind::Missing => Some(StoredValue::Missing),
             _ => self.string_value().map(StoredValue::String),
-        }
-        .ok_or(Error::WrongType)
+        };
+        value.map_or_else(|| Err(Error::WrongType), Ok)
     }
 
     #[inline]
@@ -46,8 +46,9 @@ impl Snapshot for Key<'_> {
 /// Decides `request` and makes its writes. Keys with many ids are watched from then on.
 #[inline(always)]
 pub fn decide(scope: &Scope, request: &Request, keys: &mut [Key]) -> Result<Reply> {
-    match weir_core::execute(request, keys, scope.now) {
-        Ok((reply, ref writes)) => {
+    let writes = &mut Writes::default();
+    match weir_core::command::execute_into(writes, request, keys, scope.now) {
+        Ok(reply) => {
             for (place, backlog) in &writes.backlogs {
                 keys.get(*place).map_or(Ok(()), |key| watch(scope, key, *backlog))?;
             }
@@ -71,9 +72,35 @@ fn watch(scope: &Scope, key: &Key, backlog: Backlog) -> Result<()> {
 /// Checks, writes, replicates and announces: all of the changes, or none.
 #[inline(always)]
 pub fn commit(scope: &Scope, keys: &mut [Key], writes: &Writes) -> Result<()> {
-    if writes.changes.is_empty() {
-        return Ok(());
+    match (&writes.changes[..], &mut *keys) {
+        ([], _) => Ok(()),
+        ([(_, Change::String { value, expiry })], [key])
+            if matches!(key.kind(), Kind::String | Kind::Missing) =>
+        {
+            write_string(scope, key, &value.0, *expiry, writes.has_new_id)
+        }
+        _ => commit_any(scope, keys, writes),
     }
+}
+
+/// The usual write: to one key that is a string, or missing. Leaving out the loops of
+/// [`commit_any`] saves 2% of a call.
+#[inline(never)]
+pub fn write_string(
+    scope: &Scope,
+    key: &mut Key,
+    value: &[u8],
+    expiry: Expiry,
+    has_new_id: bool,
+) -> Result<()> {
+    scope.clear_to_write(NativeCommands::STRING, has_new_id || key.kind() == Kind::Missing)?;
+    let written = key.write_string(value, expiry);
+    scope.announce(std::slice::from_mut(key));
+    written
+}
+
+#[inline(never)]
+fn commit_any(scope: &Scope, keys: &mut [Key], writes: &Writes) -> Result<()> {
     let (mut needed, mut grows) = (NativeCommands::NONE, writes.has_new_id);
     for (place, change) in &writes.changes {
         let kind = keys.get(*place).map_or(Kind::Missing, Key::kind);

@@ -4,15 +4,18 @@ use crate::error::{Quoted, Result, invalid};
 use std::ops::RangeInclusive;
 
 /// Digits only, within 64 bits.
-#[inline]
+#[inline(always)]
 pub fn unsigned(digits: &[u8]) -> Option<u64> {
     if !(1..20).contains(&digits.len()) {
         return long(digits);
     }
     // So few digits can't overflow. Leaving out that check, and std's for UTF-8, saves 2% of a
     // CL.THROTTLE.
-    let mut sum = 0u64;
-    for byte in digits {
+    let (mut sum, (eights, others)) = (0u64, digits.as_chunks());
+    for eight in eights {
+        sum = sum.wrapping_mul(100_000_000).wrapping_add(eight_digits(*eight)?);
+    }
+    for byte in others {
         let digit = u64::from(*byte).wrapping_sub(b'0'.into());
         if digit > 9 {
             return None;
@@ -20,6 +23,20 @@ pub fn unsigned(digits: &[u8]) -> Option<u64> {
         sum = sum.wrapping_mul(10).wrapping_add(digit);
     }
     Some(sum)
+}
+
+/// Reads all eight at once, by joining neighbours three times over: into 2, 4 and then 8 digits.
+#[inline(always)]
+fn eight_digits(text: [u8; 8]) -> Option<u64> {
+    const EACH: u64 = 0x0101_0101_0101_0101;
+    let ones = u64::from_le_bytes(text) ^ (EACH * b'0' as u64);
+    // A byte over 9 has its top bit set, or gets it from the addition.
+    if (ones | ones.wrapping_add(EACH * 118)) & (EACH * 128) != 0 {
+        return None;
+    }
+    let twos = (ones * 10 + (ones >> 8)) & 0x00ff_00ff_00ff_00ff;
+    let fours = (twos.wrapping_mul(100).wrapping_add(twos >> 16)) & 0x0000_ffff_0000_ffff;
+    Some((fours.wrapping_mul(10_000).wrapping_add(fours >> 32)) & 0xffff_ffff)
 }
 
 #[cold]
@@ -70,6 +87,15 @@ pub fn is_canonical(text: &[u8]) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn no_place_in_a_long_number_takes_anything_but_a_digit() {
+        for (place, byte) in (0..19).flat_map(|place| (0..=255).map(move |byte| (place, byte))) {
+            let mut digits = *b"9876543210999999999";
+            digits[place] = byte;
+            assert_eq!(unsigned(&digits), long(&digits), "{digits:?}");
+        }
+    }
 
     #[test]
     fn agrees_with_the_standard_library() {

@@ -1,6 +1,7 @@
-"""Measures Weir beside native commands, Lua and redis-cell. docs/reference/performance.md has the method."""
+"""Measures Weir beside native commands, Lua and redis-cell. The manual has the method."""
 
 import argparse
+import math
 import statistics
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -10,7 +11,7 @@ from pathlib import Path
 from . import few_ids, large_keys, measure, stalls, waiters
 from .cases import BASELINE, CASES, Case
 from .report import chart, table
-from .server import Server, replica_of, start
+from .server import COUNTED_SERVERS, Server, replica_of, start
 
 CHART = Path("target/performance.svg")
 Modules = dict[Case, Path]
@@ -22,20 +23,25 @@ def servers_for(modules: Modules) -> Iterator[dict[Case, Server]]:
         yield {case: stack.enter_context(start(module)) for case, module in modules.items()}
 
 
-def count(case: Case, module: Path) -> float:
-    with start(module, counted=True) as counted:
-        return measure.instructions(counted, case)
+def count(modules: Modules) -> dict[Case, float]:
+    """A server's random hash seed moves a count by about 1%, so the least on several counts."""
+    counts = dict.fromkeys(modules, math.inf)
+    for module in [*set(modules.values())] * COUNTED_SERVERS:
+        with start(module, counted=True) as counted:
+            for case in [case for case in modules if modules[case] == module]:
+                counts[case] = min(counts[case], measure.instructions(counted, case))
+    return counts
 
 
 def costs(modules: Modules, released: Path, ratios: dict[Case, float]) -> Iterator[list[object]]:
     with servers_for(modules) as servers:
         timed = measure.race(servers)
         sizes = {case: measure.key_bytes(servers[case], case, 100_000) for case in servers}
-    counts = {}
+    counts = count(modules)
+    earlier = count({case: released for case in modules if case.by == "Weir"})
     for case, load in timed.items():
-        counts[case] = count(case, modules[case])
         ratios[case] = counts[case] / counts[BASELINE]
-        before = count(case, released) / counts[BASELINE] if case.by == "Weir" else ""
+        before = earlier[case] / counts[BASELINE] if case in earlier else ""
         figures = [counts[case], ratios[case], before, load.cpu_us, load.per_second, sizes[case]]
         yield [case.name, *figures]
 

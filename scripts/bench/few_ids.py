@@ -6,7 +6,7 @@ from pathlib import Path
 
 from .cases import GCRA
 from .measure import KEYS
-from .server import start
+from .server import COUNTED_SERVERS, start
 
 COLUMNS = ["Call", "Against SET PX", "The last release", "MEMORY USAGE with one id"]
 IDS = 10
@@ -31,9 +31,12 @@ def instructions(module: Path, lines: list[str]) -> float:
         ]
         for number in range(IDS)
     ]
-    with start(module, counted=True) as server:
-        server.run(rounds[0])
-        return server.instructions([command for later in rounds[1:] for command in later])
+    counts = []
+    for _ in range(COUNTED_SERVERS):
+        with start(module, counted=True) as server:
+            server.run(rounds[0])
+            counts.append(server.instructions([call for later in rounds[1:] for call in later]))
+    return min(counts)
 
 
 def costs(weir: Path, released: Path) -> Iterator[list[object]]:

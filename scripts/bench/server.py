@@ -18,6 +18,7 @@ import redis
 Command = Sequence[str]
 SCRIPTS = {path.stem: path.read_text() for path in Path(__file__).parent.glob("lua/*.lua")}
 PIPELINE = 100
+COUNTED_SERVERS = 5
 
 
 @dataclass
@@ -61,6 +62,8 @@ class Server:
         """What the whole server executes for each command. Callgrind dumps at every ECHO."""
         control = ["callgrind_control", "--instr=on", str(self.pid)]
         subprocess.run(control, check=True, capture_output=True)
+        # The server shrinks an idle connection's buffer, which makes long replies dearer by chance.
+        self.client.connection_pool.disconnect()
         self.call("ECHO", "start")
         self.run(commands, pipeline)
         self.call("ECHO", "end")

@@ -42,7 +42,7 @@ fn step<'a>(scope: &Scope<'a>, keys: &mut [Key<'a>; 1]) -> Result<Option<(Backlo
     let is_expiring = delete_ms.is_some_and(|delete_ms| delete_ms <= scope.now.ms());
     if is_expiring {
         // The server frees an expired key on its own thread, and a deleted one on another.
-        writes.changes = [(0, Change::Delete)].into();
+        writes.changes = smallvec::smallvec![(0, Change::Delete)];
     }
     store::commit(scope, keys, &writes)?;
     Ok(backlog.filter(|_| !is_expiring).map(|backlog| (backlog, delete_ms)))

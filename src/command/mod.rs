@@ -1,12 +1,13 @@
 //! The module's commands: those of the core, which decide on keys, and four about this node.
 
 mod deciding;
+mod numbers;
 pub mod policy;
 mod share;
 pub mod stats;
 pub mod waiting;
 
-use crate::host::{Access, Command};
+use crate::host::{Access, Command, Handler};
 use weir_core::command::COMMANDS;
 
 const OWN: [Command; 4] = [policy::POLICY, share::SHARE, stats::STATS, stats::TOP];
@@ -22,12 +23,22 @@ pub static TABLE: [Command; COMMANDS.len() + OWN.len()] = {
                 tips: "nondeterministic_output",
                 ..Command::new(&COMMANDS[row].syntax, Access::Read, deciding::run)
             },
-            None => Command::new(&COMMANDS[row].syntax, Access::Write, deciding::run),
+            None => Command::new(&COMMANDS[row].syntax, Access::Write, route_of(&COMMANDS[row])),
         };
         row += 1;
     }
     table
 };
+
+const fn route_of(command: &weir_core::command::Command) -> Handler {
+    match command.syntax.name.to_bytes() {
+        b"cl.throttle" => numbers::throttle,
+        b"cl.incr" => numbers::increment,
+        b"cl.decr" => numbers::decrement,
+        b"cl.take" => deciding::take,
+        _ => deciding::run,
+    }
+}
 
 #[cfg(test)]
 mod tests {

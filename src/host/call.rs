@@ -1,7 +1,7 @@
 //! One running command.
 
-use super::api::{Ctx, Str};
-use super::key::{Key, Use};
+use super::api::{Ctx, Str, failure};
+use super::key::{Key, Kind, Use};
 use super::reply::Reply;
 use super::scope::Scope;
 use super::{access, blocking};
@@ -43,22 +43,38 @@ impl<'a> DeclaredKeys<'a> {
                 &mut one
             }
             _ => {
-                several = self.open_several();
+                several = SmallVec::new();
+                self.open_several(&mut several);
                 &mut several
             }
         })
     }
 
+    /// For a command that has one key. The compiler then leaves the loops over its keys out.
+    #[inline(always)]
+    pub fn open_one(self) -> Result<[Key<'a>; 1]> {
+        let name = self.names.first().ok_or_else(|| failure("find a command's key"))?;
+        Ok([Key::open(self.ctx, *name, self.purpose)])
+    }
+
     /// Opening a key that has expired, or reading one that is missing, runs other modules' callbacks.
     /// Those may delete any key, which would leave its handle dangling. So each later key is first
     /// opened and closed while none is held, and then opened in a way that announces nothing.
-    fn open_several(self) -> SmallVec<[Key<'a>; 4]> {
+    /// A write spares itself that if the server can show that all of its keys are alive.
+    fn open_several(self, keys: &mut SmallVec<[Key<'a>; 4]>) {
         let open = |name: &Str<'a>, purpose| Key::open(self.ctx, *name, purpose);
-        let (mut keys, later) = (SmallVec::new(), self.names.get(1..).unwrap_or_default());
+        if self.purpose == Use::Write && Use::can_leave_expired_keys() {
+            let opened = self.names.iter().map(|name| open(name, Use::WriteIfAlive));
+            opened.take_while(|key| key.kind() != Kind::Missing).for_each(|key| keys.push(key));
+            if keys.len() == self.names.len() {
+                return;
+            }
+            keys.clear();
+        }
+        let later = self.names.get(1..).unwrap_or_default();
         later.iter().for_each(|name| drop(open(name, self.purpose)));
         keys.extend(self.names.first().map(|name| open(name, self.purpose)));
         later.iter().for_each(|name| keys.push(open(name, Use::Upkeep)));
-        keys
     }
 }
 

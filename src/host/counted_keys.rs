@@ -56,9 +56,8 @@ pub fn declare(ctx: Ctx, words: &[&[u8]]) {
 }
 
 /// Gives the error that a cluster would have given, had it looked at every key.
-#[inline]
 pub fn ensure_served_together(scope: &Scope, keys: &[&[u8]]) -> Result<()> {
-    if keys.len() < 2 || *KEY_LOOKUP != KeyLookup::SpecAndFirstKey || scope.serves(keys) {
+    if *KEY_LOOKUP != KeyLookup::SpecAndFirstKey || scope.serves(keys) {
         return Ok(());
     }
     // SAFETY: the string is live.

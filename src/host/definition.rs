@@ -58,7 +58,7 @@ pub struct Command {
     pub run: Handler,
 }
 
-type Handler = for<'a> fn(&Call<'a>, DeclaredKeys<'a>) -> Result<()>;
+pub type Handler = for<'a> fn(&Call<'a>, DeclaredKeys<'a>) -> Result<()>;
 
 impl Command {
     pub const fn new(syntax: &'static Syntax, access: Access, run: Handler) -> Self {

@@ -115,7 +115,9 @@ fn run(
     let names =
         strings.get(first_key..first_key.saturating_add(given.keys.len())).unwrap_or_default();
     let scope = Scope { ctx, event: name, is_command: woken.is_none(), now };
-    counted_keys::ensure_served_together(&scope, given.keys)?;
+    if given.keys.len() > 1 {
+        counted_keys::ensure_served_together(&scope, given.keys)?;
+    }
     let call = Call {
         scope,
         row,

@@ -29,6 +29,16 @@ pub enum Use {
     Write,
     /// To write, without making the key look recently used to eviction.
     Upkeep,
+    /// To write, unless the key shows as missing: it may then have expired and still be there.
+    WriteIfAlive,
+}
+
+impl Use {
+    /// Whether the server knows [`Self::WriteIfAlive`], as Redis 7.2 and Valkey do.
+    pub(super) fn can_leave_expired_keys() -> bool {
+        // SAFETY: the pointer is written once, before any callback runs.
+        unsafe { raw::RedisModule_GetOpenKeyModesAll }.is_some()
+    }
 }
 
 pub struct Key<'a> {
@@ -50,6 +60,7 @@ impl<'a> Key<'a> {
         let mode = match purpose {
             Use::Read => READ,
             Use::Write => READ | WRITE,
+            Use::WriteIfAlive => READ | WRITE | raw::REDISMODULE_OPEN_KEY_NOEXPIRE as c_int,
             Use::Upkeep => READ | WRITE | raw::REDISMODULE_OPEN_KEY_NOTOUCH as c_int,
         };
         // SAFETY: the context and the name are live. KeyType accepts a null handle.
@@ -121,7 +132,7 @@ impl<'a> Key<'a> {
     ///
     /// It overwrites the old bytes where they lie. That takes a third less work than StringSet,
     /// and keeps the key's TTL and its LFU rank.
-    #[inline]
+    #[inline(always)]
     pub fn write_string(&mut self, value: &[u8], expiry: Expiry) -> Result<()> {
         self.begin_write()?;
         let (mut start, mut len) = self.buffer()?;
@@ -177,7 +188,7 @@ impl<'a> Key<'a> {
     }
 
     /// Tells WATCH and client caches if the key was written, and only then.
-    #[inline]
+    #[inline(always)]
     pub(super) fn close(&mut self) {
         if !self.handle.is_null() {
             module_flags::signal_on_close(self.ctx, self.written);

@@ -34,7 +34,7 @@ mod unloading;
 pub use api::warn;
 pub use call::{Call, DeclaredKeys};
 pub use clock::now;
-pub use definition::{Access, Action, Command, Module, Setting};
+pub use definition::{Access, Action, Command, Handler, Module, Setting};
 pub use key::{Key, Kind, Use};
 pub use lifecycle::{load, unload};
 pub use redis_module::raw::{RedisModuleCtx, RedisModuleString};

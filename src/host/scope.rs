@@ -103,7 +103,7 @@ impl<'a> Scope<'a> {
 
     /// To be called before the first write, so that a command writes everything or nothing.
     /// `grows` says that it would create a key or add an id.
-    #[inline]
+    #[inline(always)]
     pub fn clear_to_write(&self, commands: NativeCommands, grows: bool) -> Result<()> {
         commands.ensure_replicable()?;
         if grows && memory::is_exhausted(self.ctx, self.is_command) {
@@ -119,9 +119,11 @@ impl<'a> Scope<'a> {
 
     /// Closes the keys, then tells subscribers about those that were written. Another module may
     /// react by writing to them, so none may still be open.
-    #[inline]
+    #[inline(always)]
     pub fn announce(&self, keys: &mut [Key]) {
-        keys.iter_mut().for_each(Key::close);
+        for key in keys.iter_mut() {
+            key.close();
+        }
         for key in keys.iter().filter(|key| key.written) {
             let class = match key.kind {
                 Kind::SortedSet => raw::REDISMODULE_NOTIFY_ZSET,

@@ -25,7 +25,7 @@ impl Stats {
         Row(*limit.row.get_or_init(|| self.tallies.row(limit.name.clone()).0))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn count(&mut self, row: Row, outcome: Outcome, key: &[u8], now: Time) {
         self.tallies.count(row, outcome);
         match outcome {

@@ -1,6 +1,6 @@
 //! Arguments that several commands take: keys, ids, units, and keyword options in any order and case.
 
-use super::syntax::{Keys, Param, Shape, Syntax, keyword_code};
+use super::syntax::{Keys, Param, Shape, Syntax, bit_of, keyword_code};
 use crate::decimal;
 use crate::error::{Error, Quoted, Result, invalid};
 use crate::key::MAX_ID_BYTES;
@@ -80,7 +80,11 @@ impl<'a> Arguments<'a> {
 
 /// The keyword options that a call has. No command has more than fit here.
 #[derive(Default)]
-pub struct Options<'a>(ArrayVec<(u64, &'a [u8]), 16>);
+pub struct Options<'a> {
+    given: ArrayVec<(u64, &'a [u8]), 16>,
+    /// Their [`Param::bits`], which rule out most others at once.
+    bits: u64,
+}
 
 impl<'a> Options<'a> {
     /// Reads `words` as any of the keywords in `known`, however deep they lie.
@@ -97,11 +101,18 @@ impl<'a> Options<'a> {
             if self.has(option) {
                 return Err(invalid!("{keyword} is given twice"));
             }
-            self.0.push((option.code, value));
+            self.add(option, value);
         }
         Ok(())
     }
 
+    #[inline(always)]
+    pub(super) fn add(&mut self, option: &Param, value: &'a [u8]) {
+        self.given.push((option.code, value));
+        self.bits |= option.bits;
+    }
+
+    #[inline(always)]
     pub fn of(words: &[&'a [u8]], known: &[Param]) -> Result<Self> {
         let mut options = Self::default();
         options.read(words, known).map(|()| options)
@@ -110,7 +121,10 @@ impl<'a> Options<'a> {
     /// The value of `option`. A flag's value is its keyword.
     #[inline(always)]
     pub fn get(&self, option: &Param) -> Option<&'a [u8]> {
-        self.0.iter().find(|(code, _)| *code == option.code).map(|(_, value)| *value)
+        if self.bits & option.bits == 0 {
+            return None;
+        }
+        self.given.iter().find(|(code, _)| *code == option.code).map(|(_, value)| *value)
     }
 
     #[inline(always)]
@@ -128,11 +142,16 @@ impl<'a> Options<'a> {
 }
 
 fn find(code: u64, known: &[Param]) -> Option<&Param> {
-    known.iter().find_map(|param| match param.shape {
-        _ if param.code == code => Some(param),
-        Shape::OneOf(parts) | Shape::Sequence(parts) if param.token.is_none() => find(code, parts),
-        _ => None,
-    })
+    for param in known.iter().filter(|param| param.bits & bit_of(code) != 0) {
+        let found = match (param.token, param.shape) {
+            (None, Shape::OneOf(parts) | Shape::Sequence(parts)) => find(code, parts),
+            _ => (param.code == code).then_some(param),
+        };
+        if found.is_some() {
+            return found;
+        }
+    }
+    None
 }
 
 fn keywords(known: &[Param]) -> Vec<&'static str> {

@@ -5,7 +5,7 @@
 mod adjustment;
 pub mod arguments;
 pub(crate) mod controls;
-pub(crate) mod counter;
+pub mod counter;
 pub(crate) mod credit;
 pub(crate) mod endings;
 pub(crate) mod inspect;
@@ -13,9 +13,10 @@ mod reply;
 pub(crate) mod stock;
 pub mod syntax;
 pub mod take;
-pub(crate) mod throttle;
+pub mod throttle;
 
 pub use reply::{Outcome, Reply, ReplyWriter, Value};
+pub use take::TAKE;
 
 use crate::error::{Quoted, Result, invalid};
 use crate::key::{Bounds, Snapshot, Transaction, Writes};
@@ -154,11 +155,22 @@ impl<'a> Request<'a> {
 /// }
 /// # Ok::<(), weir_core::Error>(())
 /// ```
-#[inline(always)]
 pub fn execute(request: &Request, keys: &[impl Snapshot], now: Time) -> Result<(Reply, Writes)> {
     let mut writes = Writes::default();
+    execute_into(&mut writes, request, keys, now).map(|reply| (reply, writes))
+}
+
+/// [`execute`] with the caller's own empty `writes`, which mean nothing after an error. Not moving
+/// them saves 2% of a call.
+#[inline(always)]
+pub fn execute_into(
+    writes: &mut Writes,
+    request: &Request,
+    keys: &[impl Snapshot],
+    now: Time,
+) -> Result<Reply> {
     let (bounds, is_read_only) = (request.bounds, request.is_read_only);
-    let on = &mut Transaction { stored: keys, now, bounds, is_read_only, writes: &mut writes };
+    let on = &mut Transaction { stored: keys, now, bounds, is_read_only, writes };
     let reply = match &request.action {
         _ if keys.len() != request.keys.len() => Err(invalid!("each key needs one snapshot")),
         Action::Throttle(throttle, quantity) => throttle.decide_on(on, *quantity),
@@ -166,6 +178,9 @@ pub fn execute(request: &Request, keys: &[impl Snapshot], now: Time) -> Result<(
         Action::CountBig(counting) => counting.decide::<num_bigint::BigInt>(on),
         Action::CountEach(counting) => counting.decide_each(on),
         Action::Take(take) => take.decide(on),
+        Action::End(id, ending) if keys.len() == 1 => {
+            on.on_key(|key| ending.apply(id, std::slice::from_mut(key))).map(Reply::Ending)
+        }
         Action::End(id, ending) => on.on_keys(|keys| ending.apply(id, keys)).map(Reply::Ending),
         Action::Stock(restock) => on.on_key(|key| restock.apply(key)).map(Reply::Other),
         Action::Control(control) => on.on_key(|key| control.apply(key)).map(Reply::Other),
@@ -177,5 +192,5 @@ pub fn execute(request: &Request, keys: &[impl Snapshot], now: Time) -> Result<(
             on.on_key(|key| key.holds().clean_slice()).map(|()| Reply::Other(Value::Ok))
         }
     };
-    reply.map(|reply| (reply, writes)).map_err(|error| error.naming(request.keys))
+    reply.map_err(|error| error.naming(request.keys))
 }

@@ -112,11 +112,17 @@ impl Reply {
     pub fn count_outcomes(&self, mut count: impl FnMut(usize, Outcome)) {
         let outcomes: PerKey<_> = match self {
             Self::Throttle(decision) => {
-                return decision.outcome.into_iter().for_each(|it| count(0, it));
+                if let Some(outcome) = decision.outcome {
+                    count(0, outcome);
+                }
+                return;
             }
             Self::Counter(counted) => return count(0, counted.outcome()),
             Self::Take(decision) => return count(0, decision.outcome()),
             Self::Counters(all) => all.iter().map(Counted::outcome).collect(),
+            Self::Takes(all) if all.iter().all(|one| !one.reason.refuses()) => {
+                return all.iter().enumerate().for_each(|(place, one)| count(place, one.outcome()));
+            }
             Self::Takes(all) => all.iter().map(Decision::outcome).collect(),
             Self::Ending(_) | Self::Other(_) => return,
         };

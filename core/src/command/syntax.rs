@@ -80,6 +80,12 @@ pub(super) const fn keyword_code(mut word: &[u8]) -> u64 {
     if word.is_empty() && code != 0 { code } else { u64::MAX }
 }
 
+/// One of 64 bits, which few keywords share.
+#[inline]
+pub(super) const fn bit_of(code: u64) -> u64 {
+    1 << (code.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 58)
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shape {
     Key,
@@ -99,6 +105,8 @@ pub struct Param {
     pub token: Option<&'static str>,
     /// That keyword's [`keyword_code`], or 0.
     pub(super) code: u64,
+    /// The [`bit_of`] each keyword in it, however deep, so that a search can pass most by.
+    pub(super) bits: u64,
     pub optional: bool,
     pub repeated: bool,
 }
@@ -108,7 +116,13 @@ pub const NUMKEYS: Param = integer("numkeys");
 pub const KEYS: Param = KEY.repeated();
 
 const fn param(name: &'static str, shape: Shape) -> Param {
-    Param { name, shape, token: None, code: 0, optional: false, repeated: false }
+    let mut bits = 0;
+    if let Shape::OneOf(mut parts) | Shape::Sequence(mut parts) = shape {
+        while let [first, rest @ ..] = parts {
+            (bits, parts) = (bits | first.bits, rest);
+        }
+    }
+    Param { name, shape, token: None, code: 0, bits, optional: false, repeated: false }
 }
 
 pub const fn integer(name: &'static str) -> Param {
@@ -135,7 +149,7 @@ impl Param {
     pub const fn after(self, token: &'static str) -> Self {
         let code = keyword_code(token.as_bytes());
         assert!(code != u64::MAX, "a keyword has one to eight letters");
-        Self { token: Some(token), code, ..self }
+        Self { token: Some(token), code, bits: bit_of(code), ..self }
     }
 
     pub const fn optional(self) -> Self {

@@ -7,6 +7,7 @@ use crate::error::{Error, Result};
 use crate::format::wire::{Reader, Sink, Writer};
 use crate::key::{Queue, Record, Status, TopUp, TrialCharge};
 use crate::time::Time;
+use arrayvec::ArrayVec;
 
 /// The first bytes of members. The header's `W` sorts before them all.
 pub const RECORDS: u8 = b'i';
@@ -27,7 +28,7 @@ pub fn queue_tag(queue: Queue) -> u8 {
     }
 }
 
-fn write_id<'a>(id: &[u8], out: &'a mut Writer) -> &'a mut Writer {
+fn write_id<'a, S: Sink>(id: &[u8], out: &'a mut S) -> &'a mut S {
     debug_assert!((1..=256).contains(&id.len()));
     out.byte(id.len().saturating_sub(1) as u8).raw(id)
 }
@@ -38,7 +39,7 @@ fn read_id<'a>(input: &mut Reader<'a>) -> Option<&'a [u8]> {
     input.raw(len)
 }
 
-fn write_record(record: &Record, out: &mut Writer) {
+fn write_record(record: &Record, out: &mut impl Sink) {
     match record.status {
         Status::Held => out.byte(b'h'),
         Status::Expired => out.byte(b'e'),
@@ -72,7 +73,7 @@ fn write_record(record: &Record, out: &mut Writer) {
     }
 }
 
-fn write_trial(trial: Option<TrialCharge>, out: &mut Writer) {
+fn write_trial(trial: Option<TrialCharge>, out: &mut impl Sink) {
     if let Some(TrialCharge { marks, units }) = trial {
         out.byte(TRIAL).varint(marks.into()).varint(units.map_or(0, |n| n.saturating_add(1)));
     }
@@ -143,22 +144,25 @@ pub struct InlineEntry<'a> {
     pub record: &'a [u8],
 }
 
-pub fn write_inline(id: &[u8], record: &Record, out: &mut Writer) {
+pub fn write_inline(id: &[u8], record: &Record, entries: &mut Vec<u8>) {
+    // Room for the longest id, two instants and the longest record.
+    let out = &mut ArrayVec::<u8, 528>::new();
     let (queue, due_ms) = record.place();
     write_id(id, out).byte(queue_tag(queue)).instant(due_ms);
     if queue == Queue::Holds {
         out.instant(record.forgotten_ms());
     }
-    let length_at = out.byte(0).0.len();
+    let length_at = out.byte(0).len();
     write_record(record, out);
-    let length = out.0.len().saturating_sub(length_at);
+    let length = out.len().saturating_sub(length_at);
     debug_assert!(length <= u8::MAX.into());
-    if let Some(byte) = out.0.get_mut(length_at.saturating_sub(1)) {
+    if let Some(byte) = out.get_mut(length_at.saturating_sub(1)) {
         *byte = length as u8;
     }
+    entries.extend_from_slice(out);
 }
 
-#[inline]
+#[inline(always)]
 pub fn read_inline<'a>(input: &mut Reader<'a>) -> Option<InlineEntry<'a>> {
     let (id, tag, due_ms) = (read_id(input)?, input.byte()?, input.instant()?);
     let (queue, forgotten_ms) = match tag {

@@ -7,7 +7,7 @@ mod v1;
 mod v2;
 pub mod wire;
 
-pub use v2::encode;
+pub use v2::{OnlyCounts, decode_only_counts, encode, encode_only_counts};
 
 use crate::error::{Error, Result};
 use crate::key::{Key, Members, Summary};

@@ -3,12 +3,13 @@
 
 use super::rules::{is_rule, read_count, read_limit, write_count, write_limit};
 use super::{StoredIds, TAG, Unreadable, VERSION};
-use crate::format::wire::{Reader, Sink, Writer};
+use crate::format::wire::{Part, Reader, Sink, Writer};
 use crate::key::{
     EarlierCount, Forgiven, Key, MAX_USAGES, Override, ReplacedTtl, Role, Summary, Turns, Usage,
 };
-use crate::limit::{Doubling, Lock, MAX_USED};
+use crate::limit::{Count, Doubling, Lock, MAX_RULES, MAX_USED};
 use crate::time::{Clock, Time};
+use arrayvec::ArrayVec;
 
 // These describe the usage that comes before them.
 const ON_TRIAL: u8 = b'?';
@@ -36,8 +37,8 @@ const IDS_IN_SET: u8 = b'Z';
 /// Inlining this and [`decode`] saves 1% of a take.
 #[inline(always)]
 pub fn encode(key: &Key, out: &mut Writer) {
-    let ([w, e, i, r], counts) = (*TAG, &key.counts);
-    out.raw(&[w, e, i, r, VERSION]).fixed(key.now().ns());
+    let counts = &key.counts;
+    write_start(key.now(), out);
     for (place, usage) in counts.iter().enumerate() {
         write_usage(usage, place as u8, out);
     }
@@ -56,6 +57,38 @@ pub fn encode(key: &Key, out: &mut Writer) {
         StoredIds::InSet(summary) => write_summary(summary, out.byte(IDS_IN_SET)),
     }
     out.seal();
+}
+
+#[inline(always)]
+fn write_start(now: Time, out: &mut Writer) {
+    out.raw(Part::new().raw(TAG).byte(VERSION).fixed(now.ns()));
+}
+
+/// All that most keys hold: the counts of enforced rules, last charged at the key's own time.
+pub type OnlyCounts = ArrayVec<Count, MAX_RULES>;
+
+/// What [`encode`] writes for such a key.
+#[inline(never)]
+pub fn encode_only_counts(now: Time, counts: &OnlyCounts, out: &mut Writer) {
+    write_start(now, out);
+    for count in counts {
+        write_count(count, out);
+    }
+    out.seal();
+}
+
+/// Returns the key's time, or `None` if the bytes hold anything else or are damaged.
+#[inline]
+pub fn decode_only_counts(sealed: &[u8], counts: &mut OnlyCounts) -> Option<Time> {
+    let mut input = Reader(Reader::unseal(sealed)?.0.strip_prefix(TAG)?.strip_prefix(&[VERSION])?);
+    let now = Time(input.fixed()?);
+    while let Some(tag) = input.byte() {
+        if !is_rule(tag) || counts.is_full() {
+            return None;
+        }
+        counts.push(read_count(tag, &mut input)?);
+    }
+    Some(now)
 }
 
 #[inline]

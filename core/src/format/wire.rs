@@ -4,8 +4,8 @@ use arrayvec::ArrayVec;
 use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_64;
 
-/// Holds a few rules, a usual `sliding` log or about ten ids without an allocation.
-pub type Bytes = SmallVec<[u8; 416]>;
+/// Holds a few rules or a few ids without an allocation. A larger one costs every call more to move.
+pub type Bytes = SmallVec<[u8; 320]>;
 
 const SEAL_BYTES: usize = 4;
 /// A Unix millisecond takes six bytes, which last until the year 10889.
@@ -80,7 +80,7 @@ impl Sink for Vec<u8> {
 /// [`Writer`], saves 1% of a take.
 pub type Part = ArrayVec<u8, 96>;
 
-impl Sink for Part {
+impl<const ROOM: usize> Sink for ArrayVec<u8, ROOM> {
     #[inline]
     fn byte(&mut self, value: u8) -> &mut Self {
         self.push(value);
@@ -105,7 +105,7 @@ impl Sink for Writer {
         self
     }
 
-    #[inline]
+    #[inline(always)]
     fn raw(&mut self, bytes: &[u8]) -> &mut Self {
         self.0.extend_from_slice(bytes);
         self
@@ -114,7 +114,7 @@ impl Sink for Writer {
 
 impl Writer {
     /// Appends the checksum of everything written so far.
-    #[inline]
+    #[inline(always)]
     pub fn seal(&mut self) {
         let seal = seal_of(&self.0);
         self.raw(&seal);

@@ -41,16 +41,17 @@ impl Holds<'_, '_> {
 
     /// What the key remembers under `id` as of now.
     pub fn recall(&mut self, id: &[u8]) -> Result<Option<Record>> {
-        Ok(match self.ids.get(id)? {
-            Some(hold) if hold.status == Status::Held && hold.ends_ms <= self.now.ms() => {
-                self.expire(id, &hold)
+        match self.ids.get(id) {
+            Ok(None) => Ok(None),
+            Ok(Some(hold)) if hold.status == Status::Held && hold.ends_ms <= self.now.ms() => {
+                Ok(self.expire(id, &hold))
             }
-            Some(record) if record.forgotten_ms() <= self.now.ms() => {
+            Ok(Some(record)) if record.forgotten_ms() <= self.now.ms() => {
                 self.ids.remove(id, &record);
-                None
+                Ok(None)
             }
-            record => record,
-        })
+            found => found,
+        }
     }
 
     /// How long until the key can take a new id.

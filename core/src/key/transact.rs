@@ -17,7 +17,7 @@ pub trait Snapshot: Members {
     fn expires_ms(&self) -> Option<u64>;
 
     /// The value of a string, or `None` for a missing key.
-    #[inline]
+    #[inline(always)]
     fn string(&self) -> Result<Option<&[u8]>> {
         match self.value()? {
             StoredValue::Missing => Ok(None),
@@ -46,7 +46,7 @@ pub enum Change {
 /// What a store must do for a decision to count: all of it, or none. Keys go by their place.
 #[derive(Debug, Default)]
 pub struct Writes {
-    pub changes: SmallVec<[(usize, Change); 1]>,
+    pub changes: SmallVec<[(usize, Change); 3]>,
     /// Whether a key gets a new id, which a store that is out of memory may refuse.
     pub has_new_id: bool,
     /// Each key that has a sorted set, and so may need [`crate::Request::clean_up`].
@@ -55,7 +55,7 @@ pub struct Writes {
 
 impl Writes {
     /// Adds a string, and returns its bytes to be filled in.
-    #[inline(always)]
+    #[inline(never)]
     pub(crate) fn add_string(&mut self, place: usize, expiry: Expiry) -> Option<&mut Writer> {
         self.changes.push((place, Change::String { value: Writer::default(), expiry }));
         match self.changes.last_mut() {

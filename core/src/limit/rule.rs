@@ -107,6 +107,11 @@ impl Rule {
         for_each_kind!(self, Rule(rule) => rule.window_at(at))
     }
 
+    /// The period, or the true length of the window that `at` falls in, such as a short month.
+    pub fn period_ms_at(&self, at: Time) -> Option<u64> {
+        self.window_at(at).map(|(_, length_ms)| length_ms).or(self.period_ms())
+    }
+
     /// True of `10/1m` and `99/1m burst=5`.
     pub fn has_kind_and_period_of(&self, other: &Self) -> bool {
         self.name() == other.name() && self.period_ms() == other.period_ms()

@@ -114,7 +114,8 @@ fn a_fault_is_named_with_its_file_and_line() {
 
 #[test]
 fn each_flag_has_a_variable_and_a_row_in_the_manual() {
-    let (help, manual) = (output(program().arg("-h")), include_str!("../../../docs/reference/gateway.md"));
+    let (help, manual) =
+        (output(program().arg("-h")), include_str!("../../../docs/reference/gateway.md"));
     let flags = help.lines().filter(|line| line.trim_start().starts_with('-'));
     let flags = flags.filter_map(|line| line.split(' ').find_map(|word| word.strip_prefix("--")));
     let flags: Vec<_> = flags.filter(|flag| !["help", "version"].contains(flag)).collect();

@@ -94,6 +94,10 @@ pub struct Figures {
 }
 
 impl Figures {
+    /// No rule is looser than this.
+    pub const UNLIMITED: Self =
+        Self { remaining: u64::MAX, reset: Reverse(Wait::NONE), limit: u64::MAX };
+
     /// `capacity` allows for a warm-up. `shut` is how long a lock or a suspension lasts.
     #[inline(always)]
     pub fn of(key: &Key, usage: &Usage, capacity: u64, shut: Wait) -> Self {
@@ -191,11 +195,7 @@ fn rule_detail(
     Ok(RuleDetail {
         text: known.cloned().unwrap_or_else(|| clause.to_string().into()),
         limit: figures.limit,
-        period_ms: clause
-            .rule
-            .window_at(key.now())
-            .map(|(_, length_ms)| length_ms)
-            .or(clause.rule.period_ms()),
+        period_ms: clause.rule.period_ms_at(key.now()),
         remaining: figures.remaining,
         next: key.clock.for_caller(next),
         reset: key.clock.for_caller(figures.reset.0),

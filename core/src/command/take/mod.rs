@@ -2,6 +2,7 @@
 //!
 //! All four take one route. `arguments.rs` reads the call, `judge.rs` gives each key's verdict,
 //! `charge.rs` charges every key unless one refused, and `decision.rs` makes each key's reply.
+//! Only `usual.rs` cuts this short, so it must leave any new option of a take to this route.
 
 mod amend;
 mod arguments;
@@ -12,9 +13,10 @@ mod judge;
 mod outlook;
 mod rules;
 mod trial;
+mod usual;
 
 pub use arguments::{Ahead, IdOptions, KeyRequest, Mode, Take, TakeOptions};
-pub(super) use arguments::{MPEEK, MTAKE, PEEK, TAKE};
+pub use arguments::{MPEEK, MTAKE, PEEK, TAKE};
 pub(super) use decision::Figures;
 pub use decision::{Decision, Detail, Remedy, RuleDetail};
 
@@ -29,14 +31,24 @@ use rules::Verdict;
 impl Take<'_> {
     #[inline(always)]
     pub(crate) fn decide(&self, on: &mut Transaction<impl Snapshot>) -> Result<Reply> {
-        match &self.keys[..] {
-            [request] if !self.is_batch => on.on_key(|key| {
-                let mut ask = Ask::new(key, request, self)?;
-                let judgement = judge::judge(key, &mut ask)?;
-                conclude(key, &ask, &judgement, judgement.verdict.reason.refuses()).map(Reply::Take)
-            }),
-            _ => self.decide_batch(on),
+        match (usual::decide(self, on), &self.keys[..]) {
+            (Some(reply), _) => Ok(reply),
+            (None, [request]) if !self.is_batch => self.decide_one(on, request),
+            (None, _) => self.decide_batch(on),
         }
+    }
+
+    #[inline(never)]
+    fn decide_one(
+        &self,
+        on: &mut Transaction<impl Snapshot>,
+        request: &KeyRequest,
+    ) -> Result<Reply> {
+        on.on_key(|key| {
+            let mut ask = Ask::new(key, request, self)?;
+            let judgement = judge::judge(key, &mut ask)?;
+            conclude(key, &ask, &judgement, judgement.verdict.reason.refuses()).map(Reply::Take)
+        })
     }
 
     #[inline(never)]

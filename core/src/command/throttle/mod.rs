@@ -3,6 +3,7 @@
 //! It is the one GCRA, where a tick is a nanosecond. The state is the arrival time: the instant at
 //! which the bucket is full again.
 
+use super::arguments::Arguments;
 use super::syntax::{KEY, Syntax, integer};
 use super::{Action, Command, Outcome, Reply, ReplyWriter};
 use crate::decimal;
@@ -28,25 +29,26 @@ pub const THROTTLE: Command = Command {
     )
     .about("Rate-limits a key, as redis-cell does.")
     .costing("O(1)"),
-    parse: |given, _| parse(given.rest),
+    parse: |given, _| parse(given).map(|(throttle, quantity)| Action::Throttle(throttle, quantity)),
 };
 
 const USAGE: &str = "Usage: cl.throttle <key> <max_burst> <count per period> <period> [<quantity>]";
 
-#[inline]
-fn parse<'a>(words: &[&[u8]]) -> Result<Action<'a>> {
+/// The limit and the quantity.
+#[inline(always)]
+pub fn parse(given: &Arguments) -> Result<(Throttle, i64)> {
     let number = |text: &[u8]| {
         decimal::signed(text)
             .ok_or_else(|| Error::Cell(format!("Couldn't parse as integer: {}", Escaped(text))))
     };
-    let (max_burst, count, period, quantity) = match words {
+    let (max_burst, count, period, quantity) = match given.rest {
         [max_burst, count, period] => (number(max_burst)?, number(count)?, number(period)?, 1),
         [max_burst, count, period, quantity] => {
             (number(max_burst)?, number(count)?, number(period)?, number(quantity)?)
         }
         _ => return Err(Error::Cell(USAGE.into())),
     };
-    Ok(Action::Throttle(Throttle::new(max_burst, count, period)?, quantity))
+    Ok((Throttle::new(max_burst, count, period)?, quantity))
 }
 
 pub struct Throttle {
@@ -69,7 +71,7 @@ pub struct Decision {
 }
 
 impl Decision {
-    #[inline]
+    #[inline(always)]
     pub fn write(&self, out: &mut impl ReplyWriter) {
         out.list(5).flag(self.limited).count(self.limit).count(self.remaining);
         out.integer(self.retry_after_s.map_or(-1, u64::cast_signed)).count(self.reset_after_s);
@@ -77,19 +79,28 @@ impl Decision {
 }
 
 impl Throttle {
+    /// `value` is the key's, or `None` if it is missing.
     #[inline(always)]
+    pub fn decide_on_value(
+        &self,
+        value: Option<&[u8]>,
+        now: Time,
+        quantity: i64,
+    ) -> Result<Decision> {
+        let Some(digits) = value else { return self.decide(now, now, quantity) };
+        match decimal::unsigned(digits) {
+            Some(stored_ns) => self.decide(Time(stored_ns), now, quantity),
+            None => Err(Error::Foreign("CL.THROTTLE's arrival time")),
+        }
+    }
+
     pub(super) fn decide_on(
         &self,
         on: &mut Transaction<impl Snapshot>,
         quantity: i64,
     ) -> Result<Reply> {
-        let stored = match on.stored.first().map_or(Ok(None), Snapshot::string)? {
-            Some(digits) => Time(
-                decimal::unsigned(digits).ok_or(Error::Foreign("CL.THROTTLE's arrival time"))?,
-            ),
-            None => on.now,
-        };
-        let decision = self.decide(stored, on.now, quantity)?;
+        let value = on.stored.first().map_or(Ok(None), Snapshot::string)?;
+        let decision = self.decide_on_value(value, on.now, quantity)?;
         match decision.arrival {
             Some(arrival) if arrival > on.now => {
                 if let Some(value) = on.writes.add_string(0, on.bounds.expiry_after(arrival.ms())) {
@@ -102,7 +113,7 @@ impl Throttle {
         Ok(Reply::Throttle(decision))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn new(max_burst: i64, count: i64, period_s: i64) -> Result<Self> {
         let natural = |name, value: i64| {
             u64::try_from(value).map_err(|_| invalid!("{name} must be at least 1, not {value}"))
@@ -118,7 +129,7 @@ impl Throttle {
     }
 
     /// `stored` is `now` for a missing key. A negative quantity refunds.
-    #[inline]
+    #[inline(always)]
     pub fn decide(&self, stored: Time, now: Time, quantity: i64) -> Result<Decision> {
         let before = Bucket { unit: self.interval_ns, debt: stored.ns_since(now).into() };
         let mut bucket = before;

@@ -3,7 +3,7 @@
 use super::{Entry, Place};
 use crate::error::{Error, Result};
 use crate::format::ids::{self as format, InlineEntry};
-use crate::format::wire::{Reader, Writer};
+use crate::format::wire::Reader;
 use crate::key::{Queue, Record, Summary};
 
 #[derive(Default)]
@@ -27,24 +27,28 @@ impl Inline {
     }
 
     /// It also checks that the bytes are whole entries.
-    pub fn summary(&self) -> Result<Summary> {
-        let (mut summary, mut input) = (Summary::default(), Reader(&self.0));
+    pub fn summary_of(stored: &[u8]) -> Result<Summary> {
+        let (mut summary, mut input) = (Summary::default(), Reader(stored));
         while !input.0.is_empty() {
-            let entry = format::read_inline(&mut input).ok_or(Error::Damaged)?;
+            let Some(entry) = format::read_inline(&mut input) else { return Err(Error::Damaged) };
             summary.count_in(entry.queue, entry.due_ms, entry.forgotten_ms);
         }
         Ok(summary)
     }
 
     pub fn get(&self, id: &[u8]) -> Result<Option<Record>> {
-        let found = self.scan().find(|entry| entry.id == id);
-        found.map(|entry| format::read_record(entry.record)).transpose()
+        // A search through `scan` would add 1% to a take with an id.
+        let mut input = Reader(&self.0);
+        while let Some(entry) = format::read_inline(&mut input) {
+            if entry.id == id {
+                return format::read_record(entry.record).map(Some);
+            }
+        }
+        Ok(None)
     }
 
     pub fn insert(&mut self, id: &[u8], record: &Record) {
-        let mut entry = Writer::default();
-        format::write_inline(id, record, &mut entry);
-        self.0.extend_from_slice(&entry.0);
+        format::write_inline(id, record, &mut self.0);
     }
 
     /// Removes the entries that `is_gone` picks, and returns the summary of the rest.

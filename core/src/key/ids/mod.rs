@@ -112,8 +112,8 @@ pub struct Ids<'a> {
 
 impl<'a> Ids<'a> {
     pub fn restore_inline(&mut self, stored: &[u8]) -> Result<()> {
-        let inline = Inline::new(stored);
-        (self.summary, self.form) = (inline.summary()?, Form::Inline(inline));
+        self.summary = Inline::summary_of(stored)?;
+        self.form = Form::Inline(Inline::new(stored));
         Ok(())
     }
 

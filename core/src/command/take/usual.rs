@@ -1,0 +1,219 @@
+//! A short cut for the usual take: no id or mode on the call, no option on its rules, and keys that
+//! hold nothing but those rules' counts. It builds no [`Key`](crate::key::Key), which saves 7% of a
+//! call, and it must answer and write just as the long way does.
+
+use super::decision::{Decision, Detail, Figures, Remedy, RuleDetail};
+use super::{KeyRequest, Mode, Take};
+use crate::command::{PerKey, Reply};
+use crate::format::{self, OnlyCounts};
+use crate::key::{Snapshot, StoredValue, Transaction};
+use crate::limit::{Clause, Count, PoolKind};
+use crate::reason::Reason;
+use crate::time::{Clock, Expiry, Time, Wait};
+use arrayvec::ArrayVec;
+use std::cmp::Reverse;
+
+const MOST_KEYS: usize = 8;
+
+/// `None`, with nothing staged, if this take must go the long way.
+#[inline]
+pub fn decide(take: &Take, on: &mut Transaction<impl Snapshot>) -> Option<Reply> {
+    if take.options.mode != Mode::Refuse || take.options.id.is_some() {
+        return None;
+    }
+    match (&take.keys[..], on.stored) {
+        ([request], [stored]) if !take.is_batch => {
+            let mut key = UsualKey::default();
+            key.judge(request, stored, on.now)?;
+            Some(Reply::Take(key.conclude(take, (0, request), !key.wait.is_none(), on)))
+        }
+        _ => decide_batch(take, on),
+    }
+}
+
+#[inline(never)]
+fn decide_batch(take: &Take, on: &mut Transaction<impl Snapshot>) -> Option<Reply> {
+    let mut keys = ArrayVec::<UsualKey, MOST_KEYS>::new();
+    for (request, stored) in take.keys.iter().zip(on.stored) {
+        keys.try_push(UsualKey::default()).ok()?;
+        keys.last_mut()?.judge(request, stored, on.now)?;
+    }
+    let is_refused = keys.iter().any(|key| !key.wait.is_none());
+    let mut decisions = Box::<PerKey<_>>::default();
+    for (key, request) in keys.iter_mut().zip(take.keys.iter().enumerate()) {
+        decisions.push(key.conclude(take, request, is_refused, on));
+    }
+    Some(Reply::Takes(decisions))
+}
+
+struct UsualKey {
+    clock: Clock,
+    /// One for each rule of the limit, in its order.
+    counts: OnlyCounts,
+    is_missing: bool,
+    /// How long until the cost fits.
+    wait: Wait,
+}
+
+impl Default for UsualKey {
+    fn default() -> Self {
+        Self {
+            clock: Clock::default(),
+            counts: OnlyCounts::new(),
+            is_missing: false,
+            wait: Wait::NONE,
+        }
+    }
+}
+
+/// Whether a rule has no option, and is of a kind that needs neither an id nor a stock.
+fn is_plain(clause: &Clause) -> bool {
+    matches!(clause, Clause { shadow: false, lockout: None, warmup_ms: None, .. })
+        && matches!(clause.rule.pool_kind(), None | Some(PoolKind::Total))
+}
+
+impl UsualKey {
+    /// Loads the key and finds its wait. `None` if the key or what it is asked is not usual.
+    #[inline(never)]
+    fn judge(&mut self, request: &KeyRequest, stored: &impl Snapshot, now: Time) -> Option<()> {
+        let clauses = &request.asked.limit.as_ref()?.clauses[..];
+        let is_usual = request.cost > 0 && request.ahead.is_none() && !request.is_rest;
+        if !is_usual || clauses.is_empty() || !clauses.iter().all(is_plain) {
+            return None;
+        }
+        match stored.value().ok()? {
+            StoredValue::String(bytes) => {
+                self.clock = Clock::at(format::decode_only_counts(bytes, &mut self.counts)?);
+            }
+            StoredValue::Missing => {
+                self.counts.extend(clauses.iter().map(|clause| Count::new(&clause.rule)));
+                (self.clock, self.is_missing) = (Clock::at(now), true);
+            }
+            StoredValue::SortedSet(..) => return None,
+        }
+        let (from, now) = (self.clock.advance(now), self.clock.now());
+        for (clause, count) in clauses.iter().zip(&mut self.counts) {
+            if !count.is_under(&clause.rule) {
+                return None;
+            }
+            count.advance(from, now);
+            let room = count.capacity().checked_sub(request.cost)?;
+            if count.used() > room {
+                self.wait = self.wait.max(count.wait_until_used(room, now));
+            }
+        }
+        (self.counts.len() == clauses.len() && self.wait != Wait::Never).then_some(())
+    }
+
+    /// Charges the key at `place`, unless it or another key `is_refused`, and gives its reply.
+    #[inline(never)]
+    fn conclude(
+        &mut self,
+        take: &Take,
+        (place, request): (usize, &KeyRequest),
+        is_refused: bool,
+        on: &mut Transaction<impl Snapshot>,
+    ) -> Decision {
+        let now = self.clock.now();
+        let granted = if is_refused { 0 } else { request.cost };
+        let (mut tightest, mut longest_refill) = (Figures::UNLIMITED, Wait::NONE);
+        let mut detail = take.options.wants_detail.then(|| Detail {
+            source: request.asked.source,
+            rules: Vec::with_capacity(self.counts.len()),
+        });
+        for (count, text) in self.counts.iter_mut().zip(&request.asked.spellings) {
+            if !is_refused {
+                count.charge(granted, now);
+            }
+            let (limit, used, refill) =
+                (count.capacity(), count.used(), count.wait_until_used(0, now));
+            let remaining = limit.saturating_sub(used);
+            tightest = tightest.min(Figures { remaining, reset: Reverse(refill), limit });
+            longest_refill = longest_refill.max(refill);
+            if let Some(detail) = &mut detail {
+                let next = count.wait_until_used(used.min(limit).saturating_sub(1), now);
+                detail.rules.push(RuleDetail {
+                    text: text.clone(),
+                    limit,
+                    period_ms: count.rule().period_ms_at(now),
+                    remaining,
+                    next: self.clock.for_caller(next),
+                    reset: self.clock.for_caller(refill),
+                });
+            }
+        }
+        if !is_refused {
+            let has_users_ttl = !self.is_missing && matches!(self.counts[..], [Count::Pool(..)]);
+            let expiry = match longest_refill {
+                _ if has_users_ttl => Expiry::Keep,
+                Wait::Never => Expiry::Never,
+                refill => on.bounds.expiry_after(refill.ends_ms(now)),
+            };
+            if let Some(value) = on.writes.add_string(place, expiry) {
+                format::encode_only_counts(now, &self.counts, value);
+            }
+        }
+        let fits = self.wait.is_none();
+        Decision {
+            reason: if fits { Reason::Ok } else { Reason::Limited },
+            units: Some((tightest.limit, tightest.remaining)),
+            wait: self.clock.for_caller(self.wait),
+            reset: self.clock.for_caller(tightest.reset.0),
+            granted,
+            counted: granted,
+            remedy: if fits { Remedy::None } else { Remedy::OnlyTime },
+            detail,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::command::take::Ahead;
+    use crate::simulation::testing::{NOW, each_seed};
+    use crate::{Limits, Request, StoredKey, Time, execute};
+
+    const LIMITS: [&str; 9] = [
+        "5/1s",
+        "0/1s burst=9",
+        "fixed 6/1s",
+        "sliding 4/1s",
+        "sliding 9/2s slots=4",
+        "calendar 20/minute",
+        "total 30",
+        "3/1s and calendar 20/minute",
+        "@api fixed 9/2s and 4/1s and sliding 12/3s",
+    ];
+
+    #[test]
+    fn the_short_cut_answers_and_writes_as_the_long_way_does() {
+        let mut known = Limits::default();
+        each_seed(500, |random| {
+            let [mut one, two] = [(); 2].map(|()| random.choice(LIMITS).unwrap());
+            let (mut keys, mut now) = ([StoredKey::default(), StoredKey::default()], NOW);
+            for _ in 0..40 {
+                now = Time(now.0 + random.u64(..400_000_000) - 20_000_000);
+                if random.u8(..30) == 0 {
+                    one = random.choice(LIMITS).unwrap();
+                }
+                let [cost, other] = [(); 2].map(|()| random.u8(..7).to_string());
+                let mut words = match random.bool() {
+                    true => vec!["CL.TAKE", "a", one, "COST", &cost],
+                    false => vec!["CL.MTAKE", "2", "a", "b", one, &cost, two, &other],
+                };
+                words.extend(random.bool().then_some("DETAIL"));
+                words.extend((random.u8(..10) == 0).then_some("FORCE"));
+                let words: Vec<_> = words.iter().map(|word| word.as_bytes()).collect();
+                let mut request = Request::parse(&words, &mut known).unwrap();
+                let stored = &keys.each_ref()[..request.keys.len()];
+                let short = execute(&request, stored, now).unwrap();
+                // A line with nobody in it changes nothing but the way.
+                let nobody = Ahead { units: 0, largest_cost: 0, wait_ms: 0 };
+                request.as_take_mut().unwrap().keys[0].ahead = Some(nobody);
+                let long = execute(&request, stored, now).unwrap();
+                assert_eq!(format!("{short:?}"), format!("{long:?}"), "{one}; {two}");
+                long.1.changes.iter().for_each(|(place, change)| keys[*place].apply(change));
+            }
+        });
+    }
+}
