@@ -22,10 +22,10 @@ build=(docker build --force-rm --network host)
 if ! timeout 30 docker manifest inspect "$(sed -n 's/^ARG REDIS_IMAGE=//p' Dockerfile)" >/dev/null 2>&1; then
     scripts/base-images.sh "$WEIR_IMAGE"-{rust,redis}
     build+=(--build-arg "RUST_IMAGE=$WEIR_IMAGE-rust" --build-arg "REDIS_IMAGE=$WEIR_IMAGE-redis")
-    build+=(--build-arg "GATEWAY_IMAGE=$WEIR_IMAGE-redis")
+    build+=(--build-arg "BASE_IMAGE=$WEIR_IMAGE-redis")
 fi
 "${build[@]}" --quiet --target build --tag "$WEIR_IMAGE-build" .
-"${build[@]}" --quiet --target server --tag "$WEIR_IMAGE" .
+"${build[@]}" --quiet --tag "$WEIR_IMAGE" .
 
 cargo test --locked --features docker-tests --test server -- "$@"
 
@@ -54,9 +54,8 @@ await limited "${compose[@]}" exec -T replica redis-cli CL.PEEK user:1 1/1h
 echo "The image and the Compose file work"
 (($# == 0)) || exit 0
 
-for stage in build-gateway gateway; do
-    "${build[@]}" --quiet --target "$stage" --tag "$WEIR_IMAGE-$stage" .
-done
+"${build[@]}" --quiet --file gateway/Dockerfile --target build --tag "$WEIR_IMAGE-build-gateway" .
+"${build[@]}" --quiet --file gateway/Dockerfile --tag "$WEIR_IMAGE-gateway" .
 # It shares the network of the first server, which has only loopback.
 gateway=$(docker run --detach --network "container:$alone" --label "$WEIR_IMAGE" \
     "$WEIR_IMAGE-gateway" --url redis://127.0.0.1 --on-error raise)
