@@ -246,7 +246,7 @@ mod tests {
     #[test]
     fn a_keyword_is_found_in_any_case_and_by_no_other_word() {
         for params in COMMANDS.iter().map(|command| command.syntax.params) {
-            assert!(keywords(params).len() <= Options::default().0.capacity());
+            assert!(keywords(params).len() <= Options::default().given.capacity());
             for keyword in keywords(params) {
                 let found = |word: &str| {
                     find(keyword_code(word.as_bytes()), params).and_then(|it| it.token)

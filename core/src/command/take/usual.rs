@@ -3,7 +3,7 @@
 //! call, and it must answer and write just as the long way does.
 
 use super::decision::{Decision, Detail, Figures, Remedy, RuleDetail};
-use super::{KeyRequest, Mode, Take};
+use super::{KeyRequest, Mode, Take, TakeOptions};
 use crate::command::{PerKey, Reply};
 use crate::format::{self, OnlyCounts};
 use crate::key::{Snapshot, StoredValue, Transaction};
@@ -18,9 +18,10 @@ const MOST_KEYS: usize = 8;
 /// `None`, with nothing staged, if this take must go the long way.
 #[inline]
 pub fn decide(take: &Take, on: &mut Transaction<impl Snapshot>) -> Option<Reply> {
-    if take.options.mode != Mode::Refuse || take.options.id.is_some() {
+    // Every option is named, so that the compiler asks about a new one.
+    let TakeOptions { mode: Mode::Refuse, id: None, wants_detail: _ } = take.options else {
         return None;
-    }
+    };
     match (&take.keys[..], on.stored) {
         ([request], [stored]) if !take.is_batch => {
             let mut key = UsualKey::default();
