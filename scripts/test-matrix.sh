@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Runs the server tests on each server of the matrix. With --quick, only the oldest server and
 # Valkey get the whole suite, and the others what can differ on them. That leaves out the newest,
-# on which .ci/run has `make test` run.
+# on which .ci/run has `make test` run. Each server that gets the whole suite also runs the tests of
+# the clients without the module.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 can_differ=(access:: loading:: manual:: memory:: policies:: replication:: soak:: unloading:: waiting:: writes::)
@@ -15,4 +16,7 @@ for server in "$PWD"/target/servers/*/bin/redis-server; do
     esac
     "$server" --version
     WEIR_SERVER=$server cargo test --locked --quiet --test server -- "${tests[@]}"
+    [[ ${1-}:$server == --quick:*/redis-[78].*/* ]] ||
+        WEIR_SERVER=$server cargo test --locked --quiet -p weir-client -p weir-cli -p weir-gateway \
+            --test client --test cli --test gateway -- no_module:: one_product:: resp::
 done

@@ -6,7 +6,7 @@ use std::num::{NonZeroU16, NonZeroU32};
 use std::path::PathBuf;
 use std::time::Duration;
 
-/// Weir's rate limits for Envoy, nginx, Traefik and Caddy.
+/// Weir's rate limits for Envoy, nginx, Traefik, Caddy and any Redis client.
 #[derive(Parser)]
 #[command(version)]
 pub struct Arguments {
@@ -36,7 +36,14 @@ pub struct Serving {
     /// Where to serve /auth, /json, /healthcheck and /metrics
     #[arg(long, env = "WEIR_HTTP", value_name = "HOST:PORT", default_value = "127.0.0.1:8080")]
     pub http: String,
-    /// Serve TLS on both ports, with this certificate
+    /// Where to serve Weir's commands to Redis clients. Without a password it must be loopback
+    #[arg(long, env = "WEIR_RESP", value_name = "HOST:PORT")]
+    pub resp: Option<String>,
+    /// The password that those clients must give
+    #[arg(long, env = "WEIR_RESP_PASSWORD", hide_env_values = true, value_name = "PASSWORD")]
+    #[arg(requires = "resp")]
+    pub resp_password: Option<String>,
+    /// Serve TLS on every port, with this certificate
     #[arg(long, env = "WEIR_TLS_CERT", value_name = "FILE", requires = "tls_key")]
     pub tls_cert: Option<PathBuf>,
     /// That certificate's private key
@@ -84,6 +91,9 @@ pub struct Counting {
     /// name others to start from. Without it, the counts are kept in this process
     #[arg(long, short, env = "WEIR_URL", hide_env_values = true, value_delimiter = ' ')]
     pub url: Vec<String>,
+    /// The servers don't have the module, as on a managed host, so decide in this process
+    #[arg(long, env = "WEIR_NO_MODULE", value_parser = BoolishValueParser::new())]
+    pub no_module: bool,
     /// The most keys to keep in this process, if there is no --url
     #[arg(long, env = "WEIR_MAX_KEYS", value_name = "COUNT", default_value = "1000000")]
     pub max_keys: NonZeroU32,

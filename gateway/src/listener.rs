@@ -3,13 +3,16 @@
 use crate::arguments::Serving;
 use crate::envoy::Services;
 use crate::metrics::Metrics;
+use crate::resp;
 use anyhow::Context;
 use axum::Router;
+use futures_util::FutureExt;
 use hyper::server::conn::{http1, http2};
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::graceful::{GracefulShutdown, Watcher};
 use hyper_util::service::TowerToHyperService;
+use socket2::{SockRef, TcpKeepalive};
 use std::io;
 use std::net::SocketAddr;
 use std::path::Path;
@@ -17,7 +20,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, watch};
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::crypto::ring;
@@ -37,7 +40,7 @@ const MOST_HEADERS: usize = 256;
 /// Envoy opens a further connection when one has this many calls under way.
 const MOST_CALLS_ON_A_CONNECTION: u32 = 1_024;
 
-trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
 struct Connection {
@@ -51,15 +54,17 @@ pub struct Listener {
     tls: Option<TlsAcceptor>,
     places: Arc<Semaphore>,
     shutdown: GracefulShutdown,
+    /// For the connections that hyper doesn't serve.
+    is_draining: watch::Sender<bool>,
     metrics: Arc<Metrics>,
 }
 
 impl Listener {
-    /// `protocol` is the name that TLS announces.
+    /// `protocol` is the name that TLS announces, if it has one.
     pub async fn bind(
         address: &str,
         options: &Serving,
-        protocol: &[u8],
+        protocol: Option<&str>,
         metrics: Arc<Metrics>,
     ) -> anyhow::Result<Self> {
         let tls = tls(options, protocol)?;
@@ -69,6 +74,7 @@ impl Listener {
             tls,
             places: Arc::new(Semaphore::new(options.max_connections.get() as usize)),
             shutdown: GracefulShutdown::new(),
+            is_draining: watch::Sender::new(false),
             metrics,
         })
     }
@@ -105,15 +111,27 @@ impl Listener {
         .await
     }
 
+    pub async fn serve_resp(&self, port: Arc<resp::Port>) {
+        let is_draining = self.is_draining.subscribe();
+        self.serve(move |Connection { stream, watcher, .. }| {
+            let talk = port.clone().talk(stream.into_inner(), is_draining.clone());
+            // The drain waits for as long as a watcher lives.
+            talk.inspect(|_| drop(watcher))
+        })
+        .await
+    }
+
     /// Closes the port, and waits until the requests that have begun are answered.
     pub async fn drain(self) {
         drop(self.socket);
+        self.is_draining.send_replace(true);
         self.shutdown.shutdown().await;
     }
 
-    async fn serve<F>(&self, talk: impl Fn(Connection) -> F + Clone + Send + 'static)
+    async fn serve<F, E>(&self, talk: impl Fn(Connection) -> F + Clone + Send + 'static)
     where
-        F: Future<Output = hyper::Result<()>> + Send,
+        F: Future<Output = Result<(), E>> + Send,
+        E: std::error::Error + Send + Sync + 'static,
     {
         loop {
             let (stream, peer) = match self.socket.accept().await {
@@ -145,13 +163,15 @@ impl Listener {
 
 async fn open(stream: TcpStream, tls: Option<TlsAcceptor>) -> io::Result<Box<dyn Stream>> {
     stream.set_nodelay(true)?;
+    // A Redis client may be idle for ever, so only this frees the place of one whose host is gone.
+    SockRef::from(&stream).set_tcp_keepalive(&TcpKeepalive::new().with_time(IDLE_TIME))?;
     Ok(match tls {
         Some(tls) => Box::new(timeout(HANDSHAKE_TIME, tls.accept(stream)).await??),
         None => Box::new(stream),
     })
 }
 
-fn tls(options: &Serving, protocol: &[u8]) -> anyhow::Result<Option<TlsAcceptor>> {
+fn tls(options: &Serving, protocol: Option<&str>) -> anyhow::Result<Option<TlsAcceptor>> {
     let (Some(cert), Some(key)) = (&options.tls_cert, &options.tls_key) else { return Ok(None) };
     #[allow(deprecated, reason = "the client uses ring, and one provider is enough to build")]
     let provider = Arc::new(ring::default_provider());
@@ -171,7 +191,7 @@ fn tls(options: &Serving, protocol: &[u8]) -> anyhow::Result<Option<TlsAcceptor>
     let mut config = config
         .with_single_cert(certificates(cert)?, private_key)
         .with_context(|| format!("can't serve {} with {}", cert.display(), key.display()))?;
-    config.alpn_protocols = vec![protocol.to_vec()];
+    config.alpn_protocols = protocol.into_iter().map(Vec::from).collect();
     Ok(Some(Arc::new(config).into()))
 }
 

@@ -1,7 +1,8 @@
-//! Weir's rate limits for Envoy, nginx, Traefik and Caddy.
+//! Weir's rate limits for Envoy, nginx, Traefik, Caddy and any Redis client.
 //!
 //! A request arrives through a [`listener`]. [`envoy`] or [`auth`] finds the [`rules`] that apply
-//! to it, and charges their keys in the [`store`].
+//! to it, and charges their keys in the [`store`]. A Redis client names its own keys and limits,
+//! and [`resp`] passes its commands on.
 
 #![forbid(unsafe_code)]
 
@@ -12,12 +13,14 @@ mod http;
 mod listener;
 mod metrics;
 mod reload;
+mod resp;
 mod rules;
 mod store;
 
 use arc_swap::ArcSwap;
 use arguments::{Answering, Arguments};
 use clap::Parser;
+use futures_util::future::OptionFuture;
 use listener::Listener;
 use metrics::Metrics;
 use reload::Reloader;
@@ -104,21 +107,33 @@ async fn serve(arguments: Arguments) -> anyhow::Result<()> {
         tokio::spawn(reloader.run(gateway.clone(), hangup));
     }
 
-    let grpc = Listener::bind(&serving.grpc, &serving, b"h2", gateway.metrics.clone()).await?;
+    let grpc = Listener::bind(&serving.grpc, &serving, Some("h2"), gateway.metrics.clone()).await?;
     let http =
-        Listener::bind(&serving.http, &serving, b"http/1.1", gateway.metrics.clone()).await?;
+        Listener::bind(&serving.http, &serving, Some("http/1.1"), gateway.metrics.clone()).await?;
     let services = envoy::Services::new(gateway.clone()).await?;
-    info!("serving gRPC on {} and HTTP on {}", grpc.address()?, http.address()?);
+    let mut ports = format!("gRPC on {} and HTTP on {}", grpc.address()?, http.address()?);
+    let mut resp = None;
+    if let Some(address) = serving.resp.as_deref().filter(|address| !address.trim().is_empty()) {
+        let password = serving.resp_password.as_deref();
+        let port = resp::Port::new(gateway.clone(), address, password).await?;
+        let listener = Listener::bind(address, &serving, None, gateway.metrics.clone()).await?;
+        ports += &format!(" and RESP on {}", listener.address()?);
+        resp = Some((listener, port));
+    }
+    info!("serving {ports}");
+    let serve_resp = resp.as_ref().map(|(listener, port)| listener.serve_resp(port.clone()));
     tokio::select! {
         () = grpc.serve_grpc(services.clone()) => {}
         () = http.serve_http(http::router(gateway)) => {}
+        Some(()) = OptionFuture::from(serve_resp) => {}
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
     }
 
     info!("draining");
     services.stop_being_healthy().await;
-    let drained = async { tokio::join!(grpc.drain(), http.drain()) };
+    let drain_resp = OptionFuture::from(resp.map(|(listener, _)| listener.drain()));
+    let drained = async { tokio::join!(grpc.drain(), http.drain(), drain_resp) };
     if tokio::time::timeout(DRAIN_TIME, drained).await.is_err() {
         warn!("some connections were still open after {DRAIN_TIME:?}");
     }

@@ -15,6 +15,7 @@ type OneLabel = [(&'static str, &'static str); 1];
 pub struct Metrics {
     registry: Registry,
     decisions: Family<DecisionLabels, Counter>,
+    commands: Family<[(&'static str, &'static str); 2], Counter>,
     store_errors: Family<OneLabel, Counter>,
     reloads: Family<OneLabel, Counter>,
     rules_are_current: Gauge,
@@ -51,6 +52,7 @@ impl Metrics {
         }
         let metrics = Self {
             decisions: register!("decisions", "Decisions by rule and reason", Family::default()),
+            commands: register!("commands", "RESP commands by result", Family::default()),
             store_errors: register!("store_errors", "Failed calls by kind", Family::default()),
             reloads: register!("reloads", "Reloads by result", Family::default()),
             rules_are_current: register!(
@@ -79,6 +81,10 @@ impl Metrics {
     pub fn count_decision(&self, rule: &Arc<String>, reason: Reason) {
         let labels = DecisionLabels { rule: rule.clone(), reason: ReasonLabel(reason) };
         self.decisions.get_or_create(&labels).inc();
+    }
+
+    pub fn count_command(&self, command: &'static str, result: &'static str) {
+        self.commands.get_or_create(&[("command", command), ("result", result)]).inc();
     }
 
     pub fn count_store_error(&self, kind: &'static str) {

@@ -3,12 +3,13 @@
 use crate::arguments::{Counting, OnError};
 use crate::metrics::Metrics;
 use anyhow::Context;
+use futures_util::future::try_join_all;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use tracing::warn;
-use weir_client::redis::{ClientTlsConfig, TlsCertificates};
-use weir_client::{Builder, Charge, Decision, Error, Result, Rule, Weir};
+use weir_client::redis::{ClientTlsConfig, TlsCertificates, Value};
+use weir_client::{Builder, Charge, Command, Decision, Error, Result, Rule, Weir};
 use weir_core::limit::{self, MAX_COUNT};
 
 /// During an outage every request fails, and the log needs only some of them.
@@ -87,6 +88,36 @@ impl Store {
         }
     }
 
+    /// A Redis client's command. In an outage that client decides what to do, and not `--on-error`.
+    pub async fn run(&self, command: &Command) -> Result<Value> {
+        let result = self.weir.run(command).await;
+        let is_refusal =
+            matches!(&result, Ok(Value::Array(reply)) if reply.first() == Some(&Value::Int(1)));
+        self.note(command.name(), is_refusal, result.as_ref().err());
+        result
+    }
+
+    /// Each key is deleted on its own, so they need no common slot. It gives how many existed.
+    pub async fn delete(&self, keys: &[Vec<u8>]) -> Result<i64> {
+        let result = try_join_all(keys.iter().map(|key| self.weir.delete(key))).await;
+        self.note("del", false, result.as_ref().err());
+        Ok(result?.into_iter().map(i64::from).sum())
+    }
+
+    fn note(&self, command: &'static str, is_refusal: bool, error: Option<&Error>) {
+        let result = match error {
+            None if is_refusal => "refused",
+            None => "ok",
+            Some(_) => "error",
+        };
+        self.metrics.count_command(command, result);
+        // A client's own mistake is for that client to see, and not for the gateway's operator.
+        if let Some(error) = error.filter(|it| !matches!(it, Error::Command(_) | Error::Invalid(_)))
+        {
+            self.report(error);
+        }
+    }
+
     fn report(&self, error: &Error) {
         self.metrics.count_store_error(match error {
             Error::Unavailable(_) => "unavailable",
@@ -98,7 +129,10 @@ impl Store {
         let mut last_warning = self.last_warning.lock().unwrap();
         if last_warning.is_none_or(|time| time.elapsed() >= TIME_BETWEEN_WARNINGS) {
             *last_warning = Some(Instant::now());
-            warn!("{error}");
+            match error {
+                Error::ModuleMissing { .. } => warn!("{error}; if you can't, give --no-module"),
+                _ => warn!("{error}"),
+            }
         }
     }
 }
@@ -135,6 +169,9 @@ fn client(options: Counting) -> anyhow::Result<Weir> {
             OnError::Local => weir_client::OnError::Local { share: options.local_share },
             OnError::Raise => weir_client::OnError::Raise,
         });
+    if options.no_module {
+        builder = builder.without_module();
+    }
     if let Some(group) = options.sentinel {
         builder = builder.sentinel(group);
     }

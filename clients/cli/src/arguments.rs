@@ -2,6 +2,7 @@
 
 use crate::{controls, explain, policies, replay, stats, top, usage};
 use anyhow::Context;
+use clap::builder::BoolishValueParser;
 use clap::{Args, Parser, Subcommand};
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -39,6 +40,22 @@ pub enum Command {
     Doctor,
 }
 
+impl Command {
+    /// Why it can't work without the module, if that is so.
+    pub fn need_of_the_module(&self) -> Option<&'static str> {
+        match self {
+            Self::Stats(_) => Some(
+                "stats needs the module, which counts the decisions; without it, see the gateway's /metrics",
+            ),
+            Self::Top(_) => {
+                Some("top needs the module, which ranks the keys; without it, try usage")
+            }
+            Self::Doctor => Some("doctor needs the module, since it checks how that is set up"),
+            _ => None,
+        }
+    }
+}
+
 #[derive(Args)]
 #[command(next_help_heading = "Connecting")]
 pub struct Deployment {
@@ -46,6 +63,9 @@ pub struct Deployment {
     #[arg(long, short, global = true, env = "WEIR_URL", hide_env_values = true)]
     #[arg(default_value = "redis://127.0.0.1:6379")]
     url: String,
+    /// The nodes don't have the module, as on a managed host
+    #[arg(long, global = true, env = "WEIR_NO_MODULE", value_parser = BoolishValueParser::new())]
+    no_module: bool,
     /// The URL is a Sentinel, which watches the group of this name
     #[arg(long, global = true, value_name = "GROUP")]
     sentinel: Option<String>,
@@ -72,6 +92,9 @@ pub struct Deployment {
 impl Deployment {
     pub fn client(self) -> anyhow::Result<Weir> {
         let mut builder = Weir::builder(self.url).timeout(self.timeout);
+        if self.no_module {
+            builder = builder.without_module();
+        }
         if let Some(group) = self.sentinel {
             builder = builder.sentinel(group);
         }

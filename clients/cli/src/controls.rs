@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::Write;
-use weir_client::{Info, LimitInfo, Node};
+use weir_client::{Info, LimitInfo, Node, Weir};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -47,7 +47,12 @@ impl Control {
     }
 }
 
-pub async fn run(nodes: &[Node], options: &Options, out: &mut impl Write) -> anyhow::Result<()> {
+pub async fn run(
+    weir: &Weir,
+    nodes: &[Node],
+    options: &Options,
+    out: &mut impl Write,
+) -> anyhow::Result<()> {
     let gather = async |found: &mut BTreeMap<_, _>, batch: Batch| {
         for (key, info) in batch {
             let Ok(Info::Limit(info)) = info else { continue };
@@ -59,7 +64,7 @@ pub async fn run(nodes: &[Node], options: &Options, out: &mut impl Write) -> any
         Ok(())
     };
     let found: BTreeMap<_, _> =
-        scan(nodes, &options.pattern, gather).await?.into_iter().flatten().collect();
+        scan(weir, nodes, &options.pattern, gather).await?.into_iter().flatten().collect();
     let mut rows: Vec<_> =
         found.iter().flat_map(|(key, all)| all.iter().flatten().map(move |it| (key, it))).collect();
     rows.sort_by_key(|(_, control)| control.left_ms.unwrap_or(u64::MAX));

@@ -45,12 +45,17 @@ async fn run(arguments: Arguments, out: &mut impl Write) -> anyhow::Result<ExitC
         return replay::run(options, out).map(|()| ExitCode::SUCCESS);
     }
     let weir = arguments.deployment.client()?;
+    if let Some(need) = arguments.command.need_of_the_module().filter(|_| !weir.uses_module()) {
+        anyhow::bail!(need);
+    }
     match arguments.command {
         Command::Stats(options) => stats::run(&weir.nodes().await?, &options, out).await?,
         Command::Top(options) => top::run(&weir, weir.nodes().await?, &options, out).await?,
         Command::Usage(options) => usage::run(&weir, &weir.nodes().await?, &options, out).await?,
         Command::Explain(options) => explain::run(&weir, &options, out).await?,
-        Command::Controls(options) => controls::run(&weir.nodes().await?, &options, out).await?,
+        Command::Controls(options) => {
+            controls::run(&weir, &weir.nodes().await?, &options, out).await?
+        }
         Command::Policies(options) => return policies::run(&weir, &options, out).await,
         Command::Doctor => return doctor::run(&weir.nodes().await?, out).await,
         Command::Replay(_) => unreachable!("it needs no server, and has run above"),

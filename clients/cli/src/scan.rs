@@ -4,7 +4,7 @@ use crate::survey::{Survey, primaries};
 use indicatif::{ProgressBar, ProgressStyle};
 use std::ffi::OsStr;
 use weir_client::redis::{InfoDict, cmd};
-use weir_client::{Error, Info, Node};
+use weir_client::{Error, Info, Node, Weir};
 
 /// The length of the progress bar for each node.
 const STEPS: u64 = 1_000;
@@ -14,6 +14,7 @@ pub type Batch = Vec<(Vec<u8>, Result<Info, Error>)>;
 
 /// What `gather` has made of each primary's keys. Those that didn't answer are named on stderr.
 pub async fn scan<T: Default>(
+    weir: &Weir,
     nodes: &[Node],
     pattern: &OsStr,
     gather: impl AsyncFn(&mut T, Batch) -> Result<(), Error>,
@@ -21,7 +22,9 @@ pub async fn scan<T: Default>(
     let style = ProgressStyle::with_template("Scanning {wide_bar} {percent}%")?;
     let bar = ProgressBar::new(STEPS * primaries(nodes).count() as u64).with_style(style);
     let survey = Survey::of(primaries(nodes), async |node| {
-        ensure_module(node).await?;
+        if weir.uses_module() {
+            ensure_module(node).await?;
+        }
         let (mut found, mut cursor, mut shown) = (T::default(), 0, 0);
         loop {
             let (next, batch) = node.scan(pattern.as_encoded_bytes(), cursor).await?;

@@ -58,7 +58,7 @@ pub async fn run(
 ) -> anyhow::Result<()> {
     let gather = async |found: &mut Found, batch| found.add(weir, batch, options.over).await;
     let mut all = Found::default();
-    for mut found in scan(nodes, &options.pattern, gather).await? {
+    for mut found in scan(weir, nodes, &options.pattern, gather).await? {
         all.rows.append(&mut found.rows);
         all.others += found.others;
         all.denied += found.denied;

@@ -72,6 +72,11 @@ impl Weir {
         Self { replicas: count, ..self.clone() }
     }
 
+    /// False for `memory://`, and for a client [without the module](Builder::without_module).
+    pub fn uses_module(&self) -> bool {
+        self.store.uses_module()
+    }
+
     pub(crate) fn send_since<'a>(&'a self, call: &'a Call, started: Instant) -> Pending<'a, Value> {
         self.store.send(call, self.replicas, started)
     }

@@ -70,6 +70,7 @@ pub use commands::nodes::{Node, Role, Session, Tally, TopBy};
 pub use commands::reasons::RefusalTally;
 pub use commands::stock::Stock;
 pub use commands::take::{Peek, Take};
+pub use commands::words::Command;
 pub use decision::{Decision, Rule, Source};
 pub use error::{Error, Result};
 pub use headers::HeaderStyle;

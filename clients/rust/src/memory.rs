@@ -65,6 +65,10 @@ impl Store for MemoryStore {
         })
     }
 
+    fn uses_module(&self) -> bool {
+        false
+    }
+
     fn census(&self) -> Pending<'_, Census> {
         Box::pin(async { needs_server("`nodes`, with its statistics and policies,") })
     }

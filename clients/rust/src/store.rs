@@ -18,6 +18,9 @@ pub trait Store: Send + Sync {
     /// cluster, and otherwise all.
     fn groups<'a>(&'a self, keys: &'a [&[u8]], started: Instant) -> Pending<'a, Vec<Vec<usize>>>;
 
+    /// Whether the servers decide, with the module.
+    fn uses_module(&self) -> bool;
+
     /// Every server of the deployment.
     fn census(&self) -> Pending<'_, Census>;
 }

@@ -6,7 +6,7 @@ use weir_harness::{
     Certificates, Cluster, Group, Launch, eventually, in_parallel, output, tcp_url, tool,
 };
 
-const RULES: &str = "
+pub const RULES: &str = "
 domain: d
 descriptors:
 - {key: site, rate_limit: {limit: total 100000}}
@@ -16,8 +16,8 @@ routes:
 - {name: user, by: address, limit: total 100}";
 
 /// Sends 400 requests through two gateways by each protocol, and checks what passed and was charged.
-fn two_gateways_share_the_limit(url: &str) {
-    let flags = format!("--url {url} --timeout 60 --on-error raise");
+pub fn two_gateways_share_the_limit(store: &str) {
+    let flags = format!("{store} --timeout 60 --on-error raise");
     let gateways =
         [Gateway::start(RULES, &flags), Gateway::start(RULES, &(flags + " --threads 2"))];
     let ways: [fn(&mut Connection) -> u16; 2] =
@@ -36,14 +36,14 @@ fn two_gateways_share_the_limit(url: &str) {
 #[test]
 fn two_gateways_on_one_server_admit_exactly_the_limit() {
     let server = Launch::weir().start();
-    two_gateways_share_the_limit(&server.url());
+    two_gateways_share_the_limit(&format!("--url {}", server.url()));
     assert_eq!(server.client().ok("CL.INFO site").field("used").int(), 100);
 }
 
 #[test]
 fn two_gateways_on_a_cluster_admit_exactly_the_limit_and_leave_no_ids() {
     let cluster = Cluster::start(3, 0);
-    two_gateways_share_the_limit(&cluster.url());
+    two_gateways_share_the_limit(&format!("--url {}", cluster.url()));
     for key in ["d:site:1", "d:user:1", "site", "user:127.0.0.1"] {
         let info = cluster.owner_of(key).client().ok(&format!("CL.INFO {key}"));
         assert_eq!(["used", "ids"].map(|name| info.field(name).int()), [100, 0], "{key}");

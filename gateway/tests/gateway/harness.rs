@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 use tempfile::TempDir;
-use weir_harness::{Process, Server, eventually, tool};
+use weir_harness::{Client, Process, Server, eventually, tool};
 
 pub const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples");
 pub const METHOD: &str = "envoy.service.ratelimit.v3.RateLimitService/ShouldRateLimit";
@@ -17,6 +17,8 @@ pub struct Gateway {
     pub process: Process,
     pub grpc: String,
     pub http: String,
+    /// Empty without `--resp`.
+    pub resp: String,
     pub folder: TempDir,
 }
 
@@ -25,6 +27,11 @@ pub fn program() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_weir-gateway"));
     command.env_clear();
     command
+}
+
+/// The flags for a `Launch::managed` server.
+pub fn without_module(url: &str) -> String {
+    format!("--url {url} --no-module --user app --password secret")
 }
 
 /// Replaces a file in one step, as deployment tools do.
@@ -52,7 +59,8 @@ impl Gateway {
         command.args(flags.split_whitespace()).current_dir(&folder);
         let process =
             Process::spawn(command.stderr(File::create(folder.path().join(".log")).unwrap()));
-        let mut gateway = Self { process, grpc: String::new(), http: String::new(), folder };
+        let (grpc, http, resp) = Default::default();
+        let mut gateway = Self { process, grpc, http, resp, folder };
         eventually("the gateway serves", || {
             assert!(!gateway.process.has_ended(), "{}", gateway.log());
             gateway.log().contains("serving gRPC") && gateway.log().ends_with('\n')
@@ -61,6 +69,7 @@ impl Gateway {
         let mut addresses = log.split_whitespace().filter(|word| word.starts_with("127.0.0.1:"));
         gateway.grpc = addresses.next().unwrap().into();
         gateway.http = addresses.next().unwrap().into();
+        gateway.resp = addresses.next().unwrap_or_default().into();
         gateway
     }
 
@@ -74,6 +83,10 @@ impl Gateway {
 
     pub fn connect(&self) -> Connection {
         Connection::to(&self.http)
+    }
+
+    pub fn redis_client(&self) -> Client {
+        Client::connect_to_port(&self.resp).expect("an open RESP port")
     }
 
     /// Asks `/auth` about a request such as `GET /path 203.0.113.9`, with further header lines.

@@ -6,5 +6,7 @@ mod deployments;
 mod descriptors;
 mod harness;
 mod lifecycle;
+mod no_module;
 mod proxies;
+mod resp;
 mod routes;

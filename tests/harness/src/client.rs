@@ -1,12 +1,16 @@
 //! One connection. Commands are written as they are typed into redis-cli.
 
 use super::{PATIENCE, Reply, eventually};
+use std::fs::File;
 use std::io::Write;
+use std::net::TcpStream;
+use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 
 pub struct Client {
-    pub(super) socket: UnixStream,
+    /// A Unix or a TCP socket.
+    pub(super) socket: File,
     parser: redis::Parser,
 }
 
@@ -24,7 +28,23 @@ impl Client {
     pub fn connect(socket: &Path) -> Option<Self> {
         let socket = UnixStream::connect(socket).ok()?;
         socket.set_read_timeout(Some(PATIENCE)).unwrap();
-        Some(Self { socket, parser: redis::Parser::new() })
+        Some(Self::on(socket.into()))
+    }
+
+    /// To `host:port`.
+    pub fn connect_to_port(address: &str) -> Option<Self> {
+        let socket = TcpStream::connect(address).ok()?;
+        socket.set_read_timeout(Some(PATIENCE)).unwrap();
+        Some(Self::on(socket.into()))
+    }
+
+    fn on(socket: OwnedFd) -> Self {
+        Self { socket: socket.into(), parser: redis::Parser::new() }
+    }
+
+    /// Sends bytes that need not be a command.
+    pub fn send_bytes(&mut self, bytes: &[u8]) -> Option<()> {
+        self.socket.write_all(bytes).ok()
     }
 
     /// Sends a command and leaves its reply unread. `None` means that the server is gone.

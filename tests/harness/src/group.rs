@@ -10,9 +10,13 @@ pub struct Group {
 
 impl Group {
     pub fn start(size: usize) -> Self {
-        let mut nodes = vec![Launch::weir().on_loopback().start()];
+        Self::start_with(size, Launch::weir)
+    }
+
+    pub fn start_with(size: usize, launch: impl Fn() -> Launch) -> Self {
+        let mut nodes = vec![launch().on_loopback().start()];
         while nodes.len() < size {
-            nodes.push(Launch::weir().on_loopback().replica_of(&nodes[0]));
+            nodes.push(launch().on_loopback().replica_of(&nodes[0]));
         }
         let port = nodes[0].port();
         let watch = format!(

@@ -33,6 +33,15 @@ impl Launch {
         }
     }
 
+    /// A server without the module, whose user `app`, with the password `secret`, may run only what
+    /// the manual says that a client needs there. That is stricter than any managed host.
+    pub fn managed() -> Self {
+        Self::plain().config(
+            "user app on >secret ~* -@all +eval +evalsha +get +set +pttl +type +time +del +hgetall \
+             +hset +hdel +cluster|slots +asking +wait",
+        )
+    }
+
     pub fn weir() -> Self {
         Self::with_load_arguments("")
     }
@@ -173,6 +182,11 @@ impl Server {
         clock::set(self.folder.path(), START_MS + after_ms);
     }
 
+    /// The variables that make another program show this server's stopped clock.
+    pub fn clock_variables(&self) -> Vec<(&'static str, String)> {
+        clock::variables(self.folder.path())
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }
@@ -229,7 +243,7 @@ impl Server {
         let binary = std::env::var("WEIR_SERVER").unwrap_or("redis-server".into());
         let mut command = tool(if image().is_some() { "docker" } else { &binary });
         let variables = match self.launch.has_stopped_clock {
-            true => clock::variables(self.folder.path()),
+            true => self.clock_variables(),
             false => Vec::new(),
         };
         if let Some(image) = image() {

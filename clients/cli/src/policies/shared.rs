@@ -17,6 +17,7 @@ pub type Fields = BTreeMap<Vec<u8>, Vec<u8>>;
 pub struct Shared {
     pub fields: Fields,
     session: Session,
+    uses_module: bool,
 }
 
 /// What a field of the hash means, unless a node would ignore it.
@@ -53,7 +54,8 @@ impl Shared {
             );
         };
         let fields = session.query(cmd("HGETALL").arg(SHARED_KEY)).await;
-        Ok(Self { fields: fields.context("can't read weir:policies")?, session })
+        let fields = fields.context("can't read weir:policies")?;
+        Ok(Self { fields, session, uses_module: weir.uses_module() })
     }
 
     /// Makes the changes in one transaction. A transaction goes on after a command that fails, so
@@ -93,6 +95,9 @@ impl Shared {
             count.max(self.fields.len()) <= MAX_POLICIES,
             "at most {MAX_POLICIES} policies can be shared, and with those on the server there are more; delete some, as --prune does"
         );
+        if !self.uses_module {
+            return Ok(());
+        }
         // The server's Weir may be older than this program, and know fewer spellings. A peek reads
         // its limit before it finds that the key is of the wrong type.
         let peeks = changes.iter().filter_map(|change| Some((&change.name, change.new.as_ref()?)));
@@ -117,8 +122,11 @@ impl Shared {
         let (deletions, others): (Vec<_>, Vec<_>) = changes.iter().partition(|it| it.new.is_none());
         for Change { name, new, .. } in deletions.into_iter().chain(others) {
             let command = match new {
+                Some(policy) if !self.uses_module => {
+                    cmd("HSET").arg((SHARED_KEY, name, &policy.text)).take()
+                }
                 Some(policy) => cmd("CL.SHARE").arg((SHARED_KEY, "SET", name, &policy.text)).take(),
-                None if name_of(name).is_some() => {
+                None if self.uses_module && name_of(name).is_some() => {
                     cmd("CL.SHARE").arg((SHARED_KEY, "DEL", name)).take()
                 }
                 // CL.SHARE would refuse such a field, or take `@api` for `api`.

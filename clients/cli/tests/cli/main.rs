@@ -7,6 +7,7 @@ mod controls;
 mod doctor;
 mod explain;
 mod logs;
+mod no_module;
 mod policies;
 mod replay;
 mod stats;

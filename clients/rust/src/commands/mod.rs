@@ -9,3 +9,4 @@ pub mod reasons;
 pub mod stock;
 pub mod take;
 mod throttle;
+pub mod words;

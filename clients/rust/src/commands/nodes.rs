@@ -3,7 +3,7 @@
 use crate::reply::{self, Elements, Fields};
 use crate::transport::{Failure, Server};
 use crate::{Error, Info, Result, Weir};
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, join_all};
 use redis::{Cmd, FromRedisValue, Value, cmd};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -205,20 +205,36 @@ impl Node {
         if keys.is_empty() {
             return Ok((cursor, Vec::new()));
         }
-        let questions: Vec<_> = keys.iter().map(|key| cmd("CL.INFO").arg(key).take()).collect();
-        let mut found = Vec::new();
-        for (key, reply) in keys.into_iter().zip(self.server.ask_all(&questions).await?) {
-            let info = match reply {
-                Ok(reply) => reply::optional(reply, Info::read),
-                Err(Failure::Redirected { .. }) => self.weir.info(&key).await,
-                Err(failure) => Err(failure.into_error(self.address())),
-            };
+        let (infos, mut found) = (self.infos(&keys).await?, Vec::new());
+        for (key, info) in keys.into_iter().zip(infos) {
             match info.transpose() {
                 Some(Err(error)) if !matches!(error, Error::Command(_)) => return Err(error),
                 info => found.extend(info.map(|info| (key, info))),
             }
         }
         Ok((cursor, found))
+    }
+
+    async fn infos(&self, keys: &[Vec<u8>]) -> Result<Vec<Result<Option<Info>>>> {
+        if !self.weir.uses_module() {
+            // The one thing here that can need the module is a sorted set, which may be anybody's.
+            let unreadable = |error| match error {
+                Error::Invalid(fault) => Error::Command(fault),
+                other => other,
+            };
+            let infos = join_all(keys.iter().map(|key| self.weir.info(key))).await;
+            return Ok(infos.into_iter().map(|info| info.map_err(unreadable)).collect());
+        }
+        let questions: Vec<_> = keys.iter().map(|key| cmd("CL.INFO").arg(key).take()).collect();
+        let mut infos = Vec::new();
+        for (key, reply) in keys.iter().zip(self.server.ask_all(&questions).await?) {
+            infos.push(match reply {
+                Ok(reply) => reply::optional(reply, Info::read),
+                Err(Failure::Redirected { .. }) => self.weir.info(key).await,
+                Err(failure) => Err(failure.into_error(self.address())),
+            });
+        }
+        Ok(infos)
     }
 }
 

@@ -3,7 +3,7 @@
 //! Were each call to write by itself, most would lose to their own neighbours, and try again.
 
 use super::decide::decide;
-use super::swap::{self, Swap};
+use super::swap::Swap;
 use super::{NoModule, Queue, Waiter};
 use crate::transport::{Effect, millis};
 use crate::{Error, Result};
@@ -125,10 +125,10 @@ impl NoModule {
                 let fault = format!("other processes wrote the key first in all of {tries} tries");
                 return Err(Error::Overloaded(fault));
             }
-            let reply = swap.send(&self.transport).await?;
+            let found = self.convoys.send(&self.transport, &swap).await?;
             (now, tries) = (clock.now(), tries + 1);
-            match swap::read(reply, keys.len(), now)? {
-                Some(found) => before = found,
+            match found {
+                Some(found) => before = found.contents(keys.len(), now)?,
                 None => break (replies, after),
             }
         };

@@ -3,6 +3,7 @@
 
 mod batch;
 mod clock;
+mod convoy;
 mod copies;
 mod decide;
 mod policies;
@@ -13,6 +14,7 @@ use crate::transport::{Call, Census, Effect, Transport};
 use crate::{Error, Pending, Result, TestClock};
 use batch::Worker;
 use clock::Clocks;
+use convoy::Convoys;
 use copies::Copies;
 use policies::Policies;
 use redis::Value;
@@ -30,6 +32,7 @@ pub struct NoModule {
     clocks: Clocks,
     policies: Policies,
     copies: Mutex<Copies>,
+    convoys: Arc<Convoys>,
     /// A queue is here for as long as its [`Worker`] lives.
     queues: Mutex<HashMap<Queue, VecDeque<Waiter>>>,
 }
@@ -56,7 +59,7 @@ impl Waiter {
 }
 
 fn needs_module(what: &str) -> Error {
-    Error::Invalid(format!("{what} needs the module, and this client works without it"))
+    Error::Invalid(format!("{what} needs the module, which is not in use here"))
 }
 
 impl NoModule {
@@ -71,6 +74,7 @@ impl NoModule {
             clocks: Clocks::new(clock),
             policies: Policies::new(),
             copies: Mutex::new(Copies::new()),
+            convoys: Arc::default(),
             queues: Mutex::default(),
         })
     }
@@ -134,6 +138,10 @@ impl Store for Arc<NoModule> {
 
     fn groups<'a>(&'a self, keys: &'a [&[u8]], started: Instant) -> Pending<'a, Vec<Vec<usize>>> {
         self.transport.groups(keys, started)
+    }
+
+    fn uses_module(&self) -> bool {
+        false
     }
 
     fn census(&self) -> Pending<'_, Census> {

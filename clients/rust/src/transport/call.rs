@@ -46,9 +46,15 @@ impl Call {
     }
 
     /// `NAME script numkeys key [key ...]`.
-    pub fn script(name: &str, script: &str, keys: &[Vec<u8>], effect: Effect) -> Self {
+    pub fn script<'a>(
+        name: &str,
+        script: &str,
+        keys: impl ExactSizeIterator<Item = &'a [u8]>,
+        effect: Effect,
+    ) -> Self {
         let call = Self { key_count: keys.len(), ..Self::named(name, 3, effect) };
-        keys.iter().fold(call.arg((script, keys.len())), Self::arg)
+        let call = call.arg((script, keys.len()));
+        keys.fold(call, Self::arg)
     }
 
     /// `NAME`, as a question to the server that has `key`.
@@ -93,7 +99,7 @@ impl Call {
 
     /// The command's name and its arguments.
     pub fn words(&self) -> impl Iterator<Item = &[u8]> {
-        self.command.args_iter().map(bytes)
+        words(&self.command)
     }
 
     pub fn key(&self) -> &[u8] {
@@ -101,8 +107,12 @@ impl Call {
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &[u8]> {
-        (self.key_at..).take(self.key_count).map(|index| word(&self.command, index))
+        self.words().skip(self.key_at).take(self.key_count)
     }
+}
+
+pub fn words(command: &Cmd) -> impl ExactSizeIterator<Item = &[u8]> {
+    command.args_iter().map(bytes)
 }
 
 /// The command's name at 0, and its arguments from 1 on.

@@ -63,6 +63,9 @@ impl Failure {
             _ if detail.starts_with("max number of clients") => Self::NotRun(message),
             // A full server still decides on the keys that it has, so other calls must go on.
             ("OOM", _) => Self::Final(Error::Unavailable(format!("{node}: {message}"))),
+            // weir-gateway's RESP port passes on its own trouble. In an outage the call may have run.
+            ("UNAVAILABLE", _) => Self::Final(Error::Unavailable(format!("{node}: {message}"))),
+            ("OVERLOADED", _) => Self::Final(Error::Overloaded(format!("{node}: {message}"))),
             ("NOAUTH" | "NOPERM" | "WRONGPASS" | "DENIED", _) => {
                 Self::Final(Error::Denied(format!("{node}: {message}")))
             }

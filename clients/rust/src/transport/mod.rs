@@ -20,7 +20,7 @@ mod replicas;
 mod server;
 mod silence;
 
-pub use call::{Call, Effect, millis};
+pub use call::{Call, Effect, millis, words};
 pub use census::Census;
 pub use failure::Failure;
 pub use layout::{Directory, Group};
@@ -94,6 +94,10 @@ impl Store for Arc<Transport> {
         Box::pin(self.groups_by_slot(keys, started))
     }
 
+    fn uses_module(&self) -> bool {
+        true
+    }
+
     fn census(&self) -> Pending<'_, Census> {
         Box::pin(async {
             let (layout, guide) = self.refresh().await?;
@@ -129,6 +133,11 @@ impl Transport {
             self.repair();
             Error::Unavailable("no node of the cluster serves the key's slot".into())
         })
+    }
+
+    /// As far as is known.
+    pub fn is_cluster(&self) -> bool {
+        matches!(self.layout.load().as_deref(), Some(Layout::Cluster { .. }))
     }
 
     /// The layout as it is known. The first call has to look for it.

@@ -2,7 +2,8 @@
 
 use crate::relay::Relay;
 use crate::servers::{Cluster, Group, Launch, START_MS, calls, module, tcp_url};
-use crate::support::{LONG, SHORT, managed, ms, patient, until, used, without_module};
+use crate::support::{LONG, SHORT, Worker, ms, patient, until, used, without_module};
+use futures_util::future::join_all;
 use std::time::Duration;
 use tokio::task::JoinSet;
 use weir_client::{Charge, Error, OnError, Reason, Weir};
@@ -18,7 +19,9 @@ async fn sell_out(writers: &[Weir], ids: bool) -> u64 {
             match if ids { take.id(&id) } else { take }.await {
                 Ok(decision) if decision.allowed => bought += 1,
                 Ok(decision) if decision.remaining == Some(0) => return bought,
-                Err(Error::Unavailable(_)) => tokio::time::sleep(ms(1)).await,
+                Err(Error::Unavailable(_) | Error::NotReplicated { .. }) => {
+                    tokio::time::sleep(ms(1)).await
+                }
                 other => panic!("{other:?}"),
             }
         }
@@ -32,7 +35,7 @@ fn four_writers(url: &str) -> [Weir; 4] {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn four_writers_sell_exactly_the_stock_through_lost_replies_and_flushed_scripts() {
-    let server = managed().start();
+    let server = Launch::managed().start();
     let (relay, direct) = (Relay::start(&server), without_module(server.url()).build().unwrap());
     let writers = four_writers(&relay.url);
     direct.set_stock("seats", 190).await.unwrap();
@@ -51,8 +54,44 @@ async fn four_writers_sell_exactly_the_stock_through_lost_replies_and_flushed_sc
 }
 
 #[tokio::test]
+async fn four_processes_with_skewed_clocks_sell_exactly_the_stock_and_share_one_window() {
+    if let Some(url) = Worker::job() {
+        let weir = without_module(url).build().unwrap();
+        let mut granted = 0;
+        for _ in 0..50 {
+            granted += u64::from(weir.take("rate", "calendar 120/day").await.unwrap().allowed);
+        }
+        let sold = sell_out(&[weir], false).await;
+        let own_ms = std::time::UNIX_EPOCH.elapsed().unwrap().as_millis();
+        return Worker::report(format!("{sold} {granted} {own_ms}"));
+    }
+    const DAY_MS: i64 = 86_400_000;
+    let server = Launch::managed().with_stopped_clock().start();
+    let weir = without_module(server.url()).build().unwrap();
+    weir.set_stock("seats", 2_000).await.unwrap();
+    // These servers never start. Each lends its clock to a process.
+    let skews = [-400 * DAY_MS, -DAY_MS, DAY_MS, 400 * DAY_MS];
+    let clocks = skews.map(|skew_ms| {
+        let clock = Launch::plain().with_stopped_clock().prepare();
+        clock.set_clock(skew_ms);
+        clock
+    });
+    let workers =
+        clocks.each_ref().map(|it| Worker::start_with(&server.url(), it.clock_variables()));
+    let reports = workers.map(|mut worker| {
+        worker.result().split(' ').map(|word| word.parse().unwrap()).collect::<Vec<i64>>()
+    });
+    assert_eq!(reports.each_ref().map(|report| report[2] - START_MS), skews);
+    let sum = |place: usize| reports.iter().map(|report| report[place]).sum::<i64>();
+    assert_eq!((sum(0), sum(1)), (2_000, 120));
+    assert_eq!(weir.stock("seats").await.unwrap().sold, 2_000);
+    let wait = weir.take("rate", "calendar 120/day").await.unwrap().retry_after.unwrap();
+    assert_eq!(wait.as_secs().div_ceil(3_600), 16, "the server's clock shows 08:00");
+}
+
+#[tokio::test]
 async fn a_write_whose_reply_is_lost_is_made_once_even_beside_a_call_that_is_resent() {
-    let server = managed().start();
+    let server = Launch::managed().start();
     let relay = Relay::start(&server);
     let weir = without_module(&relay.url).build().unwrap();
     assert!(weir.take("k", "total 99").await.unwrap().allowed);
@@ -69,7 +108,7 @@ async fn a_write_whose_reply_is_lost_is_made_once_even_beside_a_call_that_is_res
 
 #[tokio::test(flavor = "multi_thread")]
 async fn keys_go_on_under_the_module_and_both_kinds_of_caller_share_one() {
-    let server = managed().with_module_commands().start();
+    let server = Launch::managed().with_module_commands().start();
     let plain = without_module(server.url()).build().unwrap();
     plain.share("plan", "fixed 500/d").await.unwrap();
     for id in 0..200 {
@@ -95,7 +134,7 @@ async fn keys_go_on_under_the_module_and_both_kinds_of_caller_share_one() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_cluster_sells_exactly_the_stock_while_its_slot_moves() {
-    let cluster = Cluster::start_with(3, 0, managed);
+    let cluster = Cluster::start_with(3, 0, Launch::managed);
     let writers = four_writers(&cluster.url());
     writers[0].set_stock("seats", 3_000).await.unwrap();
     let (sellers, owner) = (writers.clone(), cluster.owner_of("seats").port());
@@ -126,9 +165,76 @@ async fn a_confirmed_write_survives_a_failover_under_sentinel() {
     assert_eq!((used(&group.nodes[1], "k"), calls(&group.nodes[1], "cl.take")), (5, 0));
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn four_writers_that_wait_for_a_replica_sell_exactly_the_stock_through_a_failover() {
+    let mut group = Group::start_with(3, Launch::managed);
+    let writers = [(); 4].map(|()| {
+        let builder = without_module(tcp_url(&group.sentinel)).sentinel("weir");
+        builder.build().unwrap().wait_for_replicas(1)
+    });
+    writers[0].set_stock("seats", 190).await.unwrap();
+    assert!(writers[1].take("seats", "stock").cost(40).await.unwrap().allowed);
+    // With the replicas stopped, the primary dies with sales that it has made and not confirmed.
+    group.nodes[1..].iter().for_each(|replica| replica.signal(libc::SIGSTOP));
+    let sellers = writers.clone();
+    let sale = tokio::spawn(async move { sell_out(&sellers, true).await });
+    let mut primary = group.nodes[0].client();
+    let is_waiting = async || (primary.info("clients", "blocked_clients") != "0").then_some(());
+    until("a sale waits for the replicas", is_waiting).await;
+    group.nodes[0].kill();
+    group.nodes[1..].iter().for_each(|replica| replica.signal(libc::SIGCONT));
+    assert_eq!(sale.await.unwrap(), 150);
+    let stock = writers[2].stock("seats").await.unwrap();
+    assert_eq!((stock.sold, stock.available), (190, 0));
+}
+
+/// Takes a unit of `total 9` from each key at once, and gives what each has left.
+async fn take_from_each(weir: &Weir, keys: &[&str]) -> Vec<Result<u64, Error>> {
+    let results = join_all(keys.iter().map(|key| weir.take(key, "total 9").into_future())).await;
+    results.into_iter().map(|result| Ok(result?.remaining.unwrap())).collect()
+}
+
+#[tokio::test]
+async fn calls_on_different_keys_share_a_script_call_and_each_has_its_own_outcome() {
+    let server = Launch::managed().start();
+    let ([weir, other, ..], mut admin) = (four_writers(&server.url()), server.client());
+    let left = async |keys| format!("{:?}", take_from_each(&weir, keys).await);
+    assert!(other.take("b", "total 9").cost(4).await.unwrap().allowed);
+    assert!(weir.take("warm-up", "total 9").await.unwrap().allowed);
+    admin.ok("CONFIG RESETSTAT");
+    assert_eq!(left(&["a", "b", "c"]).await, "[Ok(8), Ok(4), Ok(8)]");
+    assert_eq!((calls(&server, "evalsha"), calls(&server, "set")), (2, 3));
+
+    // A swap of two keys is made for both or for neither, whatever becomes of its neighbours.
+    assert!(other.take("c", "total 9").cost(8).await.unwrap().allowed);
+    let pair = ["a", "c"].map(|key| Charge::new(key, "total 9"));
+    let (before, both, after) = tokio::join!(left(&["b"]), weir.take_all(&pair), left(&["d"]));
+    assert_eq!((&before[..], both.unwrap().allowed, &after[..]), ("[Ok(3)]", false, "[Ok(8)]"));
+
+    admin.script("ACL SETUSER app resetkeys ~a ~b ~hash\nHSET hash field 1");
+    let results = take_from_each(&weir, &["a", "hash", "secret", "b"]).await;
+    let is_right =
+        matches!(results[..], [Ok(7), Err(Error::Command(_)), Err(Error::Denied(_)), Ok(2)]);
+    assert!(is_right, "{results:?}");
+}
+
+#[tokio::test]
+async fn a_cluster_that_passes_for_a_lone_server_gets_each_key_in_a_call_of_its_own() {
+    let cluster = Cluster::start_with(1, 0, Launch::managed);
+    let relay = Relay::start(&cluster.nodes[0]);
+    relay.hide_cluster();
+    let (weir, mut admin) =
+        (without_module(&relay.url).build().unwrap(), cluster.nodes[0].client());
+    for left in [8, 7] {
+        let results = take_from_each(&weir, &["a", "b", "c"]).await;
+        assert_eq!(results.into_iter().map(Result::unwrap).collect::<Vec<_>>(), [left; 3]);
+        assert_eq!(admin.info("errorstats", "errorstat_CROSSSLOT"), "count=1");
+    }
+}
+
 #[tokio::test]
 async fn a_replay_waits_for_replicas_too() {
-    let primary = managed().on_loopback().start();
+    let primary = Launch::managed().on_loopback().start();
     let replica = Launch::plain().replica_of(&primary);
     let sales = without_module(primary.url()).timeout(ms(1_000)).build().unwrap();
     replica.signal(libc::SIGSTOP);
@@ -140,7 +246,7 @@ async fn a_replay_waits_for_replicas_too() {
 
 #[tokio::test]
 async fn waiting_calls_share_a_write_and_only_a_strangers_key_takes_a_second_trip() {
-    let server = managed().start();
+    let server = Launch::managed().start();
     let [weir, other, ..] = four_writers(&server.url());
     for (weir, trips) in [(&weir, 1), (&weir, 2), (&other, 4), (&other, 5)] {
         let takes = (0..50).map(|_| weir.take("k", "fixed 999/h").into_future());
@@ -153,7 +259,7 @@ async fn waiting_calls_share_a_write_and_only_a_strangers_key_takes_a_second_tri
 
 #[tokio::test]
 async fn the_time_is_the_servers_and_so_is_a_change_behind_the_clients_back() {
-    let server = managed().with_stopped_clock().start();
+    let server = Launch::managed().with_stopped_clock().start();
     let (weir, mut admin) = (without_module(server.url()).build().unwrap(), server.client());
     assert!(weir.throttle("cell", 0, 1, 3_600, 1).await.unwrap().allowed);
     let arrival_ms = admin.ok("GET cell").to_string().parse::<i64>().unwrap() / 1_000_000;
@@ -170,7 +276,7 @@ async fn the_time_is_the_servers_and_so_is_a_change_behind_the_clients_back() {
 
 #[tokio::test]
 async fn what_needs_the_module_says_so_and_nothing_is_half_written() {
-    let server = managed().start();
+    let server = Launch::managed().start();
     let (weir, mut admin) = (without_module(server.url()).build().unwrap(), server.client());
     admin.script("ZADD set 0 member\nHSET hash field 1");
     let beside = |key, limit| [Charge::new("k", "9/h"), Charge::new(key, limit)];
@@ -192,7 +298,7 @@ async fn what_needs_the_module_says_so_and_nothing_is_half_written() {
 
 #[tokio::test]
 async fn a_full_a_demoted_and_a_silent_server_are_outages() {
-    let server = managed().start();
+    let server = Launch::managed().start();
     let weir = without_module(server.url()).on_error(OnError::Refuse).build().unwrap();
     let (mut admin, successor) = (server.client(), Launch::plain().on_loopback().start());
     let demotion = format!("REPLICAOF 127.0.0.1 {}", successor.port());

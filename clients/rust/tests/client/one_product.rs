@@ -1,7 +1,7 @@
 //! The module, `memory://` and a server without the module give the same replies to the same calls.
 
 use crate::servers::{Launch, START_MS, assert_same_contents, contents, eventually};
-use crate::support::{managed, ms, patient, without_module};
+use crate::support::{ms, patient, without_module};
 use fastrand::Rng;
 use std::collections::BTreeSet;
 use weir_client::{Charge, TestClock, Weir};
@@ -69,7 +69,8 @@ async fn call(weir: &Weir, seed: u64) -> String {
 
 #[tokio::test]
 async fn seeded_traffic_gets_the_same_replies_and_leaves_the_same_bytes() {
-    let [with, without] = [Launch::weir(), managed()].map(|it| it.with_stopped_clock().start());
+    let [with, without] =
+        [Launch::weir(), Launch::managed()].map(|it| it.with_stopped_clock().start());
     let (clock, module) = (TestClock::default(), patient(with.url()).build().unwrap());
     let memory = Weir::builder("memory://").clock(clock.clone()).build().unwrap();
     let plain = without_module(without.url()).clock(clock.clone()).build().unwrap();

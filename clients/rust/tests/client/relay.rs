@@ -2,7 +2,7 @@
 
 use crate::servers::Server;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream, UnixStream};
@@ -21,6 +21,7 @@ struct Counts {
     writes: AtomicUsize,
     /// A connection passes nothing more once this has changed.
     silent_drops: AtomicUsize,
+    hides_cluster: AtomicBool,
     delay: std::sync::Mutex<Duration>,
     sent: std::sync::Mutex<String>,
     /// While it is locked, a command with `BLOCK` is not passed on.
@@ -53,6 +54,11 @@ impl Relay {
     /// them does. New ones work.
     pub fn drop_silently(&self) {
         self.counts.silent_drops.fetch_add(1, SeqCst);
+    }
+
+    /// Makes a cluster's node pass for a lone server, as some hosts' proxies do.
+    pub fn hide_cluster(&self) {
+        self.counts.hides_cluster.store(true, SeqCst);
     }
 
     /// Holds back each of Weir's commands for so long.
@@ -120,6 +126,11 @@ async fn pass(
                 let reply = &reply[..length?];
                 if reply.is_empty() || is_doomed {
                     return Ok(());
+                }
+                if counts.hides_cluster.load(SeqCst) && let Ok(text) = str::from_utf8(reply) {
+                    let text = text.replace("$7\r\ncluster\r\n", "$10\r\nstandalone\r\n");
+                    client.write_all(text.as_bytes()).await?;
+                    continue;
                 }
                 client.write_all(reply).await?;
             }

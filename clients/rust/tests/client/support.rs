@@ -26,16 +26,7 @@ pub fn lone() -> (Server, Weir) {
     (server, weir)
 }
 
-/// A server without the module, whose user `app` may run only what the manual says that the client
-/// needs there. That is stricter than any managed host.
-pub fn managed() -> Launch {
-    Launch::plain().config(
-        "user app on >secret ~* -@all +eval +evalsha +get +set +pttl +type +time +del +hgetall \
-         +hset +hdel +cluster|slots +asking +wait",
-    )
-}
-
-/// A client of such a server.
+/// A client of a [`Launch::managed`] server.
 pub fn without_module(url: impl Into<String>) -> Builder {
     patient(url).user("app").password("secret").without_module()
 }
@@ -88,10 +79,14 @@ pub struct Worker(Process);
 
 impl Worker {
     pub fn start(job: &str) -> Self {
+        Self::start_with(job, Vec::new())
+    }
+
+    pub fn start_with(job: &str, variables: Vec<(&str, String)>) -> Self {
         let test = std::thread::current().name().unwrap().to_owned();
         let mut command = Command::new(std::env::current_exe().unwrap());
         command.args([&test, "--exact", "--nocapture"]).env("WEIR_TEST_JOB", job);
-        Self(Process::spawn(command.stdout(Stdio::piped())))
+        Self(Process::spawn(command.envs(variables).stdout(Stdio::piped())))
     }
 
     /// In a worker, its job.

@@ -79,6 +79,11 @@ def translate(error: BaseException, *, was_sent: bool = False) -> WeirError:
         return Unavailable(message, may_have_run=was_sent)
     if isinstance(error, OUTAGE_REPLIES) or message.startswith(OUTAGE_CODES):
         return Unavailable(message)
+    # weir-gateway's RESP port passes on its own trouble.
+    if message.startswith("UNAVAILABLE "):
+        return Unavailable(message, may_have_run=True)
+    if message.startswith("OVERLOADED "):
+        return Overloaded(message)
     if isinstance(error, driver.AskError | driver.ClusterCrossSlotError):
         return CommandError("this server is part of a cluster, but does not answer CLUSTER SLOTS")
     if message.startswith(("unknown command 'CL.", "unknown command `CL.")):
