@@ -92,3 +92,7 @@ type Pending<'a, T> = std::pin::Pin<Box<dyn Future<Output = Result<T>> + Send + 
 #[cfg(all(doctest, feature = "axum", feature = "tls"))]
 #[doc = include_str!("../../../docs/reference/rust.md")]
 struct Manual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/guides/managed-host.md")]
+struct ManagedHost;
