@@ -57,7 +57,8 @@ impl Clocks {
         if let Some(reading) = last.filter(|reading| reading.age() < TRUSTED_FOR) {
             return Ok(reading);
         }
-        let reply = transport.send(&Call::beside("TIME", key), 0, asked).await?;
+        let ask = async { transport.send(&Call::beside("TIME", key), 0, asked).await };
+        let reply = Box::pin(ask).await?;
         let (seconds, micros) = <(u64, u64)>::from_redis_value(reply)?;
         let told = later(Time(0), Duration::from_secs(seconds) + Duration::from_micros(micros));
         // The answer is up to a round trip old. Within that, the last reading may know better.

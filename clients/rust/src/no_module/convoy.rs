@@ -12,7 +12,7 @@ use tokio::runtime::{self, Handle};
 use tokio::sync::oneshot;
 
 /// A larger call saves little more, and the client and the server would take turns to idle.
-const MOST_KEYS: usize = 16;
+const MOST_KEYS: usize = 32;
 
 #[derive(Default)]
 struct Convoy {
@@ -57,9 +57,7 @@ impl Convoys {
                 result => return result,
             }
         }
-        let mut alone = Swaps::default();
-        alone.add(swap);
-        Ok(alone.send(transport, swap.replicas).await?.pop().flatten())
+        Box::pin(send_alone(transport, swap)).await
     }
 
     fn join(
@@ -91,6 +89,12 @@ impl Convoys {
         let convoys = self.forming.lock().unwrap().remove(&kind).unwrap_or_default();
         join_all(convoys.into_iter().map(|convoy| convoy.travel(&transport))).await;
     }
+}
+
+async fn send_alone(transport: &Arc<Transport>, swap: &Swap<'_>) -> Result<Option<Found>> {
+    let mut swaps = Swaps::default();
+    swaps.add(swap);
+    Ok(swaps.send(transport, swap.replicas).await?.pop().flatten())
 }
 
 impl Convoy {

@@ -31,8 +31,9 @@ impl Copies {
 
     pub fn note(&mut self, name: &[u8], content: Content) {
         self.bytes += size(name, &content);
-        if let Some(old) = self.by_name.put(name.to_vec(), content) {
-            self.bytes -= size(name, &old);
+        match self.by_name.get_mut(name) {
+            Some(copy) => self.bytes -= size(name, &std::mem::replace(copy, content)),
+            None => _ = self.by_name.put(name.to_vec(), content),
         }
         while self.bytes > MOST_BYTES
             && let Some((name, old)) = self.by_name.pop_lru()

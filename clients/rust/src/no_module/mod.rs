@@ -81,13 +81,16 @@ impl NoModule {
 
     async fn run(self: &Arc<Self>, call: &Call, replicas: u32, started: Instant) -> Result<Value> {
         let words: Vec<_> = call.words().collect();
+        // The boxes keep the rare ways out of the future that every call allocates and copies.
         match &words[..] {
             _ if call.block.is_some() => Err(needs_module("waiting in line with `block`")),
             [b"DEL", ..] => self.transport.send(call, replicas, started).await,
-            [b"CL.SHARE", rest @ ..] => self.policies.share(&self.transport, rest, replicas).await,
+            [b"CL.SHARE", rest @ ..] => {
+                Box::pin(self.policies.share(&self.transport, rest, replicas)).await
+            }
             _ => {
                 if may_name_a_policy(&words) {
-                    self.policies.refresh(&self.transport, started).await?;
+                    Box::pin(self.policies.refresh(&self.transport, started)).await?;
                 }
                 let ended = |_| Error::Unavailable("the call's runtime has ended".into());
                 self.join_queue(call, replicas, started)?.await.map_err(ended)?

@@ -112,6 +112,30 @@ except Unavailable as outage:
 }
 
 #[test]
+fn a_gateway_that_is_out_of_files_does_not_make_the_python_client_fail_open() {
+    let server = Launch::managed().start();
+    let mut limited = std::process::Command::new("sh");
+    limited.args(["-c", r#"ulimit -n 40 && exec "$0" "$@""#]).arg(program().get_program());
+    let flags = format!("--resp 127.0.0.1:0 {PASSWORD} {}", without_module(&server.url()));
+    let gateway = Gateway::launch(limited, tempfile::tempdir().unwrap(), &flags);
+    let script = format!(
+        "
+import contextlib, pathlib, socket, time
+weir = Weir.from_url(url, timeout=60, on_error='allow')
+with contextlib.suppress(CommandError):
+    weir.policies()  # This connects to the gateway, and not yet to the server.
+flood = [socket.create_connection(('127.0.0.1', int(url[:-2].split(':')[-1]))) for _ in range(60)]
+while 'accept' not in pathlib.Path({:?}).read_text():
+    time.sleep(0.01)
+decision = weir.take('k', '5/h')
+print(decision.allowed, decision.degraded)",
+        gateway.path(".log")
+    );
+    assert_eq!(python(&gateway, &script), "False True\n");
+    assert_eq!(gateway.metric(r#"store_errors_total{kind="overloaded"}"#), 1);
+}
+
+#[test]
 fn the_port_speaks_tls_if_the_others_do() {
     let (certificates, server) = (Certificates::new(), Launch::weir().start());
     let [ca, cert, key] = ["ca.crt", "weir.crt", "weir.key"].map(|name| certificates.path(name));

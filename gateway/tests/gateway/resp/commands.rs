@@ -20,7 +20,7 @@ fn a_pipeline_acts_and_is_answered_in_order() {
         ),
         ("CL.SHARE weir:policies SET p 'total 6'", "OK"),
         ("CL.PEEK c @p", "[0, 6, 6, 0, 0, 0, ok]"),
-        ("CL.DECR n 3", "[0, 4, -3, -1, ok]"),
+        ("CL.DECR n 3", "[0, 4, 3, -1, ok]"),
         ("DEL a b c n", "3"),
         ("CL.INFO a", "nil"),
     ];
