@@ -6,7 +6,8 @@
 //! Expiries travel as times to live, so that a client whose idea of the time lags ends no key early.
 //!
 //! The reply is `[0]` if every swap was made. Otherwise it is 1, and then a list for each swap that
-//! was not: the place of its first key, and each of its keys' content and PTTL.
+//! was not: the place of its first key, and each of its keys' content and PTTL. An error
+//! means that nothing was written, since a server that allows a script's first write allows the rest.
 
 use crate::reply::Elements;
 use crate::store::Store;
@@ -20,10 +21,6 @@ use weir_core::{StoredKey, Time};
 
 const SCRIPT: &str = include_str!("swap.lua");
 static DIGEST: LazyLock<String> = LazyLock::new(|| Sha1::from(SCRIPT).digest().to_string());
-
-/// Lua counts exactly up to here, which is over 100,000 years. It also keeps `SET` from failing on a
-/// time that is too far off, after other keys have been written.
-const LONGEST_TTL_MS: u64 = 1 << 52;
 
 /// What a key holds.
 #[derive(Clone, Debug, PartialEq)]
@@ -104,9 +101,7 @@ impl Swap<'_> {
                 (None, _) => out.arg(("", "delete")),
                 (Some(value), None) => out.arg((value, "never")),
                 (Some(value), expiry) if expiry == before.expires_ms() => out.arg((value, "keep")),
-                (Some(value), Some(at_ms)) => {
-                    out.arg((value, ttl_ms(at_ms).clamp(1, LONGEST_TTL_MS)))
-                }
+                (Some(value), Some(at_ms)) => out.arg((value, ttl_ms(at_ms).max(1))),
             };
         }
     }
