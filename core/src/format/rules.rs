@@ -7,7 +7,8 @@ use crate::limit::{
     MAX_RULES, MAX_USED, Pool, PoolKind, Sliding, Unit, Window, Zone,
 };
 
-// A new tag goes into `is_rule` and `read_count` too, which the compiler can't ask for.
+// A new tag need only differ from these. It goes into `is_rule` and `read_count` too, which the
+// compiler can't ask for.
 const GCRA: u8 = b'g';
 /// A `gcra` whose debt needs more than seven bytes.
 const WIDE_GCRA: u8 = b'w';

@@ -24,26 +24,29 @@ pub trait Meter: Copy + fmt::Display {
     /// The most units that can be in use without debt.
     fn capacity(&self) -> u64;
     fn set_capacity(&mut self, capacity: u64);
-    /// About the longest that it needs to refill. `None` if time never refills it.
+    /// The period as it was written, or `None` if time never refills the rule. DETAIL reports it,
+    /// and a change of limit carries a count over to a rule of the same kind and period.
     fn period_ms(&self) -> Option<u64>;
     /// Units in use, rounded up. Forced charges can take it past the capacity.
     fn used(&self, used: &Self::Used) -> u64;
     /// Lets time give back what it does between `from` and `now`.
     fn advance(&self, used: &mut Self::Used, from: Time, now: Time);
-    /// How long until time alone leaves at most `units` in use, rounded up.
+    /// How long until time alone leaves at most `units` in use, rounded up. The wait for 0 also
+    /// sets the key's expiry, so no state outlives a count of nothing.
     fn wait_until_used(&self, used: &Self::Used, units: u64, now: Time) -> Wait;
-    /// Charges `units` whether or not they fit.
+    /// Charges `units` whether or not they fit. A charge of none only opens a window.
     fn charge(&self, used: &mut Self::Used, units: u64, now: Time);
     /// Gives back up to `units` of `charge`, but none that time has given back already.
     fn refund(&self, used: &mut Self::Used, units: u64, charge: Charge, now: Time);
 
-    /// For a rule that counts in windows: the present one, open or not. Such a rule takes credit.
+    /// Only for a rule whose count drops to zero when a window ends: the present window, open or
+    /// not. CL.CREDIT then works on the rule, and the credit ends with the window.
     fn window(_used: &Self::Used) -> Option<&Window> {
         None
     }
 
-    /// For a rule that counts in windows: the end and the length of the one that a take at `at`
-    /// would open, both in milliseconds.
+    /// For the same rules: the end and the length of the window that a take at `at` would open,
+    /// both in milliseconds.
     fn window_at(&self, _at: Time) -> Option<(u64, u64)> {
         None
     }
@@ -190,7 +193,6 @@ impl Count {
         for_each_kind!(self, Count(rule, used) => rule.wait_until_used(used, units, now))
     }
 
-    /// A charge of none still opens a window.
     #[inline]
     pub fn charge(&mut self, units: u64, now: Time) {
         for_each_kind!(self, Count(rule, used) => rule.charge(used, units, now))

@@ -2,7 +2,7 @@
 //!
 //! All four take one route. `arguments.rs` reads the call, `judge.rs` gives each key's verdict,
 //! `charge.rs` charges every key unless one refused, and `decision.rs` makes each key's reply.
-//! Only `usual.rs` cuts this short, so it must leave any new option of a take to this route.
+//! Only `usual.rs` cuts this short, for takes that have none of the [`TakeOptions`] but DETAIL.
 
 mod amend;
 mod arguments;

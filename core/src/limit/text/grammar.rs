@@ -101,11 +101,11 @@ fn read_rule(input: &mut Scanner) -> Result<Rule> {
             Rule::Gcra(Gcra { count, period_ms, burst })
         }
         "fixed" => {
-            let (count, period_ms) = Rate::read(input)?.windowed(&name, input)?;
+            let (count, period_ms) = Rate::read(input)?.whole(&name, input)?;
             Rule::Fixed(Fixed { count, period_ms })
         }
         "sliding" => {
-            let (count, period_ms) = Rate::read(input)?.windowed(&name, input)?;
+            let (count, period_ms) = Rate::read(input)?.whole(&name, input)?;
             Rule::Sliding(Sliding { count, period_ms, slots: Sliding::DEFAULT_SLOTS })
         }
         "calendar" => {

@@ -84,8 +84,8 @@ impl Rate {
         Ok((numerator, period_ms, numerator.div_ceil(denominator.max(1))))
     }
 
-    /// For `fixed` and `sliding`, whose `name` is for errors: the count and the period.
-    pub fn windowed(self, name: &str, input: &mut Scanner) -> Result<(u64, u64)> {
+    /// The count and the period of a rule that counts whole units. Its `name` is for errors.
+    pub fn whole(self, name: &str, input: &mut Scanner) -> Result<(u64, u64)> {
         let (Amount { numerator, denominator }, period_ms) = (self.count, self.period_ms(input)?);
         let longer = Spelled(period_ms.saturating_mul(denominator));
         let count = self.count.whole();
