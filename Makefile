@@ -2,6 +2,7 @@ PREFIX ?= /usr/local
 PORT ?= 6379
 WEIR_SERVER ?= redis-server
 FUZZ_SECONDS ?= 300
+FUZZ_INPUTS ?= 300000
 
 LIBRARY := target/release/libweir.so
 CLI := target/release/weir-cli
@@ -92,6 +93,7 @@ fuzz:
 	@for target in $$(cargo fuzz list); do \
 		cargo fuzz run --sanitizer none $$target -- -max_total_time=$(FUZZ_SECONDS) -dict=fuzz/words.dict || exit; \
 	done
+	WEIR_FUZZ_INPUTS=$(FUZZ_INPUTS) cargo test --locked $(CLIENTS) --bins fuzzed
 
 dist: build cli gateway
 	scripts/dist.sh $(LIBRARY) $(CLI) $(GATEWAY)

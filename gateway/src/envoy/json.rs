@@ -56,3 +56,24 @@ fn described(name: &str) -> MessageDescriptor {
     let message = SCHEMA.get_message_by_name(&format!("envoy.service.ratelimit.v3.{name}"));
     message.expect("the schema has both messages")
 }
+
+#[test]
+fn a_fuzzed_request_in_either_form_is_planned_on_its_domains_keys_or_refused() {
+    use crate::rules::tests::{DESCRIPTORS, compile};
+    let rules = compile(DESCRIPTORS.as_bytes()).unwrap();
+    let is_planned = |request: Request| {
+        let plan = (request.check())
+            .and_then(|()| super::plan::Plan::new(&request, rules.domain(&request.domain), false));
+        for item in plan.iter().flat_map(|plan| &plan.items) {
+            assert!(item.key.starts_with("edge:") && !item.key.contains('{'), "{}", item.key);
+        }
+        plan.is_ok()
+    };
+    let json = r#"{"domain": "edge", "hitsAddend": 2, "descriptors": [
+        {"entries": [{"key": "path", "value": "/login"}, {"key": "remote_address", "value": "::1"}]},
+        {"entries": [{"key": "remote_address", "value": "a"}], "hitsAddend": 7, "isNegativeHits": true},
+        {"entries": [{"key": "k", "value": "v"}], "limit": {"requestsPerUnit": 5, "unit": "HOUR"}}]}"#;
+    weir_harness::fuzz(&[json], |body| from_json(body).is_ok_and(is_planned));
+    let binary = from_json(json.as_bytes()).unwrap().encode_to_vec();
+    weir_harness::fuzz(&[binary], |body| Request::decode(body).is_ok_and(is_planned));
+}

@@ -82,3 +82,34 @@ async fn read_length(
         ))
     })
 }
+
+#[test]
+fn a_fuzzed_frame_gives_words_that_are_in_it_or_a_fault_of_one_line() {
+    use super::session::{Session, Step};
+    use futures_util::FutureExt;
+    let lines = [
+        "HELLO 3 SETNAME a",
+        "CL.MTAKE 2 a b 5/s 1 stock rest ID c BLOCK 1s",
+        "CL.SHARE p SET a 1/s",
+    ];
+    let frames = lines.map(|line| {
+        weir_client::redis::Cmd::new().arg(Vec::from_iter(line.split(' '))).get_packed_command()
+    });
+    weir_harness::fuzz(&frames, |frame| {
+        let (fault, is_read) = match read(&mut &*frame).now_or_never().unwrap() {
+            Ok(words) => {
+                let is_in_frame =
+                    |word: &Vec<u8>| (0..frame.len()).any(|at| frame[at..].starts_with(word));
+                assert!(words.iter().all(is_in_frame));
+                let Step::Answer(Err(fault)) = Session::new(None).interpret(&words) else {
+                    return true;
+                };
+                (fault, true)
+            }
+            Err(End::Fault(fault)) => (fault, false),
+            Err(End::Closed) => return false,
+        };
+        assert!(!fault.contains(char::is_control), "{fault}");
+        is_read
+    });
+}

@@ -28,7 +28,11 @@ impl Fault {
 
 impl Files {
     pub fn built_in() -> Self {
-        Self(vec![("the built-in rules".into(), BUILT_IN.into())])
+        Self::of("the built-in rules", BUILT_IN.as_bytes())
+    }
+
+    pub fn of(name: &str, text: &[u8]) -> Self {
+        Self(vec![(name.into(), text.into())])
     }
 
     /// A file, or every YAML file in a folder and below it. Hidden ones are left out: editors keep

@@ -93,3 +93,57 @@ impl fmt::Display for Rules {
         write!(out, "the rules: routes={routes} domains={domains} descriptors={descriptors}")
     }
 }
+
+#[cfg(test)]
+pub mod tests {
+    use super::*;
+    use axum::http::{HeaderMap, HeaderValue};
+    use weir_client::Addresses;
+    use weir_harness::fuzz;
+
+    const ROUTES: &str = include_str!("../../examples/rules/routes.yaml");
+    pub const DESCRIPTORS: &str = include_str!("../../examples/rules/envoy.yaml");
+    const OTHERS: &str = "domain: a\ndescriptors:\n- &one {key: k, value: 'v*', share_threshold: true, \
+        rate_limit: {name: n, unit: day, requests_per_unit: 5}}\n- key: j\n  shadow_mode: true\n  \
+        descriptors: [*one]\n  rate_limit: {unlimited: true, replaces: [{name: n}]}\n";
+
+    pub fn compile(text: &[u8]) -> anyhow::Result<Rules> {
+        Rules::compile(&Files::of("file", text))
+    }
+
+    #[test]
+    fn a_fuzzed_file_gives_limits_that_the_core_reads_or_one_line_that_names_the_place() {
+        fuzz(&[ROUTES, DESCRIPTORS, OTHERS], |text| match compile(text) {
+            Ok(rules) => {
+                for limit in rules.limits() {
+                    weir_core::Limits::default().resolve(limit.text.as_bytes()).unwrap();
+                }
+                true
+            }
+            Err(error) => {
+                let error = error.to_string();
+                assert!(error.starts_with("file:") && !error.contains(char::is_control), "{error}");
+                false
+            }
+        });
+    }
+
+    #[test]
+    fn fuzzed_headers_choose_no_hash_tag_and_no_long_key() {
+        let route = "routes: [{name: a, by: [address, host, path, 'header:x-user'], limit: 1/s}]";
+        let rules = compile(route.as_bytes()).unwrap();
+        fuzz(&["/a/../%6cogin?b#c", "Shop.example.:443", "[2001:db8::1]:80, 10.0.0.1"], |text| {
+            let Ok(value) = HeaderValue::from_bytes(text) else { return false };
+            let names = ["x-forwarded-uri", "x-forwarded-host", "x-forwarded-for", "x-user"];
+            let headers =
+                HeaderMap::from_iter(names.map(|it| (it.parse().unwrap(), value.clone())));
+            let addresses = Addresses::default().trusted_hops(1);
+            let caller =
+                addresses.caller(Some([127, 0, 0, 1].into()), |name| headers.get_all(name));
+            let found = rules.routes.find(&Visit::new(&headers, caller.unwrap())).ok().unwrap();
+            let key = &found[0].1;
+            assert!(key.starts_with("a:") && !key.contains('{') && key.len() < 1_000, "{key}");
+            true
+        });
+    }
+}

@@ -112,3 +112,30 @@ fn scalar(text: &str) -> String {
         && !SPECIAL.iter().any(|word| word.eq_ignore_ascii_case(text));
     if is_plain { text.into() } else { crate::text::json(&text.into()) }
 }
+
+#[test]
+fn a_fuzzed_file_gives_policies_that_read_back_or_an_error_that_names_it() {
+    let files = [
+        "# Plans\napi: &a 10/s and calendar 5/day\n'pro': *a\nold: off\n",
+        "{a: \"sliding 5/1m\"}",
+    ];
+    let file = tempfile::NamedTempFile::new().unwrap();
+    weir_harness::fuzz(&files, |text| {
+        std::fs::write(&file, text).unwrap();
+        match &read(file.path()) {
+            Ok(policies) => {
+                for (name, policy) in policies {
+                    assert_eq!(
+                        &Policy::parse(name, policy.to_string().as_bytes()).unwrap(),
+                        policy
+                    );
+                }
+                true
+            }
+            Err(error) => {
+                assert!(error.to_string().contains(file.path().to_str().unwrap()), "{error}");
+                false
+            }
+        }
+    });
+}

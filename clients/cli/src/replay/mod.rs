@@ -150,3 +150,34 @@ fn open(path: &Path) -> anyhow::Result<impl Read> {
     let bar = ProgressBar::new(length).with_style(ProgressStyle::with_template(template)?);
     Ok(bar.with_finish(ProgressFinish::AndClear).wrap_read(input))
 }
+
+#[test]
+fn a_fuzzed_log_gives_a_view_and_a_plot_with_no_control_code_or_an_error() {
+    let logs = [
+        "time;key;note\n1800000000,5;ann;\"a\nb\"\n15.01.2027 08:00:01;ann;\n2027-01-15T08:00:02Z;ann;\n",
+        "{\"ts\": 1800000000000, \"key\": \"a\\u0031\"}\n{\"time\": \"2027-01-15 09:00:00+01:00\", \"key\": \"a1\"}",
+        &"::1 - - [15/Jan/2027:08:01:00 +0000] \"GET /\" 200 5\n".repeat(3),
+    ];
+    let folder = tempfile::tempdir().unwrap();
+    let options = Options {
+        file: folder.path().join("log"),
+        limits: vec!["1/m".into(), "sliding 1/h and calendar 2/month".into()],
+        time: None,
+        key: None,
+        cost: None,
+        tz: TimeZone::UTC,
+        count: 5,
+        plot: Some(folder.path().join("plot.svg")),
+        json: false,
+    };
+    console::set_colors_enabled(false);
+    weir_harness::fuzz(&logs, |log| {
+        std::fs::write(&options.file, log).unwrap();
+        let mut shown = Vec::new();
+        let is_replayed = run(&options, &mut shown).is_ok();
+        shown.extend(std::fs::read(options.plot.as_ref().unwrap()).unwrap());
+        let shown = String::from_utf8(shown).unwrap();
+        assert!(!shown.contains(|sign: char| sign.is_control() && sign != '\n'), "{shown}");
+        is_replayed
+    });
+}
