@@ -38,6 +38,8 @@ struct Row {
     remaining: u64,
     reset_after: Option<Duration>,
     rule: String,
+    /// Why it has no room whatever it has used, if that is so.
+    shut: Option<&'static str>,
 }
 
 /// What a scan found. A key that comes twice, as it may from SCAN, is kept once.
@@ -121,8 +123,7 @@ impl Found {
 /// quota is its longest rule, so this puts that rule's figures in their place.
 async fn use_longest_rule(weir: &Weir, key: &[u8], info: &mut LimitInfo) -> Result<(), Error> {
     // A key that is shut has no room under any rule, and a peek would not tell what it has used.
-    let is_shut = info.locked_for.is_some() || info.field::<i64>("suspended_ms").is_some();
-    if is_shut || !info.rule.contains(" and ") {
+    if why_shut(info).is_some() || !info.rule.contains(" and ") {
         return Ok(());
     }
     let peek = weir.peek(key, &info.rule).cost(0).detail().await?;
@@ -137,14 +138,20 @@ async fn use_longest_rule(weir: &Weir, key: &[u8], info: &mut LimitInfo) -> Resu
     Ok(())
 }
 
+fn why_shut(info: &LimitInfo) -> Option<&'static str> {
+    let suspended = info.field::<i64>("suspended_ms").map(|_| "suspended");
+    suspended.or(info.locked_for.map(|_| "locked"))
+}
+
 impl Row {
     fn of(info: LimitInfo) -> Option<Self> {
+        let shut = why_shut(&info);
         let LimitInfo { rule, limit, used, remaining, reset_after, .. } = info;
         let (limit, remaining) = (limit?, remaining?);
         // A key that is locked, or whose limit is 0, has no room whatever it has used.
         let share = used as f64 * 100.0 / limit.max(1) as f64;
         let percent = if remaining == 0 { share.max(100.0) } else { share };
-        Some(Self { percent, used, limit, remaining, reset_after, rule })
+        Some(Self { percent, used, limit, remaining, reset_after, rule, shut })
     }
 
     fn cells(&self, key: &[u8]) -> [String; 6] {
@@ -158,7 +165,8 @@ impl Row {
             text::count(self.limit),
             reset.unwrap_or("never".into()),
             text::key(key),
-            text::printable(&self.rule),
+            text::printable(&self.rule)
+                + &self.shut.map(|why| format!(" ({why})")).unwrap_or_default(),
         ]
     }
 

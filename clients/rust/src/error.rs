@@ -52,7 +52,9 @@ pub enum Error {
         confirmed: u32,
     },
     /// The server doesn't know the command.
-    #[error("{node} doesn't know {command}: load the Weir module there, or upgrade it")]
+    #[error(
+        "{node} doesn't know {command}: load the Weir module there, or upgrade it, or else choose the mode without the module"
+    )]
     ModuleMissing {
         /// The server's address.
         node: String,

@@ -115,7 +115,7 @@ impl World {
         self.transact(true, |on| on.on_keys(work))
     }
 
-    /// Takes from every key, each with its own limit and cost, which may be [`REST`].
+    /// Takes from every key, each with its own limit and cost, which may be `REST`.
     pub fn take(
         &mut self,
         asked: &[(&Limit, u64)],

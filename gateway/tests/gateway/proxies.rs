@@ -71,6 +71,12 @@ impl Site {
         Connection::to(&self.address).send(line, headers, "name=eve")
     }
 
+    fn status_without_gateway(mut self) -> u16 {
+        self.gateway.process.0.kill().unwrap();
+        self.gateway.process.0.wait().unwrap();
+        self.send("GET /", "").status
+    }
+
     /// Five logins pass, however they are dressed up, and the sixth is refused until a reset.
     fn limits_logins(&self, key: &str) {
         let posing = "X-Forwarded-For: 203.0.113.9\nX-Forwarded-Uri: /\nX-Forwarded-Method: GET";
@@ -136,6 +142,7 @@ fn envoy_limits_through_the_gateway() {
     assert_eq!(site.send("GET /", "").header("x-ratelimit-limit"), Some("600"));
     site.server.client().ok("CL.SHARE weir:policies SET visitors 'total 0'");
     assert_eq!(site.send("GET /", "").status, 429);
+    assert_eq!(site.status_without_gateway(), 200);
 }
 
 #[test]
@@ -157,19 +164,32 @@ fn envoy_limits_a_header_that_is_not_utf_8_and_shows_its_own_headers() {
     assert_eq!(send().status, 429);
 }
 
-#[test]
-fn nginx_limits_through_the_gateway() {
+fn behind_nginx(config: &str) -> Site {
     let paths = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"];
     let paths = paths.map(|kind| format!("{kind}_temp_path {kind};")).concat();
     let main = format!(
         "daemon off; master_process off; pid nginx.pid; events {{}}
-         http {{ access_log off; {paths} include nginx.conf; }}"
+         http {{ access_log off; {paths} {config} }}"
     );
-    let site =
-        Site::start("nginx.conf", &[("main.conf", &main)], "nginx -p . -c main.conf -e stderr");
+    Site::start("nginx.conf", &[("main.conf", &main)], "nginx -p . -c main.conf -e stderr")
+}
+
+#[test]
+fn nginx_can_let_requests_through_while_the_gateway_is_down() {
+    let config = fs::read_to_string(format!("{EXAMPLES}/nginx.conf")).unwrap();
+    let start = "location @allow { return 204; } location = /_weir { error_page 502 504 = @allow;";
+    let site = behind_nginx(&config.replace("location = /_weir {", start));
+    site.limits_logins("login:127.0.0.1");
+    assert_eq!(site.status_without_gateway(), 200);
+}
+
+#[test]
+fn nginx_limits_through_the_gateway() {
+    let site = behind_nginx("include nginx.conf;");
     site.limits_logins("login:127.0.0.1");
     site.limits_by_api_key();
     assert!(site.send("GET /api/items", "").header("ratelimit").is_some());
+    assert_eq!(site.status_without_gateway(), 500);
 }
 
 #[test]
@@ -181,6 +201,7 @@ providers: {file: {filename: traefik.yaml}}";
         Site::start("traefik.yaml", &[("main.yaml", main)], "traefik --configFile=main.yaml");
     site.limits_logins("login:127.0.0.1");
     site.limits_by_api_key();
+    assert_eq!(site.status_without_gateway(), 500);
 }
 
 #[test]
@@ -190,6 +211,7 @@ fn caddy_limits_through_the_gateway() {
     let site = Site::start("Caddyfile", &[("main", main)], command);
     site.limits_logins("login:127.0.0.1");
     site.limits_by_api_key();
+    assert_eq!(site.status_without_gateway(), 502);
 }
 
 #[test]

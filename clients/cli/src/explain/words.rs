@@ -124,6 +124,13 @@ fn holds(standing: &Standing) -> Vec<String> {
 
 /// A key doesn't know that its calls have since gone `off`, or that all its rules are on trial.
 fn doubt(standing: &Standing) -> Vec<String> {
+    // A ban on a misspelt key succeeds, and would look here like one that works.
+    if standing.rules.iter().all(|rule| rule.used == Some(0)) && standing.sold.is_none() {
+        return vec![
+            "Nothing is counted under this key now. If the caller is active, check".into(),
+            "that this is just the key that the application uses.".into(),
+        ];
+    }
     let is_refused_by_rule =
         matches!(standing.reason, Reason::Limited | Reason::Never | Reason::Locked);
     if !standing.is_by_stored_rules || !is_refused_by_rule || standing.sold.is_some() {

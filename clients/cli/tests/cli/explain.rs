@@ -108,6 +108,9 @@ fn a_key_that_has_no_limit_says_what_it_is() {
     assert_eq!(explain(&server, "none")[0], "There is no key none.");
     assert_eq!(explain(&server, "none --limit stock")[0], "none is refused now: it has no stock.");
     assert_eq!(explain(&server, "banned")[0], "banned is refused now: it is suspended.");
+    for unused in ["banned", "none --limit 5/s"] {
+        assert!(explain(&server, unused).concat().contains("Nothing is counted under this key"));
+    }
     assert_eq!(
         run(&server.url(), "explain none --json").json(),
         json!({ "key": "none", "type": "missing" })

@@ -103,6 +103,7 @@ fn a_keys_quota_is_its_longest_rule() {
     let stats = client.ok("CL.STATS");
     let rows = run(&server.url(), "usage * --over 80").lines();
     assert!(rows.len() == 3 && rows[1].starts_with("100% 1 10 "), "{rows:?}");
+    assert!(rows[1].ends_with(" (suspended)") && !rows[2].ends_with(')'), "{rows:?}");
     assert!(rows[2].starts_with("95% 952 1,000 ") && rows[2].contains(" near "), "{rows:?}");
     assert_eq!(client.ok("CL.STATS"), stats);
 

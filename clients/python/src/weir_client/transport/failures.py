@@ -88,5 +88,8 @@ def translate(error: BaseException, *, was_sent: bool = False) -> WeirError:
         return CommandError("this server is part of a cluster, but does not answer CLUSTER SLOTS")
     if message.startswith(("unknown command 'CL.", "unknown command `CL.")):
         command = message.split()[2].strip("'`,")
-        return ModuleMissing(f"the server doesn't know {command}: load Weir 0.2.0 or later")
+        return ModuleMissing(
+            f"the server doesn't know {command}: load Weir 0.2.0 or later, "
+            "or connect through weir-gateway --resp if it can load no module"
+        )
     return CommandError(message)
