@@ -1,6 +1,6 @@
 //! Keys in this process's memory.
 
-use crate::command::{Reply, Request, Value, execute};
+use crate::command::{Reply, Request, Value, execute_into};
 use crate::error::{Result, invalid};
 use crate::format::TAG;
 use crate::key::{Change, Members, Snapshot, StoredValue, Writes};
@@ -169,24 +169,30 @@ impl Memory {
         for _ in 0..request.keys.len() + 2 {
             self.drop_first_to_expire(now.ms(), request.keys);
         }
-        let (reply, writes) = self.decide_and_write(&request, now)?;
+        let writes = &mut Writes::default();
+        let reply = self.decide_and_write(writes, &request, now)?;
         // There is no background here, so each call does some of its work.
         for (place, _) in writes.backlogs.iter().filter(|(_, left)| left.due_ms <= now.ms()) {
             let clean_up = Request::clean_up(request.keys.get(*place..=*place).unwrap_or_default());
             for _ in 0..16 {
-                self.decide_and_write(&clean_up, now)?;
+                self.decide_and_write(&mut Writes::default(), &clean_up, now)?;
             }
         }
         Ok(reply)
     }
 
-    fn decide_and_write(&mut self, request: &Request, now: Time) -> Result<(Reply, Writes)> {
+    fn decide_and_write(
+        &mut self,
+        writes: &mut Writes,
+        request: &Request,
+        now: Time,
+    ) -> Result<Reply> {
         let (missing, mut stored) = (StoredKey::default(), SmallVec::<[&StoredKey; 4]>::new());
         for name in request.keys {
             let found = self.keys.get(*name).map(|(key, _)| key);
             stored.push(found.filter(|key| !key.has_expired(now)).unwrap_or(&missing));
         }
-        let (reply, writes) = execute(request, &stored, now)?;
+        let reply = execute_into(writes, request, &stored, now)?;
         drop(stored);
         let changes = writes
             .changes
@@ -205,7 +211,7 @@ impl Memory {
             }
         }
         changes.for_each(|(name, change)| self.write(name, change, now));
-        Ok((reply, writes))
+        Ok(reply)
     }
 
     fn write(&mut self, name: &[u8], change: &Change, now: Time) {

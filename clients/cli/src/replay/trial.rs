@@ -7,8 +7,9 @@ use super::{Call, Key};
 use crate::limits::{self, fault};
 use ahash::AHashMap;
 use anyhow::{Context, ensure};
+use weir_core::command::execute_into;
 use weir_core::limit::{Limit, PoolKind};
-use weir_core::{Limits, Reason, Request, StoredKey, Time, execute};
+use weir_core::{Limits, Reason, Request, StoredKey, Time, Writes};
 
 /// A smaller table is not worth searching for expired keys.
 const FEWEST_KEYS_TO_SWEEP: usize = 4_096;
@@ -81,7 +82,8 @@ impl Trial {
             caller.stored = StoredKey::default();
         }
         self.take.as_take_mut().expect("the request is a take").keys[0].cost = call.cost;
-        let (reply, writes) = execute(&self.take, &[&caller.stored], call.at).map_err(fault)?;
+        let writes = &mut Writes::default();
+        let reply = execute_into(writes, &self.take, &[&caller.stored], call.at).map_err(fault)?;
         writes.changes.iter().for_each(|(_, change)| caller.stored.apply(change));
         let reason = reply.decisions()[0].reason;
         caller.refusals += u64::from(reason.refuses());

@@ -3,7 +3,7 @@
 
 use super::{Fields, Names};
 use serde::Deserializer as _;
-use serde::de::{IgnoredAny, MapAccess, Visitor};
+use serde::de::{DeserializeSeed, IgnoredAny, MapAccess, Visitor};
 use serde_json::Deserializer;
 use serde_json::value::RawValue;
 use std::borrow::Cow;
@@ -36,9 +36,7 @@ impl<'a> Picker<'_, 'a> {
         path: &'n [u8],
         member: &'n [u8],
     ) -> impl Iterator<Item = (usize, &'n [u8])> {
-        let all = names.choices.iter().enumerate();
-        let all = all.flat_map(|(field, names)| names.iter().map(move |it| (field, it.as_bytes())));
-        all.filter(move |(_, name)| {
+        names.all.iter().map(|(field, name)| (*field, name.as_bytes())).filter(move |(_, name)| {
             let end = path.len() + member.len();
             matches!(name.get(end), None | Some(b'.'))
                 && name.get(path.len()..end).is_some_and(|part| part.eq_ignore_ascii_case(member))
@@ -56,8 +54,7 @@ impl<'a> Visitor<'a> for Picker<'_, 'a> {
 
     fn visit_map<M: MapAccess<'a>>(self, mut object: M) -> Result<(), M::Error> {
         let Self { names, path, found } = self;
-        while let Some(member) = object.next_key()? {
-            let member = text_of(member).unwrap_or_default();
+        while let Some(member) = object.next_key_seed(MemberName)? {
             let mut wanted = Self::names_with(names, path, &member).peekable();
             if wanted.peek().is_none() {
                 object.next_value::<IgnoredAny>()?;
@@ -75,6 +72,34 @@ impl<'a> Visitor<'a> for Picker<'_, 'a> {
             }
         }
         Ok(())
+    }
+}
+
+/// Reads a member's name as bytes, which spares it the check for UTF-8.
+struct MemberName;
+
+impl<'a> DeserializeSeed<'a> for MemberName {
+    type Value = Cow<'a, [u8]>;
+
+    fn deserialize<D: serde::Deserializer<'a>>(self, input: D) -> Result<Self::Value, D::Error> {
+        input.deserialize_bytes(self)
+    }
+}
+
+impl<'a> Visitor<'a> for MemberName {
+    type Value = Cow<'a, [u8]>;
+
+    fn expecting(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.write_str("a name")
+    }
+
+    fn visit_borrowed_bytes<E>(self, name: &'a [u8]) -> Result<Self::Value, E> {
+        Ok(name.into())
+    }
+
+    /// For a name that had escapes.
+    fn visit_bytes<E>(self, name: &[u8]) -> Result<Self::Value, E> {
+        Ok(name.to_vec().into())
     }
 }
 

@@ -22,6 +22,8 @@ const GZIP_START: &[u8] = b"\x1f\x8b";
 /// What the time, the key and the cost may be called, in this order. Case doesn't matter.
 pub struct Names {
     choices: [Vec<String>; 3],
+    /// The same as one list, with each name's field. It is faster to search.
+    all: Vec<(usize, String)>,
     is_any_given: bool,
 }
 
@@ -38,7 +40,8 @@ impl Names {
         };
         let time_names = or(time, &["time", "timestamp", "@timestamp", "ts"]);
         let choices = [time_names, or(key, &["key"]), or(cost, &[])];
-        Self { choices, is_any_given: time.or(key).or(cost).is_some() }
+        let all = (0..3).flat_map(|field| choices[field].iter().map(move |it| (field, it.clone())));
+        Self { all: all.collect(), choices, is_any_given: time.or(key).or(cost).is_some() }
     }
 
     /// Says which field is needed and not among those that were `found`, if any.
