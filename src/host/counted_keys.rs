@@ -5,7 +5,8 @@
 //! thread for the replication queue. `io-threads` can be set while a server runs, so the way is
 //! chosen by the version alone.
 
-use super::api::{self, Ctx, Owned, api};
+use super::api::{self, Ctx, Str, api};
+use super::native::{self, Check};
 use super::scope::Scope;
 use crate::error::{Error, Result};
 use redis_module::raw;
@@ -55,16 +56,27 @@ pub fn declare(ctx: Ctx, words: &[&[u8]]) {
     }
 }
 
-/// Gives the error that a cluster would have given, had it looked at every key.
-pub fn ensure_served_together(scope: &Scope, keys: &[&[u8]]) -> Result<()> {
-    if *KEY_LOOKUP != KeyLookup::SpecAndFirstKey || scope.serves(keys) {
+/// Gives the error that a cluster would have given, had it looked at every key. `keys` are the bytes
+/// of `names`.
+pub fn ensure_served_together(scope: &Scope, names: &[Str], keys: &[&[u8]]) -> Result<()> {
+    if *KEY_LOOKUP != KeyLookup::SpecAndFirstKey || !scope.is_in_cluster() {
         return Ok(());
     }
     // SAFETY: the string is live.
-    let slot_of = |key: &&[u8]| unsafe { api!(RedisModule_ClusterKeySlot)(Owned::new(key).raw()) };
-    let first_slot = keys.first().map(slot_of);
-    Err(Error::Server(match keys.iter().all(|key| Some(slot_of(key)) == first_slot) {
-        true => "TRYAGAIN Multiple keys request during rehashing of slot".into(),
-        false => "CROSSSLOT Keys in request don't hash to the same slot".into(),
-    }))
+    let mut slots =
+        names.iter().map(|name| unsafe { api!(RedisModule_ClusterKeySlot)(name.raw()) });
+    let first_slot = slots.next();
+    // This must come first. Once a module has tried a command on two slots, Valkey 9.1 fails its
+    // later commands too, whatever their keys.
+    if slots.any(|slot| Some(slot) != first_slot) {
+        return Err(Error::Server("CROSSSLOT Keys in request don't hash to the same slot".into()));
+    }
+    // Somebody's script can do that too. The check then fails even with no key, and tells nothing.
+    let is_check_broken = || native::objection(scope.ctx, Check::Slot, "PING", &[""; 0]).is_some();
+    match scope.serves(keys) || is_check_broken() {
+        true => Ok(()),
+        false => {
+            Err(Error::Server("TRYAGAIN Multiple keys request during rehashing of slot".into()))
+        }
+    }
 }

@@ -116,7 +116,7 @@ fn run(
         strings.get(first_key..first_key.saturating_add(given.keys.len())).unwrap_or_default();
     let scope = Scope { ctx, event: name, is_command: woken.is_none(), now };
     if given.keys.len() > 1 {
-        counted_keys::ensure_served_together(&scope, given.keys)?;
+        counted_keys::ensure_served_together(&scope, names, given.keys)?;
     }
     let call = Call {
         scope,

@@ -55,7 +55,7 @@ impl<'a> Scope<'a> {
         !is_paused && !self.is_replica() && !self.is_loading()
     }
 
-    /// Whether a command on `keys` would run here, and not be redirected.
+    /// Whether a command on `keys` would run here, and not be redirected. They must share a slot.
     pub fn serves(&self, keys: &[&[u8]]) -> bool {
         match self.is_in_cluster() {
             false => true,

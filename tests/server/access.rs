@@ -61,6 +61,9 @@ fn keys_in_two_slots_get_crossslot() {
         client.ok(&line.replace("{keys}", "{tag}a {tag}b"));
         client.ok("FLUSHALL");
     }
+    // On Valkey 9.1, this makes every later call of a script or a module fail for a while.
+    client.expect_error("EVAL 'return redis.call(unpack(ARGV))' 0 EXISTS a b", "");
+    client.ok(&ON_TWO_KEYS[0].replace("{keys}", "{tag}a {tag}b"));
 }
 
 #[test]

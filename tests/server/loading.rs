@@ -45,16 +45,24 @@ fn a_bad_load_argument_fails_the_load_and_is_named_in_the_log() {
 #[test]
 fn the_server_finds_every_key_of_every_command() {
     let (_server, mut client) = Server::with_client();
+    let may_repeat_first_key = client.ok("INFO server").to_string().contains("valkey_version")
+        || Launch::is_at_least([8, 0]) && !Launch::is_at_least([8, 6]);
+    let mut expect_keys = |line: &str, expected: &str| {
+        let found = client.ok(&format!("COMMAND GETKEYS {line}"));
+        let mut keys: Vec<_> = found.items().iter().map(ToString::to_string).collect();
+        if may_repeat_first_key {
+            keys.dedup();
+        }
+        assert_eq!(keys.join(" "), expected, "{line}");
+    };
     for (key, line) in samples::writes() {
-        client.expect(&format!("COMMAND GETKEYS {line}"), &format!("[{key}]"));
+        expect_keys(&line, &key);
     }
-    client.script(
-        "COMMAND GETKEYS CL.MINCR 2 a b 1 none 1 none => [a, b]
-         COMMAND GETKEYS CL.MPEEK 2 a b 1/s 1 1/s 1 => [a, b]
-         COMMAND GETKEYS CL.RELEASE 3 a b c id => [a, b, c]
-         COMMAND GETKEYS CL.PEEK a 1/s => [a]
-         COMMAND GETKEYS CL.INFO a => [a]",
-    );
+    expect_keys("CL.MINCR 2 a b 1 none 1 none", "a b");
+    expect_keys("CL.MPEEK 2 a b 1/s 1 1/s 1", "a b");
+    expect_keys("CL.RELEASE 3 a b c id", "a b c");
+    expect_keys("CL.PEEK a 1/s", "a");
+    expect_keys("CL.INFO a", "a");
 }
 
 #[test]
