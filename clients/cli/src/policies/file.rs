@@ -125,10 +125,7 @@ fn a_fuzzed_file_gives_policies_that_read_back_or_an_error_that_names_it() {
         match &read(file.path()) {
             Ok(policies) => {
                 for (name, policy) in policies {
-                    assert_eq!(
-                        &Policy::parse(name, policy.to_string().as_bytes()).unwrap(),
-                        policy
-                    );
+                    assert_eq!(&Policy::parse(name, policy.text.as_bytes()).unwrap(), policy);
                 }
                 true
             }
