@@ -15,7 +15,7 @@ export WEIR_SERVER
 # Most tests wait for a server for much of their time.
 export RUST_TEST_THREADS ?= $(shell echo $$((2 * $$(nproc))))
 
-.PHONY: build cli gateway run run-gateway test test-matrix test-docker test-upgrade lint bench fuzz dist install
+.PHONY: build cli gateway run run-gateway test test-gateway test-matrix test-docker test-upgrade lint bench fuzz dist install
 
 build:
 	@scripts/setup.sh build
@@ -42,11 +42,17 @@ run-gateway: gateway
 	@$(GATEWAY) --config gateway/examples/rules
 
 test: build
-	@scripts/setup.sh test proxies
+	@scripts/setup.sh test
 	cargo test --locked $(ENGINE)
-	cargo test --locked $(CLIENTS)
+	cargo test --locked $(CLIENTS) --lib --bins --test client --test cli
+	cargo test --locked $(CLIENTS) --doc
 	pytest
 	PYTHONPATH='$(CURDIR)/target/tools/oldest-redis-py' pytest clients/python/tests --redis-py 5.2 -m driver
+
+# It stands apart because its proxies need micromamba, which `make test` must do without.
+test-gateway: build
+	@scripts/setup.sh test proxies
+	cargo test --locked $(CLIENTS) --test gateway
 
 # With QUICK=1, this and test-docker run only what can differ on each server.
 test-matrix: build
