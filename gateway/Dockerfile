@@ -5,6 +5,8 @@ ARG BASE_IMAGE=debian:bookworm-slim
 
 FROM ${RUST_IMAGE} AS build
 WORKDIR /weir
+COPY scripts/setup.sh scripts/
+RUN scripts/setup.sh build
 COPY . .
 RUN cargo build --profile gateway --locked -p weir-gateway
 
