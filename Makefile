@@ -83,6 +83,7 @@ lint:
 	mypy
 
 # CELL=path/to/libredis_cell.so measures redis-cell too. ONLY=text picks cases by name.
+# The Rust client's part builds the weir-cli that the replay then runs.
 bench: build
 	@scripts/setup.sh bench
 	scripts/build-released.sh 0.2
@@ -90,7 +91,7 @@ bench: build
 		$(if $(CELL),--cell '$(CELL)') $(if $(ONLY),--only '$(ONLY)')
 	$(if $(ONLY),,python -m scripts.bench.python_client $(LIBRARY))
 	$(if $(ONLY),,python -m scripts.bench.rust_client $(LIBRARY))
-	$(if $(ONLY),,$(MAKE) cli && python -m scripts.bench.replay)
+	$(if $(ONLY),,python -m scripts.bench.replay)
 	$(if $(ONLY),,python -m scripts.bench.gateway $(LIBRARY))
 
 fuzz:
