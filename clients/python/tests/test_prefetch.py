@@ -122,10 +122,14 @@ def test_a_forked_child_spends_none_of_its_parents_units(python, server):
 def test_eight_processes_use_nearly_all_of_a_limit_and_never_more(python, server, limit):
     results = json.load(python("demand.py", server.url, limit, 3).stdout)
     grants = [at for result in results for at in result["grants"]]
-    seconds = max(result["ended_at"] for result in results) - min(grants)
-    available = 5000 * (1 + seconds) if limit == "5000/s" else 15_000
-    print(f"{len(grants) / available:.2%} of {limit} was used")
-    assert 0.95 * available <= len(grants) <= available
+    last_refusal = max(at for result in results for at in result["refusals"])
+    end = max(result["ended_at"] for result in results)
+
+    def available_by(at):
+        return 5000 * (1 + at - min(grants)) if limit == "5000/s" else 15_000
+
+    # What refills after the last refusal was not wanted, as when the machine paused near the end.
+    assert 0.95 * available_by(last_refusal) <= len(grants) <= available_by(end)
 
 
 def test_a_suspension_and_its_end_reach_eight_processes_in_time(python, server):
