@@ -1,7 +1,7 @@
 //! `--no-module`, on servers that are restricted as managed ones are.
 
 use crate::deployments::{RULES, two_gateways_share_the_limit};
-use crate::harness::{Gateway, program, without_module};
+use crate::harness::{Gateway, program, replace, without_module};
 use weir_harness::{Cluster, Group, Launch, eventually, tcp_url};
 
 #[test]
@@ -36,4 +36,22 @@ fn the_flag_is_a_variable_too_and_the_log_suggests_it() {
     });
     assert_eq!([&with, &without].map(|gateway| gateway.auth("GET /", "").status), [200, 500]);
     assert!(without.log().contains("give --no-module"), "{}", without.log());
+}
+
+#[test]
+fn a_file_with_a_rule_that_needs_the_module_is_a_bad_file() {
+    let server = Launch::managed().start();
+    let store = without_module(&server.url());
+    let gateway = Gateway::start("routes: [{name: all, limit: 5/h}]", &store);
+    let path = gateway.path("rules.yaml");
+    replace(&path, "routes: [{name: all, limit: 9/h warmup=1m}]");
+    eventually("the file is read", || gateway.log().contains("rules stay"));
+    let fault = r#"the rule "all" has a warmup, which needs the module"#;
+    assert!(gateway.log().contains(fault), "{}", gateway.log());
+    assert_eq!(gateway.auth("GET /", "").header("x-ratelimit-limit"), Some("5"));
+
+    for flags in [format!("{store} --check"), store] {
+        let done = program().arg("--config").arg(&path).args(flags.split(' ')).output().unwrap();
+        assert!(!done.status.success() && String::from_utf8_lossy(&done.stderr).contains(fault));
+    }
 }
