@@ -66,7 +66,7 @@ fn main() -> ExitCode {
 
 fn run(arguments: Arguments) -> anyhow::Result<()> {
     if let (true, Some(path)) = (arguments.check, &arguments.config) {
-        let rules = Rules::compile(&Files::read(path)?)?;
+        let rules = Rules::compile(&Files::read(path)?, arguments.counting.no_module)?;
         return Ok(write!(std::io::stdout(), "{}", rules.listing())?);
     }
     rlimit::increase_nofile_limit(u64::MAX)?;
@@ -85,10 +85,11 @@ async fn serve(arguments: Arguments) -> anyhow::Result<()> {
     let hangup = signal(SignalKind::hangup())?;
 
     let (reloader, rules) = match config {
-        Some(path) => Reloader::start(path).map(|(reloader, rules)| (Some(reloader), rules))?,
+        Some(path) => Reloader::start(path, counting.no_module)
+            .map(|(reloader, rules)| (Some(reloader), rules))?,
         None => {
             warn!("there is no --config, so /auth allows each address 60 requests a minute");
-            (None, Rules::compile(&Files::built_in())?)
+            (None, Rules::compile(&Files::built_in(), counting.no_module)?)
         }
     };
     info!("loaded {rules}");

@@ -16,6 +16,7 @@ const SETTLING_TIME: Duration = Duration::from_millis(100);
 
 pub struct Reloader {
     path: PathBuf,
+    no_module: bool,
     /// What was last read, whether or not it held good rules.
     seen: Result<Files, String>,
     changed: Arc<Notify>,
@@ -24,7 +25,7 @@ pub struct Reloader {
 
 impl Reloader {
     /// Gives the first rules too.
-    pub fn start(path: PathBuf) -> anyhow::Result<(Self, Rules)> {
+    pub fn start(path: PathBuf, no_module: bool) -> anyhow::Result<(Self, Rules)> {
         let changed = Arc::new(Notify::new());
         let notifier = changed.clone();
         // The kernel reports on a file, and not on a path. Looking by path also sees a symlink that
@@ -36,8 +37,8 @@ impl Reloader {
         let watched = watcher.watch(&path, RecursiveMode::Recursive);
         let files = Files::read(&path)?;
         watched?;
-        let rules = Rules::compile(&files)?;
-        Ok((Self { path, seen: Ok(files), changed, _watcher: watcher }, rules))
+        let rules = Rules::compile(&files, no_module)?;
+        Ok((Self { path, no_module, seen: Ok(files), changed, _watcher: watcher }, rules))
     }
 
     pub async fn run(mut self, gateway: Arc<Gateway>, mut hangup: Signal) {
@@ -61,7 +62,8 @@ impl Reloader {
         if files == self.seen && !was_asked {
             return;
         }
-        let compile = |files| Rules::compile(files).map_err(|fault| format!("{fault:#}"));
+        let compile =
+            |files| Rules::compile(files, self.no_module).map_err(|fault| format!("{fault:#}"));
         match files.as_ref().map_err(String::clone).and_then(compile) {
             Ok(rules) => {
                 let rules = Arc::new(rules);

@@ -24,6 +24,7 @@ pub struct Limit {
     pub rate: Option<(u64, Unit)>,
     /// Whether it can refuse: some rule of it is not on trial.
     pub is_enforced: bool,
+    pub has_warmup: bool,
 }
 
 impl Limit {
@@ -50,7 +51,9 @@ impl Limit {
             [only] => unit_of(&only.rule).map(|unit| (only.rule.capacity(), unit)),
             _ => None,
         };
-        Ok(Self { text, label: Arc::new(label.into()), rate, is_enforced: limit.is_enforced() })
+        let has_warmup = limit.clauses.iter().any(|clause| clause.warmup_ms.is_some());
+        let label = Arc::new(label.into());
+        Ok(Self { text, label, rate, is_enforced: limit.is_enforced(), has_warmup })
     }
 
     /// From a count and a unit that is not `Unknown`, as Envoy gives them.
@@ -59,7 +62,7 @@ impl Limit {
             Unit::Second => format!("fixed {count}/1s"),
             _ => format!("calendar {count}/{}", unit_word(unit)),
         };
-        Self { text, label, rate: Some((count.into(), unit)), is_enforced: true }
+        Self { text, label, rate: Some((count.into(), unit)), is_enforced: true, has_warmup: false }
     }
 }
 

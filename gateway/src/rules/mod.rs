@@ -35,10 +35,13 @@ struct WrittenFile {
 }
 
 impl Rules {
-    /// An error names the file and the line.
-    pub fn compile(files: &Files) -> anyhow::Result<Self> {
+    /// An error names the file and the line, or a rule that can't work under `--no-module`.
+    pub fn compile(files: &Files, no_module: bool) -> anyhow::Result<Self> {
         let mut rules = Self::default();
         files.for_each(|file| rules.add(file))?;
+        if let Some(limit) = rules.limits().find(|limit| no_module && limit.has_warmup) {
+            anyhow::bail!("the rule {:?} has a warmup, which needs the module", limit.label);
+        }
         Ok(rules)
     }
 
@@ -108,7 +111,7 @@ pub mod tests {
         descriptors: [*one]\n  rate_limit: {unlimited: true, replaces: [{name: n}]}\n";
 
     pub fn compile(text: &[u8]) -> anyhow::Result<Rules> {
-        Rules::compile(&Files::of("file", text))
+        Rules::compile(&Files::of("file", text), false)
     }
 
     #[test]
