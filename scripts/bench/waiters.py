@@ -1,5 +1,6 @@
 """BLOCK beside polling, and what waiting costs the server."""
 
+import select
 import socket
 import statistics
 import threading
@@ -52,13 +53,14 @@ def pools(module: Path) -> Iterator[list[object]]:
 
 
 def line_up(server: Server, stack: ExitStack, lines: list[str]) -> list[socket.socket]:
-    """Sends each line on a connection of its own, and returns when all of them wait."""
-    before, callers = server.info("blocked_clients"), []
+    """Sends each line on a connection of its own, and returns when each waits or is answered."""
+    before, callers, answers = server.info("blocked_clients"), [], select.poll()
     for line in lines:
         callers.append(stack.enter_context(socket.socket(socket.AF_UNIX)))
         callers[-1].connect(f"{server.folder}/socket")
         callers[-1].sendall(f"{line}\r\n".encode())
-    while server.info("blocked_clients") < before + len(lines):
+        answers.register(callers[-1], select.POLLIN)
+    while len(answers.poll(0)) + server.info("blocked_clients") < before + len(lines):
         time.sleep(0.001)
     return callers
 
@@ -112,8 +114,8 @@ def cpu_percent(server: Server, lines: list[str]) -> float:
         return (server.cpu_seconds() - before) / 5 * 100
 
 
-def shared_write_ms(server: Server, waiters: int) -> float:
-    """The CPU that follows a take on a key that so many name while each waits for its own."""
+def shared_write_ms(server: Server, waiters: int) -> list[float]:
+    """The CPU after a PING, and after a take on a key that so many name beside their own."""
     server.run(["CL.TAKE", f"user:{n}", "fixed 1/1h"] for n in range(waiters))
     server.call("CL.TAKE", "site", "total 1000000")
     claims = "'fixed 1/1h' 1 'total 1000000' 1 BLOCK 2h"
@@ -125,8 +127,8 @@ def shared_write_ms(server: Server, waiters: int) -> float:
             before = server.cpu_seconds()
             server.call(*command)
             time.sleep(2.7)
-            used.append(server.cpu_seconds() - before)
-    return (used[1] - used[0]) * 1_000
+            used.append((server.cpu_seconds() - before) * 1_000)
+    return used
 
 
 def waking(module: Path) -> Iterator[list[object]]:
@@ -144,8 +146,9 @@ def waking(module: Path) -> Iterator[list[object]]:
         percent = cpu_percent(server, ["CL.TAKE busy 100/1s BLOCK 1h"] * 10_100)
     yield ["10,000 waiters on one 100/1s key, % of a core", percent]
     with start(module, "--maxclients", 10_200) as server:
-        extra_ms = shared_write_ms(server, 10_000)
-    yield ["A take on a key that 10,000 waiters for other keys name, extra ms of CPU", extra_ms]
+        idle_ms, take_ms = shared_write_ms(server, 10_000)
+    yield ["10,000 waiters for a key each that also name a shared key, CPU ms in 2.7 s", idle_ms]
+    yield ["The same with one take on the shared key", take_ms]
     for waiters in [50, 5_000]:
         total, own = grant_instructions(module, waiters)
         yield [f"A restock and its grant with {waiters:,} waiters, instructions", total]
