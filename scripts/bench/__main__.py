@@ -38,10 +38,11 @@ def costs(modules: Modules, released: Path, ratios: dict[Case, float]) -> Iterat
         timed = measure.race(servers)
         sizes = {case: measure.key_bytes(servers[case], case, 100_000) for case in servers}
     counts = count(modules)
-    earlier = count({case: released for case in modules if case.by == "Weir"})
+    # What a server ran before moves a count too, so the last release runs the same cases.
+    earlier = count({case: released for case in modules if case.by != "redis-cell"})
     for case, load in timed.items():
         ratios[case] = counts[case] / counts[BASELINE]
-        before = earlier[case] / counts[BASELINE] if case in earlier else ""
+        before = earlier[case] / counts[BASELINE] if case.by == "Weir" else ""
         figures = [counts[case], ratios[case], before, load.cpu_us, load.per_second, sizes[case]]
         yield [case.name, *figures]
 
