@@ -1,6 +1,6 @@
 //! Whole numbers read straight from bytes.
 
-use crate::error::{Quoted, Result, invalid};
+use crate::{Quoted, Result, invalid};
 use std::ops::RangeInclusive;
 
 /// Digits only, within 64 bits.
@@ -64,24 +64,18 @@ pub fn signed(text: &[u8]) -> Option<i64> {
 /// The argument `name`, which must lie in `range`. Inlining it saves 1% of a CL.INCR.
 #[inline(always)]
 pub fn within(name: &str, text: &[u8], range: RangeInclusive<u64>) -> Result<u64> {
-    signed(text)
-        .and_then(|value| u64::try_from(value).ok())
-        .filter(|value| range.contains(value))
-        .ok_or_else(|| {
-            let (low, high) = range.into_inner();
-            invalid!("{name} must be a whole number from {low} to {high}, not {}", Quoted(text))
-        })
+    let value = signed(text).and_then(|value| u64::try_from(value).ok());
+    value.filter(|value| range.contains(value)).ok_or_else(|| {
+        let (low, high) = range.into_inner();
+        invalid!("{name} must be a whole number from {low} to {high}, not {}", Quoted(text))
+    })
 }
 
 /// Whether `text` is an integer of any size in the one spelling that INCRBY accepts as a value.
 pub fn is_canonical(text: &[u8]) -> bool {
-    match text {
-        [b'0'] => true,
-        [b'-', b'1'..=b'9', rest @ ..] | [b'1'..=b'9', rest @ ..] => {
-            rest.iter().all(u8::is_ascii_digit)
-        }
-        _ => false,
-    }
+    let digits = text.strip_prefix(b"-").unwrap_or(text);
+    matches!(digits, [b'1'..=b'9', rest @ ..] if rest.iter().all(u8::is_ascii_digit))
+        || text == b"0"
 }
 
 #[cfg(test)]

@@ -39,12 +39,10 @@ impl Error {
     /// Names the key that is at fault, if the call has several `keys`.
     #[cold]
     pub fn naming(self, keys: &[&[u8]]) -> Self {
-        match (self, keys.len()) {
-            (Self::AtKey(error, _), ..=1) => *error,
-            (Self::AtKey(error, index), _) => {
-                Self::InKey(error, Quoted(keys.get(index).unwrap_or(&&b""[..])).to_string())
-            }
-            (other, _) => other,
+        let Self::AtKey(error, place) = self else { return self };
+        match keys.get(place) {
+            Some(key) if keys.len() > 1 => Self::InKey(error, Quoted(key).to_string()),
+            _ => *error,
         }
     }
 
@@ -76,7 +74,13 @@ impl Error {
 macro_rules! invalid {
     ($($format:tt)*) => { $crate::Error::invalid(format_args!($($format)*)) };
 }
-pub(crate) use crate::invalid;
+/// Returns [`invalid!`] with the rest of its arguments, unless the first one holds.
+#[macro_export]
+macro_rules! ensure {
+    ($holds:expr, $($format:tt)*) => {
+        if !$holds { return Err($crate::invalid!($($format)*).into()); }
+    };
+}
 
 /// Users' bytes as one short line of text that can't end a reply or a log line.
 pub struct Escaped<'a>(pub &'a [u8]);

@@ -54,3 +54,6 @@ pub use memory::{Memory, StoredKey, TestClock};
 pub use policy::Limits;
 pub use reason::Reason;
 pub use time::{Expiry, Time, Wait};
+
+use exact::Exact;
+use time::{Clock, NS_PER_MS, NS_PER_S};

@@ -1,11 +1,10 @@
 //! Keys in this process's memory.
 
 use crate::command::{Reply, Request, Value, execute_into};
-use crate::error::{Result, invalid};
 use crate::format::TAG;
 use crate::key::{Change, Members, Snapshot, StoredValue, Writes};
 use crate::policy::Limits;
-use crate::time::{Expiry, Time};
+use crate::{Expiry, Result, Time, invalid};
 use ahash::AHashMap;
 use smallvec::SmallVec;
 use std::collections::BTreeSet;

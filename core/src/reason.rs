@@ -1,6 +1,7 @@
 //! Why a call was allowed or refused.
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Reason {
     Ok,
     Partial,
@@ -31,28 +32,7 @@ impl Reason {
         !matches!(self, Ok | Partial | Booked | Forced | Shadow | Replayed)
     }
 
-    pub const fn name(self) -> &'static str {
-        match self {
-            Self::Ok => "ok",
-            Self::Partial => "partial",
-            Self::Booked => "booked",
-            Self::Forced => "forced",
-            Self::Shadow => "shadow",
-            Self::Replayed => "replayed",
-            Self::Limited => "limited",
-            Self::Never => "never",
-            Self::Locked => "locked",
-            Self::Suspended => "suspended",
-            Self::Held => "held",
-            Self::Missing => "missing",
-            Self::Mismatch => "mismatch",
-            Self::Exists => "exists",
-            Self::Conflict => "conflict",
-            Self::Busy => "busy",
-            Self::Settled => "settled",
-            Self::Released => "released",
-            Self::Expired => "expired",
-            Self::Unknown => "unknown",
-        }
+    pub fn name(self) -> &'static str {
+        self.into()
     }
 }

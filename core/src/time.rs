@@ -90,12 +90,8 @@ impl Wait {
 
     /// The Unix millisecond at which a wait that starts `now` is over.
     pub const fn ends_ms(self, now: Time) -> u64 {
-        self.ends_ms_from(now.ms())
-    }
-
-    pub const fn ends_ms_from(self, now_ms: u64) -> u64 {
         match self {
-            Self::Ms(ms) => now_ms.saturating_add(ms),
+            Self::Ms(ms) => now.ms().saturating_add(ms),
             Self::Never => u64::MAX,
         }
     }

@@ -3,9 +3,8 @@
 use super::waiting;
 use crate::error::{Error, Result};
 use crate::host::{Call, DeclaredKeys};
-use crate::node;
 use crate::stats::{Row, Stats};
-use crate::store;
+use crate::{node, store};
 use weir_core::Reply;
 use weir_core::command::{COMMANDS, Command, Outcome, TAKE};
 

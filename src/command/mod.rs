@@ -33,8 +33,8 @@ pub static TABLE: [Command; COMMANDS.len() + OWN.len()] = {
 const fn route_of(command: &weir_core::command::Command) -> Handler {
     match command.syntax.name.to_bytes() {
         b"cl.throttle" => numbers::throttle,
-        b"cl.incr" => numbers::increment,
-        b"cl.decr" => numbers::decrement,
+        b"cl.incr" => numbers::count::<true>,
+        b"cl.decr" => numbers::count::<false>,
         b"cl.take" => deciding::take,
         _ => deciding::run,
     }

@@ -6,10 +6,10 @@ use super::deciding;
 use crate::error::Result;
 use crate::host::{Call, DeclaredKeys};
 use crate::stats::Row;
-use crate::store;
+use crate::store::write_string;
+use weir_core::Bounds;
 use weir_core::command::counter::{self, Direction};
 use weir_core::command::throttle;
-use weir_core::{Bounds, Snapshot};
 
 pub fn throttle<'a>(call: &Call<'a>, keys: DeclaredKeys<'a>) -> Result<()> {
     let ((throttle, quantity), now) = (throttle::parse(&call.given)?, call.scope.now);
@@ -18,17 +18,11 @@ pub fn throttle<'a>(call: &Call<'a>, keys: DeclaredKeys<'a>) -> Result<()> {
         return deciding::run(call, keys);
     }
     let [mut key] = keys.open_one()?;
-    let decision = throttle.decide_on_value(key.string()?, now, quantity)?;
+    let decision = throttle.decide_on_key(&key, now, quantity)?;
     if let Some(arrival) = decision.arrival {
-        let (mut digits, expiry) =
+        let (mut buffer, expiry) =
             (itoa::Buffer::new(), Bounds::default().expiry_after(arrival.ms()));
-        store::write_string(
-            &call.scope,
-            &mut key,
-            digits.format(arrival.ns()).as_bytes(),
-            expiry,
-            false,
-        )?;
+        write_string(&call.scope, &mut key, buffer.format(arrival.ns()).as_bytes(), expiry, false)?;
     }
     drop(key);
     if let Some(outcome) = decision.outcome {
@@ -38,30 +32,15 @@ pub fn throttle<'a>(call: &Call<'a>, keys: DeclaredKeys<'a>) -> Result<()> {
     Ok(())
 }
 
-pub fn increment<'a>(call: &Call<'a>, keys: DeclaredKeys<'a>) -> Result<()> {
-    step(call, keys, Direction::Up)
-}
-
-pub fn decrement<'a>(call: &Call<'a>, keys: DeclaredKeys<'a>) -> Result<()> {
-    step(call, keys, Direction::Down)
-}
-
-#[inline(always)]
-fn step<'a>(call: &Call<'a>, keys: DeclaredKeys<'a>, direction: Direction) -> Result<()> {
+pub fn count<'a, const IS_UP: bool>(call: &Call<'a>, keys: DeclaredKeys<'a>) -> Result<()> {
+    let direction = if IS_UP { Direction::Up } else { Direction::Down };
     let Some(step) = counter::parse_small(&call.given, direction)? else {
         return deciding::run(call, keys);
     };
     let [mut key] = keys.open_one()?;
-    let (counted, new) = step.decide_on_key(&key, call.scope.now)?;
-    if let Some((value, expiry)) = new {
-        store::write_string(
-            &call.scope,
-            &mut key,
-            itoa::Buffer::new().format(value).as_bytes(),
-            expiry,
-            false,
-        )?;
-    }
+    let counted = step.decide(&key, call.scope.now, true)?;
+    let write = |digits: &[u8], expiry| write_string(&call.scope, &mut key, digits, expiry, false);
+    counted.store(write).transpose()?;
     drop(key);
     deciding::count(call, 0, counted.outcome(), |_| Row::COUNTER);
     counted.write(&mut call.reply());

@@ -75,8 +75,7 @@ fn run(call: &Call, _: DeclaredKeys) -> Result<()> {
         host::warn(&(change + &call.by_whom()));
     }
     background::set_alarm(&call.scope)?;
-    reply?.write(&mut call.reply());
-    Ok(())
+    call.answer(&reply?)
 }
 
 fn act(node: &mut Node, words: &[&[u8]]) -> Result<Value> {

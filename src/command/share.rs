@@ -24,8 +24,7 @@ fn run(call: &Call, keys: DeclaredKeys) -> Result<()> {
         }
         node.limits.shared_mut().set(name, policy);
     })?;
-    reply.write(&mut call.reply());
-    Ok(())
+    call.answer(&reply)
 }
 
 /// Says whether the hash had the name.

@@ -6,7 +6,7 @@ use crate::node::{self, Node};
 use crate::stats::{Measure, TRACKED};
 use weir_core::command::arguments::Options;
 use weir_core::command::syntax::{Param, Syntax, flag, integer, one_of};
-use weir_core::{Quoted, ReplyWriter, decimal, policy};
+use weir_core::{Quoted, Value, decimal, ensure, policy};
 
 const RESET: Param = flag("RESET");
 const REASONS: Param = flag("REASONS");
@@ -32,26 +32,17 @@ pub const TOP: Command = Command {
 
 fn stats(call: &Call, _: DeclaredKeys) -> Result<()> {
     let options = Options::of(call.given.rest, STATS_SYNTAX.params)?;
-    if call.given.rest.len() > 1 {
-        return Err(invalid!("give only one of RESET and REASONS"));
-    }
+    ensure!(call.given.rest.len() <= 1, "give only one of RESET and REASONS");
     if options.has(&RESET) {
         call.require_right_to("cl.policy", &[b"SET"])?;
         node::with(Node::reset_stats)?;
-        call.reply().ok();
-        return Ok(());
+        return call.answer(&Value::Ok);
     }
-    let rows = node::with(|node| node.stats.tallies.rows())?;
-    let mut reply = call.reply();
-    reply.map(rows.len());
-    for (name, tally) in rows {
+    let rows = node::with(|node| node.stats.tallies.rows())?.into_iter().map(|(name, tally)| {
         let fields = if options.has(&REASONS) { tally.refusals() } else { tally.fields() };
-        reply.bytes(name).map(fields.len());
-        for (field, value) in fields {
-            reply.bytes(field).count(value);
-        }
-    }
-    Ok(())
+        (name, Value::map(fields.map(|(field, figure)| (field, figure.into()))))
+    });
+    call.answer(&Value::map(rows))
 }
 
 fn top(call: &Call, _: DeclaredKeys) -> Result<()> {
@@ -59,24 +50,17 @@ fn top(call: &Call, _: DeclaredKeys) -> Result<()> {
         [count, rest @ ..] if !count.eq_ignore_ascii_case(b"BY") => (*count, rest),
         rest => (&b"10"[..], rest),
     };
-    let by = Options::of(rest, &[BY])?.get(&BY);
+    let by = Options::of(rest, &[BY])?.get(&BY).unwrap_or(b"REFUSALS");
     let count = decimal::within("n", count, 0..=i64::MAX.unsigned_abs())?.min(TRACKED as u64);
-    let measure = match &by.unwrap_or(b"REFUSALS").to_ascii_uppercase()[..] {
+    let measure = match &by.to_ascii_uppercase()[..] {
         b"REFUSALS" => Measure::Refusals,
         b"UNITS" => Measure::Units,
         b"SHADOWED" => Measure::Shadowed,
-        _ => {
-            let by = Quoted(by.unwrap_or_default());
-            return Err(invalid!("BY takes REFUSALS, UNITS or SHADOWED, not {by}"));
-        }
+        _ => return Err(invalid!("BY takes REFUSALS, UNITS or SHADOWED, not {}", Quoted(by))),
     };
     let keys = node::with(|node| node.stats.top.list(measure, count as usize, call.scope.now))?;
-    let mut reply = call.reply();
-    reply.list(keys.len());
-    for (key, weight) in keys {
-        reply.list(2).bytes(key).count(weight);
-    }
-    Ok(())
+    let rows = keys.into_iter().map(|(key, weight)| vec![Value::Bytes(key), weight.into()]);
+    call.answer(&Value::List(rows.map(Value::List).collect()))
 }
 
 /// Nothing that a user typed is among them.

@@ -5,12 +5,8 @@
 
 use super::api::{self, Ctx, ERR, OK, RawCtx, RawStr, Str, api};
 use super::definition::MODULE;
-use super::dispatch;
 use super::guard::guarded;
-use super::key::Key;
-use super::native;
-use super::reply::Reply;
-use super::scope::Scope;
+use super::{Key, Reply, Scope, dispatch, native};
 use crate::error::Result;
 use redis_module::raw;
 use std::collections::BTreeMap;

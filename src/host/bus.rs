@@ -3,8 +3,7 @@
 use super::api::{Ctx, RawCtx, api, c_string, is_redis_6};
 use super::definition::MODULE;
 use super::guard::guarded;
-use super::native;
-use super::scope::Scope;
+use super::{Scope, native};
 use redis_module::raw;
 use std::ffi::c_char;
 

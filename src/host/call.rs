@@ -1,15 +1,12 @@
 //! One running command.
 
 use super::api::{Ctx, Str, failure};
-use super::key::{Key, Kind, Use};
-use super::reply::Reply;
-use super::scope::Scope;
-use super::{access, blocking};
+use super::{Key, Kind, Reply, Scope, Use, access, blocking};
 use crate::error::Result;
 use smallvec::SmallVec;
 use std::cell::Cell;
-use weir_core::Quoted;
 use weir_core::command::arguments::Arguments;
+use weir_core::{Quoted, ReplyWriter, Value};
 
 pub struct Call<'a> {
     pub scope: Scope<'a>,
@@ -81,6 +78,11 @@ impl<'a> DeclaredKeys<'a> {
 impl Call<'_> {
     pub fn reply(&self) -> Reply<'_> {
         Reply::new(self.scope.ctx)
+    }
+
+    pub fn answer(&self, value: &Value) -> Result<()> {
+        self.reply().value(value);
+        Ok(())
     }
 
     /// How a line of the log ends that tells what the command changed. A script has no user to name.

@@ -1,9 +1,9 @@
 //! The module's setting, on servers that have module settings (Redis 7.0 and later).
 
+use super::Scope;
 use super::api::{Ctx, ERR, Kept, OK, Owned, RawCtx, RawStr, Str, api, failure, succeeded};
 use super::definition::{MODULE, Setting};
 use super::guard::guarded;
-use super::scope::Scope;
 use crate::error::Result;
 use redis_module::raw;
 use std::ffi::{c_char, c_int, c_void};

@@ -5,9 +5,9 @@
 //! thread for the replication queue. `io-threads` can be set while a server runs, so the way is
 //! chosen by the version alone.
 
+use super::Scope;
 use super::api::{self, Ctx, Str, api};
 use super::native::{self, Check};
-use super::scope::Scope;
 use crate::error::{Error, Result};
 use redis_module::raw;
 use std::ffi::c_int;

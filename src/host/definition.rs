@@ -1,8 +1,6 @@
 //! What the rest of the crate hands to the host.
 
-use super::call::{Call, DeclaredKeys};
-use super::reply::Reply;
-use super::scope::Scope;
+use super::{Call, DeclaredKeys, Reply, Scope};
 use crate::error::Result;
 use std::ffi::CStr;
 use std::sync::OnceLock;

@@ -1,13 +1,9 @@
 //! From the server's command callback to a handler.
 
 use super::api::{self, Ctx, OK, RawCtx, RawStr, Str, failure};
-use super::call::{Call, DeclaredKeys};
 use super::definition::{Access, Command, MODULE};
 use super::guard::guarded;
-use super::key::Use;
-use super::reply::Reply;
-use super::scope::Scope;
-use super::{access, clock, counted_keys};
+use super::{Call, DeclaredKeys, Reply, Scope, Use, access, clock, counted_keys};
 use crate::error::Result;
 use std::cell::Cell;
 use std::ffi::c_int;

@@ -1,6 +1,6 @@
 //! A panic that reached the server would abort it, so every callback runs inside [`guarded`].
 
-use super::api::warn;
+use super::warn;
 use crate::error::{Error, Result};
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};

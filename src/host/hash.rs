@@ -1,8 +1,7 @@
 //! A hash key, which is read whole and written one field at a time.
 
 use super::api::{Owned, RawStr, Str, api};
-use super::key::{Key, Kind};
-use super::replication;
+use super::{Key, Kind, replication};
 use crate::error::Result;
 use redis_module::raw;
 use std::ffi::{c_int, c_void};

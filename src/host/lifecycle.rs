@@ -3,10 +3,9 @@
 use super::api::{self, Ctx, ERR, OK, RawCtx, RawStr, api, succeeded, warn};
 use super::definition::{MODULE, Module};
 use super::guard::guarded;
-use super::scope::Scope;
 use super::{
-    blocking, bus, clock, config, dispatch, info, module_flags, register, replication, timer,
-    unloading,
+    Scope, blocking, bus, clock, config, dispatch, info, module_flags, register, replication,
+    timer, unloading,
 };
 use crate::error::{Result, invalid};
 use redis_module::raw;

@@ -2,8 +2,8 @@
 
 use super::api::{Ctx, OK, api, c_string, failure, is_redis_6, succeeded};
 use super::counted_keys::{KEY_LOOKUP, KeyLookup};
-use super::definition::{Access, Action, Command, Module};
 use super::dispatch::ENTRIES;
+use super::{Access, Action, Command, Module};
 use crate::error::Result;
 use redis_module::raw;
 use std::ffi::{CStr, CString, c_char, c_int};

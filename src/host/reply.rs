@@ -4,7 +4,7 @@ use super::api::{Ctx, api, c_string};
 use crate::error::Error;
 use redis_module::raw;
 use std::ffi::c_long;
-use weir_core::ReplyWriter;
+use weir_core::{ReplyWriter, Value};
 
 /// Every `unsafe` block here needs only a live context, which `Ctx` vouches for, and buffers that
 /// the server copies before it returns.
@@ -30,16 +30,22 @@ impl ReplyWriter for Reply<'_> {
         self
     }
 
-    /// A map on RESP3, and a flat list on RESP2 or where modules can't send maps.
-    fn map(&mut self, pairs: usize) -> &mut Self {
+    /// A map is a flat list on RESP2, or where modules can't send maps.
+    fn value(&mut self, value: &Value) -> &mut Self {
+        let ctx = self.0.raw();
         // SAFETY: see the type.
         unsafe {
-            match raw::RedisModule_ReplyWithMap {
-                Some(map) => map(self.0.raw(), pairs as c_long),
-                None => return self.list(pairs.saturating_mul(2)),
+            match (value, raw::RedisModule_ReplyWithMap) {
+                (Value::Nil, _) => _ = api!(RedisModule_ReplyWithNull)(ctx),
+                (Value::Ok, _) => _ = api!(RedisModule_ReplyWithSimpleString)(ctx, c"OK".as_ptr()),
+                (Value::Integer(number), _) => _ = self.integer(*number),
+                (Value::Bytes(bytes), _) => _ = self.bytes(bytes),
+                (Value::Map(items), Some(map)) => _ = map(ctx, items.len() as c_long / 2),
+                (Value::Map(items) | Value::List(items), _) => _ = self.list(items.len()),
             }
-        };
-        self
+        }
+        let (Value::Map(items) | Value::List(items)) = value else { return self };
+        items.iter().fold(self, Self::value)
     }
 
     fn integer(&mut self, value: i64) -> &mut Self {
@@ -52,18 +58,6 @@ impl ReplyWriter for Reply<'_> {
         let (start, len) = (value.as_ref().as_ptr().cast(), value.as_ref().len());
         // SAFETY: see the type.
         unsafe { api!(RedisModule_ReplyWithStringBuffer)(self.0.raw(), start, len) };
-        self
-    }
-
-    fn nil(&mut self) -> &mut Self {
-        // SAFETY: see the type.
-        unsafe { api!(RedisModule_ReplyWithNull)(self.0.raw()) };
-        self
-    }
-
-    fn ok(&mut self) -> &mut Self {
-        // SAFETY: see the type.
-        unsafe { api!(RedisModule_ReplyWithSimpleString)(self.0.raw(), c"OK".as_ptr()) };
         self
     }
 }

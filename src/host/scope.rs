@@ -1,10 +1,8 @@
 //! What any callback can do with the server: a command, a timer or the periodic tick.
 
 use super::api::{Ctx, OK, Owned, api};
-use super::key::{Key, Kind, Use};
 use super::native::{self, Check};
-use super::replication::NativeCommands;
-use super::{api as server, clock, memory, sorted_set, timer};
+use super::{Key, Kind, NativeCommands, Use, api as server, clock, memory, sorted_set, timer};
 use crate::error::{Error, Result};
 use redis_module::raw;
 use std::ffi::CStr;

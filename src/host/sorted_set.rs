@@ -1,8 +1,7 @@
 //! A sorted set whose scores are all 0, used as an ordered set of byte strings.
 
 use super::api::{Ctx, OK, Owned, Str, api, is_redis_6, succeeded};
-use super::key::{Key, Kind};
-use super::{native, replication};
+use super::{Key, Kind, native, replication};
 use crate::error::{Result, invalid};
 use redis_module::raw::RedisModuleKey;
 use smallvec::SmallVec;

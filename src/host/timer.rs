@@ -2,10 +2,9 @@
 //! unload a module that has one. Whatever is merely periodic runs from the cron event.
 
 use super::api::{Ctx, RawCtx, api};
-use super::clock;
 use super::definition::MODULE;
 use super::guard::guarded;
-use super::scope::Scope;
+use super::{Scope, clock};
 use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};

@@ -6,8 +6,7 @@
 //! connections that were using it, and refuses the unload where that would not be enough.
 
 use super::api::{self, Ctx, warn};
-use super::definition::Command;
-use super::native;
+use super::{Command, native};
 use crate::error::{Result, invalid};
 use std::time::Duration;
 use weir_core::Escaped;

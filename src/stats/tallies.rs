@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 use std::num::Wrapping;
 use weir_core::Reason;
 use weir_core::command::Outcome;
-use weir_core::limit::MAX_COUNT;
-use weir_core::limit::Name;
+use weir_core::limit::{MAX_COUNT, Name};
 
 const MAX_NAMES: usize = 1_024;
 const FIXED_ROWS: [&str; 3] = ["(throttle)", "(counter)", "(other)"];

@@ -1,7 +1,6 @@
 //! The waiters of one key, by what each claims of it.
 
-use super::Ticket;
-use super::waiter::Claim;
+use super::{Claim, Ticket};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// At each signal, the server offers a try to every client that is blocked on the key, which takes

@@ -7,7 +7,7 @@
 //! up, so in the end it is long enough, and nobody starves.
 
 use crate::store::KeyName;
-use weir_core::Wait;
+use weir_core::{Time, Wait};
 
 const SOON_MS: u64 = 1_000;
 
@@ -90,17 +90,16 @@ impl<T> Waiter<T> {
 
     /// Takes in what a try found on each key, and renews the claims. Returns when they change next.
     pub(super) fn renew_claims(&mut self, shortages: &[Option<Shortage>], now_ms: u64) -> u64 {
+        let now = Time::from_ms(now_ms);
         let passed_ms = now_ms.saturating_sub(std::mem::replace(&mut self.tried_ms, now_ms));
         for (need, shortage) in self.needs.iter_mut().zip(shortages) {
             if need.claim == Claim::Closed {
                 need.closed_ms = need.closed_ms.saturating_add(passed_ms);
             }
             let since_ms = need.short.map_or(now_ms, |short| short.since_ms);
-            need.short = shortage.map(|Shortage { wait, cause }| Short {
-                until_ms: wait.ends_ms_from(now_ms),
-                since_ms,
-                cause,
-            });
+            let short =
+                |Shortage { wait, cause }| Short { until_ms: wait.ends_ms(now), since_ms, cause };
+            need.short = shortage.map(short);
         }
         let shorts = || self.needs.iter().filter_map(|need| need.short);
         let caused_by = |cause| shorts().filter(move |short| short.cause == cause);

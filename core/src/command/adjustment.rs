@@ -1,8 +1,7 @@
 //! What `CL.CREDIT` and `CL.STOCK ADD` share: an id that makes them safe to repeat.
 
-use crate::error::{Quoted, Result, invalid};
 use crate::key::{Key, Record};
-use crate::reason::Reason;
+use crate::{Quoted, Reason, Result, ensure};
 
 /// Runs `adjust`, unless `id` shows that this is a repeat, or the key has no room for the id. If
 /// that gives `Ok`, the key remembers `record` under the id.
@@ -14,13 +13,12 @@ pub fn once(
 ) -> Result<Reason> {
     let Some(id) = id else { return adjust(key) };
     match key.holds().recall(id)? {
-        Some(first) if (first.status, first.cost) == (record.status, record.cost) => {
+        Some(first) => {
+            let (id, is_repeat) =
+                (Quoted(id), (first.status, first.cost) == (record.status, record.cost));
+            ensure!(is_repeat, "id {id} was used for something else; give each call its own id");
             Ok(Reason::Replayed)
         }
-        Some(_) => Err(invalid!(
-            "id {} was used for something else; give each call its own id",
-            Quoted(id)
-        )),
         None if !key.holds().wait_for_room()?.is_none() => Ok(Reason::Busy),
         None => match adjust(key)? {
             Reason::Ok => key.holds().add_id(id, record).map(|()| Reason::Ok),

@@ -1,10 +1,9 @@
 //! Arguments that several commands take: keys, ids, units, and keyword options in any order and case.
 
 use super::syntax::{Keys, Param, Shape, Syntax, bit_of, keyword_code};
-use crate::decimal;
-use crate::error::{Error, Quoted, Result, invalid};
 use crate::key::MAX_ID_BYTES;
 use crate::limit::{MAX_COUNT, duration};
+use crate::{Error, Quoted, Result, decimal, ensure, invalid};
 use arrayvec::ArrayVec;
 
 const MAX_KEYS: u64 = 1_000;
@@ -25,15 +24,12 @@ impl Syntax {
     #[inline(always)]
     pub fn split<'a>(&'static self, words: &'a [&'a [u8]]) -> Result<Arguments<'a>> {
         let needed = self.arity.unsigned_abs() as usize - 1;
-        if words.len() < needed || (self.arity > 0 && words.len() > needed) {
-            return Err(invalid!("wrong number of arguments; usage: {self}"));
-        }
+        let has_arity = if self.arity > 0 { words.len() == needed } else { words.len() >= needed };
+        ensure!(has_arity, "wrong number of arguments; usage: {self}");
         let (keys, rest) = match self.keys {
             Keys::None => words.split_at(0),
             Keys::First => words.split_at(words.len().min(1)),
-            Keys::Counted => {
-                counted_keys(words).and_then(|split| ensure_distinct(split.0).map(|()| split))?
-            }
+            Keys::Counted => counted_keys(words).and_then(distinct)?,
         };
         Ok(Arguments { syntax: self, keys, rest })
     }
@@ -47,34 +43,38 @@ type Split<'a, First = &'a [u8]> = (&'a [First], &'a [&'a [u8]]);
 pub fn counted_keys<'a>(words: &'a [&'a [u8]]) -> Result<Split<'a>> {
     let (count, rest) = words.split_first().ok_or_else(|| invalid!("numkeys is missing"))?;
     // A server finds the keys too, and reads only the plain spelling.
-    if !decimal::is_canonical(count) && decimal::signed(count).is_some() {
-        return Err(invalid!("numkeys must have no sign or leading zero, not {}", Quoted(count)));
-    }
+    let is_odd = !decimal::is_canonical(count) && decimal::signed(count).is_some();
+    ensure!(!is_odd, "numkeys must have no sign or leading zero, not {}", Quoted(count));
     let count = decimal::within("numkeys", count, 1..=MAX_KEYS)?;
     rest.split_at_checked(count as usize)
         .ok_or_else(|| invalid!("numkeys is {count}, but only {} arguments follow it", rest.len()))
 }
 
-fn ensure_distinct(keys: &[&[u8]]) -> Result<()> {
+fn distinct((keys, rest): Split) -> Result<Split> {
     let mut sorted = smallvec::SmallVec::<[&[u8]; 8]>::from_slice(keys);
     sorted.sort_unstable_by_key(|key| (key.len(), *key));
     match sorted.iter().zip(sorted.iter().skip(1)).find(|(one, next)| one == next) {
         Some((key, _)) => Err(invalid!("key {} is given twice; give each key once", Quoted(key))),
-        None => Ok(()),
+        None => Ok((keys, rest)),
     }
 }
 
 impl<'a> Arguments<'a> {
+    /// The first word after the keys, or an empty one.
+    pub(super) fn first(&self) -> &'a [u8] {
+        self.rest.first().copied().unwrap_or_default()
+    }
+
     /// Splits the rest into one pair for each key, and what follows those. `pair` is for errors.
     #[inline]
     pub(super) fn pairs(&self, pair: &str) -> Result<Split<'a, [&'a [u8]; 2]>> {
         let (count, given) = (self.keys.len(), self.rest.len());
-        let (pairs, rest) = self.rest.split_at_checked(2 * count).ok_or_else(|| {
+        let split = self.rest.split_at_checked(2 * count);
+        split.map(|(pairs, rest)| (pairs.as_chunks().0, rest)).ok_or_else(|| {
             invalid!(
                 "each of the {count} keys needs {pair}, but only {given} arguments follow the keys"
             )
-        })?;
-        Ok((pairs.as_chunks().0, rest))
+        })
     }
 }
 
@@ -93,14 +93,11 @@ impl<'a> Options<'a> {
         let mut words = words.iter().copied();
         while let Some(word) = words.next() {
             let option = find(keyword_code(word), known).ok_or_else(|| unknown(word, known))?;
-            let keyword = option.token.unwrap_or_default();
+            let (keyword, name) = (option.keyword(), option.name);
             let value = if matches!(option.shape, Shape::Flag) { Some(word) } else { words.next() };
-            let value = value.ok_or_else(|| {
-                invalid!("{keyword} needs a value, as in {keyword} {}", option.name)
-            })?;
-            if self.has(option) {
-                return Err(invalid!("{keyword} is given twice"));
-            }
+            let lacks_value = || invalid!("{keyword} needs a value, as in {keyword} {name}");
+            let value = value.ok_or_else(lacks_value)?;
+            ensure!(!self.has(option), "{keyword} is given twice");
             self.add(option, value);
         }
         Ok(())
@@ -135,23 +132,16 @@ impl<'a> Options<'a> {
     /// The value of an option that is a duration of at least `min_ms`.
     #[inline(always)]
     pub(super) fn duration_ms(&self, option: &Param, min_ms: u64) -> Result<Option<u64>> {
-        self.get(option)
-            .map(|text| duration::argument(option.token.unwrap_or_default(), text, min_ms))
-            .transpose()
+        self.get(option).map(|text| duration::argument(option.keyword(), text, min_ms)).transpose()
     }
 }
 
 fn find(code: u64, known: &[Param]) -> Option<&Param> {
-    for param in known.iter().filter(|param| param.bits & bit_of(code) != 0) {
-        let found = match (param.token, param.shape) {
-            (None, Shape::OneOf(parts) | Shape::Sequence(parts)) => find(code, parts),
-            _ => (param.code == code).then_some(param),
-        };
-        if found.is_some() {
-            return found;
-        }
-    }
-    None
+    let mut likely = known.iter().filter(|param| param.bits & bit_of(code) != 0);
+    likely.find_map(|param| match (param.token, param.shape) {
+        (None, Shape::OneOf(parts) | Shape::Sequence(parts)) => find(code, parts),
+        _ => (param.code == code).then_some(param),
+    })
 }
 
 fn keywords(known: &[Param]) -> Vec<&'static str> {
@@ -167,27 +157,21 @@ fn unknown(word: &[u8], known: &[Param]) -> Error {
     invalid!("unknown option {}; the options here are {}", Quoted(word), keywords(known).join(", "))
 }
 
-#[cold]
-pub(super) fn clash(options: &str) -> Error {
-    invalid!("give only one of {options}")
-}
-
 pub(super) fn id(id: &[u8]) -> Result<&[u8]> {
-    match id.len() {
-        1..=MAX_ID_BYTES => Ok(id),
-        len => Err(invalid!("an id must be 1 to {MAX_ID_BYTES} bytes, not {len}")),
-    }
+    let len = id.len();
+    ensure!(
+        (1..=MAX_ID_BYTES).contains(&len),
+        "an id must be 1 to {MAX_ID_BYTES} bytes, not {len}"
+    );
+    Ok(id)
 }
 
 /// A cost, or an actual cost, under the name that errors give it.
 #[inline]
 pub(super) fn units(name: &str, text: &[u8]) -> Result<u64> {
-    decimal::within(name, text, 0..=MAX_COUNT).map_err(|error| match text.contains(&b'.') {
-        true => invalid!(
-            "{}; count in a smaller unit, such as cents, and raise the limit to match",
-            error.fault()
-        ),
-        false => error,
+    const ADVICE: &str = "count in a smaller unit, such as cents, and raise the limit to match";
+    decimal::within(name, text, 0..=MAX_COUNT).map_err(|error| {
+        if text.contains(&b'.') { invalid!("{}; {ADVICE}", error.fault()) } else { error }
     })
 }
 
@@ -197,9 +181,8 @@ pub(super) fn is_rest(text: &[u8]) -> bool {
     text.len() >= 4 && text.trim_ascii().eq_ignore_ascii_case(b"rest")
 }
 
-pub(super) fn rest_is_first() -> Error {
-    invalid!("rest pays what the key before can't, so the first key needs a number")
-}
+pub(super) const REST_IS_FIRST: &str =
+    "rest pays what the key before can't, so the first key needs a number";
 
 /// Units to add, or with a minus to take away.
 pub(super) fn delta(text: &[u8]) -> Result<i64> {
@@ -237,10 +220,9 @@ mod tests {
 
     #[test]
     fn names_a_repeated_key() {
-        assert_eq!(ensure_distinct(&[b"a", b"ab", b"b"]), Ok(()));
-        assert!(
-            ensure_distinct(&[b"a", b"b", b"c", b"a"]).unwrap_err().to_string().contains("'a'")
-        );
+        assert!(distinct((&[b"a", b"ab", b"b"], &[])).is_ok());
+        let error = distinct((&[b"a", b"b", b"c", b"a"], &[])).unwrap_err();
+        assert!(error.to_string().contains("'a'"));
     }
 
     #[test]

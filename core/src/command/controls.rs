@@ -1,29 +1,22 @@
 //! `CL.SUSPEND`, `CL.RESUME`, `CL.OVERRIDE` and `CL.RESET`: what an operator does to one key.
 
-use super::arguments::{self, Arguments, Options};
+use super::arguments::{Arguments, Options, hint_at_quotes};
 use super::syntax::{KEY, Param, Syntax, flag, one_of, sequence, text};
 use super::{Action, Command, Value};
-use crate::error::{Result, invalid};
 use crate::key::{Key, change};
 use crate::limit::{Limit, Named, duration};
 use crate::policy::Limits;
-use crate::time::Wait;
+use crate::{Result, Wait, ensure, invalid};
 use std::sync::Arc;
 
 const FOR: Param = text("d").after("FOR").optional();
 const SET: Param = sequence("set", &[text("limit").after("SET"), FOR]);
+const LENGTH: Param = one_of("length", &[text("duration"), flag("FOREVER")]);
 
 pub const SUSPEND: Command = Command {
-    syntax: Syntax::new(
-        c"cl.suspend",
-        3,
-        &[KEY, one_of("length", &[text("duration"), flag("FOREVER")])],
-    )
-    .about("Refuses every take from a key for a time, whatever its limit."),
-    parse: |given, _| {
-        let length = length("duration", given.rest.first().unwrap_or(&&b""[..]))?;
-        Ok(Action::Control(Control::Suspend(length)))
-    },
+    syntax: Syntax::new(c"cl.suspend", 3, &[KEY, LENGTH])
+        .about("Refuses every take from a key for a time, whatever its limit."),
+    parse: |given, _| Ok(Action::Control(Control::Suspend(length("duration", given.first())?))),
 };
 
 pub const RESUME: Command = Command {
@@ -63,17 +56,14 @@ fn parse_override(given: &Arguments, limits: &mut Limits) -> Result<Control> {
     match given.rest {
         [action] if action.eq_ignore_ascii_case(b"DEL") => Ok(Control::DeleteOverride),
         [action, text, rest @ ..] if action.eq_ignore_ascii_case(b"SET") => {
-            let options = Options::of(rest, &[FOR])
-                .map_err(|error| arguments::hint_at_quotes(error, rest))?;
+            let options = Options::of(rest, &[FOR]).map_err(|error| hint_at_quotes(error, rest))?;
             let length = options.get(&FOR).map_or(Ok(Wait::Never), |text| length("FOR", text))?;
-            match limits.parse(text)? {
-                Named { name: None, limit: Some(limit), .. } => {
-                    Ok(Control::SetOverride(limit.into(), length))
-                }
-                _ => Err(invalid!(
+            let Named { name: None, limit: Some(limit), .. } = limits.parse(text)? else {
+                return Err(invalid!(
                     "an override is a limit without an @name; the calls keep their own name"
-                )),
-            }
+                ));
+            };
+            Ok(Control::SetOverride(limit.into(), length))
         }
         _ => Err(invalid!("usage: {}", given.syntax)),
     }
@@ -88,12 +78,12 @@ impl Control {
                 key.clock.for_caller(key.controls.suspension_wait(now)).into()
             }
             Self::Resume => key.controls.resume().into(),
-            Self::SetOverride(limit, _) if limit.is_stock() || key.counts.stock().is_some() => {
-                return Err(invalid!(
-                    "an override neither supplies nor replaces stock; use CL.STOCK"
-                ));
-            }
             Self::SetOverride(limit, length) => {
+                let has_stock = limit.is_stock() || key.counts.stock().is_some();
+                ensure!(
+                    !has_stock,
+                    "an override neither supplies nor replaces stock; use CL.STOCK"
+                );
                 // An override that the key can't change to would make every take an error.
                 change::ensure_can_become(key, limit)?;
                 key.controls.set_override(limit.clone(), *length, now);
@@ -108,10 +98,8 @@ impl Control {
 /// Says whether the key existed.
 fn reset(key: &mut Key) -> Result<bool> {
     if let Some(kind) = key.counts.pool_kind().filter(|kind| kind.counts_real_things()) {
-        let name = kind.name();
-        return Err(invalid!(
-            "{name} counts real things and can't be reset; release its holds, or DEL the key"
-        ));
+        let advice = "release its holds, or DEL the key";
+        return Err(invalid!("{} counts real things and can't be reset; {advice}", kind.name()));
     }
     if key.stored_version.is_some() {
         key.counts.reset(key.clock.now());

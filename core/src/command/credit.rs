@@ -1,15 +1,13 @@
 //! `CL.CREDIT`: extra capacity for one rule of a key.
 
-use super::arguments::{self, Arguments, DEFAULT_KEEP_MS, Options};
-use super::reply::list;
 use super::syntax::{KEY, Param, Syntax, integer, sequence, text};
-use super::{Action, Command, Value, adjustment};
-use crate::error::{Result, invalid};
-use crate::key::{Counts, Key, Record, Role, Status, change};
+use super::{
+    Action, Arguments, Command, DEFAULT_KEEP_MS, Options, Value, adjustment, arguments, list,
+};
+use crate::key::{Counts, Key, Record, Role, Status, Usage, change};
 use crate::limit::{Count, Limit, MAX_COUNT, PoolKind, Rule};
 use crate::policy::{CallLimit, Limits};
-use crate::reason::Reason;
-use crate::time::Time;
+use crate::{Reason, Result, Time, ensure, invalid};
 use std::sync::Arc;
 
 const ID: Param = text("id").after("ID");
@@ -29,53 +27,36 @@ pub struct Credit<'a> {
     pub keep_ms: u64,
 }
 
-/// The rule that got credit, as it stands afterwards.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Credited {
-    pub reason: Reason,
-    pub limit: u64,
-    pub remaining: u64,
-}
-
-impl From<Credited> for Value {
-    fn from(Credited { reason, limit, remaining }: Credited) -> Self {
-        list![reason.refuses(), limit, remaining, reason.name()]
-    }
-}
-
 fn parse<'a>(given: &Arguments<'a>, limits: &mut Limits) -> Result<Action<'a>> {
     let [text, n, rest @ ..] = given.rest else { return Err(invalid!("usage: {}", given.syntax)) };
     let (asked, delta) = (limits.resolve(text)?, arguments::delta(n)?);
     let options = Options::of(rest, given.syntax.params)?;
-    if options.has(&KEEP) && !options.has(&ID) {
-        return Err(invalid!("KEEP needs an ID"));
-    }
+    ensure!(options.has(&ID) || !options.has(&KEEP), "KEEP needs an ID");
     let id = options.get(&ID).map(arguments::id).transpose()?;
     let keep_ms = options.duration_ms(&KEEP, 0)?.unwrap_or(DEFAULT_KEEP_MS);
     Ok(Action::Credit(Credit { asked, delta, id, keep_ms }))
 }
 
 impl Credit<'_> {
-    pub fn apply(&self, key: &mut Key) -> Result<Credited> {
+    /// Replies with the rule that got the credit, as it stands afterwards.
+    pub fn apply(&self, key: &mut Key) -> Result<Value> {
         let asked = self.asked.limit.as_deref();
         let Some(own) = key.controls.override_for(asked).cloned() else {
             return self.apply_under(self.asked.required()?, key);
         };
         // Credit for a `total` is paid for and never ends, so it must outlast any other override.
         let is_total = |limit: &Limit| limit.pool_kind() == Some(PoolKind::Total);
-        match asked.filter(|limit| is_total(limit) && !is_total(&own)) {
-            None => self.apply_under(&own, key),
-            Some(total) => {
-                let credited = self.apply_under(total, key)?;
-                change::adopt(key, &own, false).map(|_| credited)
-            }
-        }
+        let Some(total) = asked.filter(|limit| is_total(limit) && !is_total(&own)) else {
+            return self.apply_under(&own, key);
+        };
+        let reply = self.apply_under(total, key)?;
+        change::adopt(key, &own, false).map(|_| reply)
     }
 
-    fn apply_under(&self, limit: &Limit, key: &mut Key) -> Result<Credited> {
+    fn apply_under(&self, limit: &Limit, key: &mut Key) -> Result<Value> {
         let (place, now) = (creditable_rule(limit)?, key.now());
         if !change::adopt(key, limit, true)? {
-            return Ok(Credited { reason: Reason::Busy, limit: 0, remaining: 0 });
+            return Ok(list![true, 0, 0, Reason::Busy.name()]);
         }
         let refusal = if key.holds().count_out_expired()? { Reason::Limited } else { Reason::Busy };
         let status = if self.delta < 0 { Status::CreditRemoved } else { Status::CreditAdded };
@@ -85,7 +66,7 @@ impl Credit<'_> {
         })?;
         let (limit, remaining) =
             key.counts.get(place).map_or((0, 0), |own| (own.capacity(), own.available()));
-        Ok(Credited { reason, limit, remaining })
+        Ok(list![reason.refuses(), limit, remaining, reason.name()])
     }
 }
 
@@ -93,32 +74,27 @@ impl Credit<'_> {
 fn add(counts: &mut Counts, place: usize, delta: i64, now: Time) -> Result<bool> {
     let Some(usage) = counts.get(place) else { return Ok(false) };
     let Some(unspent) = usage.unspent_credit().checked_add_signed(delta) else { return Ok(false) };
-    if unspent > MAX_COUNT || usage.credit > 100 * MAX_COUNT {
-        return Err(invalid!("a rule has at most {MAX_COUNT} units of unspent credit"));
-    }
+    let fits = unspent <= MAX_COUNT && usage.credit <= 100 * MAX_COUNT;
+    ensure!(fits, "a rule has at most {MAX_COUNT} units of unspent credit");
     let rule = usage.count.rule();
     if delta != 0 {
         // Credit stays when only the capacity changes, so each usage of that timing has it.
-        let usages =
-            counts.change().iter_mut().filter(|usage| usage.count.rule().has_timing_of(&rule));
-        usages.for_each(|usage| usage.add_credit(delta, now));
+        let has_timing = |usage: &&mut Usage| usage.count.rule().has_timing_of(&rule);
+        counts.change().iter_mut().filter(has_timing).for_each(|it| it.add_credit(delta, now));
     }
     Ok(true)
 }
 
 /// The place of the longest rule with windows that decides, or of a `total`.
 fn creditable_rule(limit: &Limit) -> Result<usize> {
-    let takes_credit = |rule: &Rule| {
-        Count::new(rule).window().is_some() || rule.pool_kind() == Some(PoolKind::Total)
-    };
+    let is_total = limit.pool_kind() == Some(PoolKind::Total);
+    let takes_credit = |rule: &Rule| is_total || Count::new(rule).window().is_some();
     let deciding = Role::deciding(limit.is_enforced());
     let longest = (limit.clauses.iter().enumerate())
         .filter(|(_, clause)| Role::of(clause) == deciding && takes_credit(&clause.rule))
         .max_by_key(|(_, clause)| (clause.rule.period_ms(), clause.rule.name()));
-    longest.map(|(place, _)| place).ok_or_else(|| {
-        let instead = if limit.is_stock() { "CL.STOCK ADD" } else { "CL.OVERRIDE" };
-        invalid!(
-            "credit is for a fixed, calendar or total rule, and '{limit}' has none; use {instead}"
-        )
-    })
+    let instead = if limit.is_stock() { "CL.STOCK ADD" } else { "CL.OVERRIDE" };
+    let advice = || format!("'{limit}' has none; use {instead}");
+    let place = longest.map(|(place, _)| place);
+    place.ok_or_else(|| invalid!("credit is for a fixed, calendar or total rule, and {}", advice()))
 }

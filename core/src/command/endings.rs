@@ -1,12 +1,10 @@
 //! `CL.SETTLE`, `CL.RELEASE`, `CL.RENEW` and `CL.REFUND`, on the keys that have the id.
 
-use super::arguments::{self, Arguments};
 use super::syntax::{KEYS, NUMKEYS, Param, Syntax, text};
-use super::{Action, Command, PerKey, stock};
-use crate::error::{Quoted, Result, invalid};
+use super::{Action, Arguments, Command, PerKey, arguments, stock};
 use crate::key::{Key, Record, Role, Status, Usage, refunds};
 use crate::limit::duration;
-use crate::reason::Reason;
+use crate::{Quoted, Reason, Result, ensure, invalid};
 
 const ID: Param = text("id");
 const ACTUALS: Param = text("actual").repeated();
@@ -21,7 +19,7 @@ pub const RELEASE: Command = Command {
     syntax: Syntax::new(c"cl.release", -4, &[NUMKEYS, KEYS, ID])
         .about("Gives a hold back on every key that still has it."),
     parse: |given, _| match given.rest {
-        [id] => Ok(Action::End(arguments::id(id)?, Ending::Release)),
+        [id] => end(id, Ok(Ending::Release)),
         _ => Err(invalid!("one id must follow the keys; usage: {}", given.syntax)),
     },
 };
@@ -30,10 +28,7 @@ pub const RENEW: Command = Command {
     syntax: Syntax::new(c"cl.renew", -5, &[NUMKEYS, KEYS, ID, text("duration")])
         .about("Moves a hold's deadline, on every key or none."),
     parse: |given, _| match given.rest {
-        [id, text] => Ok(Action::End(
-            arguments::id(id)?,
-            Ending::RenewMs(duration::argument("duration", text, 1)?),
-        )),
+        [id, text] => end(id, duration::argument("duration", text, 1).map(Ending::RenewMs)),
         _ => Err(invalid!("an id and a duration must follow the keys; usage: {}", given.syntax)),
     },
 };
@@ -42,10 +37,7 @@ pub const REFUND: Command = Command {
     syntax: Syntax::new(c"cl.refund", -4, &[NUMKEYS, KEYS, ID, ACTUALS.optional()])
         .about("Lowers the real cost of a settled take, on every key or none."),
     parse: |given, _| match given.rest {
-        [id] => Ok(Action::End(
-            arguments::id(id)?,
-            Ending::Refund(PerKey::from_elem(0, given.keys.len())),
-        )),
+        [id] => end(id, Ok(Ending::Refund(PerKey::from_elem(0, given.keys.len())))),
         _ => with_actuals(given, Ending::Refund),
     },
 };
@@ -64,73 +56,55 @@ pub enum Ending {
     Refund(PerKey<u64>),
 }
 
-fn with_actuals<'a>(
-    given: &Arguments<'a>,
-    ending: fn(PerKey<u64>) -> Ending,
-) -> Result<Action<'a>> {
-    let count = given.keys.len();
-    let Some((id, texts)) = given.rest.split_first().filter(|(_, texts)| texts.len() == count)
-    else {
-        return Err(invalid!(
-            "an id and one actual cost for each of the {count} keys must follow the keys"
-        ));
-    };
-    let (id, mut actuals) = (arguments::id(id)?, PerKey::new());
-    for text in texts {
-        actuals.push(match arguments::is_rest(text) {
-            true if actuals.is_empty() => return Err(arguments::rest_is_first()),
-            true => REST,
-            false => arguments::units("actual", text)?,
-        });
-    }
-    Ok(Action::End(id, ending(actuals)))
+fn end(id: &[u8], ending: Result<Ending>) -> Result<Action<'_>> {
+    Ok(Action::End(arguments::id(id)?, ending?))
 }
 
-/// What an [`Ending`] means for one key.
-#[derive(Clone, Copy)]
-enum Step {
-    Settle(u64),
-    Release,
-    RenewMs(u64),
-    Refund(u64),
+fn with_actuals<'a>(given: &Arguments<'a>, kind: fn(PerKey<u64>) -> Ending) -> Result<Action<'a>> {
+    let count = given.keys.len();
+    let has_each = given.rest.len() == count + 1;
+    ensure!(
+        has_each,
+        "an id and one actual cost for each of the {count} keys must follow the keys"
+    );
+    let (id, mut actuals) = (arguments::id(given.first())?, PerKey::new());
+    for text in given.rest.iter().skip(1) {
+        let is_rest = arguments::is_rest(text);
+        ensure!(!(is_rest && actuals.is_empty()), "{}", arguments::REST_IS_FIRST);
+        actuals.push(if is_rest { REST } else { arguments::units("actual", text)? });
+    }
+    Ok(Action::End(id, kind(actuals)))
 }
 
 /// A record that the command can act on, or what this key answers instead.
 type Found = std::result::Result<Record, Reason>;
 
 impl Ending {
-    fn step(&self, place: usize) -> Step {
-        match self {
-            Self::Settle(actuals) => Step::Settle(actuals.get(place).copied().unwrap_or(0)),
-            Self::Refund(actuals) => Step::Refund(actuals.get(place).copied().unwrap_or(0)),
-            Self::Release => Step::Release,
-            Self::RenewMs(ms) => Step::RenewMs(*ms),
-        }
+    /// What the take really cost the key at `place`. A release is a cost of 0.
+    fn actual(&self, place: usize) -> u64 {
+        let (Self::Settle(actuals) | Self::Refund(actuals)) = self else { return 0 };
+        actuals.get(place).copied().unwrap_or(0)
     }
 
     pub fn apply(&self, id: &[u8], keys: &mut [Key]) -> Result<Reason> {
-        match self {
-            Self::Settle(actuals) if actuals.contains(&REST) => {
-                return Self::Settle(shares(actuals, id, keys, true)?).apply(id, keys);
-            }
-            Self::Refund(actuals) if actuals.contains(&REST) => {
-                return Self::Refund(shares(actuals, id, keys, false)?).apply(id, keys);
-            }
-            _ => {}
+        if let Self::Settle(actuals) | Self::Refund(actuals) = self
+            && actuals.contains(&REST)
+        {
+            let is_settle = matches!(self, Self::Settle(_));
+            let kind = if is_settle { Self::Settle } else { Self::Refund };
+            return kind(shares(actuals, id, keys, is_settle)?).apply(id, keys);
         }
         let mut found = PerKey::<Found>::new();
         for (place, key) in keys.iter_mut().enumerate() {
-            found.push(examine(key, id, self.step(place)).map_err(|error| error.at_key(place))?);
+            found.push(examine(key, id, self, place).map_err(|error| error.at_key(place))?);
         }
         let others = found.iter().filter_map(|record| record.as_ref().err().copied());
         let is_anywhere = found.iter().any(Found::is_ok);
         let instead = match self {
             Self::Release if is_anywhere => None,
-            Self::Release if others.clone().any(|reason| reason == Reason::Released) => {
-                Some(Reason::Replayed)
-            }
+            Self::Release if found.contains(&Err(Reason::Released)) => Some(Reason::Replayed),
             Self::Settle(_) | Self::Refund(_) if is_anywhere => {
-                others.filter(|reason| reason.refuses()).min()
+                others.filter(|it| it.refuses()).min()
             }
             _ => others.min_by_key(|reason| (!reason.refuses(), *reason)),
         };
@@ -139,7 +113,7 @@ impl Ending {
         }
         for (place, (key, record)) in keys.iter_mut().zip(&found).enumerate() {
             if let Ok(record) = record {
-                take_step(key, id, record, self.step(place));
+                carry_out(key, id, record, self, place);
             }
         }
         Ok(Reason::Ok)
@@ -176,67 +150,64 @@ fn standing(key: &mut Key, id: &[u8], is_settle: bool) -> Result<(u64, u64)> {
     let Some(record) = key.holds().recall(id)? else { return Ok((0, 0)) };
     let available = key.counts.in_role(Role::Enforced).map(Usage::available).min();
     let available = available.filter(|_| record.era.is_some()).unwrap_or(u64::MAX);
+    let is_stock = key.counts.stock().is_some();
     Ok(match record.status {
         Status::Settled(first) if is_settle => (first, 0),
         // A pool has taken an expired hold back, and others may have used its units.
         Status::Expired if key.counts.pool().is_some_and(|pool| record.is_in(pool)) => {
             (record.granted.min(available), available.saturating_sub(record.granted))
         }
-        Status::Held | Status::Expired if key.counts.stock().is_none() => {
-            (record.granted, available)
-        }
+        Status::Held | Status::Expired if !is_stock => (record.granted, available),
         _ => (record.present_cost(), 0),
     })
 }
 
-fn examine(key: &mut Key, id: &[u8], step: Step) -> Result<Found> {
+fn examine(key: &mut Key, id: &[u8], ending: &Ending, place: usize) -> Result<Found> {
+    use {Ending::*, Status::*};
     key.holds().expire_share()?;
     let Some(record) = key.holds().recall(id)? else { return Ok(Err(Reason::Unknown)) };
-    let (id, is_stock, cost) = (Quoted(id), key.counts.stock().is_some(), record.present_cost());
-    Ok(match (record.status, step) {
-        (Status::Held, Step::Settle(actual)) if is_stock && actual > cost => {
-            return Err(invalid!(
-                "id {id} holds {cost} of the stock and can't settle for {actual}; take the rest first"
-            ));
+    let (id, is_stock) = (Quoted(id), key.counts.stock().is_some());
+    let (cost, actual) = (record.present_cost(), ending.actual(place));
+    Ok(match (record.status, ending) {
+        (Held, Settle(_)) if is_stock && actual > cost => Err(invalid!(
+            "id {id} holds {cost} of the stock and can't settle for {actual}; take the rest first"
+        ))?,
+        (Held, Refund(_)) => Err(Reason::Held),
+        (Held, _) => Ok(record),
+        (Expired, Settle(_)) if !is_stock => Ok(record),
+        (Expired, _) => Err(Reason::Expired),
+        (Settled(first), Settle(_)) => {
+            ensure!(first == actual, "id {id} is settled already, for {first} and not {actual}");
+            Err(Reason::Replayed)
         }
-        (Status::Held, Step::Refund(_)) => Err(Reason::Held),
-        (Status::Held, _) => Ok(record),
-        (Status::Expired, Step::Settle(_)) if !is_stock => Ok(record),
-        (Status::Expired, _) => Err(Reason::Expired),
-        (Status::Settled(first), Step::Settle(actual)) if first != actual => {
-            return Err(invalid!("id {id} is settled already, for {first} and not {actual}"));
-        }
-        (Status::Settled(_), Step::Refund(actual)) if actual > cost => {
-            return Err(invalid!(
+        (Settled(_), Refund(_)) => {
+            ensure!(
+                actual <= cost,
                 "id {id} stands at {cost}, and a refund can't raise that to {actual}"
-            ));
+            );
+            if actual < cost { Ok(record) } else { Err(Reason::Replayed) }
         }
-        (Status::Settled(_), Step::Refund(actual)) if actual < cost => Ok(record),
-        (Status::Settled(_), Step::Settle(_) | Step::Refund(_)) => Err(Reason::Replayed),
-        (Status::Settled(_), Step::Release | Step::RenewMs(_)) => Err(Reason::Settled),
-        (Status::Released, _) => Err(Reason::Released),
-        (
-            Status::StockAdded | Status::StockRemoved | Status::CreditAdded | Status::CreditRemoved,
-            _,
-        ) => Err(Reason::Unknown),
+        (Settled(_), Release | RenewMs(_)) => Err(Reason::Settled),
+        (Released, _) => Err(Reason::Released),
+        (StockAdded | StockRemoved | CreditAdded | CreditRemoved, _) => Err(Reason::Unknown),
     })
 }
 
-fn take_step(key: &mut Key, id: &[u8], record: &Record, step: Step) {
-    let now_ms = key.now().ms();
+fn carry_out(key: &mut Key, id: &[u8], record: &Record, ending: &Ending, place: usize) {
+    let (now_ms, actual) = (key.now().ms(), ending.actual(place));
     // Format 1 left no charge in the record of a hold that had expired on a pool.
     let charged = if record.charged == 0 { record.first_part().granted } else { record.charged };
-    let next = match step {
-        Step::RenewMs(ms) => Record { ends_ms: now_ms + ms, ..*record },
-        Step::Settle(actual) => {
+    let next = match ending {
+        Ending::RenewMs(ms) => Record { ends_ms: now_ms + ms, ..*record },
+        Ending::Settle(_) => {
             refunds::close_hold(key, record, actual);
             Record { status: Status::Settled(actual), ends_ms: now_ms, charged, ..*record }
         }
-        Step::Release => {
+        Ending::Release => {
             refunds::close_hold(key, record, 0);
             Record { status: Status::Released, ends_ms: now_ms, ..*record }
         }
-        Step::Refund(actual) => {
+        Ending::Refund(_) => {
             refunds::refund(key, &Record { charged, ..*record }, record.present_cost(), actual);
             Record { refunded_to: Some(actual), ..*record }
         }

@@ -1,23 +1,18 @@
 //! `CL.INFO` and `CL.HOLDS`: what a key shows of itself.
 
-use super::arguments::{self, Arguments, Options};
 use super::counter::Number;
-use super::reply::list;
 use super::stock::Levels;
 use super::syntax::{KEY, Param, Syntax, integer, one_of, sequence, text};
 use super::take::Figures;
-use super::{Action, Command, Value};
-use crate::decimal;
-use crate::error::{Quoted, Result, invalid};
-use crate::key::{
-    Entry, Key, MAX_ID_BYTES, Place, Record, Role, Snapshot, Status, Transaction, Usage,
-};
-use crate::time::Wait;
+use super::{Action, Arguments, Command, Options, Value, arguments, list};
+use crate::key::{Entry, Key, Place, Record, Role, Snapshot, Status, Transaction, Usage};
+use crate::{Quoted, Result, Wait, decimal, invalid};
 use num_bigint::BigInt;
 
 const ID: Param = text("id").after("ID");
 const AFTER: Param = text("cursor").after("AFTER").optional();
 const COUNT: Param = integer("n").after("COUNT").optional();
+const WHICH: Param = one_of("which", &[ID, sequence("page", &[AFTER, COUNT])]);
 const HOLDS_IN_INFO: usize = 10;
 
 pub const INFO: Command = Command {
@@ -28,14 +23,10 @@ pub const INFO: Command = Command {
 };
 
 pub const HOLDS: Command = Command {
-    syntax: Syntax::new(
-        c"cl.holds",
-        -2,
-        &[KEY, one_of("which", &[ID, sequence("page", &[AFTER, COUNT])])],
-    )
-    .about("Shows what became of an id, or lists a key's live holds.")
-    .costing("O(log ids) for each hold shown")
-    .read_only(),
+    syntax: Syntax::new(c"cl.holds", -2, &[KEY, WHICH])
+        .about("Shows what became of an id, or lists a key's live holds.")
+        .costing("O(log ids) for each hold shown")
+        .read_only(),
     parse: |given, _| parse_holds(given).map(Action::Inspect),
 };
 
@@ -60,16 +51,17 @@ fn parse_holds<'a>(given: &Arguments<'a>) -> Result<Question<'a>> {
 impl Question<'_> {
     pub fn answer(&self, on: &mut Transaction<impl Snapshot>) -> Result<Value> {
         let stored = on.stored.first();
-        let ttl = stored
-            .and_then(Snapshot::expires_ms)
-            .map_or(Wait::Never, |at_ms| Wait::until(at_ms, on.now));
+        let expires_ms = stored.and_then(Snapshot::expires_ms);
+        let ttl = Wait::until_deadline(expires_ms.unwrap_or(u64::MAX), on.now);
         match (self, stored.map(Snapshot::string)) {
             (Self::Info, Some(Ok(None))) => Ok(Value::Nil),
-            (Self::Info, Some(Ok(Some(value)))) if BigInt::stored(value).is_ok() => Ok(named([
-                ("type", "integer".into()),
-                ("value", value.into()),
-                ("ttl_ms", ttl.into()),
-            ])),
+            (Self::Info, Some(Ok(Some(value)))) if BigInt::stored(Some(value)).is_ok() => {
+                Ok(Value::map([
+                    ("type", "integer".into()),
+                    ("value", value.into()),
+                    ("ttl_ms", ttl.into()),
+                ]))
+            }
             _ => on.on_key(|key| self.answer_from(key, ttl)),
         }
     }
@@ -78,15 +70,11 @@ impl Question<'_> {
         match self {
             Self::Info => info(key, ttl),
             Self::Id(id) => {
-                Ok(key.holds().recall(id)?.map_or(Value::Nil, |record| about_id(key, id, &record)))
+                Ok(key.holds().recall(id)?.map_or(Value::Nil, |it| about_id(key, id, &it)))
             }
             Self::Page { from, count } => page(key, from, *count),
         }
     }
-}
-
-fn named<'a>(fields: impl IntoIterator<Item = (&'a str, Value)>) -> Value {
-    Value::Map(fields.into_iter().flat_map(|(name, value)| [name.into(), value]).collect())
 }
 
 /// For a key with several rules, the figures are those of the one with the fewest units left.
@@ -94,8 +82,7 @@ fn info(key: &mut Key, ttl: Wait) -> Result<Value> {
     key.holds().count_out_expired()?;
     let (key, counts, now) = (&*key, &key.counts, key.now());
     let shown = |wait| Value::from(key.clock.for_caller(wait));
-    let locked =
-        counts.deciding().map(|usage| key.lock_wait(usage.role)).max().unwrap_or(Wait::NONE);
+    let locked = counts.deciding().map(|it| key.lock_wait(it.role)).fold(Wait::NONE, Wait::max);
     let shut = locked.max(key.controls.suspension_wait(now));
     let figures = |usage: &Usage| Figures::of(key, usage, usage.capacity(), shut);
     let tightest = counts.deciding().min_by_key(|usage| (usage.available(), figures(usage)));
@@ -122,13 +109,13 @@ fn info(key: &mut Key, ttl: Wait) -> Result<Value> {
         let Levels { available, sold, .. } = Levels::of(counts);
         fields.extend([("available", available.into()), ("sold", sold.into())]);
     }
-    let next_holds =
-        key.ids.live_holds(&Place::default(), HOLDS_IN_INFO, now)?.into_iter().map(|hold| {
-            let parts = [Some(hold.record), hold.record.top_up_part()].into_iter().flatten();
-            let units =
-                parts.filter_map(|part| part.cost_under(tightest?)).fold(0, u64::saturating_add);
-            list![&hold.id[..], units, shown(Wait::until(hold.record.ends_ms, now))]
-        });
+    let next_holds = key.ids.live_holds(&Place::default(), HOLDS_IN_INFO, now)?;
+    let next_holds = next_holds.iter().map(|Entry { id, record }| {
+        let parts = [Some(*record), record.top_up_part()].into_iter().flatten();
+        let units =
+            parts.filter_map(|part| part.cost_under(tightest?)).fold(0, u64::saturating_add);
+        list![&id[..], units, shown(Wait::until(record.ends_ms, now))]
+    });
     fields.push(("next_holds", Value::List(next_holds.collect())));
 
     // These are there only for a key that has such a thing.
@@ -142,20 +129,18 @@ fn info(key: &mut Key, ttl: Wait) -> Result<Value> {
         fields.push(("override_ms", shown(key.controls.override_wait(now))));
         fields.push(("override", own.limit.to_string().into()));
     }
-    let remembered = counts.iter().filter(|usage| !usage.is_in_force());
-    let remembered: Vec<_> =
-        remembered.map(|usage| list![spelled(usage), usage.real_count()]).collect();
-    if !remembered.is_empty() {
-        fields.push(("remembered", Value::List(remembered)));
+    if counts.iter().any(|usage| !usage.is_in_force()) {
+        let remembered = counts.iter().filter(|usage| !usage.is_in_force());
+        let remembered = remembered.map(|usage| list![spelled(usage), usage.real_count()]);
+        fields.push(("remembered", Value::List(remembered.collect())));
     }
     let rules = counts.in_force().map(|usage| {
         // A lock or a suspension shuts the whole key, and has its own field.
-        let Figures { limit, remaining, reset } =
-            Figures::of(key, usage, usage.capacity(), Wait::NONE);
-        list![spelled(usage), limit, usage.count.used(), remaining, shown(reset.0)]
+        let own = Figures::of(key, usage, usage.capacity(), Wait::NONE);
+        list![spelled(usage), own.limit, usage.count.used(), own.remaining, shown(own.reset.0)]
     });
     fields.push(("rules", Value::List(rules.collect())));
-    Ok(named(fields))
+    Ok(Value::map(fields))
 }
 
 /// Nil for an id that is not a take's.
@@ -167,12 +152,8 @@ fn about_id(key: &Key, id: &[u8], record: &Record) -> Value {
         Status::Released => "released",
         _ => return Value::Nil,
     };
-    list![
-        id,
-        status,
-        record.present_cost(),
-        key.clock.for_caller(Wait::until(record.place().1, key.now()))
-    ]
+    let due = key.clock.for_caller(Wait::until(record.place().1, key.now()));
+    list![id, status, record.present_cost(), due]
 }
 
 fn page(key: &Key, from: &Place, wanted: usize) -> Result<Value> {
@@ -186,24 +167,17 @@ fn page(key: &Key, from: &Place, wanted: usize) -> Result<Value> {
 /// The deadline and the id of the next hold to list. The id is in hexadecimal, so that a cursor
 /// can be typed and stored as text.
 fn cursor_at(next: &Entry) -> String {
-    next.id
-        .iter()
-        .fold(format!("{}-", next.record.ends_ms), |text, byte| format!("{text}{byte:02x}"))
+    format!("{}-{}", next.record.ends_ms, hex::encode(&next.id))
 }
 
 fn read_cursor(cursor: &[u8]) -> Result<Place> {
     let read = || {
-        let (due_ms, hex) = str::from_utf8(cursor).ok()?.split_once('-')?;
-        let (pairs, []) = hex.as_bytes().as_chunks::<2>() else { return None };
-        let byte = |pair: &[u8; 2]| u8::from_str_radix(str::from_utf8(pair).ok()?, 16).ok();
-        let id = (pairs.len() <= MAX_ID_BYTES)
-            .then(|| pairs.iter().map(byte).collect::<Option<_>>())??;
+        let (due_ms, id) = str::from_utf8(cursor).ok()?.split_once('-')?;
+        let id = hex::decode(id).ok().filter(|id| id.len() <= crate::key::MAX_ID_BYTES)?;
         Some(Place { due_ms: due_ms.parse().ok()?, id })
     };
-    match cursor {
-        b"0" => Ok(Place::default()),
-        _ => read().ok_or_else(|| {
-            invalid!("AFTER takes 0 or a cursor that CL.HOLDS gave, not {}", Quoted(cursor))
-        }),
-    }
+    let place = if cursor == b"0" { Some(Place::default()) } else { read() };
+    place.ok_or_else(|| {
+        invalid!("AFTER takes 0 or a cursor that CL.HOLDS gave, not {}", Quoted(cursor))
+    })
 }

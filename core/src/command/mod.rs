@@ -18,11 +18,11 @@ pub mod throttle;
 pub use reply::{Outcome, Reply, ReplyWriter, Value};
 pub use take::TAKE;
 
-use crate::error::{Quoted, Result, invalid};
 use crate::key::{Bounds, Snapshot, Transaction, Writes};
 use crate::policy::Limits;
-use crate::time::Time;
-use arguments::Arguments;
+use crate::{Quoted, Result, Time, invalid};
+use arguments::{Arguments, DEFAULT_KEEP_MS, Options};
+use reply::list;
 use syntax::Syntax;
 
 /// In the order of the manual's reference.
@@ -69,9 +69,9 @@ pub struct Request<'a> {
 
 enum Action<'a> {
     Throttle(throttle::Throttle, i64),
-    Count(counter::One),
-    CountBig(counter::Big),
-    CountEach(counter::Each),
+    Count(counter::Step<i128>),
+    CountBig(Box<counter::Step<num_bigint::BigInt>>),
+    CountEach(Vec<counter::Step<i128>>),
     Take(take::Take<'a>),
     End(&'a [u8], endings::Ending),
     Stock(stock::Restock<'a>),
@@ -94,12 +94,11 @@ impl Command {
 impl<'a> Request<'a> {
     /// From a command's name and its arguments. `limits` says what each limit's text means.
     pub fn parse(words: &'a [&'a [u8]], limits: &mut Limits) -> Result<Self> {
-        let (name, words) =
-            words.split_first().ok_or_else(|| invalid!("the command is missing"))?;
-        let command = COMMANDS.iter().find(|command| command.syntax.is_named(name));
-        let command =
-            command.ok_or_else(|| invalid!("{} is not a command on keys", Quoted(name)))?;
-        command.parse(&command.syntax.split(words)?, limits)
+        let [name, words @ ..] = words else { return Err(invalid!("the command is missing")) };
+        match COMMANDS.iter().find(|command| command.syntax.is_named(name)) {
+            Some(command) => command.parse(&command.syntax.split(words)?, limits),
+            None => Err(invalid!("{} is not a command on keys", Quoted(name))),
+        }
     }
 
     /// One step of the clean-up of a key that [`Writes::backlogs`] has listed.
@@ -127,11 +126,9 @@ impl<'a> Request<'a> {
     /// Whether it can make units available, so that callers who wait should try again.
     #[inline]
     pub fn may_free_units(&self) -> bool {
+        use Action::{Control, Credit, End, Stock};
         self.as_take().is_some_and(|take| take.options.amends())
-            || matches!(
-                self.action,
-                Action::End(..) | Action::Stock(_) | Action::Control(_) | Action::Credit(_)
-            )
+            || matches!(self.action, End(..) | Stock(_) | Control(_) | Credit(_))
     }
 
     pub fn suspends(&self) -> bool {
@@ -169,14 +166,15 @@ pub fn execute_into(
     keys: &[impl Snapshot],
     now: Time,
 ) -> Result<Reply> {
+    const OK: Reply = Reply::Other(Value::Ok);
     let (bounds, is_read_only) = (request.bounds, request.is_read_only);
     let on = &mut Transaction { stored: keys, now, bounds, is_read_only, writes };
     let reply = match &request.action {
         _ if keys.len() != request.keys.len() => Err(invalid!("each key needs one snapshot")),
         Action::Throttle(throttle, quantity) => throttle.decide_on(on, *quantity),
-        Action::Count(counting) => counting.decide(on),
-        Action::CountBig(counting) => counting.decide::<num_bigint::BigInt>(on),
-        Action::CountEach(counting) => counting.decide_each(on),
+        Action::Count(step) => step.decide_on(on),
+        Action::CountBig(step) => step.decide_on(on),
+        Action::CountEach(steps) => counter::decide_each(steps, on).map(Reply::Counters),
         Action::Take(take) => take.decide(on),
         Action::End(id, ending) if keys.len() == 1 => {
             on.on_key(|key| ending.apply(id, std::slice::from_mut(key))).map(Reply::Ending)
@@ -184,13 +182,9 @@ pub fn execute_into(
         Action::End(id, ending) => on.on_keys(|keys| ending.apply(id, keys)).map(Reply::Ending),
         Action::Stock(restock) => on.on_key(|key| restock.apply(key)).map(Reply::Other),
         Action::Control(control) => on.on_key(|key| control.apply(key)).map(Reply::Other),
-        Action::Credit(credit) => {
-            on.on_key(|key| credit.apply(key)).map(|it| Reply::Other(it.into()))
-        }
+        Action::Credit(credit) => on.on_key(|key| credit.apply(key)).map(Reply::Other),
         Action::Inspect(question) => question.answer(on).map(Reply::Other),
-        Action::CleanUp => {
-            on.on_key(|key| key.holds().clean_slice()).map(|()| Reply::Other(Value::Ok))
-        }
+        Action::CleanUp => on.on_key(|key| key.holds().clean_slice()).map(|()| OK),
     };
     reply.map_err(|error| error.naming(request.keys))
 }

@@ -3,8 +3,7 @@
 use super::counter::Counted;
 use super::take::Decision;
 use super::{PerKey, throttle};
-use crate::reason::Reason;
-use crate::time::Wait;
+use crate::{Reason, Wait};
 use std::fmt;
 
 /// The replies of the busy commands keep their own types, so that they need no allocation.
@@ -32,14 +31,19 @@ pub enum Outcome {
     },
 }
 
-/// Takes a reply one element at a time. A list or a map is followed by its contents.
+/// Takes a reply one element at a time.
 pub trait ReplyWriter {
+    /// Opens a list, whose items must follow.
     fn list(&mut self, len: usize) -> &mut Self;
-    fn map(&mut self, pairs: usize) -> &mut Self;
-    fn integer(&mut self, value: i64) -> &mut Self;
-    fn bytes(&mut self, value: impl AsRef<[u8]>) -> &mut Self;
-    fn nil(&mut self) -> &mut Self;
-    fn ok(&mut self) -> &mut Self;
+    fn value(&mut self, value: &Value) -> &mut Self;
+
+    fn integer(&mut self, value: i64) -> &mut Self {
+        self.value(&Value::Integer(value))
+    }
+
+    fn bytes(&mut self, value: impl AsRef<[u8]>) -> &mut Self {
+        self.value(&value.as_ref().into())
+    }
 
     /// A count, which stops at the largest integer that a reply can hold.
     #[inline]
@@ -70,23 +74,20 @@ impl Reply {
             }
             Self::Take(decision) => decision.write(out),
             Self::Takes(all) => {
-                let longest =
-                    all.iter().filter(|one| one.reason.refuses()).map(|one| one.wait).max();
-                out.list(3)
-                    .flag(longest.is_some())
-                    .wait(longest.unwrap_or(Wait::NONE))
-                    .list(all.len());
+                let longest = all.iter().filter(|it| it.reason.refuses()).map(|it| it.wait).max();
+                out.list(3).flag(longest.is_some()).wait(longest.unwrap_or(Wait::NONE));
+                out.list(all.len());
                 all.iter().for_each(|decision| decision.write(out));
             }
             Self::Ending(reason) => _ = out.list(2).flag(reason.refuses()).bytes(reason.name()),
-            Self::Other(value) => value.write(out),
+            Self::Other(value) => _ = out.value(value),
         }
     }
 
     pub fn to_value(&self) -> Value {
-        let mut elements = Elements::default();
+        let mut elements = Vec::<Element>::new();
         self.write(&mut elements);
-        elements.last.unwrap_or(Value::Nil)
+        assemble(&mut elements.into_iter())
     }
 
     /// Each key's decision, if this is the reply to a take or a peek.
@@ -110,29 +111,22 @@ impl Reply {
     /// call, a key that would have allowed it decided nothing.
     #[inline(always)]
     pub fn count_outcomes(&self, mut count: impl FnMut(usize, Outcome)) {
-        let outcomes: PerKey<_> = match self {
-            Self::Throttle(decision) => {
-                if let Some(outcome) = decision.outcome {
-                    count(0, outcome);
-                }
-                return;
-            }
-            Self::Counter(counted) => return count(0, counted.outcome()),
-            Self::Take(decision) => return count(0, decision.outcome()),
-            Self::Counters(all) => all.iter().map(Counted::outcome).collect(),
-            Self::Takes(all) if all.iter().all(|one| !one.reason.refuses()) => {
-                return all.iter().enumerate().for_each(|(place, one)| count(place, one.outcome()));
-            }
-            Self::Takes(all) => all.iter().map(Decision::outcome).collect(),
-            Self::Ending(_) | Self::Other(_) => return,
-        };
-        let is_refused = outcomes.iter().any(|outcome| matches!(outcome, Outcome::Refused(_)));
-        for (place, outcome) in outcomes.iter().enumerate() {
-            if !is_refused || !matches!(outcome, Outcome::Allowed(_)) {
-                count(place, *outcome);
-            }
+        match self {
+            Self::Throttle(decision) => decision.outcome.into_iter().for_each(|it| count(0, it)),
+            Self::Counter(counted) => count(0, counted.outcome()),
+            Self::Take(decision) => count(0, decision.outcome()),
+            Self::Counters(all) => count_batch(all.iter().map(Counted::outcome), count),
+            Self::Takes(all) => count_batch(all.iter().map(Decision::outcome), count),
+            Self::Ending(_) | Self::Other(_) => {}
         }
     }
+}
+
+fn count_batch(all: impl Iterator<Item = Outcome> + Clone, mut count: impl FnMut(usize, Outcome)) {
+    let is_refused = all.clone().any(|outcome| matches!(outcome, Outcome::Refused(_)));
+    let deciding =
+        all.enumerate().filter(|(_, it)| !(is_refused && matches!(it, Outcome::Allowed(_))));
+    deciding.for_each(|(place, outcome)| count(place, outcome));
 }
 
 /// Any reply, as a tree. It prints as the manual writes replies.
@@ -173,16 +167,8 @@ converting! {
 }
 
 impl Value {
-    pub fn write<W: ReplyWriter>(&self, out: &mut W) {
-        let (out, items): (&mut W, &[Self]) = match self {
-            Self::Nil => (out.nil(), &[]),
-            Self::Ok => (out.ok(), &[]),
-            Self::Integer(value) => (out.integer(*value), &[]),
-            Self::Bytes(bytes) => (out.bytes(bytes), &[]),
-            Self::List(items) => (out.list(items.len()), items),
-            Self::Map(items) => (out.map(items.len() / 2), items),
-        };
-        items.iter().for_each(|item| item.write(out));
+    pub fn map(pairs: impl IntoIterator<Item = (impl Into<Self>, Self)>) -> Self {
+        Self::Map(pairs.into_iter().flat_map(|(name, value)| [name.into(), value]).collect())
     }
 }
 
@@ -194,60 +180,36 @@ impl fmt::Display for Value {
             Self::Integer(value) => value.fmt(out),
             Self::Bytes(bytes) => String::from_utf8_lossy(bytes).fmt(out),
             Self::List(items) | Self::Map(items) => {
-                write!(
-                    out,
-                    "[{}]",
-                    items.iter().map(Self::to_string).collect::<Vec<_>>().join(", ")
-                )
+                let items: Vec<_> = items.iter().map(Self::to_string).collect();
+                write!(out, "[{}]", items.join(", "))
             }
         }
     }
 }
 
-/// Builds a [`Value`] from its elements.
-#[derive(Default)]
-struct Elements {
-    /// The lists and maps that are not full yet, each with the number of items that it will have.
-    open: Vec<(Value, usize)>,
-    last: Option<Value>,
+/// What a [`ReplyWriter`] is given in one step.
+enum Element {
+    ListOf(usize),
+    Whole(Value),
 }
 
-impl Elements {
-    fn add(&mut self, value: Value, len: usize) -> &mut Self {
-        self.open.push((value, len));
-        let is_full = |(value, len): &mut (Value, usize)| !matches!(value, Value::List(items) | Value::Map(items) if items.len() < *len);
-        while let Some((full, _)) = self.open.pop_if(is_full) {
-            match self.open.last_mut() {
-                Some((Value::List(items) | Value::Map(items), _)) => items.push(full),
-                _ => self.last = Some(full),
-            }
-        }
+impl ReplyWriter for Vec<Element> {
+    fn list(&mut self, len: usize) -> &mut Self {
+        self.push(Element::ListOf(len));
+        self
+    }
+
+    fn value(&mut self, value: &Value) -> &mut Self {
+        self.push(Element::Whole(value.clone()));
         self
     }
 }
 
-impl ReplyWriter for Elements {
-    fn list(&mut self, len: usize) -> &mut Self {
-        self.add(Value::List(Vec::with_capacity(len)), len)
-    }
-
-    fn map(&mut self, pairs: usize) -> &mut Self {
-        self.add(Value::Map(Vec::new()), 2 * pairs)
-    }
-
-    fn integer(&mut self, value: i64) -> &mut Self {
-        self.add(Value::Integer(value), 0)
-    }
-
-    fn bytes(&mut self, value: impl AsRef<[u8]>) -> &mut Self {
-        self.add(value.as_ref().into(), 0)
-    }
-
-    fn nil(&mut self) -> &mut Self {
-        self.add(Value::Nil, 0)
-    }
-
-    fn ok(&mut self) -> &mut Self {
-        self.add(Value::Ok, 0)
+/// The value that the next elements make up.
+fn assemble(elements: &mut impl Iterator<Item = Element>) -> Value {
+    match elements.next() {
+        Some(Element::ListOf(len)) => Value::List((0..len).map(|_| assemble(elements)).collect()),
+        Some(Element::Whole(value)) => value,
+        None => Value::Nil,
     }
 }

@@ -1,15 +1,12 @@
 //! `CL.STOCK`: putting stock into a key.
 
-use super::arguments::{self, Arguments, DEFAULT_KEEP_MS, Options};
-use super::reply::list;
 use super::syntax::{KEY, Param, Syntax, flag, integer, one_of, sequence, text};
-use super::{Action, Command, Value, adjustment};
-use crate::decimal;
-use crate::error::{Quoted, Result, invalid};
+use super::{
+    Action, Arguments, Command, DEFAULT_KEEP_MS, Options, Value, adjustment, arguments, list,
+};
 use crate::key::{Counts, Key, Record, Status, change};
 use crate::limit::{Clause, Limit, MAX_COUNT, MAX_USED, Pool, Rule};
-use crate::reason::Reason;
-use crate::time::Wait;
+use crate::{Quoted, Reason, Result, Wait, decimal, ensure, invalid};
 
 const NX: Param = flag("NX").optional();
 const ID: Param = text("id").after("ID").optional();
@@ -38,10 +35,7 @@ fn parse<'a>(given: &Arguments<'a>) -> Result<Restock<'a>> {
             let id = Options::of(rest, &[ID])?.get(&ID);
             Ok(Restock::Add { delta: arguments::delta(n)?, id: id.map(arguments::id).transpose()? })
         }
-        rest => Err(invalid!(
-            "SET n or ADD n must follow the key, not {}",
-            Quoted(rest.first().unwrap_or(&&b""[..]))
-        )),
+        _ => Err(invalid!("SET n or ADD n must follow the key, not {}", Quoted(given.first()))),
     }
 }
 
@@ -55,25 +49,21 @@ pub struct Levels {
 impl Levels {
     /// All 0 for a key without stock.
     pub fn of(counts: &Counts) -> Self {
-        counts.stock().map_or(Self::default(), |stock| Self {
-            available: stock.available(),
-            held: stock.held,
-            sold: stock.used_for_good(),
-        })
+        let Some(stock) = counts.stock() else { return Self::default() };
+        Self { available: stock.available(), held: stock.held, sold: stock.used_for_good() }
     }
 }
 
 impl Restock<'_> {
     pub fn apply(&self, key: &mut Key) -> Result<Value> {
-        let (reason, Levels { available, held, sold }) =
-            (self.decide(key)?, Levels::of(&key.counts));
+        let reason = self.decide(key)?;
+        let Levels { available, held, sold } = Levels::of(&key.counts);
         Ok(list![reason.refuses(), available, held, sold, reason.name()])
     }
 
     pub fn decide(&self, key: &mut Key) -> Result<Reason> {
-        let stock =
-            Limit { clauses: vec![Clause::plain(Rule::Pool(Pool::STOCK))], is_off_on_trial: false };
-        change::ensure_can_become(key, &stock)?;
+        let clauses = vec![Clause::plain(Rule::Pool(Pool::STOCK))];
+        change::ensure_can_become(key, &Limit { clauses, is_off_on_trial: false })?;
         key.holds().count_out_expired()?;
         match *self {
             Self::Set { unsold, only_if_new } => set(key, unsold, only_if_new),
@@ -98,29 +88,24 @@ fn set(key: &mut Key, unsold: u64, only_if_new: bool) -> Result<Reason> {
         key.counts.become_stock();
         key.locks = Default::default();
     }
-    set_unsold(&mut key.counts, unsold)
+    set_unsold(unsold, &mut key.counts)
 }
 
 fn add(key: &mut Key, delta: i64) -> Result<Reason> {
     let capacity = key.counts.stock().and_then(|stock| stock.capacity().checked_add_signed(delta));
     let Some(capacity) = capacity else { return Ok(Reason::Limited) };
+    let unsold = |counts: &Counts| capacity.saturating_sub(Levels::of(counts).sold);
     match if delta < 0 { key.holds().wait_for_pool(capacity)? } else { Some(Wait::NONE) } {
-        Some(Wait::NONE) => {
-            let unsold = capacity.saturating_sub(Levels::of(&key.counts).sold);
-            set_unsold(&mut key.counts, unsold)
-        }
+        Some(Wait::NONE) => set_unsold(unsold(&key.counts), &mut key.counts),
         Some(_) => Ok(Reason::Limited),
         None => Ok(Reason::Busy),
     }
 }
 
-fn set_unsold(counts: &mut Counts, unsold: u64) -> Result<Reason> {
+fn set_unsold(unsold: u64, counts: &mut Counts) -> Result<Reason> {
     let capacity = unsold.saturating_add(Levels::of(counts).sold);
-    if unsold > MAX_COUNT || capacity > MAX_USED {
-        return Err(invalid!(
-            "a key has at most {MAX_COUNT} unsold units, and {MAX_USED} with those sold"
-        ));
-    }
+    let fits = unsold <= MAX_COUNT && capacity <= MAX_USED;
+    ensure!(fits, "a key has at most {MAX_COUNT} unsold units, and {MAX_USED} with those sold");
     counts.resize_stock(capacity);
     Ok(Reason::Ok)
 }

@@ -29,11 +29,10 @@ pub enum Keys {
 
 impl Syntax {
     pub const fn new(name: &'static CStr, arity: i32, params: &'static [Param]) -> Self {
+        use Shape::Key;
         let (keys, complexity) = match params {
-            [Param { shape: Shape::Key, .. }, ..] => (Keys::First, "O(log ids + slots)"),
-            [_, Param { shape: Shape::Key, .. }, ..] => {
-                (Keys::Counted, "O(log ids + slots) for each key")
-            }
+            [Param { shape: Key, .. }, ..] => (Keys::First, "O(log ids + slots)"),
+            [_, Param { shape: Key, .. }, ..] => (Keys::Counted, "O(log ids + slots) for each key"),
             _ => (Keys::None, "O(1)"),
         };
         Self { name, arity, params, keys, summary: "", complexity, is_read_only: false }
@@ -58,12 +57,8 @@ impl Syntax {
 
 impl fmt::Display for Syntax {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(
-            out,
-            "{} {}",
-            self.name.to_string_lossy().to_ascii_uppercase(),
-            render(self.params, " ")
-        )
+        let name = self.name.to_string_lossy().to_ascii_uppercase();
+        write!(out, "{name} {}", render(self.params, " "))
     }
 }
 
@@ -158,6 +153,10 @@ impl Param {
 
     pub const fn repeated(self) -> Self {
         Self { repeated: true, ..self }
+    }
+
+    pub(super) fn keyword(&self) -> &'static str {
+        self.token.unwrap_or_default()
     }
 
     fn render(&self) -> String {

@@ -3,10 +3,9 @@
 //! A record of version 2 is one of version 1 with tagged fields after it. So a set that version 1
 //! filled needs no rewriting, and a record that was read gives the same member when it is written.
 
-use crate::error::{Error, Result};
-use crate::format::wire::{Reader, Sink, Writer};
+use super::wire::{Reader, Sink, Writer};
 use crate::key::{Queue, Record, Status, TopUp, TrialCharge};
-use crate::time::Time;
+use crate::{Error, Result, Time};
 use arrayvec::ArrayVec;
 
 /// The first bytes of members. The header's `W` sorts before them all.

@@ -9,9 +9,8 @@ pub mod wire;
 
 pub use v2::{OnlyCounts, decode_only_counts, encode, encode_only_counts};
 
-use crate::error::{Error, Result};
 use crate::key::{Key, Members, Summary};
-use crate::time::{Clock, Time};
+use crate::{Clock, Error, Result, Time};
 use wire::{Reader, Writer};
 
 pub const TAG: &[u8; 4] = b"WEIR";

@@ -1,7 +1,7 @@
 //! Rules and their counts, as version 2 stores them. A rule's tag is a lower-case letter.
 //! Version 1 has the same bounds, calendar units and packed log, and borrows those from here.
 
-use crate::format::wire::{Part, Reader, Sink, Writer};
+use super::wire::{Part, Reader, Sink, Writer};
 use crate::limit::{
     Calendar, Clause, Count, Fixed, Gcra, Instant, Limit, Lockout, Log, MAX_COUNT, MAX_MS,
     MAX_RULES, MAX_USED, Pool, PoolKind, Sliding, Unit, Window, Zone,

@@ -1,14 +1,13 @@
 //! Version 1, which had one rule in a key and every id in a sorted set.
 
-use super::Unreadable;
 use super::rules::{CALENDAR_UNITS, count, period, read_packed};
-use crate::format::wire::Reader;
+use super::{Reader, Unreadable};
 use crate::key::{EarlierCount, Key, Role, Summary};
 use crate::limit::{
     Calendar, Count, Doubling, Fixed, Gcra, Instant, Lock, Log, MAX_USED, Pool, PoolKind, Sliding,
     Window, Zone,
 };
-use crate::time::{Clock, Time};
+use crate::{Clock, Time};
 
 const HAS_LOCK: u8 = 1;
 const HAS_EARLIER_COUNT: u8 = 2;

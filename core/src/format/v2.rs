@@ -2,13 +2,13 @@
 //! out, and a tag that this build doesn't know means that a newer one wrote the key.
 
 use super::rules::{is_rule, read_count, read_limit, write_count, write_limit};
+use super::wire::{Part, Reader, Sink, Writer};
 use super::{StoredIds, TAG, Unreadable, VERSION};
-use crate::format::wire::{Part, Reader, Sink, Writer};
 use crate::key::{
     EarlierCount, Forgiven, Key, MAX_USAGES, Override, ReplacedTtl, Role, Summary, Turns, Usage,
 };
 use crate::limit::{Count, Doubling, Lock, MAX_RULES, MAX_USED};
-use crate::time::{Clock, Time};
+use crate::{Clock, Time};
 use arrayvec::ArrayVec;
 
 // These describe the usage that comes before them.

@@ -5,8 +5,8 @@
 //! already has. While turns are booked, units therefore go back only from the end of the line.
 
 use super::{Counts, Record, Usage};
+use crate::Time;
 use crate::limit::{Charge, Count};
-use crate::time::Time;
 
 /// Separate runs of released turns that a key keeps track of. Any more stay charged.
 const MOST_GAPS: usize = 64;

@@ -6,9 +6,8 @@
 
 use super::start::{self, Shift, Start};
 use super::{Counts, Key, Role, Usage};
-use crate::error::{Result, invalid};
 use crate::limit::{Clause, Count, Limit, PoolKind};
-use crate::time::Time;
+use crate::{Result, Time, invalid};
 use std::cmp::Reverse;
 
 /// Makes the first usages those of the clauses of `limit`, in its order. `off` leaves the usages

@@ -1,7 +1,7 @@
 //! What an operator has set on one key. Credit is kept with the usage that it belongs to.
 
 use crate::limit::Limit;
-use crate::time::{Time, Wait};
+use crate::{Time, Wait};
 use std::sync::Arc;
 
 /// Each time here is a Unix millisecond, or `u64::MAX` for "until it is taken away".

@@ -1,9 +1,8 @@
 //! A key's counts: a [`Usage`] for each rule in force, and for each that it remembers.
 
 use super::{MAX_USAGES, Record, Role, Usage};
-use crate::exact::Exact;
 use crate::limit::{Charge, Count, MAX_RULES, Pool, PoolKind};
-use crate::time::Time;
+use crate::{Exact, Time};
 use smallvec::SmallVec;
 use std::ops::Deref;
 

@@ -3,9 +3,7 @@
 //! goes to the background, which calls [`Holds::clean_slice`].
 
 use super::{Counts, Entry, Ids, Place, Queue, Record, Status, Usage};
-use crate::error::Result;
-use crate::exact::Exact;
-use crate::time::{Time, Wait};
+use crate::{Exact, Result, Time, Wait};
 
 /// Holds that a call expires unasked, and ids that a write forgets. A write adds at most one id,
 /// so a backlog shrinks under any traffic.

@@ -5,7 +5,7 @@
 //! notes it so that the count still ends when the user meant it to.
 
 use super::{Backlog, Key, Role, Usage};
-use crate::time::{Expiry, Time};
+use crate::{Expiry, Time};
 
 /// Rounding and MIGRATE move a key's expiry by less than this. A greater change is the user's.
 const DRIFT_MS: u64 = 5_000;

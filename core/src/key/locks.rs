@@ -2,7 +2,7 @@
 
 use super::{Counts, Record, Role};
 use crate::limit::{Lock, Lockout};
-use crate::time::{Time, Wait};
+use crate::{Time, Wait};
 
 /// Each is kept for as long as the next would double it.
 #[derive(Clone, Copy, Debug, Default)]

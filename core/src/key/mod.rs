@@ -29,9 +29,8 @@ pub use record::{Queue, Record, Status, TopUp, TrialCharge};
 pub use transact::{Change, Snapshot, StoredValue, Transaction, Writes};
 pub use usage::{Forgiven, MAX_USAGES, Role, Usage};
 
-use crate::error::Result;
 use crate::limit::Count;
-use crate::time::{Clock, Time, Wait};
+use crate::{Clock, Result, Time, Wait};
 
 /// The default is a missing key.
 #[derive(Default)]

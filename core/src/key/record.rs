@@ -1,8 +1,7 @@
 //! What a key remembers under an id.
 
 use super::Usage;
-use crate::exact::Exact;
-use crate::time::{NS_PER_MS, Time};
+use crate::{Exact, NS_PER_MS, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {

@@ -2,9 +2,8 @@
 //! the booking that came of the take.
 
 use super::{Bookings, Key, Record, Status, Usage};
-use crate::exact::Exact;
 use crate::limit::{Charge, PoolKind};
-use crate::time::Time;
+use crate::{Exact, Time};
 
 /// Ends a hold, live or expired, at its `actual` cost. A release is a cost of 0.
 pub fn close_hold(key: &mut Key, record: &Record, actual: u64) {

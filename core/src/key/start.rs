@@ -16,8 +16,8 @@
 //! can break that. So its count is marked as incomplete, and completed if it is ever left alone.
 
 use super::{Counts, Role, Usage};
+use crate::Time;
 use crate::limit::{Clause, Count, Limit, PoolKind, Rule};
-use crate::time::Time;
 
 #[derive(Clone, Copy)]
 pub enum Start<'a> {

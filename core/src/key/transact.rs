@@ -1,9 +1,8 @@
 //! From stored bytes to keys that a decision can work on, and back to what must be written.
 
 use super::{Backlog, Bounds, Edits, Key, Members, lifetime};
-use crate::error::{Error, Result, invalid};
 use crate::format::{self, wire::Writer};
-use crate::time::{Expiry, Time};
+use crate::{Error, Expiry, Result, Time, invalid};
 use smallvec::SmallVec;
 
 /// The instants of `sliding` logs that one call may have to walk: a full log on each of 1,000 keys.
@@ -54,13 +53,17 @@ pub struct Writes {
 }
 
 impl Writes {
-    /// Adds a string, and returns its bytes to be filled in.
-    #[inline(never)]
-    pub(crate) fn add_string(&mut self, place: usize, expiry: Expiry) -> Option<&mut Writer> {
+    /// Adds a string, and has `fill` write its bytes where they then lie.
+    #[inline(always)]
+    pub(crate) fn add_string(
+        &mut self,
+        place: usize,
+        expiry: Expiry,
+        fill: impl FnOnce(&mut Writer),
+    ) {
         self.changes.push((place, Change::String { value: Writer::default(), expiry }));
-        match self.changes.last_mut() {
-            Some((_, Change::String { value, .. })) => Some(value),
-            _ => None,
+        if let Some((_, Change::String { value, .. })) = self.changes.last_mut() {
+            fill(value);
         }
     }
 }
@@ -75,6 +78,11 @@ pub struct Transaction<'a, S> {
 }
 
 impl<'a, S: Snapshot> Transaction<'a, S> {
+    /// The snapshot of a command's only key.
+    pub fn first(&self) -> Result<&'a S> {
+        self.stored.first().ok_or_else(|| invalid!("the key is missing"))
+    }
+
     /// Loads each key, lets `decide` work on them, and stages what has changed.
     #[inline(always)]
     pub fn on_keys<T>(&mut self, decide: impl FnOnce(&mut [Key<'a>]) -> Result<T>) -> Result<T> {
@@ -161,9 +169,7 @@ fn stage(key: &mut Key, stored: &impl Snapshot, place: usize, writes: &mut Write
         return Ok(());
     };
     writes.has_new_id |= key.ids.has_new_id();
-    if let Some(header) = writes.add_string(place, expiry) {
-        format::encode(key, header);
-    }
+    writes.add_string(place, expiry, |header| format::encode(key, header));
     key.ids.take_edits().map_or(Ok(()), |edits| move_header_to_set(edits, stored, writes))
 }
 

@@ -1,8 +1,7 @@
 //! One rule's standing in a key.
 
-use crate::exact::Exact;
 use crate::limit::{Charge, Clause, Count, PoolKind, add_used};
-use crate::time::{Time, Wait};
+use crate::{Exact, Time, Wait};
 
 /// Rules that a key keeps a usage for, those in force among them.
 pub const MAX_USAGES: usize = 8;

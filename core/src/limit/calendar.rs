@@ -1,7 +1,7 @@
 //! `calendar`: windows that end with a zone's minute, hour, day, week, month, quarter or year.
 
 use super::{Unit, Windowed, Zone};
-use crate::time::Time;
+use crate::Time;
 use jiff::civil::{Date, Weekday};
 use jiff::{Timestamp, ToSpan};
 use std::fmt;

@@ -1,7 +1,7 @@
 //! `fixed`: the first take opens a window of one period.
 
 use super::{Spelled, Windowed};
-use crate::time::Time;
+use crate::Time;
 use std::fmt;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

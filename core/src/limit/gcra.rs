@@ -2,7 +2,7 @@
 
 use super::bucket::{Bucket, quotient};
 use super::{Charge, MAX_USED, Meter, Spelled};
-use crate::time::{NS_PER_MS, Time, Wait};
+use crate::{NS_PER_MS, Time, Wait};
 use std::fmt;
 
 /// Its count is a debt in ticks. A unit is as many ticks as the period has nanoseconds, and `count`

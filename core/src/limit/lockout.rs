@@ -1,6 +1,6 @@
 //! `lockout`: spending the last unit shuts the key, for longer each time.
 
-use crate::time::{Time, Wait};
+use crate::{Time, Wait};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Lockout {

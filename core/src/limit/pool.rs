@@ -1,7 +1,7 @@
 //! `total`, `concurrent` and `stock`: units that time never gives back, but an expired hold does.
 
 use super::{Charge, Meter, add_used};
-use crate::time::{Time, Wait};
+use crate::{Time, Wait};
 use std::fmt;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

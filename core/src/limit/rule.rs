@@ -2,7 +2,7 @@
 //! under one. Each kind has a file that implements [`Meter`], and a line in each of the lists here.
 
 use super::{Calendar, Fixed, Gcra, Log, Pool, PoolKind, Sliding, Window};
-use crate::time::{Time, Wait};
+use crate::{Time, Wait};
 use std::fmt;
 
 /// Units that one take was charged, and when.

@@ -1,9 +1,8 @@
 //! `sliding`: a log of instants, in bounded memory.
 
 use super::{Charge, Meter, Spelled, add_used};
-use crate::exact::Exact;
 use crate::format::wire::{Reader, Sink};
-use crate::time::{Time, Wait};
+use crate::{Exact, Time, Wait};
 use std::fmt;
 use std::ops::RangeInclusive;
 

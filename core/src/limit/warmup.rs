@@ -1,7 +1,7 @@
 //! `warmup`: capacity that ramps up after the server starts.
 
 use super::Count;
-use crate::time::{Time, Wait};
+use crate::{Time, Wait};
 
 /// A rule's capacity from now on. Without a warm-up, or after it, that is the full one.
 #[derive(Clone, Copy)]

@@ -1,7 +1,7 @@
 //! The count of the rules that start afresh when a window ends, as `fixed` and `calendar` do.
 
 use super::{Charge, Meter, add_used};
-use crate::time::{Time, Wait};
+use crate::{Time, Wait};
 use std::fmt;
 
 /// All 0 while no window is open.

@@ -1,7 +1,6 @@
 //! A calendar's time zone.
 
-use crate::decimal;
-use crate::error::{Quoted, Result, invalid};
+use crate::{Quoted, Result, decimal, invalid};
 use jiff::tz::{Offset, TimeZone};
 use std::fmt;
 

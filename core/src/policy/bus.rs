@@ -4,8 +4,7 @@
 //! another table asks for it, and replaces its own only on the word of the node that it knows to
 //! own the hash's slot.
 
-use super::shared::{Fields, Shared};
-use super::table::MAX_POLICIES;
+use super::{Fields, MAX_POLICIES, Shared};
 use crate::format::wire::{Reader, Sink, Writer};
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -1,8 +1,8 @@
 //! What a limit text means: a shared policy, one of the node's own, or the text itself.
 
 use super::{Fields, Policies, Policy, Shared};
-use crate::error::{Quoted, Result, invalid};
 use crate::limit::{Limit, Name, Named, Oddity};
+use crate::{Quoted, Result, invalid};
 use ahash::AHashMap;
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};

@@ -1,10 +1,10 @@
 //! The table of shared policies, as this node last had it from the hash or from another node.
 
-use super::table::{Policy, describe_changes};
+use super::{Policy, describe_changes};
 use crate::command::arguments::Arguments;
 use crate::command::syntax::{KEY, Param, Syntax, one_of, sequence, text};
-use crate::error::{Escaped, Quoted, Result, invalid};
 use crate::limit::Name;
+use crate::{Escaped, Quoted, Result, invalid};
 use std::collections::BTreeMap;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 

@@ -1,7 +1,7 @@
 //! A policy, and the table of the node's own.
 
-use crate::error::{Result, invalid};
 use crate::limit::{Limit, Name};
+use crate::{Result, invalid};
 use std::collections::{BTreeMap, BTreeSet};
 use xxhash_rust::xxh3::xxh3_64;
 

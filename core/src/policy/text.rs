@@ -1,8 +1,8 @@
 //! The policy table as load arguments, and as the text of the `weir.policies` setting.
 
-use super::table::Policies;
-use crate::error::{Quoted, Result, invalid};
+use super::Policies;
 use crate::limit::Name;
+use crate::{Quoted, Result, invalid};
 
 /// Reads `policy NAME LIMIT`, any number of times.
 ///

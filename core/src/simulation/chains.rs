@@ -118,7 +118,7 @@ fn a_refused_chain_passes_after_its_wait_and_has_one_whenever_time_helps() {
                 continue;
             };
             let mut later = world.clone();
-            later.pass_ns(refusal.wait.ends_ms_from(0).min(3_600_000) * NS_PER_MS);
+            later.pass_ns(refusal.wait.ends_ms(crate::Time(0)).min(3_600_000) * NS_PER_MS);
             assert_eq!(
                 is_granted(&take(&mut later)),
                 refusal.wait != Wait::Never,

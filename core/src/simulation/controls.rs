@@ -99,9 +99,11 @@ fn a_credit_is_spent_once_and_each_control_ends_on_time() {
                         let said = world
                             .change(|keys| keys[0].credit(&asked, delta, Some(&id), 300_000))
                             .unwrap();
+                        let (is_refused, limit, left) =
+                            (u8::from(reason.refuses()), QUOTA + books.credit, books.left());
                         assert_eq!(
-                            (said.reason, said.limit, said.remaining),
-                            (reason, QUOTA + books.credit, books.left())
+                            said.to_string(),
+                            format!("[{is_refused}, {limit}, {left}, {}]", reason.name())
                         );
                     }
                 }

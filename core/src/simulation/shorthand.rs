@@ -2,7 +2,7 @@
 
 use crate::command::Value;
 use crate::command::controls::Control;
-use crate::command::credit::{Credit, Credited};
+use crate::command::credit::Credit;
 use crate::command::inspect::Question;
 use crate::command::stock::{Levels, Restock};
 use crate::error::Result;
@@ -32,7 +32,7 @@ impl Key<'_> {
         delta: i64,
         id: Option<&[u8]>,
         keep_ms: u64,
-    ) -> Result<Credited> {
+    ) -> Result<Value> {
         Credit { asked: asked.clone(), delta, id, keep_ms }.apply(self)
     }
 

@@ -1,13 +1,15 @@
 //! The two widths that a counter comes in.
 
 use crate::command::Value;
-use crate::decimal;
-use crate::error::{Error, Quoted, Result, invalid};
+use crate::{Error, Quoted, Result, decimal, ensure};
 use num_bigint::BigInt;
+use std::ops::{Add, Sub};
 
 const MAX_DIGITS: usize = 4_000;
 
-pub trait Number: Clone + Ord + From<i64> {
+pub trait Number:
+    Clone + Ord + From<i64> + TryInto<u64> + Add<Output = Self> + Sub<Output = Self>
+{
     const ZERO: Self;
     /// The ceiling where a call gives none.
     const MAX: Option<Self>;
@@ -16,32 +18,28 @@ pub trait Number: Clone + Ord + From<i64> {
 
     /// `None` for text that is no integer, or is out of range.
     fn parse(text: &[u8]) -> Option<Self>;
-    fn plus(&self, other: &Self) -> Self;
-    fn minus(&self, other: &Self) -> Self;
-    fn to_value(&self) -> Value;
-    fn with_text<T>(&self, read: impl FnOnce(&[u8]) -> T) -> T;
-    /// A number that is not negative, as far as the statistics can hold it.
-    fn units(&self) -> u64;
+    /// Refuses a result that could not be read back.
+    fn to_value(&self) -> Result<Value>;
 
+    /// The argument `name`, if the call has it.
     #[inline(always)]
-    fn argument(name: &str, text: &[u8]) -> Result<Self> {
-        Self::parse(text)
-            .ok_or_else(|| invalid!("{name} must be {}, not {}", Self::RANGE, Quoted(text)))
+    fn given(name: &str, text: Option<&[u8]>) -> Result<Option<Self>> {
+        let Some(text) = text else { return Ok(None) };
+        let number = Self::parse(text);
+        ensure!(number.is_some(), "{name} must be {}, not {}", Self::RANGE, Quoted(text));
+        Ok(number)
     }
 
     /// Reads a key's value, in the one spelling that INCRBY takes too.
     #[inline(always)]
-    fn stored(text: &[u8]) -> Result<Self> {
+    fn stored(text: Option<&[u8]>) -> Result<Option<Self>> {
         // A long string of something else is not read to its end.
-        if !decimal::is_canonical(text.get(..MAX_DIGITS.saturating_add(2)).unwrap_or(text)) {
+        if text
+            .is_some_and(|text| !decimal::is_canonical(text.get(..MAX_DIGITS + 2).unwrap_or(text)))
+        {
             return Err(Error::Foreign("a counter's whole number"));
         }
-        Self::argument("the key's value", text)
-    }
-
-    /// Refuses a result that could not be read back.
-    fn ensure_storable(&self) -> Result<()> {
-        Ok(())
+        Self::given("the key's value", text)
     }
 }
 
@@ -56,26 +54,9 @@ impl Number for i128 {
         decimal::signed(text).map(Self::from)
     }
 
-    fn plus(&self, other: &Self) -> Self {
-        self.wrapping_add(*other)
-    }
-
-    fn minus(&self, other: &Self) -> Self {
-        self.wrapping_sub(*other)
-    }
-
     /// Every step has a 64-bit bound, and so does how far it moves.
-    fn to_value(&self) -> Value {
-        Value::Integer(*self as i64)
-    }
-
-    #[inline]
-    fn with_text<T>(&self, read: impl FnOnce(&[u8]) -> T) -> T {
-        read(itoa::Buffer::new().format(*self as i64).as_bytes())
-    }
-
-    fn units(&self) -> u64 {
-        (*self).try_into().unwrap_or(u64::MAX)
+    fn to_value(&self) -> Result<Value> {
+        Ok(Value::Integer(*self as i64))
     }
 }
 
@@ -90,30 +71,10 @@ impl Number for BigInt {
         plain.then(|| Self::parse_bytes(text, 10))?
     }
 
-    fn plus(&self, other: &Self) -> Self {
-        self + other
-    }
-
-    fn minus(&self, other: &Self) -> Self {
-        self - other
-    }
-
-    fn to_value(&self) -> Value {
-        self.to_string().into()
-    }
-
-    fn with_text<T>(&self, read: impl FnOnce(&[u8]) -> T) -> T {
-        read(self.to_string().as_bytes())
-    }
-
-    fn units(&self) -> u64 {
-        self.try_into().unwrap_or(u64::MAX)
-    }
-
-    fn ensure_storable(&self) -> Result<()> {
-        if self.with_text(|text| decimal::split_sign(text).1.len()) > MAX_DIGITS {
-            return Err(invalid!("the result would have more than 4,000 digits; give a MAX"));
-        }
-        Ok(())
+    fn to_value(&self) -> Result<Value> {
+        let text = self.to_string();
+        let digits = text.trim_start_matches('-').len();
+        ensure!(digits <= MAX_DIGITS, "the result would have more than 4,000 digits; give a MAX");
+        Ok(text.into())
     }
 }

@@ -1,7 +1,9 @@
-//! One step of a bounded counter.
+//! One step of a bounded counter, and its reply.
 
 use super::Number;
-use crate::reason::Reason;
+use crate::command::{Outcome, ReplyWriter, Value};
+use crate::key::Snapshot;
+use crate::{Expiry, Reason, Result, Time, Wait};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Direction {
@@ -20,57 +22,98 @@ pub struct Step<N> {
     /// Where a missing key starts. `None` refuses one.
     pub init: Option<N>,
     pub if_equal: Option<N>,
+    /// For a key that has none.
+    pub ttl_ms: Option<u64>,
 }
 
+/// One key's reply.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Moved<N> {
+pub struct Counted {
     pub reason: Reason,
-    /// Whether the key did.
-    pub existed: bool,
-    pub before: N,
-    pub after: N,
-    /// How far the value moves. Never negative.
-    pub applied: N,
-}
-
-impl<N: Number> Moved<N> {
-    /// What is left of a step when another key of its batch refuses.
-    pub fn withdrawn(self) -> Self {
-        Self { after: self.before.clone(), applied: N::ZERO, ..self }
-    }
+    /// Integers or, under BIG, their digits.
+    pub(super) value: Value,
+    pub(super) applied: Value,
+    /// As far as the statistics can hold `applied`.
+    units: u64,
+    ttl_ms: i64,
+    /// `None` unless the key must be written.
+    expiry: Option<Expiry>,
 }
 
 impl<N: Number> Step<N> {
+    /// The verdict on a step from `start`, and how far it goes.
     #[inline(always)]
-    pub fn apply(&self, stored: Option<N>) -> Moved<N> {
-        let existed = stored.is_some();
-        let unmoved = |reason, value: N| Moved {
-            reason,
-            existed,
-            before: value.clone(),
-            after: value,
-            applied: N::ZERO,
-        };
-        let Some(before) = stored.or_else(|| self.init.clone()) else {
-            return unmoved(Reason::Missing, N::ZERO);
-        };
-        if self.if_equal.as_ref().is_some_and(|expected| *expected != before) {
-            return unmoved(Reason::Mismatch, before);
+    fn judge(&self, start: &N) -> (Reason, N) {
+        if self.if_equal.as_ref().is_some_and(|expected| expected != start) {
+            return (Reason::Mismatch, N::ZERO);
         }
         // A value that is past the bound has no room, and is not pulled back.
-        let room = self.bound.as_ref().map(|bound| match self.direction {
-            Direction::Up => bound.minus(&before).max(N::ZERO),
-            Direction::Down => before.minus(bound).max(N::ZERO),
+        let room = self.bound.clone().map(|bound| match self.direction {
+            Direction::Up => (bound - start.clone()).max(N::ZERO),
+            Direction::Down => (start.clone() - bound).max(N::ZERO),
         });
-        let (reason, applied) = match room.filter(|room| *room < self.size) {
+        match room.filter(|room| *room < self.size) {
             None => (Reason::Ok, self.size.clone()),
             Some(room) if self.saturate && room != N::ZERO => (Reason::Partial, room),
-            Some(_) => return unmoved(Reason::Limited, before),
+            Some(_) => (Reason::Limited, N::ZERO),
+        }
+    }
+
+    /// Unless it `may_move`, the key gives its verdict and stays as it is.
+    #[inline(always)]
+    pub fn decide(&self, key: &impl Snapshot, now: Time, may_move: bool) -> Result<Counted> {
+        let stored = N::stored(key.string()?)?;
+        let (existed, start) = (stored.is_some(), stored.or_else(|| self.init.clone()));
+        let (reason, size) = start.as_ref().map_or((Reason::Missing, N::ZERO), |it| self.judge(it));
+        let moves = may_move && !reason.refuses();
+        let (start, size) = (start.unwrap_or(N::ZERO), if moves { size } else { N::ZERO });
+        let is_up = self.direction == Direction::Up;
+        let end = if is_up { start + size.clone() } else { start - size.clone() };
+
+        let mut expires_ms = key.expires_ms();
+        let expiry = match (expires_ms, self.ttl_ms) {
+            _ if !moves => None,
+            (None, Some(ttl_ms)) => Some(Expiry::AtMs(*expires_ms.insert(now.ms() + ttl_ms))),
+            _ => (!existed || size != N::ZERO).then_some(Expiry::Keep),
         };
-        let after = match self.direction {
-            Direction::Up => before.plus(&applied),
-            Direction::Down => before.minus(&applied),
+        let ttl_ms = match expires_ms {
+            Some(at_ms) => Wait::until(at_ms, now).as_reply(),
+            None if existed || moves => -1,
+            None => -2,
         };
-        Moved { reason, existed, before, after, applied }
+        let (value, applied) = (end.to_value()?, size.to_value()?);
+        let units = size.try_into().unwrap_or(u64::MAX);
+        Ok(Counted { reason, value, applied, units, ttl_ms, expiry })
+    }
+}
+
+impl Counted {
+    /// If the key must be written, gives `write` its digits and its expiry.
+    #[inline(always)]
+    pub fn store<T>(&self, write: impl FnOnce(&[u8], Expiry) -> T) -> Option<T> {
+        let (expiry, mut buffer) = (self.expiry?, itoa::Buffer::new());
+        match &self.value {
+            Value::Integer(number) => Some(write(buffer.format(*number).as_bytes(), expiry)),
+            digits => Some(write(digits.to_string().as_bytes(), expiry)),
+        }
+    }
+
+    #[inline(always)]
+    pub fn write(&self, out: &mut impl ReplyWriter) {
+        out.list(5).flag(self.reason.refuses());
+        match (&self.value, &self.applied) {
+            (Value::Integer(value), Value::Integer(applied)) => {
+                out.integer(*value).integer(*applied)
+            }
+            (value, applied) => out.value(value).value(applied),
+        };
+        out.integer(self.ttl_ms).bytes(self.reason.name());
+    }
+
+    pub fn outcome(&self) -> Outcome {
+        match self.reason.refuses() {
+            true => Outcome::Refused(self.reason),
+            false => Outcome::Allowed(self.units),
+        }
     }
 }

@@ -1,6 +1,9 @@
+use super::Number;
 use super::step::{Direction, Step};
-use super::{Number, Reason, Value};
+use crate::command::Outcome;
+use crate::simulation::testing::NOW;
 use crate::simulation::testing::{any_i64, seeded};
+use crate::{Reason, StoredKey, Value};
 use num_bigint::BigInt;
 use proptest::option::of;
 use proptest::prelude::*;
@@ -17,7 +20,7 @@ struct Case {
 }
 
 /// Runs the case with every number passed through `widen`.
-fn run<N: Number>(case: Case, widen: impl Fn(i64) -> N) -> (Reason, BigInt, BigInt) {
+fn run<N: Number + ToString>(case: Case, widen: impl Fn(i64) -> N) -> (Reason, BigInt, BigInt) {
     let step = Step {
         direction: if case.up { Direction::Up } else { Direction::Down },
         size: widen(case.size),
@@ -25,10 +28,12 @@ fn run<N: Number>(case: Case, widen: impl Fn(i64) -> N) -> (Reason, BigInt, BigI
         saturate: case.saturate,
         init: case.init.map(&widen),
         if_equal: case.if_equal.map(&widen),
+        ttl_ms: None,
     };
-    let outcome = step.apply(case.stored.map(&widen));
-    let big = |number: N| number.with_text(|text| BigInt::parse_bytes(text, 10).unwrap());
-    (outcome.reason, big(outcome.after), big(outcome.applied))
+    let header = case.stored.map(|value| widen(value).to_string().into_bytes());
+    let outcome = step.decide(&&StoredKey { header, ..StoredKey::default() }, NOW, true).unwrap();
+    let big = |number: Value| number.to_string().parse().unwrap();
+    (outcome.reason, big(outcome.value), big(outcome.applied))
 }
 
 /// Aims at the target and clamps, where the code measures the room first.
@@ -76,10 +81,10 @@ proptest! {
 #[test]
 fn big_numbers_stop_at_4000_digits() {
     let nines = "9".repeat(4_000);
-    let largest = BigInt::stored(nines.as_bytes()).unwrap();
-    assert_eq!(BigInt::stored(format!("-{nines}").as_bytes()), Ok(-&largest));
-    assert_eq!(largest.ensure_storable(), Ok(()));
-    assert!(largest.plus(&1.into()).ensure_storable().is_err());
+    let largest = BigInt::stored(Some(nines.as_bytes())).unwrap().unwrap();
+    assert_eq!(BigInt::stored(Some(format!("-{nines}").as_bytes())), Ok(Some(-&largest)));
+    assert_eq!((-&largest).to_value(), Ok(format!("-{nines}").into()));
+    assert!((largest + 1u8).to_value().is_err());
     for text in [format!("{nines}9"), "1_0".into(), "+-1".into(), "-".into(), String::new()] {
         assert_eq!(BigInt::parse(text.as_bytes()), None, "{text}");
     }
@@ -87,10 +92,23 @@ fn big_numbers_stop_at_4000_digits() {
 
 #[test]
 fn only_narrow_numbers_reply_as_integers_and_statistics_saturate() {
+    fn up_by<N: Number>(size: N) -> (Value, Outcome) {
+        let (direction, init) = (Direction::Up, Some(N::ZERO));
+        let step = Step {
+            direction,
+            size,
+            bound: N::MAX,
+            saturate: false,
+            init,
+            if_equal: None,
+            ttl_ms: None,
+        };
+        let counted = step.decide(&&StoredKey::default(), NOW, true).unwrap();
+        (counted.value.clone(), counted.outcome())
+    }
     let narrow = i128::parse(b"9223372036854775807").unwrap();
-    assert_eq!((narrow.to_value(), narrow.units()), (Value::Integer(i64::MAX), i64::MAX as u64));
+    assert_eq!(up_by(narrow), (Value::Integer(i64::MAX), Outcome::Allowed(i64::MAX as u64)));
     assert_eq!(i128::parse(b"9223372036854775808"), None);
-    assert_eq!((narrow * 3).units(), u64::MAX);
-    let big = BigInt::from(7);
-    assert_eq!((big.to_value(), big.units(), big.pow(40).units()), ("7".into(), 7, u64::MAX));
+    assert_eq!(up_by(BigInt::from(7)), ("7".into(), Outcome::Allowed(7)));
+    assert_eq!(up_by(BigInt::from(7).pow(40)).1, Outcome::Allowed(u64::MAX));
 }

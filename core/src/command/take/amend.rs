@@ -2,8 +2,8 @@
 //! which then joins the hold's record. Less is refunded.
 
 use super::IdOptions;
-use crate::error::{Quoted, Result, invalid};
 use crate::key::{Counts, Key, Record, refunds};
+use crate::{Quoted, Result, invalid};
 
 /// `added` is the record of the difference, with the hold's new cost and deadline.
 #[cold]
@@ -13,11 +13,9 @@ pub fn apply(key: &mut Key, options: &IdOptions, added: &Record) -> Result<()> {
         0 => refunds::shrink_hold(key, &hold, added.cost),
         _ => {
             key.counts.count_in(added);
+            let (id, advice) = (Quoted(options.id), "settle it, and take the rest under a new id");
             joined(&hold, added, &key.counts).ok_or_else(|| {
-                invalid!(
-                    "the limit has changed twice under id {}, so it can't grow; settle it, and take the rest under a new id",
-                    Quoted(options.id)
-                )
+                invalid!("the limit has changed twice under id {id}, so it can't grow; {advice}")
             })?
         }
     };

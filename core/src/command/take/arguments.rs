@@ -8,8 +8,8 @@ use crate::command::syntax::{
     KEY, KEYS, NUMKEYS, Param, Syntax, flag, integer, one_of, sequence, text,
 };
 use crate::command::{Action, Command, PerKey};
-use crate::error::{Result, invalid};
 use crate::policy::{CallLimit, Limits};
+use crate::{Result, ensure, invalid};
 use std::sync::Arc;
 
 const LIMIT: Param = text("limit");
@@ -132,8 +132,8 @@ impl<'a> Take<'a> {
     /// With no keys and no options yet.
     #[inline]
     fn plain(given: &Arguments, is_batch: bool) -> Self {
-        let options =
-            TakeOptions::of(if given.syntax.is_read_only { Mode::Peek } else { Mode::Refuse });
+        let mode = if given.syntax.is_read_only { Mode::Peek } else { Mode::Refuse };
+        let options = TakeOptions::of(mode);
         Self { keys: PerKey::new(), options, block_ms: None, is_batch, uptime_ms: &|| u64::MAX }
     }
 
@@ -141,36 +141,29 @@ impl<'a> Take<'a> {
     fn read_options(&mut self, words: &[&'a [u8]], syntax: &Syntax) -> Result<u64> {
         let mut given = Options::default();
         given.read(words, syntax.params)?;
-        self.options.mode = match [&PARTIAL, &FORCE, &MAXWAIT, &BLOCK].map(|mode| given.has(mode)) {
+        let modes = [&PARTIAL, &FORCE, &MAXWAIT, &BLOCK].map(|mode| given.has(mode));
+        self.options.mode = match modes {
             [false, false, false, _] => self.options.mode,
             [true, false, false, false] => Mode::Partial,
             [false, true, false, false] => Mode::Force,
             [false, false, true, false] => {
                 Mode::MaxWaitMs(given.duration_ms(&MAXWAIT, 0)?.unwrap_or(0))
             }
-            _ if self.is_batch => return Err(arguments::clash("FORCE and BLOCK")),
-            [.., false] => return Err(arguments::clash("PARTIAL, FORCE and MAXWAIT")),
-            _ => return Err(arguments::clash("PARTIAL, FORCE, MAXWAIT and BLOCK")),
+            _ if self.is_batch => return Err(invalid!("give only one of FORCE and BLOCK")),
+            [.., false] => return Err(invalid!("give only one of PARTIAL, FORCE and MAXWAIT")),
+            _ => return Err(invalid!("give only one of PARTIAL, FORCE, MAXWAIT and BLOCK")),
         };
         let cost = given.get(&COST).map_or(Ok(1), |text| arguments::units("COST", text))?;
-        self.options.id = match given.get(&ID) {
-            None if given.has(&HOLD) || given.has(&KEEP) => {
-                return Err(invalid!("HOLD and KEEP need an ID"));
-            }
-            None => None,
-            Some(id) => Some(IdOptions {
-                id: arguments::id(id)?,
-                hold_ms: given.duration_ms(&HOLD, 1)?,
-                keep_ms: given.duration_ms(&KEEP, 0)?,
-                amends: given.has(&AMEND),
-            }),
-        };
-        if given.has(&AMEND) && !given.has(&HOLD) {
-            return Err(invalid!("AMEND changes a hold, so give ID and HOLD with it"));
+        let (is_held, amends) = (given.has(&HOLD), given.has(&AMEND));
+        ensure!(given.has(&ID) || !(is_held || given.has(&KEEP)), "HOLD and KEEP need an ID");
+        if let Some(id) = given.get(&ID) {
+            let (id, hold_ms) = (arguments::id(id)?, given.duration_ms(&HOLD, 1)?);
+            let keep_ms = given.duration_ms(&KEEP, 0)?;
+            self.options.id = Some(IdOptions { id, hold_ms, keep_ms, amends });
         }
-        if given.has(&AMEND) && [&PARTIAL, &MAXWAIT, &BLOCK].iter().any(|mode| given.has(mode)) {
-            return Err(invalid!("AMEND can't go with PARTIAL, MAXWAIT or BLOCK"));
-        }
+        ensure!(!amends || is_held, "AMEND changes a hold, so give ID and HOLD with it");
+        let can_amend = matches!(modes, [false, _, false, false]);
+        ensure!(!amends || can_amend, "AMEND can't go with PARTIAL, MAXWAIT or BLOCK");
         self.options.wants_detail = given.has(&DETAIL);
         self.block_ms = given.duration_ms(&BLOCK, 1)?;
         Ok(cost)
@@ -180,18 +173,14 @@ impl<'a> Take<'a> {
 #[inline(always)]
 fn parse<'a>(given: &Arguments<'a>, limits: &mut Limits) -> Result<Action<'a>> {
     let (text, words) = given.rest.split_first().ok_or_else(|| invalid!("the limit is missing"))?;
-    let mut take = Take::plain(given, false);
-    let cost = match words {
-        [] => 1,
+    let (mut take, mut cost) = (Take::plain(given, false), 1);
+    let hint = |error| arguments::hint_at_quotes(error, words);
+    match words {
+        [] => {}
         // Knowing the clients' usual take by sight saves 4% of its call.
-        [b"DETAIL"] => {
-            take.options.wants_detail = true;
-            1
-        }
-        _ => take
-            .read_options(words, given.syntax)
-            .map_err(|error| arguments::hint_at_quotes(error, words))?,
-    };
+        [b"DETAIL"] => take.options.wants_detail = true,
+        _ => cost = take.read_options(words, given.syntax).map_err(hint)?,
+    }
     take.keys.push(KeyRequest { asked: limits.resolve(text)?, cost, is_rest: false, ahead: None });
     Ok(Action::Take(take))
 }
@@ -209,7 +198,8 @@ fn parse_batch<'a>(given: &Arguments<'a>, limits: &mut Limits) -> Result<Action<
             _ if take.block_ms.is_some() || take.options.amends() => {
                 Err(invalid!("the cost rest can't go with BLOCK or AMEND"))
             }
-            before => before.map(|before| before.cost).ok_or_else(arguments::rest_is_first),
+            Some(before) => Ok(before.cost),
+            None => Err(invalid!("{}", arguments::REST_IS_FIRST)),
         };
         let cost = cost.map_err(|error| error.at_key(place))?;
         let asked = limits.resolve(text).map_err(|error| error.at_key(place))?;

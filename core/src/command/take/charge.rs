@@ -1,44 +1,38 @@
 //! Charging a granted take to a key, and recording it under its id.
 
-use super::judge::{Ask, Judgement};
-use super::{IdOptions, amend, trial};
+use super::{Ask, IdOptions, Judgement, amend, trial};
 use crate::command::arguments::DEFAULT_KEEP_MS;
-use crate::error::Result;
 use crate::key::{Key, Record, Role, Status};
 use crate::limit::Lockout;
-use crate::reason::Reason;
-
-/// What a charge did besides charging, which its record needs for a refund.
-#[derive(Default)]
-struct SideEffects {
-    booked_place: u64,
-    units_before_lock: u64,
-}
+use crate::{Reason, Result};
 
 /// Returns the units for the statistics: what was really charged or, under `off`, granted.
 #[inline(always)]
 pub fn charge(key: &mut Key, ask: &Ask, judgement: &Judgement) -> Result<u64> {
     let (units, trial_units, now) = (judgement.verdict.granted, trial::units(judgement), key.now());
-    let (has_id, mut effects) = (ask.options.id.is_some(), SideEffects::default());
+    // A record needs these two for a refund.
+    let (mut booked_place, mut units_before_lock) = (0, 0);
     let is_counted =
         trial_units > 0 || units > 0 && key.counts.iter().any(|usage| usage.role != Role::Trial);
     if is_counted && !ask.limit.is_off() {
         key.locks.shorten(&key.counts, now);
+        let has_id = ask.options.id.is_some();
         let locking = locking_rule(key, ask, judgement);
         key.counts.charge(units, trial_units, now);
         if let Some((lockout, place, units_left)) = locking {
             key.locks.start(lockout, &key.counts, place, has_id, now);
-            effects.units_before_lock = units_left;
+            units_before_lock = units_left;
         }
         let is_booked = judgement.verdict.reason == Reason::Booked
             || judgement.trial.is_some_and(|trial| trial.reason == Reason::Booked);
         // A booking without an id can't be released, so it is noted only if the key has some that can.
         if is_booked && (has_id || !key.ids.is_empty()) {
-            effects.booked_place = key.bookings.book(units);
+            booked_place = key.bookings.book(units);
         }
     }
     if let Some(options) = &ask.options.id {
-        let record = record(key, ask, judgement, options, effects);
+        let record =
+            Record { booked_place, units_before_lock, ..record(key, ask, judgement, options) };
         match judgement.is_amendment {
             true => amend::apply(key, options, &record)?,
             false => key.holds().add_id(options.id, &record)?,
@@ -61,13 +55,7 @@ fn locking_rule(key: &Key, ask: &Ask, judgement: &Judgement) -> Option<(Lockout,
         .then_some((lockout, place, left))
 }
 
-fn record(
-    key: &Key,
-    ask: &Ask,
-    judgement: &Judgement,
-    options: &IdOptions,
-    effects: SideEffects,
-) -> Record {
+fn record(key: &Key, ask: &Ask, judgement: &Judgement, options: &IdOptions) -> Record {
     let (granted, now, is_metered) = (judgement.verdict.granted, key.now(), !ask.limit.is_off());
     let status = if options.hold_ms.is_some() { Status::Held } else { Status::Settled(granted) };
     Record {
@@ -77,8 +65,6 @@ fn record(
         wait_ms: judgement.verdict.wait.as_reply().unsigned_abs(),
         ends_ms: now.ms() + options.hold_ms.unwrap_or(0),
         trial: trial::for_record(judgement, &key.counts),
-        booked_place: effects.booked_place,
-        units_before_lock: effects.units_before_lock,
-        ..Record::new(status, ask.whole_cost, options.keep_ms.unwrap_or(DEFAULT_KEEP_MS), now)
+        ..Record::new(status, ask.request.cost, options.keep_ms.unwrap_or(DEFAULT_KEEP_MS), now)
     }
 }

@@ -1,13 +1,11 @@
 //! One key's reply to a take or a peek.
 
-use super::judge::{Ask, Judgement};
+use super::{Ask, Judgement};
 use crate::command::{Outcome, ReplyWriter};
-use crate::error::Result;
 use crate::key::{Key, Role, Usage};
-use crate::limit::Clause;
+use crate::limit::{Clause, Rule};
 use crate::policy::Source;
-use crate::reason::Reason;
-use crate::time::Wait;
+use crate::{Clock, Reason, Result, Wait};
 use std::cmp::Reverse;
 use std::sync::Arc;
 
@@ -107,27 +105,28 @@ impl Figures {
             limit: if usage.count.pool_kind().is_some() { usage.shown_limit() } else { capacity },
         }
     }
+
+    /// `text` spells `rule`, and `next` is the wait for one more unit.
+    #[inline(always)]
+    pub fn detail(self, text: Arc<str>, rule: &Rule, next: Wait, clock: Clock) -> RuleDetail {
+        let (next, reset) = (clock.for_caller(next), clock.for_caller(self.reset.0));
+        let period_ms = rule.period_ms_at(clock.now());
+        RuleDetail { text, limit: self.limit, period_ms, remaining: self.remaining, next, reset }
+    }
 }
 
+/// As if nothing were granted.
 #[inline(always)]
-pub fn decision(
-    key: &Key,
-    ask: &Ask,
-    judgement: &Judgement,
-    granted: u64,
-    counted: u64,
-) -> Result<Decision> {
-    let (mut units, mut reset) = (None, key.controls.suspension_wait(key.now()));
-    let (mut rules, mut tightest) = (Vec::new(), None::<Figures>);
-    if ask.options.wants_detail {
-        rules.reserve_exact(ask.limit.clauses.len());
-    }
+pub fn decision(key: &Key, ask: &Ask, judgement: &Judgement) -> Result<Decision> {
+    let (clauses, wants_detail) = (&ask.limit.clauses, ask.options.wants_detail);
+    let mut rules = Vec::with_capacity(if wants_detail { clauses.len() } else { 0 });
+    let mut tightest = None::<Figures>;
     let deciding = Role::deciding(ask.limit.is_enforced());
-    for (place, clause) in ask.limit.clauses.iter().enumerate() {
+    for (place, clause) in clauses.iter().enumerate() {
         let usage = key.counts.get(place).filter(|_| judgement.is_adopted);
         let figures = match usage {
-            Some(usage) => {
-                Figures::of(key, usage, ask.ramp(clause, usage).capacity(), shut_wait(key, clause))
+            Some(it) => {
+                Figures::of(key, it, ask.ramp(clause, it).capacity(), shut_wait(key, clause))
             }
             None => {
                 Figures { remaining: 0, reset: Reverse(Wait::Never), limit: clause.rule.capacity() }
@@ -136,22 +135,29 @@ pub fn decision(
         if Role::of(clause) == deciding || usage.is_none() {
             tightest = Some(tightest.map_or(figures, |other| other.min(figures)));
         }
-        if ask.options.wants_detail {
-            rules.push(rule_detail(key, ask, (place, clause), usage, figures)?);
+        if wants_detail {
+            let next = usage.map(|usage| next_unit(key, ask, clause, usage, figures.remaining));
+            let known =
+                ask.request.asked.spellings.get(place).filter(|_| ask.source != Source::Override);
+            let text = known.cloned().unwrap_or_else(|| clause.to_string().into());
+            rules.push(figures.detail(
+                text,
+                &clause.rule,
+                next.unwrap_or(Ok(Wait::Never))?,
+                key.clock,
+            ));
         }
     }
-    if let Some(least) = tightest {
-        (units, reset) = (Some((least.limit, least.remaining)), least.reset.0);
-    }
+    let reset = tightest.map_or(key.controls.suspension_wait(key.now()), |least| least.reset.0);
     Ok(Decision {
         reason: judgement.verdict.reason,
-        units,
+        units: tightest.map(|least| (least.limit, least.remaining)),
         wait: key.clock.for_caller(judgement.verdict.wait),
         reset: key.clock.for_caller(reset),
-        granted,
-        counted,
+        granted: 0,
+        counted: 0,
         remedy: remedy(key, judgement),
-        detail: ask.options.wants_detail.then_some(Detail { source: ask.source, rules }),
+        detail: wants_detail.then_some(Detail { source: ask.source, rules }),
     })
 }
 
@@ -174,36 +180,10 @@ fn remedy(key: &Key, judgement: &Judgement) -> Remedy {
 #[inline(always)]
 fn shut_wait(key: &Key, clause: &Clause) -> Wait {
     let suspended = key.controls.suspension_wait(key.now());
-    if clause.lockout.is_some() {
-        suspended.max(key.lock_wait(Role::of(clause)))
-    } else {
-        suspended
-    }
-}
-
-#[inline(never)]
-fn rule_detail(
-    key: &Key,
-    ask: &Ask,
-    (place, clause): (usize, &Clause),
-    usage: Option<&Usage>,
-    figures: Figures,
-) -> Result<RuleDetail> {
-    let known = ask.asked.spellings.get(place).filter(|_| ask.source != Source::Override);
-    let next = usage
-        .map_or(Ok(Wait::Never), |usage| next_unit(key, ask, clause, usage, figures.remaining))?;
-    Ok(RuleDetail {
-        text: known.cloned().unwrap_or_else(|| clause.to_string().into()),
-        limit: figures.limit,
-        period_ms: clause.rule.period_ms_at(key.now()),
-        remaining: figures.remaining,
-        next: key.clock.for_caller(next),
-        reset: key.clock.for_caller(figures.reset.0),
-    })
+    clause.lockout.map_or(suspended, |_| suspended.max(key.lock_wait(Role::of(clause))))
 }
 
 /// How long until more than `remaining` units are there.
-#[inline(always)]
 fn next_unit(key: &Key, ask: &Ask, clause: &Clause, usage: &Usage, remaining: u64) -> Result<Wait> {
     let refill = match usage.count.pool_kind() {
         _ if remaining == usage.capacity() && usage.count.used() == 0 => Wait::NONE,

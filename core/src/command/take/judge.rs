@@ -1,13 +1,11 @@
 //! One key's verdict on a take, from its id, its rules and its controls. Nothing is charged here.
 
 use super::rules::{Rules, Verdict};
-use super::{Ahead, KeyRequest, Mode, Take, TakeOptions, chain, outlook, trial};
-use crate::error::{Quoted, Result, invalid};
+use super::{KeyRequest, Mode, TakeOptions, chain, outlook, trial};
 use crate::key::{BUSY_WAIT, Key, Record, Role, Status, change};
 use crate::limit::{Limit, PoolKind};
-use crate::policy::{CallLimit, Source};
-use crate::reason::Reason;
-use crate::time::{NS_PER_MS, Wait};
+use crate::policy::Source;
+use crate::{NS_PER_MS, Quoted, Reason, Result, Wait, ensure, invalid};
 use std::sync::Arc;
 
 /// What one key is asked, and under which limit.
@@ -16,14 +14,13 @@ pub struct Ask<'a> {
     /// The key's override, or else the call's.
     pub limit: Arc<Limit>,
     pub source: Source,
-    pub asked: &'a CallLimit,
-    /// The cost as the call gave it: that of a whole chain, or of a whole amended hold.
-    pub whole_cost: u64,
+    /// Its cost is as the call gave it: that of a whole chain, or of a whole amended hold.
+    pub request: &'a KeyRequest,
     /// What is to be charged to this key now.
     pub cost: u64,
     /// Whether a key whose cost is `rest` follows, so that this one gives only what it has.
     pub may_fall_short: bool,
-    pub ahead: Option<&'a Ahead>,
+
     pub options: &'a TakeOptions<'a>,
     pub uptime_ms: &'a dyn Fn() -> u64,
 }
@@ -44,24 +41,18 @@ pub struct Judgement {
 
 impl<'a> Ask<'a> {
     #[inline(always)]
-    pub fn new(key: &Key, request: &'a KeyRequest, take: &'a Take) -> Result<Self> {
-        let asked = &*request.asked;
+    pub fn new(
+        key: &Key,
+        request: &'a KeyRequest,
+        options: &'a TakeOptions,
+        uptime_ms: &'a dyn Fn() -> u64,
+    ) -> Result<Self> {
+        let KeyRequest { asked, cost, .. } = request;
         let (limit, source) = match key.controls.override_for(asked.limit.as_deref()) {
             Some(own) => (own.clone(), Source::Override),
             None => (asked.required()?.clone(), asked.source),
         };
-        let (ahead, options, uptime_ms) = (request.ahead.as_ref(), &take.options, take.uptime_ms);
-        Ok(Self {
-            limit,
-            source,
-            asked,
-            whole_cost: request.cost,
-            cost: request.cost,
-            may_fall_short: false,
-            ahead,
-            options,
-            uptime_ms,
-        })
+        Ok(Self { limit, source, request, cost: *cost, may_fall_short: false, options, uptime_ms })
     }
 
     #[inline]
@@ -82,16 +73,14 @@ impl<'a> Ask<'a> {
             Mode::MaxWaitMs(_) if !self.limit.can_book() => self.mode_without_booking()?,
             mode => mode,
         };
-        match (mode, self.limit.pool_kind()) {
-            (Mode::Peek, _) | (_, None) => Ok(mode),
-            (Mode::Force, Some(kind)) if kind.counts_real_things() && !self.may_fall_short => {
-                Err(invalid!("FORCE is not for {}, which can't go into debt", kind.name()))
-            }
-            (_, Some(PoolKind::Concurrent)) if !is_held() => {
-                Err(invalid!("a take from a concurrent limit needs ID and HOLD"))
-            }
-            (_, Some(_)) => Ok(mode),
+        if let Some(kind) = self.limit.pool_kind().filter(|_| mode != Mode::Peek) {
+            let is_overdrawn =
+                mode == Mode::Force && kind.counts_real_things() && !self.may_fall_short;
+            ensure!(!is_overdrawn, "FORCE is not for {}, which can't go into debt", kind.name());
+            let has_hold = kind != PoolKind::Concurrent || is_held();
+            ensure!(has_hold, "a take from a concurrent limit needs ID and HOLD");
         }
+        Ok(mode)
     }
 
     #[cold]
@@ -111,30 +100,25 @@ pub fn judge(key: &mut Key, ask: &mut Ask) -> Result<Judgement> {
     let (mode, is_enforced) = (ask.mode()?, ask.limit.is_enforced());
     key.holds().expire_share()?;
     let is_stockless = ask.limit.is_stock() && key.counts.stock().is_none();
-    let is_adopted =
-        change::adopt(key, &ask.limit, mode != Mode::Force && is_enforced)? && !is_stockless;
-    let verdict = Verdict::refusal(Reason::Missing, Wait::Never);
-    let mut it = Judgement {
-        verdict,
-        trial: None,
-        is_adopted,
-        is_repeat: false,
-        is_amendment: false,
-        is_over_capacity: false,
-    };
+    let can_wait = mode != Mode::Force && is_enforced;
+    let is_adopted = change::adopt(key, &ask.limit, can_wait)? && !is_stockless;
+    let (verdict, trial) = (Verdict::refusal(Reason::Missing, Wait::Never), None);
+    let [is_repeat, is_amendment, is_over_capacity] = [false; 3];
+    let mut it =
+        Judgement { verdict, trial, is_adopted, is_repeat, is_amendment, is_over_capacity };
     if let Some(options) = &ask.options.id
         && let Some(first) = key.holds().recall(options.id)?
     {
         if !(options.amends && first.status == Status::Held) {
             let repeated = judge_repeat(key, ask, options.id, &first)?;
-            it.verdict = if is_stockless { verdict } else { repeated };
-            return Ok(Judgement { is_repeat: !options.amends, ..it });
+            let verdict = if is_stockless { it.verdict } else { repeated };
+            return Ok(Judgement { verdict, is_repeat: !options.amends, ..it });
         }
         (it.is_amendment, ask.cost) = (true, ask.cost.saturating_sub(first.granted));
         if ask.cost == 0 && is_adopted {
             // Like the end of a hold, this goes on under a lock or a suspension.
-            let reason =
-                if ask.whole_cost == first.granted { Reason::Replayed } else { Reason::Ok };
+            let is_same = ask.request.cost == first.granted;
+            let reason = if is_same { Reason::Replayed } else { Reason::Ok };
             return Ok(Judgement { verdict: Verdict::grant(reason, 0), ..it });
         }
     }
@@ -174,26 +158,22 @@ fn heed_suspension(verdict: &mut Verdict, suspended: Wait, mode: Mode) {
 }
 
 fn judge_repeat(key: &Key, ask: &Ask, id: &[u8], first: &Record) -> Result<Verdict> {
-    let used_by =
-        |command| invalid!("id {} was used by {command}; give each call its own id", Quoted(id));
+    let (id, cost, was) = (Quoted(id), ask.request.cost, first.cost);
+    let used_by = |command| invalid!("id {id} was used by {command}; give each call its own id");
+    let refusal = |reason| Verdict::refusal(reason, Wait::Never);
+    let has_slots = ask.limit.pool_kind() == Some(PoolKind::Concurrent);
     Ok(match first.status {
         Status::StockAdded | Status::StockRemoved => return Err(used_by("CL.STOCK ADD")),
         Status::CreditAdded | Status::CreditRemoved => return Err(used_by("CL.CREDIT")),
-        Status::Settled(_) if ask.options.amends() => {
-            Verdict::refusal(Reason::Settled, Wait::Never)
-        }
-        _ if first.cost != ask.whole_cost && !ask.options.amends() => {
-            let (id, first, now) = (Quoted(id), first.cost, ask.whole_cost);
+        _ if was != cost && !ask.options.amends() => {
             return Err(invalid!(
-                "id {id} was used with cost {first}, not {now}; give each take its own id"
+                "id {id} was used with cost {was}, not {cost}; give each take its own id"
             ));
         }
-        Status::Expired => Verdict::refusal(Reason::Expired, Wait::Never),
-        Status::Released => Verdict::refusal(Reason::Released, Wait::Never),
-        // Its slot has gone to somebody else.
-        Status::Settled(_) if ask.limit.pool_kind() == Some(PoolKind::Concurrent) => {
-            Verdict::refusal(Reason::Settled, Wait::Never)
-        }
+        Status::Expired => refusal(Reason::Expired),
+        Status::Released => refusal(Reason::Released),
+        // It is no hold to amend, and any slot of it has gone to somebody else.
+        Status::Settled(_) if has_slots || ask.options.amends() => refusal(Reason::Settled),
         Status::Held | Status::Settled(_) => {
             let waited_ms = key.now().ns_since(first.charged_at) / NS_PER_MS;
             let wait = Wait::Ms(first.wait_ms.saturating_sub(waited_ms));

@@ -21,12 +21,12 @@ pub(super) use decision::Figures;
 pub use decision::{Decision, Detail, Remedy, RuleDetail};
 
 use super::{PerKey, Reply};
-use crate::error::Result;
 use crate::key::{Key, Snapshot, Transaction};
-use crate::reason::Reason;
-use crate::time::Wait;
+use crate::{Error, Reason, Result, Wait};
 use judge::{Ask, Judgement};
 use rules::Verdict;
+
+type Judged<'a> = PerKey<(Ask<'a>, Judgement)>;
 
 impl Take<'_> {
     #[inline(always)]
@@ -39,13 +39,9 @@ impl Take<'_> {
     }
 
     #[inline(never)]
-    fn decide_one(
-        &self,
-        on: &mut Transaction<impl Snapshot>,
-        request: &KeyRequest,
-    ) -> Result<Reply> {
+    fn decide_one(&self, on: &mut Transaction<impl Snapshot>, asked: &KeyRequest) -> Result<Reply> {
         on.on_key(|key| {
-            let mut ask = Ask::new(key, request, self)?;
+            let mut ask = Ask::new(key, asked, &self.options, self.uptime_ms)?;
             let judgement = judge::judge(key, &mut ask)?;
             conclude(key, &ask, &judgement, judgement.verdict.reason.refuses()).map(Reply::Take)
         })
@@ -59,39 +55,32 @@ impl Take<'_> {
             let is_refused = judged.iter().any(|(_, judgement)| judgement.verdict.reason.refuses());
             let mut decisions = Box::<PerKey<_>>::default();
             for (place, (key, (ask, judgement))) in keys.iter_mut().zip(&judged).enumerate() {
-                decisions.push(
-                    conclude(key, ask, judgement, is_refused)
-                        .map_err(|error| error.at_key(place))?,
-                );
+                let decision = conclude(key, ask, judgement, is_refused);
+                decisions.push(decision.map_err(|error| error.at_key(place))?);
             }
             Ok(Reply::Takes(decisions))
         })
     }
 
     #[inline(always)]
-    fn judge_each<'a>(
-        &'a self,
-        keys: &mut [Key],
-        judged: &mut PerKey<(Ask<'a>, Judgement)>,
-    ) -> Result<()> {
+    fn judge_each<'a>(&'a self, keys: &mut [Key], judged: &mut Judged<'a>) -> Result<()> {
         // Where the present chain began, and what its keys so far have left unpaid.
         let (mut first, mut unpaid) = (0, 0);
         for (place, request) in self.keys.iter().enumerate() {
             let Some(key) = keys.get_mut(place) else { break };
-            let mut ask = Ask::new(key, request, self).map_err(|error| error.at_key(place))?;
+            let blame = |error: Error| error.at_key(place);
+            let mut ask = Ask::new(key, request, &self.options, self.uptime_ms).map_err(blame)?;
             if !request.is_rest {
                 (first, unpaid) = (place, request.cost);
             }
-            (ask.cost, ask.may_fall_short) =
-                (unpaid, self.keys.get(place + 1).is_some_and(|next| next.is_rest));
-            let judgement = judge::judge(key, &mut ask).map_err(|error| error.at_key(place))?;
-            let ends_chain = request.is_rest && !ask.may_fall_short;
+            let is_followed = self.keys.get(place + 1).is_some_and(|next| next.is_rest);
+            (ask.cost, ask.may_fall_short) = (unpaid, is_followed);
+            let judgement = judge::judge(key, &mut ask).map_err(blame)?;
             unpaid -= ask.cost;
             judged.push((ask, judgement));
-            if let (true, Some(keys), Some(chain)) =
-                (ends_chain, keys.get_mut(first..=place), judged.get_mut(first..))
-            {
-                chain::correct_wait(keys, chain)?;
+            if request.is_rest && !is_followed {
+                let chain = judged.get_mut(first..).unwrap_or_default();
+                chain::correct_wait(keys.get_mut(first..=place).unwrap_or_default(), chain)?;
             }
         }
         // A call is a replay only if it is one on every key.
@@ -115,10 +104,10 @@ impl Take<'_> {
 fn conclude(key: &mut Key, ask: &Ask, judgement: &Judgement, is_refused: bool) -> Result<Decision> {
     let (mut granted, mut counted) = (0, 0);
     if !is_refused && ask.options.mode != Mode::Peek {
-        granted = if judgement.is_amendment { ask.whole_cost } else { judgement.verdict.granted };
+        granted = if judgement.is_amendment { ask.request.cost } else { judgement.verdict.granted };
         if !judgement.is_repeat {
             counted = charge::charge(key, ask, judgement)?;
         }
     }
-    decision::decision(key, ask, judgement, granted, counted)
+    Ok(Decision { granted, counted, ..decision::decision(key, ask, judgement)? })
 }

@@ -1,14 +1,10 @@
 //! A refusal's wait is first worked out from the key as it stands. An override or a credit may end
 //! before that wait does, and then the answer is another.
 
-use super::judge::{Ask, Judgement, judge};
-use super::rules::Verdict;
-use super::{Mode, TakeOptions};
-use crate::error::Result;
+use super::{Ask, Judgement, KeyRequest, Mode, TakeOptions, Verdict};
 use crate::key::{Key, Role};
 use crate::policy::Source;
-use crate::reason::Reason;
-use crate::time::{NS_PER_MS, Time, Wait};
+use crate::{NS_PER_MS, Reason, Result, Time, Wait};
 
 /// A rule that is new to the key starts when it is first used, so its wait may grow on the way.
 const MOST_PEEKS: usize = 4;
@@ -17,15 +13,13 @@ const MOST_PEEKS: usize = 4;
 pub fn correct_wait(refusal: &mut Judgement, key: &Key, ask: &Ask) {
     let (Verdict { reason, wait, .. }, now) = (refusal.verdict, key.now());
     if ask.source == Source::Override && wait >= key.controls.override_wait(now) {
-        let is_waiting =
-            matches!(reason, Reason::Limited | Reason::Locked | Reason::Never | Reason::Suspended);
+        use Reason::{Limited, Locked, Never, Suspended};
         let shut = key.controls.override_wait(now).max(key.controls.suspension_wait(now));
-        if let (true, Wait::Ms(shut_ms)) = (is_waiting, shut) {
+        if let (Limited | Locked | Never | Suspended, Wait::Ms(shut_ms)) = (reason, shut) {
             refusal.verdict.wait = wait_after_override(key, ask, shut_ms);
             if refusal.verdict.wait != Wait::Never {
                 refusal.is_over_capacity = false;
-                refusal.verdict.reason =
-                    if reason == Reason::Never { Reason::Limited } else { reason };
+                refusal.verdict.reason = if reason == Never { Limited } else { reason };
             }
         }
     } else if refusal.is_adopted && key.counts.iter().any(|usage| usage.credit > 0) {
@@ -58,16 +52,9 @@ fn wait_after_override(key: &Key, ask: &Ask, shut_ms: u64) -> Wait {
 #[inline(never)]
 fn peek_after(key: &Key, ask: &Ask, ms: u64) -> Result<Judgement> {
     let then = Time(key.now().ns().saturating_add(ms.saturating_mul(NS_PER_MS)));
-    let mut peek = Ask {
-        limit: ask.asked.required()?.clone(),
-        source: ask.asked.source,
-        asked: ask.asked,
-        whole_cost: ask.least(),
-        cost: ask.least(),
-        may_fall_short: false,
-        ahead: None,
-        options: &TakeOptions::of(Mode::Peek),
-        uptime_ms: &|| (ask.uptime_ms)().saturating_add(ms),
-    };
-    judge(&mut key.later_without_override(then)?, &mut peek)
+    let request = KeyRequest { cost: ask.least(), ahead: None, ..ask.request.clone() };
+    let (options, uptime_ms) =
+        (TakeOptions::of(Mode::Peek), || (ask.uptime_ms)().saturating_add(ms));
+    let key = &mut key.later_without_override(then)?;
+    super::judge::judge(key, &mut Ask::new(key, &request, &options, &uptime_ms)?)
 }

@@ -1,12 +1,9 @@
 //! What a limit's rules say to a cost. Nothing is charged here.
 
-use super::judge::Ask;
-use super::{Ahead, Mode};
-use crate::error::Result;
+use super::{Ahead, Ask, Mode};
 use crate::key::{BUSY_WAIT, Key, Role, Usage};
-use crate::limit::{Clause, Ramp};
-use crate::reason::Reason;
-use crate::time::Wait;
+use crate::limit::{Clause, Count, Ramp};
+use crate::{Reason, Result, Wait};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Verdict {
@@ -49,6 +46,10 @@ impl Rules<'_> {
         rules.filter(|(clause, _)| Role::of(clause) == self.role)
     }
 
+    fn ramps<'k>(&'k self, key: &'k Key) -> impl Iterator<Item = (Ramp, &'k Count)> {
+        self.each(key).map(|(clause, usage)| (self.ask.ramp(clause, usage), &usage.count))
+    }
+
     /// A call whose rules have no `lockout` ignores the lock.
     #[inline]
     fn lock_wait(&self, key: &Key) -> Wait {
@@ -58,9 +59,8 @@ impl Rules<'_> {
 
     #[inline]
     fn available(&self, key: &Key) -> u64 {
-        let each = self.each(key).map(|(clause, usage)| {
-            self.ask.ramp(clause, usage).capacity().saturating_sub(usage.count.used())
-        });
+        let each =
+            self.ramps(key).map(|(ramp, count)| ramp.capacity().saturating_sub(count.used()));
         each.fold(u64::MAX, u64::min)
     }
 
@@ -83,24 +83,19 @@ impl Rules<'_> {
 
     #[inline(always)]
     pub fn judge(&self, key: &mut Key, cost: u64, mode: Mode) -> Result<Verdict> {
-        let ahead =
-            self.ask.ahead.copied().filter(|_| self.role == Role::Enforced && mode != Mode::Force);
-        let locked = self.lock_wait(key);
-        if locked.is_none() && cost <= self.available_behind(key, ahead) {
+        let heeds_line = self.role == Role::Enforced && mode != Mode::Force;
+        let ahead = self.ask.request.ahead.filter(|_| heeds_line);
+        if self.lock_wait(key).is_none() && cost <= self.available_behind(key, ahead) {
             return Ok(Verdict::grant(Reason::Ok, cost));
         }
-        let verdict = self.judge_shortage(key, cost, mode, locked)?;
-        ahead.map_or(Ok(verdict), |ahead| self.behind(key, ahead, verdict, cost, mode))
+        let verdict = self.judge_shortage(key, cost, mode)?;
+        let Some(ahead) = ahead else { return Ok(verdict) };
+        self.behind(key, ahead, verdict, cost, mode)
     }
 
     /// For a cost that doesn't fit as the key stands.
-    fn judge_shortage(
-        &self,
-        key: &mut Key,
-        cost: u64,
-        mode: Mode,
-        locked: Wait,
-    ) -> Result<Verdict> {
+    fn judge_shortage(&self, key: &mut Key, cost: u64, mode: Mode) -> Result<Verdict> {
+        let locked = self.lock_wait(key);
         // The least that would satisfy the caller.
         let least = if mode == Mode::Partial { cost.min(1) } else { cost };
         let wait = match self.wait_for(key, least)? {
@@ -128,8 +123,8 @@ impl Rules<'_> {
             (Mode::MaxWaitMs(most_ms), Wait::Ms(turn_ms)) => {
                 // A booking is charged at once, which holds its place only if the bucket can't
                 // fill up before its turn. So the cost must be within the warm-up's capacity.
-                let ramps = self.each(key).map(|(clause, usage)| self.ask.ramp(clause, usage));
-                let opens = ramps.map(|ramp| ramp.wait_for_capacity(cost)).fold(locked, Wait::max);
+                let opens = self.ramps(key).map(|(ramp, _)| ramp.wait_for_capacity(cost));
+                let opens = opens.fold(locked, Wait::max);
                 if opens.is_none() && key.clock.for_caller(wait) <= Wait::Ms(most_ms) {
                     return Ok(Verdict { wait, ..Verdict::grant(Reason::Booked, cost) });
                 }
@@ -154,9 +149,7 @@ impl Rules<'_> {
     /// How long until time alone gives every rule `units`.
     #[inline]
     pub fn wait_for_time(&self, key: &Key, units: u64) -> Wait {
-        let waits = self.each(key).map(|(clause, usage)| {
-            self.ask.ramp(clause, usage).wait(&usage.count, units, key.now())
-        });
+        let waits = self.ramps(key).map(|(ramp, count)| ramp.wait(count, units, key.now()));
         waits.fold(Wait::NONE, Wait::max)
     }
 

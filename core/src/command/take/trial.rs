@@ -3,12 +3,9 @@
 //! They are judged by themselves, on what the enforced rules have granted, and are charged only
 //! what they would have granted. A record notes that, so that its refund fits each rule.
 
-use super::Mode;
-use super::judge::{Ask, Judgement};
-use super::rules::Verdict;
-use crate::error::Result;
+use super::{Ask, Judgement, Mode, Verdict};
 use crate::key::{Counts, Key, Role, TrialCharge};
-use crate::reason::Reason;
+use crate::{Reason, Result};
 
 /// Their verdict on the `grant` of the enforced rules, whose reason then tells if they disagree.
 pub fn judge(key: &mut Key, ask: &Ask, mode: Mode, grant: &mut Verdict) -> Result<Verdict> {
@@ -32,9 +29,8 @@ pub fn units(judgement: &Judgement) -> u64 {
 
 /// What a record must say of them, if they would not have granted what the others did.
 pub fn for_record(judgement: &Judgement, counts: &Counts) -> Option<TrialCharge> {
-    let trial = judgement
-        .trial
-        .filter(|it| it.granted != judgement.verdict.granted || it.reason.refuses())?;
+    let differs = |it: &Verdict| it.granted != judgement.verdict.granted || it.reason.refuses();
+    let trial = judgement.trial.filter(differs)?;
     let marks = counts.in_role(Role::Trial).fold(0, |marks, usage| marks | 1 << usage.mark);
     Some(TrialCharge { marks, units: (!trial.reason.refuses()).then_some(trial.granted) })
 }

@@ -2,14 +2,12 @@
 //! hold nothing but those rules' counts. It builds no [`Key`](crate::key::Key), which saves 7% of a
 //! call, and it must answer and write just as the long way does.
 
-use super::decision::{Decision, Detail, Figures, Remedy, RuleDetail};
-use super::{KeyRequest, Mode, Take, TakeOptions};
+use super::{Decision, Detail, Figures, KeyRequest, Mode, Remedy, Take, TakeOptions};
 use crate::command::{PerKey, Reply};
 use crate::format::{self, OnlyCounts};
 use crate::key::{Snapshot, StoredValue, Transaction};
 use crate::limit::{Clause, Count, PoolKind};
-use crate::reason::Reason;
-use crate::time::{Clock, Expiry, Time, Wait};
+use crate::{Clock, Expiry, Reason, Time, Wait};
 use arrayvec::ArrayVec;
 use std::cmp::Reverse;
 
@@ -24,7 +22,7 @@ pub fn decide(take: &Take, on: &mut Transaction<impl Snapshot>) -> Option<Reply>
     };
     match (&take.keys[..], on.stored) {
         ([request], [stored]) if !take.is_batch => {
-            let mut key = UsualKey::default();
+            let mut key = UsualKey::new(on.now);
             key.judge(request, stored, on.now)?;
             Some(Reply::Take(key.conclude(take, (0, request), !key.wait.is_none(), on)))
         }
@@ -36,7 +34,7 @@ pub fn decide(take: &Take, on: &mut Transaction<impl Snapshot>) -> Option<Reply>
 fn decide_batch(take: &Take, on: &mut Transaction<impl Snapshot>) -> Option<Reply> {
     let mut keys = ArrayVec::<UsualKey, MOST_KEYS>::new();
     for (request, stored) in take.keys.iter().zip(on.stored) {
-        keys.try_push(UsualKey::default()).ok()?;
+        keys.try_push(UsualKey::new(on.now)).ok()?;
         keys.last_mut()?.judge(request, stored, on.now)?;
     }
     let is_refused = keys.iter().any(|key| !key.wait.is_none());
@@ -56,17 +54,6 @@ struct UsualKey {
     wait: Wait,
 }
 
-impl Default for UsualKey {
-    fn default() -> Self {
-        Self {
-            clock: Clock::default(),
-            counts: OnlyCounts::new(),
-            is_missing: false,
-            wait: Wait::NONE,
-        }
-    }
-}
-
 /// Whether a rule has no option, and is of a kind that needs neither an id nor a stock.
 fn is_plain(clause: &Clause) -> bool {
     matches!(clause, Clause { shadow: false, lockout: None, warmup_ms: None, .. })
@@ -74,6 +61,15 @@ fn is_plain(clause: &Clause) -> bool {
 }
 
 impl UsualKey {
+    fn new(now: Time) -> Self {
+        Self {
+            clock: Clock::at(now),
+            counts: OnlyCounts::new(),
+            is_missing: false,
+            wait: Wait::NONE,
+        }
+    }
+
     /// Loads the key and finds its wait. `None` if the key or what it is asked is not usual.
     #[inline(never)]
     fn judge(&mut self, request: &KeyRequest, stored: &impl Snapshot, now: Time) -> Option<()> {
@@ -88,7 +84,7 @@ impl UsualKey {
             }
             StoredValue::Missing => {
                 self.counts.extend(clauses.iter().map(|clause| Count::new(&clause.rule)));
-                (self.clock, self.is_missing) = (Clock::at(now), true);
+                self.is_missing = true;
             }
             StoredValue::SortedSet(..) => return None,
         }
@@ -118,29 +114,20 @@ impl UsualKey {
         let now = self.clock.now();
         let granted = if is_refused { 0 } else { request.cost };
         let (mut tightest, mut longest_refill) = (Figures::UNLIMITED, Wait::NONE);
-        let mut detail = take.options.wants_detail.then(|| Detail {
-            source: request.asked.source,
-            rules: Vec::with_capacity(self.counts.len()),
-        });
+        let (wants_detail, source) = (take.options.wants_detail, request.asked.source);
+        let mut rules = Vec::with_capacity(if wants_detail { self.counts.len() } else { 0 });
         for (count, text) in self.counts.iter_mut().zip(&request.asked.spellings) {
             if !is_refused {
                 count.charge(granted, now);
             }
             let (limit, used, refill) =
                 (count.capacity(), count.used(), count.wait_until_used(0, now));
-            let remaining = limit.saturating_sub(used);
-            tightest = tightest.min(Figures { remaining, reset: Reverse(refill), limit });
-            longest_refill = longest_refill.max(refill);
-            if let Some(detail) = &mut detail {
+            let own =
+                Figures { remaining: limit.saturating_sub(used), reset: Reverse(refill), limit };
+            (tightest, longest_refill) = (tightest.min(own), longest_refill.max(refill));
+            if wants_detail {
                 let next = count.wait_until_used(used.min(limit).saturating_sub(1), now);
-                detail.rules.push(RuleDetail {
-                    text: text.clone(),
-                    limit,
-                    period_ms: count.rule().period_ms_at(now),
-                    remaining,
-                    next: self.clock.for_caller(next),
-                    reset: self.clock.for_caller(refill),
-                });
+                rules.push(own.detail(text.clone(), &count.rule(), next, self.clock));
             }
         }
         if !is_refused {
@@ -150,9 +137,8 @@ impl UsualKey {
                 Wait::Never => Expiry::Never,
                 refill => on.bounds.expiry_after(refill.ends_ms(now)),
             };
-            if let Some(value) = on.writes.add_string(place, expiry) {
-                format::encode_only_counts(now, &self.counts, value);
-            }
+            let encode = |value: &mut _| format::encode_only_counts(now, &self.counts, value);
+            on.writes.add_string(place, expiry, encode);
         }
         let fits = self.wait.is_none();
         Decision {
@@ -163,7 +149,7 @@ impl UsualKey {
             granted,
             counted: granted,
             remedy: if fits { Remedy::None } else { Remedy::OnlyTime },
-            detail,
+            detail: wants_detail.then_some(Detail { source, rules }),
         }
     }
 }

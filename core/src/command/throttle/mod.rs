@@ -3,32 +3,22 @@
 //! It is the one GCRA, where a tick is a nanosecond. The state is the arrival time: the instant at
 //! which the bucket is full again.
 
-use super::arguments::Arguments;
-use super::syntax::{KEY, Syntax, integer};
-use super::{Action, Command, Outcome, Reply, ReplyWriter};
-use crate::decimal;
-use crate::error::{Error, Escaped, Result, invalid};
+use super::syntax::{KEY, Param, Syntax, integer};
+use super::{Action, Arguments, Command, Outcome, Reply, ReplyWriter};
 use crate::format::wire::Sink;
 use crate::key::{Change, Snapshot, Transaction};
 use crate::limit::Bucket;
-use crate::reason::Reason;
-use crate::time::{NS_PER_MS, NS_PER_S, Time};
+use crate::{Error, Escaped, NS_PER_MS, NS_PER_S, Reason, Result, Time, decimal, ensure, invalid};
+
+const BURST: Param = integer("max_burst");
+const PERIOD: Param = integer("period_seconds");
+const QUANTITY: Param = integer("quantity").optional();
 
 pub const THROTTLE: Command = Command {
     // As in redis-cell, a wrong count is reported when the command runs, not when it is queued.
-    syntax: Syntax::new(
-        c"cl.throttle",
-        -1,
-        &[
-            KEY,
-            integer("max_burst"),
-            integer("count"),
-            integer("period_seconds"),
-            integer("quantity").optional(),
-        ],
-    )
-    .about("Rate-limits a key, as redis-cell does.")
-    .costing("O(1)"),
+    syntax: Syntax::new(c"cl.throttle", -1, &[KEY, BURST, integer("count"), PERIOD, QUANTITY])
+        .about("Rate-limits a key, as redis-cell does.")
+        .costing("O(1)"),
     parse: |given, _| parse(given).map(|(throttle, quantity)| Action::Throttle(throttle, quantity)),
 };
 
@@ -41,13 +31,12 @@ pub fn parse(given: &Arguments) -> Result<(Throttle, i64)> {
         decimal::signed(text)
             .ok_or_else(|| Error::Cell(format!("Couldn't parse as integer: {}", Escaped(text))))
     };
-    let (max_burst, count, period, quantity) = match given.rest {
-        [max_burst, count, period] => (number(max_burst)?, number(count)?, number(period)?, 1),
-        [max_burst, count, period, quantity] => {
-            (number(max_burst)?, number(count)?, number(period)?, number(quantity)?)
-        }
-        _ => return Err(Error::Cell(USAGE.into())),
+    let Some(([max_burst, count, period], quantity @ ([] | [_]))) = given.rest.split_first_chunk()
+    else {
+        return Err(Error::Cell(USAGE.into()));
     };
+    let (max_burst, count, period) = (number(max_burst)?, number(count)?, number(period)?);
+    let quantity = quantity.first().map_or(Ok(1), |text| number(text))?;
     Ok((Throttle::new(max_burst, count, period)?, quantity))
 }
 
@@ -79,16 +68,9 @@ impl Decision {
 }
 
 impl Throttle {
-    /// `value` is the key's, or `None` if it is missing.
     #[inline(always)]
-    pub fn decide_on_value(
-        &self,
-        value: Option<&[u8]>,
-        now: Time,
-        quantity: i64,
-    ) -> Result<Decision> {
-        let Some(digits) = value else { return self.decide(now, now, quantity) };
-        match decimal::unsigned(digits) {
+    pub fn decide_on_key(&self, key: &impl Snapshot, now: Time, quantity: i64) -> Result<Decision> {
+        match key.string()?.map_or(Some(now.ns()), decimal::unsigned) {
             Some(stored_ns) => self.decide(Time(stored_ns), now, quantity),
             None => Err(Error::Foreign("CL.THROTTLE's arrival time")),
         }
@@ -99,13 +81,12 @@ impl Throttle {
         on: &mut Transaction<impl Snapshot>,
         quantity: i64,
     ) -> Result<Reply> {
-        let value = on.stored.first().map_or(Ok(None), Snapshot::string)?;
-        let decision = self.decide_on_value(value, on.now, quantity)?;
+        let decision = self.decide_on_key(on.first()?, on.now, quantity)?;
         match decision.arrival {
             Some(arrival) if arrival > on.now => {
-                if let Some(value) = on.writes.add_string(0, on.bounds.expiry_after(arrival.ms())) {
-                    value.raw(itoa::Buffer::new().format(arrival.ns()).as_bytes());
-                }
+                let (digits, expiry) =
+                    (arrival.ns().to_string(), on.bounds.expiry_after(arrival.ms()));
+                on.writes.add_string(0, expiry, |value| _ = value.raw(digits.as_bytes()));
             }
             Some(_) => on.writes.changes.push((0, Change::Delete)),
             None => {}
@@ -115,14 +96,11 @@ impl Throttle {
 
     #[inline(always)]
     pub fn new(max_burst: i64, count: i64, period_s: i64) -> Result<Self> {
-        let natural = |name, value: i64| {
-            u64::try_from(value).map_err(|_| invalid!("{name} must be at least 1, not {value}"))
-        };
-        let limit = 1u64
-            .checked_add_signed(max_burst)
-            .ok_or_else(|| invalid!("max_burst must be at least -1, not {max_burst}"))?;
-        let (count, period_s) = (natural("count", count)?, natural("period", period_s)?);
-        match u128::from(period_s).saturating_mul(NS_PER_S.into()).checked_div(count.into()) {
+        ensure!(max_burst >= -1, "max_burst must be at least -1, not {max_burst}");
+        ensure!(count >= 0, "count must be at least 1, not {count}");
+        ensure!(period_s >= 0, "period must be at least 1, not {period_s}");
+        let limit = max_burst.cast_unsigned().wrapping_add(1);
+        match (period_s as u128 * u128::from(NS_PER_S)).checked_div(count as u128) {
             Some(interval_ns @ 1..) => Ok(Self { limit, interval_ns }),
             _ => Err(Error::Cell("Zero rates are not supported".into())),
         }

@@ -1,10 +1,10 @@
 //! A few ids, packed as the key's string stores them. Every look is a scan.
 
 use super::{Entry, Place};
-use crate::error::{Error, Result};
 use crate::format::ids::{self as format, InlineEntry};
 use crate::format::wire::Reader;
 use crate::key::{Queue, Record, Summary};
+use crate::{Error, Result};
 
 #[derive(Default)]
 pub struct Inline(Vec<u8>);

@@ -9,10 +9,9 @@ mod summary;
 pub use draft::{Edits, Members};
 pub use summary::Summary;
 
-use crate::error::{Error, Result};
+use super::{Queue, Record};
 use crate::format::StoredIds;
-use crate::key::{Queue, Record};
-use crate::time::{Expiry, Time, Wait};
+use crate::{Error, Expiry, Result, Time, Wait};
 use inline::Inline;
 use set::Set;
 use std::collections::BTreeSet;

@@ -3,9 +3,9 @@
 
 use super::draft::{Draft, Edits, Members};
 use super::{Entry, Place};
-use crate::error::{Error, Result};
 use crate::format::ids as format;
 use crate::key::{Queue, Record};
+use crate::{Error, Result};
 
 pub struct Set<'a>(Draft<'a>);
 

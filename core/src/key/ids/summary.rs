@@ -1,6 +1,6 @@
 //! Running figures about a key's ids, which spare most calls a walk over them.
 
-use crate::exact::Exact;
+use crate::Exact;
 use crate::key::Queue;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

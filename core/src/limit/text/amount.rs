@@ -1,7 +1,7 @@
 //! Numbers as people write them: `1000`, `1,000`, `1_000`, `1k`, `0.5` and `1e+06`.
 
 use super::scanner::Scanner;
-use crate::error::{Quoted, Result, invalid};
+use crate::{Quoted, Result, invalid};
 use std::ops::RangeInclusive;
 
 /// More digits than this after the point are an error.

@@ -2,9 +2,8 @@
 
 use super::amount::{self, Amount};
 use super::scanner::Scanner;
-use crate::decimal;
-use crate::error::{Error, Quoted, Result, invalid};
 use crate::limit::{MAX_MS, Unit};
+use crate::{Error, Quoted, Result, decimal, invalid};
 
 /// A duration in ISO 8601, as Java prints one: `PT1M`, `P1DT12H`. `P1M` is a month.
 fn read_iso(input: &mut Scanner) -> Option<(Amount, Unit)> {

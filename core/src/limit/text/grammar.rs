@@ -1,13 +1,12 @@
 //! Limit text: an optional `@name`, then rules that `and`, `;` or `,` join, each with its options.
 
-use super::name::Name;
 use super::rate::Rate;
 use super::scanner::Scanner;
-use super::{amount, options};
-use crate::error::{Quoted, Result, invalid};
+use super::{Name, amount, options};
 use crate::limit::{
     Calendar, Clause, Fixed, Gcra, Limit, MAX_COUNT, MAX_RULES, Pool, PoolKind, Rule, Sliding, Zone,
 };
+use crate::{Quoted, Result, invalid};
 
 const MAX_BYTES: usize = 512;
 

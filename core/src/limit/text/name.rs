@@ -1,6 +1,6 @@
 //! The `@name` of a limit or a policy.
 
-use crate::error::{Quoted, Result, invalid};
+use crate::{Quoted, Result, invalid};
 use std::fmt;
 
 /// Its few characters are safe in INFO, in logs and in a config file.

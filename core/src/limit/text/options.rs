@@ -2,8 +2,8 @@
 
 use super::scanner::Scanner;
 use super::{amount, duration};
-use crate::error::{Quoted, Result, invalid};
 use crate::limit::{Clause, Lockout, MAX_COUNT, PoolKind, Rule, Sliding, Spelled, Unit, Zone};
+use crate::{Quoted, Result, invalid};
 
 /// Each option, an example of it, and the rules that take it.
 const OPTIONS: [(&str, &str, &str); 8] = [

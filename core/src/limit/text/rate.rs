@@ -3,8 +3,8 @@
 use super::amount::{self, Amount};
 use super::duration;
 use super::scanner::Scanner;
-use crate::error::{Error, Result, invalid};
 use crate::limit::{MAX_COUNT, MAX_MS, Spelled, Unit};
+use crate::{Error, Result, invalid};
 
 /// What is counted makes no difference. Each may end in an s.
 const NOUNS: [&str; 27] = [

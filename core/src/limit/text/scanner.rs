@@ -1,6 +1,6 @@
 //! Reads limit text piece by piece, with any spacing between the pieces.
 
-use crate::error::Quoted;
+use crate::Quoted;
 
 #[derive(Clone, Copy)]
 pub struct Scanner<'a>(&'a str);

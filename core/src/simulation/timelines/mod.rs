@@ -44,7 +44,8 @@ fn call(world: &mut World, line: &str) -> Result<String> {
             let asked = inline(&limit(&text.join(" ")));
             let said =
                 world.change(|keys| keys[0].credit(&asked, n.parse().unwrap(), None, 300_000))?;
-            Ok(format!("{} {} {}", said.limit, said.remaining, said.reason.name()))
+            let crate::Value::List(said) = said else { unreachable!() };
+            Ok(format!("{} {} {}", said[1], said[2], said[3]))
         }
         ["suspend", ms] => control(world, |key| Ok(key.suspend(Wait::Ms(ms.parse().unwrap())))),
         ["resume"] => control(world, |key| Ok(key.controls.resume())),
