@@ -3,9 +3,7 @@
 use crate::error::Result;
 use crate::host::{Key, Kind, NativeCommands, Scope};
 use crate::node;
-use weir_core::{
-    Backlog, Change, Error, Expiry, Members, Reply, Request, Snapshot, StoredValue, Writes,
-};
+use weir_core::{Backlog, Change, Error, Expiry, Reply, Request, Snapshot, StoredValue, Writes};
 
 /// A key of any database, for what outlives one command.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -14,23 +12,12 @@ pub struct KeyName {
     pub name: Box<[u8]>,
 }
 
-impl Members for Key<'_> {
-    fn visit_from(&self, start: &[u8], visit: &mut dyn FnMut(&[u8]) -> bool) {
-        self.visit_members_from(start, visit);
-    }
-
-    fn last_before(&self, end: &[u8]) -> Option<Vec<u8>> {
-        self.member_before(end)
-    }
-}
-
 impl Snapshot for Key<'_> {
     #[inline(always)]
     fn value(&self) -> weir_core::Result<StoredValue<'_>> {
+        let as_set = |first| StoredValue::SortedSet(first, self.len().saturating_sub(1), self);
         let value = match self.kind() {
-            Kind::SortedSet => self
-                .first_member()
-                .map(|first| StoredValue::SortedSet(first, self.len().saturating_sub(1))),
+            Kind::SortedSet => self.first_member().map(as_set),
             Kind::Missing => Some(StoredValue::Missing),
             _ => self.string_value().map(StoredValue::String),
         };
@@ -77,7 +64,7 @@ pub fn commit(scope: &Scope, keys: &mut [Key], writes: &Writes) -> Result<()> {
         ([(_, Change::String { value, expiry })], [key])
             if matches!(key.kind(), Kind::String | Kind::Missing) =>
         {
-            write_string(scope, key, &value.0, *expiry, writes.has_new_id)
+            write_string(scope, key, value, *expiry, writes.has_new_id)
         }
         _ => commit_any(scope, keys, writes),
     }
@@ -136,7 +123,7 @@ fn apply(change: &Change, key: &mut Key) -> Result<()> {
         Change::Delete => key.delete(),
         Change::String { value, expiry } => {
             let expiry = clear_unless(Kind::String, key, *expiry)?;
-            key.write_string(&value.0, expiry)
+            key.write_string(value, expiry)
         }
         Change::Members { edits, expiry } => {
             let expiry = clear_unless(Kind::SortedSet, key, *expiry)?;

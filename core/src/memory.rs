@@ -2,9 +2,9 @@
 
 use crate::command::{Reply, Request, Value, execute_into};
 use crate::format::TAG;
-use crate::key::{Change, Members, Snapshot, StoredValue, Writes};
+use crate::key::{Change, Snapshot, StoredValue, Writes};
 use crate::policy::Limits;
-use crate::{Expiry, Result, Time, invalid};
+use crate::{Expiry, Result, Time, ensure};
 use ahash::AHashMap;
 use smallvec::SmallVec;
 use std::collections::BTreeSet;
@@ -22,22 +22,12 @@ pub struct StoredKey {
     pub expires_ms: Option<u64>,
 }
 
-impl Members for &StoredKey {
-    fn visit_from(&self, start: &[u8], visit: &mut dyn FnMut(&[u8]) -> bool) {
-        self.members.visit_from(start, visit);
-    }
-
-    fn last_before(&self, end: &[u8]) -> Option<Vec<u8>> {
-        self.members.last_before(end)
-    }
-}
-
 impl Snapshot for &StoredKey {
     fn value(&self) -> Result<StoredValue<'_>> {
         Ok(match (&self.header, self.members.len()) {
             (None, _) => StoredValue::Missing,
             (Some(header), 0) => StoredValue::String(header),
-            (Some(header), others) => StoredValue::SortedSet(header.clone(), others),
+            (Some(header), others) => StoredValue::SortedSet(header.clone(), others, &self.members),
         })
     }
 
@@ -52,7 +42,7 @@ impl StoredKey {
             Change::Delete => return *self = Self::default(),
             Change::String { value, expiry } => {
                 self.members.clear();
-                value.0[..].clone_into(self.header.get_or_insert_default());
+                value[..].clone_into(self.header.get_or_insert_default());
                 expiry
             }
             Change::Members { edits, expiry } => {
@@ -155,9 +145,8 @@ impl Memory {
 
     /// Runs a request that was parsed with this store's `limits`.
     pub fn execute(&mut self, request: Request) -> Result<Reply> {
-        if request.block_ms().is_some() {
-            return Err(invalid!("BLOCK needs a server with the module; MAXWAIT works anywhere"));
-        }
+        let blocks = request.block_ms().is_some();
+        ensure!(!blocks, "BLOCK needs a server with the module; MAXWAIT works anywhere");
         let now = (self.clock)();
         let uptime_ms = now.ms().saturating_sub(self.started.get_or_insert(now).ms());
         let (uptime_ms, mut request): (_, Request) = (&|| uptime_ms, request);
@@ -169,23 +158,19 @@ impl Memory {
             self.drop_first_to_expire(now.ms(), request.keys);
         }
         let writes = &mut Writes::default();
-        let reply = self.decide_and_write(writes, &request, now)?;
+        let reply = self.commit(writes, &request, now)?;
         // There is no background here, so each call does some of its work.
         for (place, _) in writes.backlogs.iter().filter(|(_, left)| left.due_ms <= now.ms()) {
             let clean_up = Request::clean_up(request.keys.get(*place..=*place).unwrap_or_default());
             for _ in 0..16 {
-                self.decide_and_write(&mut Writes::default(), &clean_up, now)?;
+                self.commit(&mut Writes::default(), &clean_up, now)?;
             }
         }
         Ok(reply)
     }
 
-    fn decide_and_write(
-        &mut self,
-        writes: &mut Writes,
-        request: &Request,
-        now: Time,
-    ) -> Result<Reply> {
+    /// Decides `request` and makes its `writes`.
+    fn commit(&mut self, writes: &mut Writes, request: &Request, now: Time) -> Result<Reply> {
         let (missing, mut stored) = (StoredKey::default(), SmallVec::<[&StoredKey; 4]>::new());
         for name in request.keys {
             let found = self.keys.get(*name).map(|(key, _)| key);
@@ -193,20 +178,15 @@ impl Memory {
         }
         let reply = execute_into(writes, request, &stored, now)?;
         drop(stored);
-        let changes = writes
-            .changes
-            .iter()
-            .filter_map(|(place, change)| Some((*request.keys.get(*place)?, change)));
+        let name = |place: &usize| request.keys.get(*place).copied().unwrap_or_default();
+        let changes = writes.changes.iter().map(|(place, change)| (name(place), change));
         if self.keys.len() + writes.changes.len() > self.most_keys {
-            let new_keys =
-                changes.clone().filter(|(name, _)| !self.keys.contains_key(*name)).count();
-            while self.keys.len() + new_keys > self.most_keys {
-                if !self.drop_first_to_expire(u64::MAX, request.keys) {
-                    return Err(invalid!(
-                        "memory is full: it holds {} keys that can't be dropped",
-                        self.keys.len()
-                    ));
-                }
+            let added = changes.clone().filter(|(name, _)| !self.keys.contains_key(*name)).count();
+            while let count = self.keys.len()
+                && count + added > self.most_keys
+            {
+                let has_dropped = self.drop_first_to_expire(u64::MAX, request.keys);
+                ensure!(has_dropped, "memory is full: it holds {count} keys that can't be dropped");
             }
         }
         changes.for_each(|(name, change)| self.write(name, change, now));
@@ -215,8 +195,7 @@ impl Memory {
 
     fn write(&mut self, name: &[u8], change: &Change, now: Time) {
         if let Change::Delete = change {
-            self.remove(name);
-            return;
+            return drop(self.remove(name));
         }
         let (key, listed_ms) = match self.keys.get_mut(name) {
             Some(found) => found,
@@ -233,8 +212,7 @@ impl Memory {
 
     /// Brings the key's time in `expiries` up to date.
     fn list_expiry(&mut self, name: &[u8]) {
-        let Some((name, (key, listed_ms))) = self.keys.remove_entry(name) else { return };
-        listed_ms.map(|at_ms| self.expiries.remove(&(at_ms, name.clone())));
+        let Some((name, key)) = self.remove(name) else { return };
         let expires_ms = key.expires_ms;
         self.expiries.extend(expires_ms.map(|at_ms| (at_ms, name.clone())));
         self.keys.insert(name, (key, expires_ms));
@@ -244,10 +222,8 @@ impl Memory {
     fn drop_first_to_expire(&mut self, before_ms: u64, spared: &[&[u8]]) -> bool {
         loop {
             let mut due = self.expiries.iter().take_while(|(at_ms, _)| *at_ms < before_ms);
-            let Some((at_ms, name)) = due.find(|(_, name)| !spared.contains(&&name[..])).cloned()
-            else {
-                return false;
-            };
+            let first = due.find(|(_, name)| !spared.contains(&&name[..])).cloned();
+            let Some((at_ms, name)) = first else { return false };
             match self.keys.get(&name).and_then(|(key, _)| key.expires_ms) {
                 Some(expires_ms) if expires_ms == at_ms => return self.remove(&name).is_some(),
                 _ => self.list_expiry(&name),
@@ -255,15 +231,15 @@ impl Memory {
         }
     }
 
-    fn remove(&mut self, name: &[u8]) -> Option<StoredKey> {
+    fn remove(&mut self, name: &[u8]) -> Option<(Arc<[u8]>, StoredKey)> {
         let (name, (key, listed_ms)) = self.keys.remove_entry(name)?;
-        listed_ms.map(|at_ms| self.expiries.remove(&(at_ms, name)));
-        Some(key)
+        listed_ms.map(|at_ms| self.expiries.remove(&(at_ms, name.clone())));
+        Some((name, key))
     }
 
     /// As DEL does. Says whether the key existed.
     pub fn delete(&mut self, name: &[u8]) -> bool {
-        self.remove(name).is_some_and(|key| !key.has_expired((self.clock)()))
+        self.remove(name).is_some_and(|(_, key)| !key.has_expired((self.clock)()))
     }
 }
 

@@ -65,7 +65,7 @@ fn hash_of(key: &Key, seed: u64) -> u64 {
     match key.value() {
         Ok(StoredValue::Missing) => seed,
         Ok(StoredValue::String(header)) => xxh3_64_with_seed(header, seed),
-        Ok(StoredValue::SortedSet(header, _)) => xxh3_64_with_seed(&header, seed),
+        Ok(StoredValue::SortedSet(header, ..)) => xxh3_64_with_seed(&header, seed),
         Err(_) => xxh3_64_with_seed(b"", seed),
     }
 }

@@ -70,7 +70,7 @@ fn run(call: &Call, _: DeclaredKeys) -> Result<()> {
     let own = |node: &Node| node.limits.own().table.get(name.as_ref()?).cloned();
     let (old, reply, new) = node::with(|node| (own(node), act(node, call.given.rest), own(node)))?;
     if let Some(change) =
-        name.and_then(|name| policy::describe_change("node", &name, old.as_ref(), new.as_ref()))
+        name.and_then(|name| policy::describe_change("node", &name, [old.as_ref(), new.as_ref()]))
     {
         host::warn(&(change + &call.by_whom()));
     }

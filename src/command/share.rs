@@ -19,7 +19,7 @@ fn run(call: &Call, keys: DeclaredKeys) -> Result<()> {
     let (Share(name, policy), by_whom) = (share, call.by_whom());
     node::with(|node| {
         let old = node.limits.shared().table.get(&name);
-        if let Some(change) = describe_change("shared", &name, old, policy.as_ref()) {
+        if let Some(change) = describe_change("shared", &name, [old, policy.as_ref()]) {
             host::warn(&(change + &by_whom));
         }
         node.limits.shared_mut().set(name, policy);

@@ -7,32 +7,32 @@ use redis_module::raw::RedisModuleKey;
 use smallvec::SmallVec;
 use std::ffi::c_int;
 use std::ptr::null_mut;
-use weir_core::Expiry;
+use weir_core::{Expiry, Members};
 
-impl Key<'_> {
-    pub fn first_member(&self) -> Option<Vec<u8>> {
-        // SAFETY: `walk` passes an open handle.
-        self.first_of(|key| unsafe {
-            api!(RedisModule_ZsetFirstInScoreRange)(key, f64::NEG_INFINITY, f64::INFINITY, 0, 0)
-        })
-    }
-
-    /// Shows `visit` each member that is not below `start`, in order, until it returns false.
-    pub fn visit_members_from(&self, start: &[u8], visit: &mut dyn FnMut(&[u8]) -> bool) {
+impl Members for Key<'_> {
+    fn visit_from(&self, start: &[u8], visit: &mut dyn FnMut(&[u8]) -> bool) {
         let (low, high) = (range_end(b'[', start), Owned::new(b"+"));
         // SAFETY: `walk` passes an open handle, and the server copies the range.
-        self.walk(
-            |key| unsafe { api!(RedisModule_ZsetFirstInLexRange)(key, low.raw(), high.raw()) },
-            visit,
-        );
+        let start =
+            |key| unsafe { api!(RedisModule_ZsetFirstInLexRange)(key, low.raw(), high.raw()) };
+        self.walk(start, visit);
     }
 
-    /// The last member that is below `end`.
-    pub fn member_before(&self, end: &[u8]) -> Option<Vec<u8>> {
+    fn last_before(&self, end: &[u8]) -> Option<Vec<u8>> {
         let (low, high) = (Owned::new(b"-"), range_end(b'(', end));
         // SAFETY: `walk` passes an open handle, and the server copies the range.
         self.first_of(|key| unsafe {
             api!(RedisModule_ZsetLastInLexRange)(key, low.raw(), high.raw())
+        })
+    }
+}
+
+impl Key<'_> {
+    pub fn first_member(&self) -> Option<Vec<u8>> {
+        let (low, high) = (f64::NEG_INFINITY, f64::INFINITY);
+        // SAFETY: `walk` passes an open handle.
+        self.first_of(|key| unsafe {
+            api!(RedisModule_ZsetFirstInScoreRange)(key, low, high, 0, 0)
         })
     }
 

@@ -15,5 +15,5 @@ pub fn parse(text: &str) -> anyhow::Result<Option<Limit>> {
 /// A warning for each spelling in `text` that is valid, but seldom what its writer meant.
 pub fn oddities(text: &str) -> Vec<String> {
     let found = limit::parse(text.as_bytes()).into_iter().flat_map(|named| named.oddities);
-    found.map(|oddity| format!("in '{text}', {}.", oddity.explanation())).collect()
+    found.map(|oddity| format!("in '{text}', {oddity}.")).collect()
 }

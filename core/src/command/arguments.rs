@@ -61,7 +61,7 @@ fn distinct((keys, rest): Split) -> Result<Split> {
 
 impl<'a> Arguments<'a> {
     /// The first word after the keys, or an empty one.
-    pub(super) fn first(&self) -> &'a [u8] {
+    pub fn first(&self) -> &'a [u8] {
         self.rest.first().copied().unwrap_or_default()
     }
 

@@ -3,10 +3,9 @@
 //! A record of version 2 is one of version 1 with tagged fields after it. So a set that version 1
 //! filled needs no rewriting, and a record that was read gives the same member when it is written.
 
-use super::wire::{Reader, Sink, Writer};
-use crate::key::{Queue, Record, Status, TopUp, TrialCharge};
+use super::wire::{Part, Reader, Sink};
+use crate::key::{Place, Queue, Record, Status, TopUp, TrialCharge};
 use crate::{Error, Result, Time};
-use arrayvec::ArrayVec;
 
 /// The first bytes of members. The header's `W` sorts before them all.
 pub const RECORDS: u8 = b'i';
@@ -21,10 +20,7 @@ const STARTED_LOCK: u8 = b'l';
 const TOP_UP: u8 = b'a';
 
 pub fn queue_tag(queue: Queue) -> u8 {
-    match queue {
-        Queue::Holds => HOLDS,
-        Queue::Kept => KEPT,
-    }
+    if queue == Queue::Holds { HOLDS } else { KEPT }
 }
 
 fn write_id<'a, S: Sink>(id: &[u8], out: &'a mut S) -> &'a mut S {
@@ -34,8 +30,7 @@ fn write_id<'a, S: Sink>(id: &[u8], out: &'a mut S) -> &'a mut S {
 
 #[inline]
 fn read_id<'a>(input: &mut Reader<'a>) -> Option<&'a [u8]> {
-    let len = usize::from(input.byte()?).saturating_add(1);
-    input.raw(len)
+    input.byte().and_then(|len| input.raw(usize::from(len) + 1))
 }
 
 fn write_record(record: &Record, out: &mut impl Sink) {
@@ -57,18 +52,12 @@ fn write_record(record: &Record, out: &mut impl Sink) {
     if let Some(actual) = record.refunded_to {
         out.byte(REFUNDED).varint(actual);
     }
-    if record.booked_place != 0 {
-        out.byte(BOOKED).varint(record.booked_place);
-    }
-    if record.units_before_lock != 0 {
-        out.byte(STARTED_LOCK).varint(record.units_before_lock);
-    }
+    out.unless_zero(BOOKED, record.booked_place)
+        .unless_zero(STARTED_LOCK, record.units_before_lock);
     if let Some(TopUp { units, era, at, trial, units_before_lock }) = record.top_up {
         out.byte(TOP_UP).varint(units).varint(era.map_or(0, |era| era.saturating_add(1)));
         write_trial(trial, out.fixed(at.ns()));
-        if units_before_lock != 0 {
-            out.byte(STARTED_LOCK).varint(units_before_lock);
-        }
+        out.unless_zero(STARTED_LOCK, units_before_lock);
     }
 }
 
@@ -122,14 +111,8 @@ fn read_fixed_fields(status: Status, input: &mut Reader) -> Option<Record> {
     let (granted, charged, at) = (input.varint()?, input.varint()?, Time(input.fixed()?));
     let (wait_ms, keep_ms) = (input.varint()?, input.varint()?);
     let ends_ms = at.ms().checked_add(input.varint()?)?;
-    Some(Record {
-        era,
-        granted,
-        charged,
-        wait_ms,
-        ends_ms,
-        ..Record::new(status, cost, keep_ms, at)
-    })
+    let blank = Record::new(status, cost, keep_ms, at);
+    Some(Record { era, granted, charged, wait_ms, ends_ms, ..blank })
 }
 
 /// An id inside a header. Its times come first, so that a scan need not read the record.
@@ -144,21 +127,15 @@ pub struct InlineEntry<'a> {
 }
 
 pub fn write_inline(id: &[u8], record: &Record, entries: &mut Vec<u8>) {
-    // Room for the longest id, two instants and the longest record.
-    let out = &mut ArrayVec::<u8, 528>::new();
+    let (out, body) = (&mut Part::new(), &mut Part::new());
     let (queue, due_ms) = record.place();
     write_id(id, out).byte(queue_tag(queue)).instant(due_ms);
     if queue == Queue::Holds {
         out.instant(record.forgotten_ms());
     }
-    let length_at = out.byte(0).len();
-    write_record(record, out);
-    let length = out.len().saturating_sub(length_at);
-    debug_assert!(length <= u8::MAX.into());
-    if let Some(byte) = out.get_mut(length_at.saturating_sub(1)) {
-        *byte = length as u8;
-    }
-    entries.extend_from_slice(out);
+    write_record(record, body);
+    debug_assert!(body.len() <= u8::MAX.into());
+    entries.raw(out.byte(body.len() as u8)).raw(body);
 }
 
 #[inline(always)]
@@ -174,8 +151,8 @@ pub fn read_inline<'a>(input: &mut Reader<'a>) -> Option<InlineEntry<'a>> {
 }
 
 /// What the record member of `id`, and no other member, starts with.
-pub fn record_prefix(id: &[u8]) -> Writer {
-    let mut out = Writer::default();
+pub fn record_prefix(id: &[u8]) -> Vec<u8> {
+    let mut out = Vec::with_capacity(id.len() + 48);
     write_id(id, out.byte(RECORDS));
     out
 }
@@ -189,13 +166,12 @@ pub fn read_record_member(member: &[u8]) -> Result<(&[u8], Record)> {
 
 /// A queue's member.
 pub fn place_member(queue: Queue, due_ms: u64, id: &[u8]) -> Vec<u8> {
-    Writer::default().byte(queue_tag(queue)).instant(due_ms).raw(id).0.to_vec()
+    [Part::new().byte(queue_tag(queue)).instant(due_ms), id].concat()
 }
 
-/// The due time and the id in a queue's member.
-pub fn read_place_member(member: &[u8]) -> Option<(u64, &[u8])> {
+pub fn read_place_member(member: &[u8]) -> Option<Place> {
     let mut input = Reader(member.get(1..)?);
-    Some((input.instant()?, input.0))
+    Some(Place { due_ms: input.instant()?, id: input.0.to_vec() })
 }
 
 /// The two members that a sorted set has for an id: its record, and its place in a queue.
@@ -203,5 +179,5 @@ pub fn members(id: &[u8], record: &Record) -> [Vec<u8>; 2] {
     let (mut out, (queue, due_ms)) = (record_prefix(id), record.place());
     write_record(record, &mut out);
     out.seal();
-    [out.0.to_vec(), place_member(queue, due_ms, id)]
+    [out, place_member(queue, due_ms, id)]
 }

@@ -10,71 +10,71 @@ pub mod wire;
 pub use v2::{OnlyCounts, decode_only_counts, encode, encode_only_counts};
 
 use crate::key::{Key, Members, Summary};
-use crate::{Clock, Error, Result, Time};
+use crate::{Error, Result, Time};
 use wire::{Reader, Writer};
 
 pub const TAG: &[u8; 4] = b"WEIR";
 pub const VERSION: u8 = 2;
 
-/// Where a key has its ids.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum StoredIds<'a> {
-    None,
+/// Where a header says that its ids are.
+#[derive(Default)]
+struct StoredIds<'a> {
     /// In the header, as the entries of [`ids`].
-    Inline(&'a [u8]),
+    inline: &'a [u8],
     /// In the members that follow the header.
-    InSet(&'a Summary),
-}
-
-/// Why a sealed header can't be read.
-enum Unreadable {
-    /// It has a tag that a later Weir brought.
-    Newer,
-    Damaged,
+    in_set: Option<Summary>,
 }
 
 /// The bytes of a limit's key that counts nothing.
 pub fn blank_header(now: Time) -> Vec<u8> {
-    let mut header = Writer::default();
-    encode(&Key { clock: Clock::at(now), ..Key::default() }, &mut header);
-    header.0.into_vec()
+    let mut header = Writer::new();
+    encode_only_counts(now, &[], &mut header);
+    header.into_vec()
 }
 
-/// Reads a string key's value, or a sorted set's first member, into a new `key`. `set` is such a
-/// set, with the number of its other members.
+/// Reads a string key's value into a new `key`.
 #[inline(always)]
-pub fn decode<'a>(
-    header: &[u8],
+pub fn decode_string(value: &[u8], key: &mut Key) -> Result<()> {
+    match decode(value, key)? {
+        StoredIds { inline: [], in_set: None } => Ok(()),
+        StoredIds { inline, in_set: None } => key.ids.restore_inline(inline),
+        _ => Err(Error::Damaged),
+    }
+}
+
+/// Reads a sorted set into a new `key`, from its first member and the number of its `others`.
+#[inline(never)]
+pub fn decode_set<'a>(
+    first: Vec<u8>,
     key: &mut Key<'a>,
-    set: Option<(&'a dyn Members, usize)>,
+    others: usize,
+    set: &'a dyn Members,
 ) -> Result<()> {
-    match header.strip_prefix(TAG) {
-        None => return Err(Error::Foreign("a limit's state")),
-        Some([version, ..]) if !(1..=VERSION).contains(version) => {
-            return Err(Error::UnknownVersion(*version));
-        }
-        Some(_) => {}
+    if !first.starts_with(TAG) {
+        return Err(Error::WrongType);
+    }
+    let StoredIds { inline, in_set } = decode(&first, key)?;
+    let summary =
+        in_set.filter(|it| inline.is_empty() && it.is_sound() && it.ids as usize * 2 == others);
+    summary.map(|summary| key.ids.restore_set(summary, first, set)).ok_or(Error::Damaged)
+}
+
+#[inline(always)]
+fn decode<'a>(header: &'a [u8], key: &mut Key) -> Result<StoredIds<'a>> {
+    let Some(body) = header.strip_prefix(TAG) else {
+        return Err(Error::Foreign("a limit's state"));
+    };
+    if let Some(unknown) = body.first().filter(|version| !(1..=VERSION).contains(version)) {
+        return Err(Error::UnknownVersion(*unknown));
     }
     let Some(Reader([_, _, _, _, version, body @ ..])) = Reader::unseal(header) else {
         return Err(Error::Damaged);
     };
+    let mut ids = StoredIds::default();
     key.stored_version = Some(*version);
-    let mut summary = None;
-    let inline = match version {
-        1 => v1::decode(Reader(body), key, &mut summary).map(|()| &[][..]),
-        _ => v2::decode(Reader(body), key, &mut summary),
-    };
-    match (inline, summary, set) {
-        (Err(Unreadable::Newer), ..) => Err(Error::Newer),
-        _ if !key.counts.is_sound() => Err(Error::Damaged),
-        (Ok([]), None, None) => Ok(()),
-        (Ok(entries), None, None) => key.ids.restore_inline(entries),
-        (Ok([]), Some(summary), Some((members, count)))
-            if summary.is_sound() && summary.ids as usize * 2 == count =>
-        {
-            key.ids.restore_set(summary, members);
-            Ok(())
-        }
-        _ => Err(Error::Damaged),
+    match version {
+        1 => v1::decode(Reader(body), key, &mut ids)?,
+        _ => v2::decode(Reader(body), key, &mut ids)?,
     }
+    if key.counts.is_sound() { Ok(ids) } else { Err(Error::Damaged) }
 }

@@ -1,7 +1,9 @@
 //! Rules and their counts, as version 2 stores them. A rule's tag is a lower-case letter.
-//! Version 1 has the same bounds, calendar units and packed log, and borrows those from here.
+//! Version 1 has the same bounds, calendars, logs and pools, and borrows those from here.
 
-use super::wire::{Part, Reader, Sink, Writer};
+use super::wire::{Part, Reader, Sink, Writer, with_room};
+use crate::Time;
+use crate::key::EarlierCount;
 use crate::limit::{
     Calendar, Clause, Count, Fixed, Gcra, Instant, Limit, Lockout, Log, MAX_COUNT, MAX_MS,
     MAX_RULES, MAX_USED, Pool, PoolKind, Sliding, Unit, Window, Zone,
@@ -18,9 +20,11 @@ const CALENDAR: u8 = b'c';
 const TOTAL: u8 = b't';
 const CONCURRENT: u8 = b'n';
 const STOCK: u8 = b'k';
+/// Any other pool is a `total`.
+const POOLS: [(u8, PoolKind); 2] = [(CONCURRENT, PoolKind::Concurrent), (STOCK, PoolKind::Stock)];
 
 /// A unit's place here is its stored number.
-pub const CALENDAR_UNITS: [Unit; 7] =
+const CALENDAR_UNITS: [Unit; 7] =
     [Unit::Minute, Unit::Hour, Unit::Day, Unit::Week, Unit::Month, Unit::Year, Unit::Quarter];
 
 #[inline]
@@ -66,16 +70,13 @@ pub fn write_count(count: &Count, whole: &mut Writer) {
             out.instant(log.newest.at_ms).varint(log.newest.units);
             out.varint(log.packed.len() as u64);
             // With room for whatever follows the log.
-            whole.0.reserve(log.packed.len().saturating_add(80));
+            whole.reserve(log.packed.len().saturating_add(80));
             whole.raw(out).raw(&log.packed);
             return;
         }
         Count::Pool(rule, used) => {
-            let tag = match rule.kind {
-                PoolKind::Total => TOTAL,
-                PoolKind::Concurrent => CONCURRENT,
-                PoolKind::Stock => STOCK,
-            };
+            let tag =
+                POOLS.iter().find(|(_, kind)| *kind == rule.kind).map_or(TOTAL, |(tag, _)| *tag);
             out.byte(tag).round(rule.count).fixed(*used);
         }
     }
@@ -93,17 +94,13 @@ fn write_window(window: &Window, out: &mut Part) {
 #[inline(always)]
 pub fn read_count(tag: u8, input: &mut Reader) -> Option<Count> {
     let first = input.round()?;
-    let pool = |kind, used| {
-        (first.max(used) <= MAX_USED).then_some(Count::Pool(Pool { kind, count: first }, used))
-    };
     Some(match tag {
         GCRA | WIDE_GCRA => {
             let (period_ms, burst) = (period(input.round()?)?, count(input.round()?)?);
-            let debt = if tag == WIDE_GCRA {
-                u128::from_be_bytes(input.array()?)
+            let debt = if tag == GCRA {
+                input.short::<7>()?.into()
             } else {
-                let [a, b, c, d, e, f, g] = input.array()?;
-                u64::from_be_bytes([0, a, b, c, d, e, f, g]).into()
+                u128::from_be_bytes(input.array()?)
             };
             Count::Gcra(Gcra { count: count(first)?, period_ms, burst }, debt)
         }
@@ -111,45 +108,52 @@ pub fn read_count(tag: u8, input: &mut Reader) -> Option<Count> {
             let rule = Fixed { count: count(first)?, period_ms: period(input.round()?)? };
             Count::Fixed(rule, read_window(input)?)
         }
-        CALENDAR => {
-            let unit = *CALENDAR_UNITS.get(usize::from(input.byte()?))?;
-            let day = input.byte().filter(|day| (1..=31).contains(day))?;
-            let at_minute = input.varint().filter(|minute| *minute < 24 * 60)? as u16;
-            let zone = Zone::from_stored(input.counted()?)?;
-            let rule = Calendar { count: count(first)?, unit, day, at_minute, zone };
-            Count::Calendar(rule, read_window(input)?)
-        }
-        SLIDING => {
-            let period_ms = period(input.round()?)?;
-            let slots = input.varint().filter(|slots| Sliding::SLOTS.contains(slots))?;
-            let (used, len) = (input.fixed()?, input.varint().filter(|len| *len <= slots)?);
-            let oldest_ms = input.instant()?;
-            let newest = Instant { at_ms: input.instant()?, units: input.varint()? };
-            let log = Log { used, len, newest, oldest_ms, packed: read_packed(input)? };
-            Count::Sliding(Sliding { count: count(first)?, period_ms, slots }, log)
-        }
-        TOTAL => pool(PoolKind::Total, input.fixed()?)?,
-        CONCURRENT => pool(PoolKind::Concurrent, input.fixed()?)?,
-        STOCK => pool(PoolKind::Stock, input.fixed()?)?,
+        CALENDAR => Count::Calendar(read_calendar(first, true, input)?, read_window(input)?),
+        SLIDING => read_sliding(first, input.round()?, input)?,
+        TOTAL | CONCURRENT | STOCK => read_pool(tag, first, input)?,
         _ => return None,
     })
 }
 
 #[inline(always)]
-fn read_window(input: &mut Reader) -> Option<Window> {
-    let (used, ends_ms) = (input.fixed()?, input.instant()?);
-    let [a, b, c, d, e] = input.array()?;
-    let length_ms = u64::from_be_bytes([0, 0, 0, a, b, c, d, e]);
-    Some(Window { used, ends_ms, opened_ms: ends_ms.checked_sub(length_ms)? })
+pub fn read_calendar(units: u64, has_minute: bool, input: &mut Reader) -> Option<Calendar> {
+    let unit = *CALENDAR_UNITS.get(usize::from(input.byte()?))?;
+    let day = input.byte().filter(|day| (1..=31).contains(day))?;
+    let at_minute = if has_minute { input.varint().filter(|it| *it < 24 * 60)? as u16 } else { 0 };
+    let zone = Zone::from_stored(input.counted()?)?;
+    Some(Calendar { count: count(units)?, unit, day, at_minute, zone })
 }
 
-/// A log's older instants, with room for the one that a take adds.
-#[inline]
-pub fn read_packed(input: &mut Reader) -> Option<Vec<u8>> {
-    let stored = input.counted()?;
-    let mut packed = Vec::with_capacity(stored.len().saturating_add(20));
-    packed.extend_from_slice(stored);
-    Some(packed)
+#[inline(always)]
+pub fn read_sliding(units: u64, period_ms: u64, input: &mut Reader) -> Option<Count> {
+    let slots = input.varint().filter(|slots| Sliding::SLOTS.contains(slots))?;
+    let (used, len) = (input.fixed()?, input.varint().filter(|len| *len <= slots)?);
+    let oldest_ms = input.instant()?;
+    let newest = Instant { at_ms: input.instant()?, units: input.varint()? };
+    // With room for the instant that a take adds.
+    let log = Log { used, len, newest, oldest_ms, packed: with_room(input.counted()?, 20) };
+    Some(Count::Sliding(
+        Sliding { count: count(units)?, period_ms: period(period_ms)?, slots },
+        log,
+    ))
+}
+
+#[inline(always)]
+pub fn read_pool(tag: u8, count: u64, input: &mut Reader) -> Option<Count> {
+    let kind = POOLS.iter().find(|(own, _)| *own == tag).map_or(PoolKind::Total, |(_, kind)| *kind);
+    let used = input.fixed().filter(|used| count.max(*used) <= MAX_USED)?;
+    Some(Count::Pool(Pool { kind, count }, used))
+}
+
+pub fn read_earlier(input: &mut Reader, now: Time) -> Option<EarlierCount> {
+    let (used, dated) = (input.varint()?, Time(input.fixed()?).min(now));
+    Some(EarlierCount { used, dated, ends_ms: input.instant()? })
+}
+
+#[inline(always)]
+fn read_window(input: &mut Reader) -> Option<Window> {
+    let (used, ends_ms) = (input.fixed()?, input.instant()?);
+    Some(Window { used, ends_ms, opened_ms: ends_ms.checked_sub(input.short::<5>()?)? })
 }
 
 /// An override's limit. Each rule is stored as a count with nothing used, then its options.
@@ -168,8 +172,7 @@ pub fn read_limit(input: &mut Reader) -> Option<Limit> {
     let clauses = (0..len).map(|_| {
         let rule = read_count(input.byte().filter(|tag| *tag != STOCK)?, input)?.rule();
         let (shadow, min_ms, max_ms) = (input.byte()? != 0, input.round()?, input.round()?);
-        let lockout = period(min_ms).zip(period(max_ms));
-        let lockout = lockout.map(|(min_ms, max_ms)| Lockout { min_ms, max_ms });
+        let lockout = period(min_ms).and(period(max_ms)).map(|_| Lockout { min_ms, max_ms });
         let clause = Clause { rule, shadow, lockout, warmup_ms: period(input.round()?) };
         (len == 1 || rule.pool_kind().is_none()).then_some(clause)
     });

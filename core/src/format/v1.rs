@@ -1,29 +1,22 @@
 //! Version 1, which had one rule in a key and every id in a sorted set.
 
-use super::rules::{CALENDAR_UNITS, count, period, read_packed};
-use super::{Reader, Unreadable};
-use crate::key::{EarlierCount, Key, Role, Summary};
-use crate::limit::{
-    Calendar, Count, Doubling, Fixed, Gcra, Instant, Lock, Log, MAX_USED, Pool, PoolKind, Sliding,
-    Window, Zone,
-};
-use crate::{Clock, Time};
+use super::rules::{self, count, period};
+use super::{Reader, StoredIds};
+use crate::key::{Key, Role, Summary};
+use crate::limit::{Count, Doubling, Fixed, Gcra, Lock, Window};
+use crate::{Clock, Error, Result, Time};
 
 const HAS_LOCK: u8 = 1;
 const HAS_EARLIER_COUNT: u8 = 2;
 const HAS_IDS: u8 = 4;
 
 #[cold]
-pub fn decode(
-    mut input: Reader,
-    key: &mut Key,
-    summary: &mut Option<Summary>,
-) -> Result<(), Unreadable> {
-    let (flags, rule) = read_head(&mut input, key).ok_or(Unreadable::Damaged)?;
+pub fn decode(mut input: Reader, key: &mut Key, ids: &mut StoredIds) -> Result<()> {
+    let (flags, rule) = read_head(&mut input, key).ok_or(Error::Damaged)?;
     if !b"ogfsctnk".contains(&rule) {
-        return Err(Unreadable::Newer);
+        return Err(Error::Newer);
     }
-    read_rest(input, flags, rule, key, summary).ok_or(Unreadable::Damaged)
+    read_rest(input, flags, rule, key, ids).ok_or(Error::Damaged)
 }
 
 /// Returns the flags and the rule's tag.
@@ -39,7 +32,7 @@ fn read_rest(
     flags: u8,
     rule: u8,
     key: &mut Key,
-    summary: &mut Option<Summary>,
+    ids: &mut StoredIds,
 ) -> Option<()> {
     let count = read_count(&mut input, rule)?;
     // `off` was stored as an empty pool.
@@ -53,15 +46,13 @@ fn read_rest(
         key.locks.enforced = Some(Lock { ends_ms, served_ms, doubling, previous: None });
     }
     if flags & HAS_EARLIER_COUNT != 0 {
-        let (used, dated) = (input.varint()?, Time(input.fixed()?).min(key.now()));
-        key.counts.earlier = Some(EarlierCount { used, dated, ends_ms: input.instant()? });
+        key.counts.earlier = Some(rules::read_earlier(&mut input, key.now())?);
     }
     if flags & HAS_IDS != 0 {
-        let ids = summary.insert(Summary::default());
-        (ids.ids, ids.holds) =
-            (u32::from_be_bytes(input.array()?), u32::from_be_bytes(input.array()?));
-        let held = input.fixed()?;
-        let era = input.varint()?;
+        let ids = ids.in_set.insert(Summary::default());
+        ids.ids = u32::from_be_bytes(input.array()?);
+        ids.holds = u32::from_be_bytes(input.array()?);
+        let (held, era) = (input.fixed()?, input.varint()?);
         key.counts.era = era;
         if let Some(usage) = key.counts.last_restored() {
             (usage.held, usage.since_era) = (held, era);
@@ -85,31 +76,9 @@ fn read_count(input: &mut Reader, tag: u8) -> Option<Count> {
             let rule = Fixed { count: count(first)?, period_ms: period(input.varint()?)? };
             Count::Fixed(rule, read_window(input)?)
         }
-        b'c' => {
-            let unit = *CALENDAR_UNITS.get(usize::from(input.byte()?))?;
-            let day = input.byte().filter(|day| (1..=31).contains(day))?;
-            let zone = Zone::from_stored(input.counted()?)?;
-            let rule = Calendar { count: count(first)?, unit, day, at_minute: 0, zone };
-            Count::Calendar(rule, read_window(input)?)
-        }
-        b's' => {
-            let period_ms = period(input.varint()?)?;
-            let slots = input.varint().filter(|slots| Sliding::SLOTS.contains(slots))?;
-            let (used, len) = (input.fixed()?, input.varint().filter(|len| *len <= slots)?);
-            let oldest_ms = input.instant()?;
-            let newest = Instant { at_ms: input.instant()?, units: input.varint()? };
-            let log = Log { used, len, newest, oldest_ms, packed: read_packed(input)? };
-            Count::Sliding(Sliding { count: count(first)?, period_ms, slots }, log)
-        }
-        _ => {
-            let kind = match tag {
-                b'n' => PoolKind::Concurrent,
-                b'k' => PoolKind::Stock,
-                _ => PoolKind::Total,
-            };
-            let used = input.fixed().filter(|used| first.max(*used) <= MAX_USED)?;
-            Count::Pool(Pool { kind, count: first }, used)
-        }
+        b'c' => Count::Calendar(rules::read_calendar(first, false, input)?, read_window(input)?),
+        b's' => rules::read_sliding(first, input.varint()?, input)?,
+        _ => rules::read_pool(tag, first, input)?,
     })
 }
 

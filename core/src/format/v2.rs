@@ -1,14 +1,12 @@
 //! Version 2: the clock, then tagged sections. A section that would hold only its default is left
 //! out, and a tag that this build doesn't know means that a newer one wrote the key.
 
-use super::rules::{is_rule, read_count, read_limit, write_count, write_limit};
+use super::rules::{is_rule, read_count, read_earlier, read_limit, write_count, write_limit};
 use super::wire::{Part, Reader, Sink, Writer};
-use super::{StoredIds, TAG, Unreadable, VERSION};
-use crate::key::{
-    EarlierCount, Forgiven, Key, MAX_USAGES, Override, ReplacedTtl, Role, Summary, Turns, Usage,
-};
+use super::{StoredIds, TAG, VERSION};
+use crate::key::{Forgiven, Key, MAX_USAGES, Override, ReplacedTtl, Role, Summary, Turns, Usage};
 use crate::limit::{Count, Doubling, Lock, MAX_RULES, MAX_USED};
-use crate::{Clock, Time};
+use crate::{Clock, Error, Result, Time};
 use arrayvec::ArrayVec;
 
 // These describe the usage that comes before them.
@@ -45,16 +43,12 @@ pub fn encode(key: &Key, out: &mut Writer) {
     if counts.last_grant != key.now() && !counts.is_empty() {
         out.byte(LAST_GRANT).varint(key.now().ns_since(counts.last_grant));
     }
-    if counts.era != 0 {
-        out.byte(ERA).varint(counts.era);
-    }
+    out.unless_zero(ERA, counts.era);
     write_what_few_keys_have(key, out);
-    match key.ids.stored() {
-        StoredIds::None => {}
-        StoredIds::Inline(entries) => {
-            out.byte(INLINE_IDS).varint(entries.len() as u64).raw(entries);
-        }
-        StoredIds::InSet(summary) => write_summary(summary, out.byte(IDS_IN_SET)),
+    match key.ids.packed() {
+        _ if key.ids.is_empty() => {}
+        Some(entries) => _ = out.byte(INLINE_IDS).varint(entries.len() as u64).raw(entries),
+        None => write_summary(key.ids.summary(), out.byte(IDS_IN_SET)),
     }
     out.seal();
 }
@@ -69,11 +63,9 @@ pub type OnlyCounts = ArrayVec<Count, MAX_RULES>;
 
 /// What [`encode`] writes for such a key.
 #[inline(never)]
-pub fn encode_only_counts(now: Time, counts: &OnlyCounts, out: &mut Writer) {
+pub fn encode_only_counts(now: Time, counts: &[Count], out: &mut Writer) {
     write_start(now, out);
-    for count in counts {
-        write_count(count, out);
-    }
+    counts.iter().for_each(|count| write_count(count, out));
     out.seal();
 }
 
@@ -94,20 +86,13 @@ pub fn decode_only_counts(sealed: &[u8], counts: &mut OnlyCounts) -> Option<Time
 #[inline]
 fn write_usage(usage: &Usage, place: u8, out: &mut Writer) {
     write_count(&usage.count, out);
-    match usage.role {
-        Role::Enforced => {}
-        Role::Trial => _ = out.byte(ON_TRIAL),
-        Role::RememberedUntil(ms) if usage.was_trial => {
-            out.byte(ON_TRIAL).byte(REMEMBERED).instant(ms);
-        }
-        Role::RememberedUntil(ms) => _ = out.byte(REMEMBERED).instant(ms),
+    if usage.role == Role::Trial || usage.was_trial {
+        out.byte(ON_TRIAL);
     }
-    if usage.credit != 0 {
-        out.byte(CREDIT).varint(usage.credit);
+    if let Role::RememberedUntil(until_ms) = usage.role {
+        out.byte(REMEMBERED).instant(until_ms);
     }
-    if usage.held != 0 {
-        out.byte(HELD).varint(usage.held);
-    }
+    out.unless_zero(CREDIT, usage.credit).unless_zero(HELD, usage.held);
     if let Forgiven { units: units @ 1.., until_ms, is_overflow } = usage.forgiven {
         out.byte(FORGIVEN).varint(units).instant(until_ms).byte(is_overflow.into());
     }
@@ -124,12 +109,11 @@ fn write_usage(usage: &Usage, place: u8, out: &mut Writer) {
 
 fn write_lock(tag: u8, lock: &Lock, out: &mut Writer) {
     out.byte(tag).instant(lock.ends_ms).varint(lock.ends_ms.saturating_sub(lock.served_ms));
-    for doubling in [Some(lock.doubling), lock.previous] {
-        match doubling {
-            Some(some) => out.varint(some.length_ms).instant(some.forgotten_ms),
-            None => out.varint(0),
-        };
-    }
+    out.varint(lock.doubling.length_ms).instant(lock.doubling.forgotten_ms);
+    match lock.previous {
+        Some(previous) => out.varint(previous.length_ms).instant(previous.forgotten_ms),
+        None => out.varint(0),
+    };
 }
 
 #[inline(always)]
@@ -152,9 +136,8 @@ fn write_what_few_keys_have(key: &Key, out: &mut Writer) {
     if let Some(ttl) = key.users_ttl.replaced {
         out.byte(USERS_EXPIRY).fixed(ttl.users_ms).fixed(ttl.by_ms.unwrap_or(0));
     }
-    if let Some(earlier) = key.counts.earlier {
-        out.byte(EARLIER_COUNT).varint(earlier.used).fixed(earlier.dated.ns());
-        out.instant(earlier.ends_ms);
+    if let Some(it) = key.counts.earlier {
+        out.byte(EARLIER_COUNT).varint(it.used).fixed(it.dated.ns()).instant(it.ends_ms);
     }
 }
 
@@ -165,16 +148,10 @@ fn write_summary(ids: &Summary, out: &mut Writer) {
     out.instant(ids.holds_forgotten_ms).instant(ids.kept_forgotten_ms);
 }
 
-/// Returns the inline ids.
 #[inline(always)]
-pub fn decode<'a>(
-    mut input: Reader<'a>,
-    key: &mut Key,
-    summary: &mut Option<Summary>,
-) -> Result<&'a [u8], Unreadable> {
-    let now = Time(input.fixed().ok_or(Unreadable::Damaged)?);
+pub fn decode<'a>(mut input: Reader<'a>, key: &mut Key, ids: &mut StoredIds<'a>) -> Result<()> {
+    let Some(now) = input.fixed().map(Time) else { return Err(Error::Damaged) };
     (key.clock, key.counts.last_grant) = (Clock::at(now), now);
-    let mut inline = &[][..];
     while let Some(tag) = input.byte() {
         let input = &mut input;
         let read = match tag {
@@ -189,14 +166,14 @@ pub fn decode<'a>(
             ERA => input.varint().map(|era| key.counts.era = era),
             LOCK | TRIAL_LOCK | SUSPENDED | OVERRIDE | RULES_OF_OVERRIDE | BOOKINGS
             | USERS_EXPIRY | EARLIER_COUNT => read_what_few_keys_have(tag, input, key),
-            INLINE_IDS => input.counted().map(|entries| inline = entries),
-            IDS_IN_SET => read_summary(input, summary.insert(Summary::default())),
-            _ => return Err(Unreadable::Newer),
+            INLINE_IDS => input.counted().map(|entries| ids.inline = entries),
+            IDS_IN_SET => read_summary(input, ids.in_set.insert(Summary::default())),
+            _ => return Err(Error::Newer),
         };
         // The checksum was right, so an override that can't be read has a rule of a later Weir.
-        read.ok_or(if tag == OVERRIDE { Unreadable::Newer } else { Unreadable::Damaged })?;
+        read.ok_or_else(|| if tag == OVERRIDE { Error::Newer } else { Error::Damaged })?;
     }
-    Ok(inline)
+    Ok(())
 }
 
 /// The last instant that can be stored stands for "never".
@@ -233,26 +210,21 @@ fn read_what_few_keys_have(tag: u8, input: &mut Reader, key: &mut Key) -> Option
         TRIAL_LOCK => key.locks.trial = Some(read_lock(input)?),
         SUSPENDED => key.controls.suspended_until_ms = Some(read_deadline(input)?),
         OVERRIDE => {
-            let until_ms = read_deadline(input)?;
-            key.controls.override_limit =
-                Some(Override { until_ms, limit: read_limit(input)?.into() });
+            let (until_ms, limit) = (read_deadline(input)?, read_limit(input)?.into());
+            key.controls.override_limit = Some(Override { until_ms, limit });
         }
         RULES_OF_OVERRIDE => key.controls.has_rules_of_override = true,
         BOOKINGS => {
             let last_place = input.varint()?;
             let gaps = (0..input.byte()?).map(|_| input.varint().zip(input.varint()));
-            key.bookings.turns =
-                Some(Turns { last_place, gaps: gaps.collect::<Option<_>>()? }.into());
+            let gaps = gaps.collect::<Option<_>>()?;
+            key.bookings.turns = Some(Turns { last_place, gaps }.into());
         }
         USERS_EXPIRY => {
-            let (users_ms, set_ms) = (input.fixed()?, input.fixed()?);
-            key.users_ttl.replaced =
-                Some(ReplacedTtl { users_ms, by_ms: (set_ms != 0).then_some(set_ms) });
+            let (users_ms, by_ms) = (input.fixed()?, Some(input.fixed()?).filter(|ms| *ms != 0));
+            key.users_ttl.replaced = Some(ReplacedTtl { users_ms, by_ms });
         }
-        _ => {
-            let (used, dated) = (input.varint()?, Time(input.fixed()?).min(key.now()));
-            key.counts.earlier = Some(EarlierCount { used, dated, ends_ms: input.instant()? });
-        }
+        _ => key.counts.earlier = Some(read_earlier(input, key.now())?),
     }
     Some(())
 }

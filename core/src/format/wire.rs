@@ -5,22 +5,30 @@ use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_64;
 
 /// Holds a few rules or a few ids without an allocation. A larger one costs every call more to move.
-pub type Bytes = SmallVec<[u8; 320]>;
+pub type Writer = SmallVec<[u8; 320]>;
 
-const SEAL_BYTES: usize = 4;
-/// A Unix millisecond takes six bytes, which last until the year 10889.
-const INSTANT_BYTES: usize = 6;
+/// Room for a rule, a record, or the longest id with two instants. Writing one here first, and then
+/// all at once to a [`Writer`], saves 1% of a take.
+pub type Part = ArrayVec<u8, 272>;
+
 /// How many of a round number's trailing zeros are left out, at most.
 const MOST_ZEROS: u64 = 7;
 
-fn seal_of(body: &[u8]) -> [u8; SEAL_BYTES] {
+fn seal_of(body: &[u8]) -> [u8; 4] {
     (xxh3_64(body) as u32).to_be_bytes()
+}
+
+/// A copy of `bytes` that can grow by `room` where it lies.
+pub fn with_room(bytes: &[u8], room: usize) -> Vec<u8> {
+    let mut copy = Vec::with_capacity(bytes.len() + room);
+    copy.extend_from_slice(bytes);
+    copy
 }
 
 /// Where bytes are written. Fixed-width numbers are big-endian, so that they sort as bytes. Figures
 /// that move with every take are of fixed width, so that a value keeps its length and is
 /// overwritten where it lies.
-pub trait Sink {
+pub trait Sink: AsRef<[u8]> {
     fn byte(&mut self, value: u8) -> &mut Self;
     fn raw(&mut self, bytes: &[u8]) -> &mut Self;
 
@@ -39,6 +47,12 @@ pub trait Sink {
         self.byte(value as u8)
     }
 
+    /// A tag and a number, which is left out if it is 0.
+    #[inline(always)]
+    fn unless_zero(&mut self, tag: u8, value: u64) -> &mut Self {
+        if value == 0 { self } else { self.byte(tag).varint(value) }
+    }
+
     /// A number that people chose, which mostly ends in zeros: 60,000 takes one byte. It must be
     /// below 2^61. Inlining it saves 1% of a take.
     #[inline(always)]
@@ -48,77 +62,49 @@ pub trait Sink {
         if value.is_multiple_of(10) && value != 0 {
             for (scale, digits) in [(10_000, 4), (100, 2), (10, 1)] {
                 if value.is_multiple_of(scale) {
-                    (value, zeros) = (value.checked_div(scale).unwrap_or(0), zeros | digits);
+                    (value, zeros) = (value / scale, zeros | digits);
                 }
             }
         }
         self.varint(value << 3 | zeros)
     }
 
+    /// A Unix millisecond takes six bytes, which last until the year 10889.
     #[inline]
     fn instant(&mut self, ms: u64) -> &mut Self {
         let [_, _, low @ ..] = ms.min(Reader::LAST_INSTANT).to_be_bytes();
         self.raw(&low)
     }
-}
 
-impl Sink for Vec<u8> {
-    #[inline]
-    fn byte(&mut self, value: u8) -> &mut Self {
-        self.push(value);
-        self
-    }
-
-    #[inline]
-    fn raw(&mut self, bytes: &[u8]) -> &mut Self {
-        self.extend_from_slice(bytes);
-        self
-    }
-}
-
-/// Room for a part of bounded size. Writing a rule here first, and then all at once to a
-/// [`Writer`], saves 1% of a take.
-pub type Part = ArrayVec<u8, 96>;
-
-impl<const ROOM: usize> Sink for ArrayVec<u8, ROOM> {
-    #[inline]
-    fn byte(&mut self, value: u8) -> &mut Self {
-        self.push(value);
-        self
-    }
-
-    #[inline]
-    fn raw(&mut self, bytes: &[u8]) -> &mut Self {
-        let fits = self.try_extend_from_slice(bytes).is_ok();
-        assert!(fits, "a part is too long");
-        self
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Writer(pub Bytes);
-
-impl Sink for Writer {
-    #[inline]
-    fn byte(&mut self, value: u8) -> &mut Self {
-        self.0.push(value);
-        self
-    }
-
-    #[inline(always)]
-    fn raw(&mut self, bytes: &[u8]) -> &mut Self {
-        self.0.extend_from_slice(bytes);
-        self
-    }
-}
-
-impl Writer {
     /// Appends the checksum of everything written so far.
     #[inline(always)]
-    pub fn seal(&mut self) {
-        let seal = seal_of(&self.0);
-        self.raw(&seal);
+    fn seal(&mut self) -> &mut Self {
+        self.raw(&seal_of(self.as_ref()))
     }
+}
+
+/// Implements [`Sink`] for each list of bytes, with the function that appends a slice to it.
+macro_rules! sinks {
+    ($($list:ty: $append:expr;)+) => {$(
+        impl Sink for $list {
+            fn byte(&mut self, value: u8) -> &mut Self {
+                self.push(value);
+                self
+            }
+
+            #[inline(always)]
+            fn raw(&mut self, bytes: &[u8]) -> &mut Self {
+                $append(self, bytes);
+                self
+            }
+        }
+    )+};
+}
+
+sinks! {
+    Vec<u8>: Vec::extend_from_slice;
+    Writer: Writer::extend_from_slice;
+    Part: |part: &mut Part, bytes| assert!(part.try_extend_from_slice(bytes).is_ok(), "too long");
 }
 
 /// Every method gives `None` if the bytes run out.
@@ -138,9 +124,13 @@ impl<'a> Reader<'a> {
 
     #[inline]
     pub fn array<const N: usize>(&mut self) -> Option<[u8; N]> {
-        let (first, rest) = self.0.split_first_chunk()?;
-        self.0 = rest;
-        Some(*first)
+        self.raw(N)?.try_into().ok()
+    }
+
+    /// A big-endian number of fewer than eight bytes.
+    #[inline]
+    pub fn short<const N: usize>(&mut self) -> Option<u64> {
+        Some(self.array::<N>()?.iter().fold(0, |number, byte| number << 8 | u64::from(*byte)))
     }
 
     #[inline]
@@ -156,8 +146,7 @@ impl<'a> Reader<'a> {
     /// A `varint` length, and then so many bytes.
     #[inline]
     pub fn counted(&mut self) -> Option<&'a [u8]> {
-        let len = self.varint()?;
-        self.raw(len.try_into().ok()?)
+        self.varint().and_then(|len| self.raw(len.try_into().ok()?))
     }
 
     #[inline]
@@ -197,8 +186,7 @@ impl<'a> Reader<'a> {
 
     #[inline]
     pub fn instant(&mut self) -> Option<u64> {
-        let [a, b, c, d, e, f] = self.array::<INSTANT_BYTES>()?;
-        Some(u64::from_be_bytes([0, 0, a, b, c, d, e, f]))
+        self.short::<6>()
     }
 
     /// `value`, if no bytes are left over.
@@ -217,7 +205,7 @@ mod tests {
         for value in (0..64).flat_map(|bit| [(1 << bit) - 1, 1 << bit]).chain([u64::MAX]) {
             let mut out = Writer::default();
             out.varint(value).instant(value).seal();
-            let mut input = Reader::unseal(&out.0).unwrap();
+            let mut input = Reader::unseal(&out).unwrap();
             assert_eq!(input.varint(), Some(value));
             assert_eq!(input.finish(()), None);
             assert_eq!(input.instant(), Some(value.min(0xffff_ffff_ffff)));
@@ -231,7 +219,7 @@ mod tests {
         for (value, bytes) in [(0, 1), (15, 1), (16, 2), (60_000, 1), (10u64.pow(18), 6)] {
             let mut out = Writer::default();
             out.round(value);
-            assert_eq!((Reader(&out.0).round(), out.0.len()), (Some(value), bytes));
+            assert_eq!((Reader(&out).round(), out.len()), (Some(value), bytes));
         }
     }
 }

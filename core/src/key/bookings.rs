@@ -50,8 +50,8 @@ impl Bookings {
     pub(super) fn cancel(&mut self, record: &Record, counts: &mut Counts, now: Time) {
         let is_to_come = record.booked_place != 0 && now <= record.turn();
         let Some(turns) = self.turns.as_mut().filter(|_| is_to_come) else { return };
-        let (mut before, mut last) =
-            (record.booked_place.saturating_sub(record.granted), record.booked_place);
+        let mut last = record.booked_place;
+        let mut before = last.saturating_sub(record.granted);
         turns.gaps.retain(|gap| {
             let touches = gap.1 == before || gap.0 == last;
             if touches {

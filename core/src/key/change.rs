@@ -7,7 +7,7 @@
 use super::start::{self, Shift, Start};
 use super::{Counts, Key, Role, Usage};
 use crate::limit::{Clause, Count, Limit, PoolKind};
-use crate::{Result, Time, invalid};
+use crate::{Result, Time, ensure};
 use std::cmp::Reverse;
 
 /// Makes the first usages those of the clauses of `limit`, in its order. `off` leaves the usages
@@ -18,11 +18,10 @@ use std::cmp::Reverse;
 #[inline(always)]
 pub fn adopt(key: &mut Key, limit: &Limit, can_wait: bool) -> Result<bool> {
     let mut usages = key.counts.iter();
-    let is_in_force = limit.clauses.iter().all(|clause| {
-        usages
-            .next()
-            .is_some_and(|own| own.role == Role::of(clause) && own.count.is_under(&clause.rule))
-    });
+    let is_of =
+        |own: &Usage, clause| own.role == Role::of(clause) && own.count.is_under(&clause.rule);
+    let is_in_force =
+        limit.clauses.iter().all(|it| usages.next().is_some_and(|own| is_of(own, it)));
     if is_in_force && usages.next().is_none_or(|next| !next.is_in_force()) {
         return Ok(true);
     }
@@ -71,21 +70,17 @@ pub fn ensure_can_become(key: &mut Key, limit: &Limit) -> Result<()> {
         Some(PoolKind::Stock) => true,
         _ => has_real_things && !limit.is_off() && is_in_use(key)?,
     };
-    if !is_barred {
-        return Ok(());
-    }
     let stored = key.counts.first().map_or("off", |usage| usage.count.rule().name());
     let wanted = limit.clauses.first().map_or("off", |clause| clause.rule.name());
-    Err(invalid!(
-        "the key is in use as {stored} and can't change to {wanted}; use another key, or DEL this one"
-    ))
+    let advice = "use another key, or DEL this one";
+    ensure!(!is_barred, "the key is in use as {stored} and can't change to {wanted}; {advice}");
+    Ok(())
 }
 
 fn is_in_use(key: &mut Key) -> Result<bool> {
     key.holds().count_out_expired()?;
-    Ok(key.counts.in_force().any(|usage| {
-        usage.count.used() > 0 || usage.credit > 0 || !key.lock_wait(usage.role).is_none()
-    }))
+    let is_locked = |usage: &Usage| !key.lock_wait(usage.role).is_none();
+    Ok(key.counts.in_force().any(|it| it.count.used() > 0 || it.credit > 0 || is_locked(it)))
 }
 
 /// A usage for each clause of `limit`, and then those to remember, the most valuable first.
@@ -120,9 +115,8 @@ fn is_worth_remembering(usage: &Usage, old: &Counts, in_force: &[Usage]) -> bool
     };
     let is_original = |other: &Usage| other.role != Role::Trial && other.count.is_under(&rule);
     let is_copy = usage.role == Role::Trial && old.iter().any(is_original);
-    !is_copy
-        && !rule.pool_kind().is_some_and(PoolKind::counts_real_things)
-        && !in_force.iter().any(has_it_all)
+    let counts_real_things = rule.pool_kind().is_some_and(PoolKind::counts_real_things);
+    !is_copy && !counts_real_things && !in_force.iter().any(has_it_all)
 }
 
 fn remember(usage: &Usage, old: &Counts, now: Time) -> Usage {
@@ -160,11 +154,9 @@ fn find_own_usages<'a>(old: &'a Counts, limit: &Limit) -> Vec<Option<&'a Usage>>
     clauses.sort_by_key(|(_, clause)| !clause.shadow);
     for (place, clause) in clauses {
         let is_free = |usage: &&Usage| !found.iter().flatten().any(|own| own.mark == usage.mark);
-        let own = (old.iter().filter(is_free))
-            .filter(|usage| usage.count.is_under(&clause.rule) && can_go_on(clause, usage))
-            .max_by_key(|usage| {
-                (usage.role == Role::Enforced, usage.real_count(), !usage.is_in_force())
-            });
+        let fits = |usage: &&Usage| usage.count.is_under(&clause.rule) && can_go_on(clause, usage);
+        let rank = |it: &&Usage| (it.role == Role::Enforced, it.real_count(), !it.is_in_force());
+        let own = old.iter().filter(is_free).filter(fits).max_by_key(rank);
         found.iter_mut().skip(place).take(1).for_each(|slot| *slot = own);
     }
     found

@@ -11,7 +11,7 @@ pub struct Controls {
     pub override_limit: Option<Override>,
     /// Whether an override brought the rules that are in force. It may have ended since.
     pub has_rules_of_override: bool,
-    is_changed: bool,
+    pub(super) is_changed: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -25,10 +25,6 @@ impl Controls {
     pub(super) fn advance(&mut self, now: Time) {
         self.suspended_until_ms.take_if(|until_ms| *until_ms <= now.ms());
         self.override_limit.take_if(|own| own.until_ms <= now.ms());
-    }
-
-    pub fn is_changed(&self) -> bool {
-        self.is_changed
     }
 
     /// When the last of them is over; 0 if there is none.
@@ -45,9 +41,7 @@ impl Controls {
 
     /// How long the override lasts.
     pub fn override_wait(&self, now: Time) -> Wait {
-        self.override_limit
-            .as_ref()
-            .map_or(Wait::NONE, |own| Wait::until_deadline(own.until_ms, now))
+        Wait::until_deadline(self.override_limit.as_ref().map_or(0, |own| own.until_ms), now)
     }
 
     /// The limit that takes the place of a call's. None takes that of `stock`.

@@ -14,7 +14,7 @@ pub struct Counts {
     pub era: u64,
     pub last_grant: Time,
     pub earlier: Option<EarlierCount>,
-    is_changed: bool,
+    pub(super) is_changed: bool,
 }
 
 /// What a format 1 key kept of its previous limit: a count without its rule. New rules start from
@@ -84,10 +84,6 @@ impl Counts {
         self.iter().all(Usage::is_idle) && self.earlier.is_none()
     }
 
-    pub fn is_changed(&self) -> bool {
-        self.is_changed
-    }
-
     /// The invariants that every command keeps.
     #[inline]
     pub fn is_sound(&self) -> bool {
@@ -122,9 +118,9 @@ impl Counts {
     #[inline(always)]
     pub(super) fn advance(&mut self, from: Time, now: Time) {
         self.usages.iter_mut().for_each(|usage| usage.advance(from, now));
+        let is_over = |role| matches!(role, Role::RememberedUntil(ms) if ms <= now.ms());
         if self.last().is_some_and(|usage| !usage.is_in_force()) {
-            self.usages
-                .retain(|old| !matches!(old.role, Role::RememberedUntil(ms) if ms <= now.ms()));
+            self.usages.retain(|usage| !is_over(usage.role));
         }
         self.earlier.take_if(|earlier| earlier.ends_ms <= now.ms());
     }
@@ -160,11 +156,7 @@ impl Counts {
 
     /// Puts other rules in force. A mere change of their order or roles, or any change on an idle
     /// key, is stored with the next write.
-    pub(super) fn replace(
-        &mut self,
-        usages: impl IntoIterator<Item = Usage>,
-        has_same_rules: bool,
-    ) {
+    pub(super) fn replace(&mut self, usages: Vec<Usage>, has_same_rules: bool) {
         self.is_changed |= !has_same_rules && !self.is_idle();
         self.usages = usages.into_iter().take(MAX_USAGES).collect();
         let eras = self.iter().map(|usage| usage.copied.map_or(usage.since_era, |(era, _)| era));

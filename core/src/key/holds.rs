@@ -39,17 +39,15 @@ impl Holds<'_, '_> {
 
     /// What the key remembers under `id` as of now.
     pub fn recall(&mut self, id: &[u8]) -> Result<Option<Record>> {
-        match self.ids.get(id) {
-            Ok(None) => Ok(None),
-            Ok(Some(hold)) if hold.status == Status::Held && hold.ends_ms <= self.now.ms() => {
-                Ok(self.expire(id, &hold))
-            }
-            Ok(Some(record)) if record.forgotten_ms() <= self.now.ms() => {
+        let Some(record) = self.ids.get(id)? else { return Ok(None) };
+        Ok(match record.place() {
+            (_, due_ms) if due_ms > self.now.ms() => Some(record),
+            (Queue::Holds, _) => self.expire(id, &record),
+            (Queue::Kept, _) => {
                 self.ids.remove(id, &record);
-                Ok(None)
+                None
             }
-            found => found,
-        }
+        })
     }
 
     /// How long until the key can take a new id.
@@ -62,13 +60,14 @@ impl Holds<'_, '_> {
                 self.expire(&hold.id, &hold.record);
             }
         }
-        let mut wait = if self.ids.is_full() { Wait::Never } else { return Ok(Wait::NONE) };
-        for queue in [Queue::Holds, Queue::Kept] {
-            for first in self.ids.due(queue, u64::MAX, 1)? {
-                wait = wait.min(Wait::until(first.record.forgotten_ms(), self.now));
-            }
+        if !self.ids.is_full() {
+            return Ok(Wait::NONE);
         }
-        Ok(wait)
+        let firsts =
+            [self.ids.due(Queue::Holds, u64::MAX, 1)?, self.ids.due(Queue::Kept, u64::MAX, 1)?];
+        let waits =
+            firsts.iter().flatten().map(|it| Wait::until(it.record.forgotten_ms(), self.now));
+        Ok(waits.fold(Wait::Never, Wait::min))
     }
 
     /// Remembers the id of a call that was granted. A caller that can be refused has waited for
@@ -140,8 +139,7 @@ impl Holds<'_, '_> {
     /// Counts out every expired hold, if the expired or the live ones are few enough to read.
     /// Otherwise it changes nothing and returns false, so two calls that look see the same.
     pub fn count_out_expired(&mut self) -> Result<bool> {
-        let is_large = self.ids.backlog().is_some_and(|backlog| backlog.is_large());
-        let (most, now) = (self.part_of(if is_large { 200 } else { 1_000 }), self.now);
+        let (most, now) = (self.part_of(if self.ids.is_large() { 200 } else { 1_000 }), self.now);
         let units_of = |holds: &[Entry], usage: &Usage| {
             holds.iter().map(|hold| hold.record.held_in(usage)).fold(0, u64::saturating_add)
         };
@@ -216,7 +214,8 @@ impl Holds<'_, '_> {
         if !self.ids.is_inline() && !self.forget_all() {
             let has_expired = self.expire_first(SLICE)?;
             if self.ids.forget_due(self.now.ms(), SLICE)? || has_expired {
-                self.ids.note_cleaned();
+                // The whole purpose here is to store what time has done.
+                self.ids.is_changed = true;
             }
         }
         Ok(())

@@ -60,8 +60,7 @@ pub fn expiry(key: &mut Key, expires_ms: &dyn Fn() -> Option<u64>) -> Option<Exp
     if let Some(users_ms) = users_ms.filter(|_| key.counts.iter().any(Usage::has_users_ttl)) {
         key.users_ttl.replaced = Some(ReplacedTtl { users_ms, by_ms });
     }
-    let is_large = key.ids.backlog().is_some_and(|backlog| backlog.is_large());
-    let grace_ms = if is_large { Backlog::GRACE_MS } else { 0 };
+    let grace_ms = if key.ids.is_large() { Backlog::GRACE_MS } else { 0 };
     match by_ms {
         None => Some(Expiry::Never),
         Some(ends_ms) if ends_ms <= key.now().ms() => None,

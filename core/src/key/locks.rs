@@ -62,17 +62,10 @@ impl Locks {
         }
     }
 
-    /// Locks the key, since the rule at `place` has spent its last unit. Only a take with an id can
-    /// be refunded, so only its lock remembers the one before.
-    pub fn start(
-        &mut self,
-        lockout: Lockout,
-        counts: &Counts,
-        place: usize,
-        has_id: bool,
-        now: Time,
-    ) {
-        let Some(usage) = counts.get(place) else { return };
+    /// Locks the key, since the rule `at` that place has spent its last unit. Only a take with an id
+    /// can be refunded, so only its lock remembers the one before.
+    pub fn start(&mut self, lockout: Lockout, counts: &Counts, at: usize, has_id: bool, now: Time) {
+        let Some(usage) = counts.get(at) else { return };
         let previous = self.seen_by(usage.role, counts, now).map(|old| old.doubling);
         let mut lock = lockout.lock(previous, usage.unit_wait(now), now);
         lock.previous.take_if(|_| !has_id);

@@ -71,7 +71,7 @@ impl<'a> Key<'a> {
     /// Locks and bookings change only along with the counts or the ids.
     #[inline]
     pub fn needs_write(&self) -> bool {
-        self.counts.is_changed() || self.controls.is_changed() || self.ids.is_changed()
+        self.counts.is_changed || self.controls.is_changed || self.ids.is_changed
     }
 
     #[inline]
@@ -93,25 +93,18 @@ impl<'a> Key<'a> {
     /// How long until `usage` has nothing in use.
     #[inline]
     pub fn refill_wait(&self, usage: &Usage) -> Wait {
+        let last_deadline = || Wait::until(self.ids.summary().last_deadline_ms, self.now());
         match usage.count {
-            Count::Pool(_, used @ 1..) if used <= usage.held => {
-                Wait::until(self.ids.summary().last_deadline_ms, self.now())
-            }
+            Count::Pool(_, used @ 1..) if used <= usage.held => last_deadline(),
             _ => usage.count.wait_until_used(0, self.now()),
         }
     }
 
     /// The key as it will be at `then` if nobody touches it, without its ids and its override.
     pub fn later_without_override(&self, then: Time) -> Result<Key<'static>> {
-        let mut copy = Key {
-            clock: Clock::at(self.now()),
-            counts: self.counts.without_holds(),
-            locks: self.locks,
-            bookings: self.bookings.clone(),
-            controls: self.controls.clone(),
-            users_ttl: self.users_ttl,
-            ..Key::default()
-        };
+        let mut copy = Key { locks: self.locks, users_ttl: self.users_ttl, ..Key::default() };
+        (copy.clock, copy.counts) = (Clock::at(self.now()), self.counts.without_holds());
+        (copy.bookings, copy.controls) = (self.bookings.clone(), self.controls.clone());
         copy.controls.delete_override();
         copy.advance(then, &|| self.users_ttl.replaced?.by_ms).map(|()| copy)
     }

@@ -3,8 +3,9 @@
 use super::Usage;
 use crate::{Exact, NS_PER_MS, Time};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Status {
+    #[default]
     Held,
     Expired,
     Released,
@@ -36,7 +37,7 @@ pub struct TrialCharge {
     pub units: Option<u64>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Record {
     pub status: Status,
     /// The key's era at the charge. `None` if the call was not metered, as under `off`.
@@ -74,22 +75,7 @@ pub struct TopUp {
 impl Record {
     /// For a call that has charged nothing.
     pub fn new(status: Status, cost: u64, keep_ms: u64, now: Time) -> Self {
-        Self {
-            status,
-            era: None,
-            cost,
-            granted: 0,
-            charged: 0,
-            charged_at: now,
-            wait_ms: 0,
-            keep_ms,
-            ends_ms: now.ms(),
-            trial: None,
-            refunded_to: None,
-            booked_place: 0,
-            units_before_lock: 0,
-            top_up: None,
-        }
+        Self { status, cost, charged_at: now, keep_ms, ends_ms: now.ms(), ..Self::default() }
     }
 
     pub fn forgotten_ms(&self) -> u64 {
@@ -121,12 +107,9 @@ impl Record {
     /// What the first part cost under the rule of `usage`. `None` if it was free there.
     pub fn cost_under(&self, usage: &Usage) -> Option<u64> {
         let era = self.era?;
-        match self.trial {
-            Some(trial) if self.is_in(usage) && trial.marks & usage.marks_in(era) != 0 => {
-                trial.units
-            }
-            _ => Some(self.charged),
-        }
+        let was_on_trial =
+            |it: &TrialCharge| self.is_in(usage) && it.marks & usage.marks_in(era) != 0;
+        self.trial.filter(was_on_trial).map_or(Some(self.charged), |trial| trial.units)
     }
 
     /// Whether `usage` was there to be charged. One that came later gets no refund.
@@ -150,25 +133,16 @@ impl Record {
     #[inline]
     pub fn top_up_part(&self) -> Option<Self> {
         let TopUp { units, era, at, trial, units_before_lock } = self.top_up?;
-        Some(Self {
-            era,
-            granted: units,
-            charged: era.map_or(0, |_| units),
-            ends_ms: self.ends_ms,
-            trial,
-            units_before_lock,
-            ..Self::new(self.status, units, self.keep_ms, at)
-        })
+        let (charged, ends_ms) = (era.map_or(0, |_| units), self.ends_ms);
+        let blank = Self::new(self.status, units, self.keep_ms, at);
+        Some(Self { era, granted: units, charged, ends_ms, trial, units_before_lock, ..blank })
     }
 
     /// Puts a first part and a top-up together again.
     pub fn with_top_up(self, part: Option<Self>) -> Self {
-        let top_up = part.filter(|part| part.granted > 0).map(|part| TopUp {
-            units: part.granted,
-            era: part.era,
-            at: part.charged_at,
-            trial: part.trial,
-            units_before_lock: part.units_before_lock,
+        let top_up = part.filter(|part| part.granted > 0).map(|part| {
+            let Self { granted: units, era, charged_at: at, trial, units_before_lock, .. } = part;
+            TopUp { units, era, at, trial, units_before_lock }
         });
         let granted = self.granted.saturating_add(top_up.map_or(0, |top_up| top_up.units));
         Self { granted, cost: granted, top_up, ..self }
@@ -183,25 +157,16 @@ impl Record {
             (one, other) => one.or(other).map(|trial| trial.marks),
         };
         let units = on_trial(self).into_iter().chain(on_trial(later)).reduce(u64::saturating_add);
-        (self.era == later.era).then_some(Self {
-            granted: self.granted.saturating_add(later.granted),
-            charged: self.charged.saturating_add(later.charged),
-            trial: marks.map(|marks| TrialCharge { marks, units }),
-            ..*self
-        })
+        let granted = self.granted.saturating_add(later.granted);
+        let charged = self.charged.saturating_add(later.charged);
+        let trial = marks.map(|marks| TrialCharge { marks, units });
+        (self.era == later.era).then_some(Self { granted, charged, trial, ..*self })
     }
 
     /// A part with at most `units`.
     pub fn cut_to(&self, units: u64) -> Self {
-        let cut = |trial: TrialCharge| TrialCharge {
-            units: trial.units.map(|own| own.min(units)),
-            ..trial
-        };
-        Self {
-            granted: self.granted.min(units),
-            charged: self.charged.min(units),
-            trial: self.trial.map(cut),
-            ..*self
-        }
+        let cut = |own: u64| own.min(units);
+        let trial = self.trial.map(|trial| TrialCharge { units: trial.units.map(cut), ..trial });
+        Self { granted: cut(self.granted), charged: cut(self.charged), trial, ..*self }
     }
 }

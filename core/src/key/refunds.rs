@@ -5,6 +5,9 @@ use super::{Bookings, Key, Record, Status, Usage};
 use crate::limit::{Charge, PoolKind};
 use crate::{Exact, Time};
 
+/// What a take stood at, and what it is lowered to.
+type Costs = (u64, u64);
+
 /// Ends a hold, live or expired, at its `actual` cost. A release is a cost of 0.
 pub fn close_hold(key: &mut Key, record: &Record, actual: u64) {
     let Some(top_up) = record.top_up_part() else { return close_part(key, record, actual) };
@@ -49,8 +52,8 @@ pub fn refund(key: &mut Key, record: &Record, from: u64, to: u64) {
 /// Lowers a live hold to `units`, the latest first, and returns what is left of its record.
 pub fn shrink_hold(key: &mut Key, hold: &Record, units: u64) -> Record {
     let first = hold.first_part();
-    let top_up =
-        hold.top_up_part().map(|part| shrink_part(key, &part, units.saturating_sub(first.granted)));
+    let beyond_first = units.saturating_sub(first.granted);
+    let top_up = hold.top_up_part().map(|part| shrink_part(key, &part, beyond_first));
     shrink_part(key, &first, units).with_top_up(top_up)
 }
 
@@ -95,15 +98,9 @@ fn follow_lower_cost(key: &mut Key, record: &Record, from: u64, to: u64) {
 }
 
 /// Lowers what the take itself charged to `usage`.
-fn refund_take(
-    usage: &mut Usage,
-    record: &Record,
-    (from, to): (u64, u64),
-    bookings: &Bookings,
-    now: Time,
-) {
+fn refund_take(usage: &mut Usage, record: &Record, (from, to): Costs, turns: &Bookings, now: Time) {
     let at = match usage.has_turns() {
-        true if bookings.withhold_from(usage) || has_later_turns(usage, record, now) => return,
+        true if turns.withhold_from(usage) || has_later_turns(usage, record, now) => return,
         true => record.turn(),
         false if usage.is_in_force() && usage.count.rule().is_gcra() => record.turn(),
         false => record.charged_at,

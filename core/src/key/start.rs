@@ -43,7 +43,7 @@ pub struct Shift<'a> {
 
 /// How well an old rule of the same kind and period suits as a start. Each field comes before those
 /// below it, and more is better.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Suitability {
     is_leaving: bool,
     can_be_copied: bool,
@@ -101,12 +101,10 @@ impl<'a> Shift<'a> {
             is_same_rule: usage.count.is_under(rule),
             is_in_force: usage.is_in_force(),
         };
-        (self.old.iter().filter(|usage| usage.count.rule().has_kind_and_period_of(rule)))
-            .map(|usage| (usage, suitability(usage)))
-            .filter(|(_, it)| {
-                !self.others_go_on || it.is_leaving && (it.is_in_force || it.can_be_copied)
-            })
-            .max_by(|(_, one), (_, other)| one.cmp(other))
+        let alike = self.old.iter().filter(|usage| usage.count.rule().has_kind_and_period_of(rule));
+        let is_replaced = |it: &Suitability| it.is_leaving && (it.is_in_force || it.can_be_copied);
+        let rated = alike.map(|usage| (usage, suitability(usage)));
+        rated.filter(|(_, it)| !self.others_go_on || is_replaced(it)).max_by_key(|(_, it)| *it)
     }
 }
 
@@ -169,9 +167,8 @@ fn carry_over(mut usage: Usage, predecessor: Option<&Usage>, old: &Counts, now: 
         _ => (window_with(used, &rule, old, now), old.last_grant),
     };
     usage.forgive(real - used, dated, now);
-    if predecessor.is_some_and(Usage::is_incomplete)
-        || before.is_some() && old.deciding().all(Usage::is_incomplete)
-    {
+    let are_all_incomplete = before.is_some() && old.deciding().all(Usage::is_incomplete);
+    if predecessor.is_some_and(Usage::is_incomplete) || are_all_incomplete {
         usage.incomplete_until_ms = usage.memory_ends_ms(now, now);
     }
     // A refund crosses a change of `burst` alone.

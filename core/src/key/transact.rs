@@ -2,14 +2,14 @@
 
 use super::{Backlog, Bounds, Edits, Key, Members, lifetime};
 use crate::format::{self, wire::Writer};
-use crate::{Error, Expiry, Result, Time, invalid};
+use crate::{Error, Expiry, Result, Time, ensure, invalid};
 use smallvec::SmallVec;
 
 /// The instants of `sliding` logs that one call may have to walk: a full log on each of 1,000 keys.
 const MOST_INSTANTS: u64 = 4_096_000;
 
-/// One key of a store, as it stands. Only a sorted set is asked for its [`Members`].
-pub trait Snapshot: Members {
+/// One key of a store, as it stands.
+pub trait Snapshot {
     /// [`Error::WrongType`] for a key that is neither a string nor a sorted set.
     fn value(&self) -> Result<StoredValue<'_>>;
     /// The Unix millisecond at which the key expires.
@@ -29,8 +29,8 @@ pub trait Snapshot: Members {
 pub enum StoredValue<'a> {
     Missing,
     String(&'a [u8]),
-    /// The first member, and how many more there are.
-    SortedSet(Vec<u8>, usize),
+    /// The first member, how many more there are, and where to find them.
+    SortedSet(Vec<u8>, usize, &'a dyn Members),
 }
 
 /// What is to become of one key. A key that changes its type keeps its TTL under [`Expiry::Keep`].
@@ -53,15 +53,10 @@ pub struct Writes {
 }
 
 impl Writes {
-    /// Adds a string, and has `fill` write its bytes where they then lie.
+    /// Adds an empty string, and has `fill` write its bytes where they then lie.
     #[inline(always)]
-    pub(crate) fn add_string(
-        &mut self,
-        place: usize,
-        expiry: Expiry,
-        fill: impl FnOnce(&mut Writer),
-    ) {
-        self.changes.push((place, Change::String { value: Writer::default(), expiry }));
+    pub(crate) fn add_string(&mut self, at: usize, expiry: Expiry, fill: impl FnOnce(&mut Writer)) {
+        self.changes.push((at, Change::String { value: Writer::new(), expiry }));
         if let Some((_, Change::String { value, .. })) = self.changes.last_mut() {
             fill(value);
         }
@@ -98,11 +93,10 @@ impl<'a, S: Snapshot> Transaction<'a, S> {
     }
 
     #[inline(always)]
-    fn work<K: AsMut<[Key<'a>]>, T>(
-        &mut self,
-        keys: &mut K,
-        decide: impl FnOnce(&mut K) -> Result<T>,
-    ) -> Result<T> {
+    fn work<K, T>(&mut self, keys: &mut K, decide: impl FnOnce(&mut K) -> Result<T>) -> Result<T>
+    where
+        K: AsMut<[Key<'a>]>,
+    {
         let (mut instants, keys_in_call) = (0, keys.as_mut().len() as u32);
         for (place, (key, stored)) in keys.as_mut().iter_mut().zip(self.stored).enumerate() {
             key.ids.bounds = Bounds { keys_in_call, ..self.bounds };
@@ -111,11 +105,10 @@ impl<'a, S: Snapshot> Transaction<'a, S> {
                 let logs = key.counts.iter().filter_map(|usage| usage.count.log());
                 instants += logs.map(|log| log.len).sum::<u64>();
             }
-            if instants > MOST_INSTANTS {
-                return Err(invalid!(
-                    "the keys have over {MOST_INSTANTS} instants in their logs; use fewer keys in a call"
-                ));
-            }
+            ensure!(
+                instants <= MOST_INSTANTS,
+                "the keys have over {MOST_INSTANTS} instants in their logs; use fewer keys in a call"
+            );
         }
         let answer = decide(keys)?;
         for (place, (key, stored)) in keys.as_mut().iter_mut().zip(self.stored).enumerate() {
@@ -135,23 +128,12 @@ impl<'a, S: Snapshot> Transaction<'a, S> {
 fn load<'a>(key: &mut Key<'a>, stored: &'a impl Snapshot, now: Time) -> Result<()> {
     match stored.value()? {
         StoredValue::Missing => {}
-        StoredValue::String(header) => format::decode(header, key, None)?,
-        StoredValue::SortedSet(header, others) => decode_set(&header, key, stored, others)?,
+        StoredValue::String(header) => format::decode_string(header, key)?,
+        StoredValue::SortedSet(header, others, members) => {
+            format::decode_set(header, key, others, members)?
+        }
     }
     key.advance(now, &|| stored.expires_ms())
-}
-
-#[inline(never)]
-fn decode_set<'a>(
-    header: &[u8],
-    key: &mut Key<'a>,
-    members: &'a dyn Members,
-    others: usize,
-) -> Result<()> {
-    if !header.starts_with(format::TAG) {
-        return Err(Error::WrongType);
-    }
-    format::decode(header, key, Some((members, others)))
 }
 
 #[inline(always)]
@@ -168,20 +150,14 @@ fn stage(key: &mut Key, stored: &impl Snapshot, place: usize, writes: &mut Write
         writes.changes.push((place, Change::Delete));
         return Ok(());
     };
-    writes.has_new_id |= key.ids.has_new_id();
+    writes.has_new_id |= key.ids.has_new_id;
     writes.add_string(place, expiry, |header| format::encode(key, header));
-    key.ids.take_edits().map_or(Ok(()), |edits| move_header_to_set(edits, stored, writes))
-}
-
-/// In a sorted set, the header that was just staged as a string is the first member.
-fn move_header_to_set(mut edits: Edits, stored: &impl Snapshot, writes: &mut Writes) -> Result<()> {
-    let old = if let StoredValue::SortedSet(old, _) = stored.value()? { Some(old) } else { None };
-    if let Some((place, Change::String { value, expiry })) = writes.changes.pop() {
-        if old.as_deref() != Some(&value.0) {
-            edits.add.push(value.0.into_vec());
-            edits.remove.extend(old);
-        }
-        writes.changes.push((place, Change::Members { edits, expiry }));
+    // In a sorted set, the header is the first member.
+    if let Some((_, change)) = writes.changes.last_mut()
+        && let Change::String { value: header, .. } = change
+        && let Some(edits) = key.ids.take_edits(header)
+    {
+        *change = Change::Members { edits, expiry };
     }
     Ok(())
 }

@@ -8,8 +8,9 @@ pub const MAX_USAGES: usize = 8;
 /// Stands in for the period of a rule that never refills.
 const POOL_MEMORY_MS: u64 = 31 * 86_400_000;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Role {
+    #[default]
     Enforced,
     /// In force with `shadow`.
     Trial,
@@ -41,7 +42,7 @@ pub struct Forgiven {
     pub is_overflow: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Usage {
     pub count: Count,
     pub role: Role,
@@ -67,19 +68,7 @@ pub struct Usage {
 impl Usage {
     #[inline]
     pub fn new(count: Count, role: Role, mark: u8) -> Self {
-        let forgiven = Forgiven::default();
-        Self {
-            count,
-            role,
-            was_trial: false,
-            credit: 0,
-            held: 0,
-            forgiven,
-            incomplete_until_ms: 0,
-            since_era: 0,
-            mark,
-            copied: None,
-        }
+        Self { count, role, mark, ..Self::default() }
     }
 
     #[inline]
@@ -95,9 +84,8 @@ impl Usage {
 
     /// A bit for each mark by which a record of `era` may know this usage.
     pub fn marks_in(&self, era: u64) -> u16 {
-        self.copied
-            .filter(|(first_era, _)| era < *first_era)
-            .map_or(1 << self.mark, |(_, marks)| marks)
+        let earlier = self.copied.filter(|(first_era, _)| era < *first_era);
+        earlier.map_or(1 << self.mark, |(_, marks)| marks)
     }
 
     pub fn is_incomplete(&self) -> bool {
@@ -118,10 +106,8 @@ impl Usage {
     /// is held than there is.
     #[inline]
     pub fn shown_limit(&self) -> u64 {
-        match self.count.pool_kind() {
-            Some(PoolKind::Stock) => self.capacity().max(self.count.used()),
-            _ => self.capacity(),
-        }
+        let is_stock = self.count.pool_kind() == Some(PoolKind::Stock);
+        if is_stock { self.capacity().max(self.count.used()) } else { self.capacity() }
     }
 
     /// Of a pool: the units in use that no hold will give back.
@@ -177,10 +163,8 @@ impl Usage {
     /// One period from `from`, or longer if the count needs longer to drain.
     pub fn memory_ends_ms(&self, from: Time, now: Time) -> u64 {
         let period_ms = self.count.rule().period_ms().unwrap_or(POOL_MEMORY_MS);
-        let drain = match self.count.wait_until_used(0, now) {
-            Wait::Never => Wait::Ms(POOL_MEMORY_MS),
-            drain => drain,
-        };
+        let drain = self.count.wait_until_used(0, now);
+        let drain = if drain == Wait::Never { Wait::Ms(POOL_MEMORY_MS) } else { drain };
         Wait::Ms(period_ms).ends_ms(from).max(drain.ends_ms(now))
     }
 

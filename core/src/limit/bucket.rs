@@ -42,12 +42,7 @@ impl Bucket {
         self.debt.saturating_sub(self.ticks(units))
     }
 
-    pub fn charge(&mut self, units: u64) {
-        self.debt = self.debt.saturating_add(self.ticks(units));
-    }
-
-    /// Never beyond full.
-    pub fn refill(&mut self, ticks: u128) {
-        self.debt = self.debt.saturating_sub(ticks);
+    pub fn charged(self, units: u64) -> Self {
+        Self { debt: self.debt.saturating_add(self.ticks(units)), ..self }
     }
 }

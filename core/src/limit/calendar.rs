@@ -31,10 +31,9 @@ impl Windowed for Calendar {
 
     fn window_at(&self, at: Time) -> (u64, u64) {
         // Every `Time` is within the calendar's range. If one weren't, the window would stay shut.
-        self.bounds_ms(at.ms().cast_signed())
-            .map_or((u64::MAX, self.unit.longest_ms()), |(began_ms, ends_ms)| {
-                (ends_ms.cast_unsigned(), ends_ms.abs_diff(began_ms))
-            })
+        let bounds = self.bounds_ms(at.ms().cast_signed());
+        let window = bounds.map(|(began_ms, ends_ms)| (ends_ms as u64, ends_ms.abs_diff(began_ms)));
+        window.unwrap_or((u64::MAX, self.unit.longest_ms()))
     }
 }
 
@@ -42,15 +41,13 @@ impl Calendar {
     fn bounds_ms(&self, now_ms: i64) -> Option<(i64, i64)> {
         let (now, zone) = (Timestamp::from_millisecond(now_ms).ok()?, self.zone.rules());
         if matches!(self.unit, Unit::Minute | Unit::Hour) {
-            let length = i64::try_from(self.unit.ms()?).ok()?;
-            let offset_ms = i64::from(zone.to_offset(now).seconds()).checked_mul(1_000)?;
-            let elapsed = now_ms.checked_add(offset_ms)?.checked_rem_euclid(length)?;
-            let began_ms = now_ms.checked_sub(elapsed)?;
-            return Some((began_ms, began_ms.checked_add(length)?));
+            let (length, offset_s) = (self.unit.longest_ms() as i64, zone.to_offset(now).seconds());
+            let began_ms = now_ms - (now_ms + i64::from(offset_s) * 1_000).rem_euclid(length);
+            return Some((began_ms, began_ms + length));
         }
         // The search starts over a window back: `at` and a clock that falls back over midnight both
         // put a boundary on another date than the one that the zone shows.
-        let days = i64::try_from(self.unit.longest_ms() / 86_400_000).ok()?.checked_add(2)?;
+        let days = (self.unit.longest_ms() / 86_400_000) as i64 + 2;
         let from = zone.to_datetime(now).date().checked_sub(days.days()).ok()?;
         let (hour, minute) = ((self.at_minute / 60) as i8, (self.at_minute % 60) as i8);
         let mut began_ms = None;

@@ -53,12 +53,8 @@ impl Meter for Gcra {
         "gcra"
     }
 
-    fn capacity(&self) -> u64 {
-        self.burst
-    }
-
-    fn set_capacity(&mut self, capacity: u64) {
-        self.burst = capacity;
+    fn capacity_mut(&mut self) -> &mut u64 {
+        &mut self.burst
     }
 
     fn period_ms(&self) -> Option<u64> {
@@ -86,8 +82,7 @@ impl Meter for Gcra {
 
     #[inline]
     fn charge(&self, debt: &mut u128, units: u64, _now: Time) {
-        let mut bucket = self.bucket(*debt);
-        bucket.charge(units);
+        let bucket = self.bucket(*debt).charged(units);
         *debt = bucket.debt.min(bucket.ticks(MAX_USED));
     }
 
@@ -101,9 +96,6 @@ impl Meter for Gcra {
 impl fmt::Display for Gcra {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         write!(out, "{}/{}", self.count, Spelled(self.period_ms))?;
-        if self.burst != self.count {
-            write!(out, " burst={}", self.burst)?;
-        }
-        Ok(())
+        if self.burst == self.count { Ok(()) } else { write!(out, " burst={}", self.burst) }
     }
 }

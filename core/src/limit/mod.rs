@@ -28,7 +28,7 @@ pub use rule::Rule;
 pub(crate) use rule::{Charge, Count, Meter};
 pub use sliding::Sliding;
 pub(crate) use sliding::{Instant, Log};
-pub use text::{Name, Named, Oddity, duration, parse};
+pub use text::{Name, Named, duration, parse};
 pub(crate) use warmup::Ramp;
 pub(crate) use window::{Window, Windowed};
 pub use zone::Zone;

@@ -37,11 +37,8 @@ impl Unit {
     /// Any spelling, in any case, singular or plural.
     pub fn spelled(word: &str) -> Option<Self> {
         let word = word.to_ascii_lowercase();
-        let singular =
-            word.strip_suffix('s').filter(|singular| singular.len() > 1 && *singular != "ms");
-        let row =
-            UNITS.iter().find(|(.., spellings)| spellings.contains(&singular.unwrap_or(&word)));
-        row.map(|(unit, ..)| *unit)
+        let singular = word.strip_suffix('s').filter(|one| one.len() > 1 && *one != "ms");
+        UNITS.iter().find(|row| row.2.contains(&singular.unwrap_or(&word))).map(|row| row.0)
     }
 
     /// Its length, if it has just one.
@@ -55,19 +52,16 @@ impl Unit {
 
     /// `ms` as a number of the largest unit that divides it.
     pub fn largest_in(ms: u64) -> (u64, Self) {
-        let whole = UNITS.iter().rev().find_map(|(unit, ..)| {
-            let unit_ms = unit.ms().filter(|unit_ms| ms.is_multiple_of(*unit_ms))?;
-            Some((ms.checked_div(unit_ms)?, *unit))
-        });
-        whole.unwrap_or((ms, Self::Millisecond))
+        let divides = |row: &&(Self, u64, _)| row.0 < Self::Month && ms.is_multiple_of(row.1);
+        UNITS.iter().rfind(divides).map_or((ms, Self::Millisecond), |row| (ms / row.1, row.0))
     }
 
-    fn symbol(self) -> &'static str {
-        UNITS.get(self as usize).and_then(|(.., spellings)| spellings.first()).unwrap_or(&"")
+    fn spellings(self) -> &'static [&'static str] {
+        UNITS.get(self as usize).map_or(&[], |(.., spellings)| spellings)
     }
 
     pub fn name(self) -> &'static str {
-        UNITS.get(self as usize).and_then(|(.., spellings)| spellings.last()).unwrap_or(&"")
+        self.spellings().last().unwrap_or(&"")
     }
 }
 
@@ -77,6 +71,6 @@ pub struct Spelled(pub u64);
 impl fmt::Display for Spelled {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let (number, unit) = Unit::largest_in(self.0);
-        write!(out, "{number}{}", unit.symbol())
+        write!(out, "{number}{}", unit.spellings().first().unwrap_or(&""))
     }
 }

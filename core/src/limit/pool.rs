@@ -4,7 +4,8 @@ use super::{Charge, Meter, add_used};
 use crate::{Time, Wait};
 use std::fmt;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum PoolKind {
     Total,
     Concurrent,
@@ -31,12 +32,8 @@ impl Meter for Pool {
         self.kind.name()
     }
 
-    fn capacity(&self) -> u64 {
-        self.count
-    }
-
-    fn set_capacity(&mut self, capacity: u64) {
-        self.count = capacity;
+    fn capacity_mut(&mut self) -> &mut u64 {
+        &mut self.count
     }
 
     fn period_ms(&self) -> Option<u64> {
@@ -70,11 +67,7 @@ impl fmt::Display for Pool {
 
 impl PoolKind {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Total => "total",
-            Self::Concurrent => "concurrent",
-            Self::Stock => "stock",
-        }
+        self.into()
     }
 
     /// Whether it counts real things, which can be neither forced nor carried to another rule.

@@ -22,8 +22,7 @@ pub trait Meter: Copy + fmt::Display {
     /// The word that a limit's text starts it with.
     fn name(&self) -> &'static str;
     /// The most units that can be in use without debt.
-    fn capacity(&self) -> u64;
-    fn set_capacity(&mut self, capacity: u64);
+    fn capacity_mut(&mut self) -> &mut u64;
     /// The period as it was written, or `None` if time never refills the rule. DETAIL reports it,
     /// and a change of limit carries a count over to a rule of the same kind and period.
     fn period_ms(&self) -> Option<u64>;
@@ -41,7 +40,7 @@ pub trait Meter: Copy + fmt::Display {
 
     /// Only for a rule whose count drops to zero when a window ends: the present window, open or
     /// not. CL.CREDIT then works on the rule, and the credit ends with the window.
-    fn window(_used: &Self::Used) -> Option<&Window> {
+    fn window<'a>(&self, _used: &'a Self::Used) -> Option<&'a Window> {
         None
     }
 
@@ -94,11 +93,11 @@ impl Rule {
     }
 
     pub fn capacity(&self) -> u64 {
-        for_each_kind!(self, Rule(rule) => rule.capacity())
+        for_each_kind!(*self, Rule(mut rule) => *rule.capacity_mut())
     }
 
     pub fn with_capacity(mut self, capacity: u64) -> Self {
-        for_each_kind!(&mut self, Rule(rule) => rule.set_capacity(capacity));
+        for_each_kind!(&mut self, Rule(rule) => *rule.capacity_mut() = capacity);
         self
     }
 
@@ -145,6 +144,13 @@ impl fmt::Display for Rule {
     }
 }
 
+/// A placeholder that counts nothing.
+impl Default for Count {
+    fn default() -> Self {
+        Self::Pool(Pool::STOCK, 0)
+    }
+}
+
 impl Count {
     /// With nothing used.
     pub fn new(rule: &Rule) -> Self {
@@ -169,12 +175,12 @@ impl Count {
 
     #[inline]
     pub fn capacity(&self) -> u64 {
-        for_each_kind!(self, Count(rule, _) => rule.capacity())
+        for_each_kind!(*self, Count(mut rule, _) => *rule.capacity_mut())
     }
 
     /// Changes the capacity and keeps what is used.
     pub fn resize(&mut self, capacity: u64) {
-        for_each_kind!(self, Count(rule, _) => rule.set_capacity(capacity))
+        for_each_kind!(self, Count(rule, _) => *rule.capacity_mut() = capacity)
     }
 
     #[inline]
@@ -203,10 +209,7 @@ impl Count {
     }
 
     pub fn window(&self) -> Option<&Window> {
-        fn of<'a, M: Meter>(_: &M, used: &'a M::Used) -> Option<&'a Window> {
-            M::window(used)
-        }
-        for_each_kind!(self, Count(rule, used) => of(rule, used))
+        for_each_kind!(self, Count(rule, used) => rule.window(used))
     }
 
     /// The log of a `sliding` rule. Each of its units leaves by itself, so it is never in debt.

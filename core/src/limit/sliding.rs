@@ -87,9 +87,7 @@ impl Log {
         let (mut input, mut next_ms) = (Reader(&self.packed), self.oldest_ms);
         let mut newest = (self.len > 0).then_some(self.newest);
         std::iter::from_fn(move || {
-            let Some((units, gap_ms)) = read_entry(&mut input) else {
-                return newest.take();
-            };
+            let Some((units, gap_ms)) = read_entry(&mut input) else { return newest.take() };
             let instant = Instant { at_ms: next_ms, units };
             next_ms = next_ms.saturating_add(gap_ms);
             Some(instant)
@@ -110,9 +108,7 @@ impl Log {
             self.newest.units = self.newest.units.saturating_add(units);
             return;
         } else {
-            self.packed
-                .varint(self.newest.units)
-                .varint(instant.at_ms.saturating_sub(self.newest.at_ms));
+            self.packed.varint(self.newest.units).varint(instant.at_ms - self.newest.at_ms);
         }
         self.newest = Instant { units, ..instant };
         self.len = self.len.saturating_add(1);
@@ -182,8 +178,7 @@ impl Sliding {
     /// covers at most `slots / 2 + 1` cells, rounded up.
     #[cold]
     fn compacted(&self, log: &Log) -> Log {
-        let late_ms = self.period_ms.saturating_mul(2).checked_div(self.slots).unwrap_or(0);
-        let cell_ms = late_ms.saturating_add(1);
+        let cell_ms = 2 * self.period_ms / self.slots + 1;
         let mut merged = Log { packed: Vec::with_capacity(log.packed.len()), ..Log::default() };
         let (mut cell, mut cell_ends_ms) = (Instant::default(), 0);
         for instant in log.instants() {
@@ -206,12 +201,8 @@ impl Meter for Sliding {
         "sliding"
     }
 
-    fn capacity(&self) -> u64 {
-        self.count
-    }
-
-    fn set_capacity(&mut self, capacity: u64) {
-        self.count = capacity;
+    fn capacity_mut(&mut self) -> &mut u64 {
+        &mut self.count
     }
 
     fn period_ms(&self) -> Option<u64> {
@@ -224,8 +215,8 @@ impl Meter for Sliding {
 
     #[inline]
     fn advance(&self, log: &mut Log, _from: Time, now: Time) {
-        if let Some(last_ms) = now.ms().checked_sub(self.period_ms)
-            && log.oldest_ms <= last_ms
+        if let Some(last_ms) =
+            now.ms().checked_sub(self.period_ms).filter(|ms| log.oldest_ms <= *ms)
         {
             log.drop_through(last_ms);
         }
@@ -267,10 +258,8 @@ impl Meter for Sliding {
 impl fmt::Display for Sliding {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         write!(out, "{}/{}", self.count, Spelled(self.period_ms))?;
-        if self.slots != Self::DEFAULT_SLOTS {
-            write!(out, " slots={}", self.slots)?;
-        }
-        Ok(())
+        let is_usual = self.slots == Self::DEFAULT_SLOTS;
+        if is_usual { Ok(()) } else { write!(out, " slots={}", self.slots) }
     }
 }
 

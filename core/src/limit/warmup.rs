@@ -26,20 +26,15 @@ impl Ramp {
 
     #[inline]
     fn capacity_in(&self, ms: u64) -> u64 {
-        let Some(left_ms @ 1..) = self.left_ms.checked_sub(ms) else {
-            return self.full;
-        };
-        let elapsed_ms = self.length_ms.saturating_sub(left_ms);
-        let share = u128::from(self.full).saturating_mul(elapsed_ms.into());
-        (share.checked_div(self.length_ms.into()).unwrap_or(0) as u64).max(1).min(self.full)
+        let Some(left_ms @ 1..) = self.left_ms.checked_sub(ms) else { return self.full };
+        let share = u128::from(self.full) * u128::from(self.length_ms - left_ms);
+        ((share / u128::from(self.length_ms)) as u64).max(1).min(self.full)
     }
 
     /// How long until the capacity is at least `units`.
     pub fn wait_for_capacity(&self, units: u64) -> Wait {
-        if units > self.full {
-            return Wait::Never;
-        }
-        Wait::Ms(self.first_ms(|ms| self.capacity_in(ms) >= units))
+        let fits_in = |ms| self.capacity_in(ms) >= units;
+        if units > self.full { Wait::Never } else { Wait::Ms(self.first_ms(fits_in)) }
     }
 
     /// How long until `cost` fits beside what `count` has in use.
@@ -79,11 +74,7 @@ impl Ramp {
         let (mut low_ms, mut high_ms) = (0, self.left_ms);
         while low_ms < high_ms {
             let middle_ms = low_ms.midpoint(high_ms);
-            if is_so(middle_ms) {
-                high_ms = middle_ms;
-            } else {
-                low_ms = middle_ms.saturating_add(1);
-            }
+            if is_so(middle_ms) { high_ms = middle_ms } else { low_ms = middle_ms + 1 }
         }
         low_ms
     }

@@ -35,12 +35,8 @@ impl<W: Windowed> Meter for W {
         W::NAME
     }
 
-    fn capacity(&self) -> u64 {
-        *{ *self }.count()
-    }
-
-    fn set_capacity(&mut self, capacity: u64) {
-        *self.count() = capacity;
+    fn capacity_mut(&mut self) -> &mut u64 {
+        self.count()
     }
 
     fn period_ms(&self) -> Option<u64> {
@@ -75,7 +71,7 @@ impl<W: Windowed> Meter for W {
         }
     }
 
-    fn window(window: &Window) -> Option<&Window> {
+    fn window<'a>(&self, window: &'a Window) -> Option<&'a Window> {
         Some(window)
     }
 

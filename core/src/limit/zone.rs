@@ -1,17 +1,14 @@
 //! A calendar's time zone.
 
 use crate::{Quoted, Result, decimal, invalid};
+use arrayvec::ArrayString;
 use jiff::tz::{Offset, TimeZone};
 use std::fmt;
 
 /// The zone in its one spelling: empty for UTC, `+08:00`, or an IANA name. Its rules are looked
 /// up only when a window opens.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Zone {
-    len: u8,
-    /// Zeros follow the spelling. No zone's is longer.
-    bytes: [u8; 32],
-}
+pub struct Zone(ArrayString<32>);
 
 impl Zone {
     pub fn parse(text: &str) -> Result<Self> {
@@ -24,8 +21,9 @@ impl Zone {
             None => TimeZone::get(text).ok().and_then(|zone| zone.iana_name().map(str::to_owned)),
         };
         let stored = spelling.as_deref().map(|name| if name == "UTC" { "" } else { name });
-        stored.and_then(|name| Self::from_stored(name.as_bytes())).ok_or_else(|| {
-            let text = Quoted(text.as_bytes());
+        let zone = stored.and_then(|name| Self::from_stored(name.as_bytes()));
+        let text = Quoted(text.as_bytes());
+        zone.ok_or_else(|| {
             invalid!(
                 "tz must be a zone such as Europe/Berlin or an offset such as +08:00, not {text}"
             )
@@ -34,29 +32,20 @@ impl Zone {
 
     /// A stored name that this build's zone data lacks counts as UTC.
     pub fn rules(&self) -> TimeZone {
-        let offset = offset_minutes(self.as_str())
-            .and_then(|minutes| Offset::from_seconds(minutes.checked_mul(60)?).ok());
-        match offset {
+        match offset_minutes(&self.0).and_then(|minutes| Offset::from_seconds(minutes * 60).ok()) {
             Some(offset) => offset.to_time_zone(),
-            None if self.len == 0 => TimeZone::UTC,
-            None => TimeZone::get(self.as_str()).unwrap_or(TimeZone::UTC),
+            None if self.0.is_empty() => TimeZone::UTC,
+            None => TimeZone::get(&self.0).unwrap_or(TimeZone::UTC),
         }
     }
 
     pub fn as_bytes(&self) -> &[u8] {
-        self.bytes.get(..self.len.into()).unwrap_or_default()
-    }
-
-    fn as_str(&self) -> &str {
-        str::from_utf8(self.as_bytes()).unwrap_or_default()
+        self.0.as_bytes()
     }
 
     /// From [`Zone::as_bytes`], whether or not this build knows the name.
-    #[inline]
     pub fn from_stored(name: &[u8]) -> Option<Self> {
-        let mut zone = Self { len: name.len() as u8, ..Self::default() };
-        zone.bytes.get_mut(..name.len())?.copy_from_slice(name);
-        Some(zone)
+        ArrayString::from(str::from_utf8(name).ok()?).ok().map(Self)
     }
 }
 
@@ -68,15 +57,13 @@ fn offset_minutes(text: &str) -> Option<i32> {
         None if size.len() == 4 => size.split_at_checked(2)?,
         None => (size, "00"),
     };
-    let minutes =
-        decimal::unsigned(minutes.as_bytes()).filter(|n| *n < 60 && minutes.len() == 2)?;
-    let total = decimal::unsigned(hours.as_bytes())?.checked_mul(60)?.checked_add(minutes)?;
-    let total = i32::try_from(total).ok().filter(|total| *total <= 18 * 60)?;
-    if text.starts_with('-') { total.checked_neg() } else { Some(total) }
+    let number = |digits: &str| decimal::unsigned(digits.as_bytes()).filter(|n| *n < 60);
+    let total = (number(hours)? * 60 + number(minutes).filter(|_| minutes.len() == 2)?) as i32;
+    (total <= 18 * 60).then_some(if text.starts_with('-') { -total } else { total })
 }
 
 impl fmt::Display for Zone {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        if self.len == 0 { Ok(()) } else { write!(out, " tz={}", self.as_str()) }
+        if self.0.is_empty() { Ok(()) } else { write!(out, " tz={}", self.0) }
     }
 }

@@ -5,7 +5,7 @@
 //! own the hash's slot.
 
 use super::{Fields, MAX_POLICIES, Shared};
-use crate::format::wire::{Reader, Sink, Writer};
+use crate::format::wire::{Reader, Sink};
 use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Debug, PartialEq, Eq)]
@@ -21,7 +21,7 @@ impl Message {
     }
 
     pub fn encode(&self) -> Vec<u8> {
-        let mut out = Writer::default();
+        let mut out = Vec::new();
         match self {
             Self::Fingerprint(fingerprint) => _ = out.byte(b'f').fixed(*fingerprint),
             Self::Request => _ = out.byte(b'r'),
@@ -33,7 +33,7 @@ impl Message {
             }
         }
         out.seal();
-        out.0.into_vec()
+        out
     }
 
     /// `None` for a message of another module or of a newer Weir.

@@ -1,7 +1,7 @@
 //! What a limit text means: a shared policy, one of the node's own, or the text itself.
 
 use super::{Fields, Policies, Policy, Shared};
-use crate::limit::{Limit, Name, Named, Oddity};
+use crate::limit::{Limit, Name, Named};
 use crate::{Quoted, Result, invalid};
 use ahash::AHashMap;
 use std::collections::BTreeMap;
@@ -11,23 +11,13 @@ use std::sync::{Arc, OnceLock};
 const MAX_RESOLVED: usize = 1_024;
 
 /// Where the limit in force came from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Source {
     Inline,
     Node,
     Shared,
     Override,
-}
-
-impl Source {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Inline => "inline",
-            Self::Node => "node",
-            Self::Shared => "shared",
-            Self::Override => "override",
-        }
-    }
 }
 
 /// What a call's limit text means. A key's override comes before it.
@@ -54,9 +44,8 @@ impl CallLimit {
     pub(crate) fn required(&self) -> Result<&Arc<Limit>> {
         self.limit.as_ref().ok_or_else(|| {
             let name = self.name.as_ref().map_or("", Name::as_str);
-            invalid!(
-                "this node has no policy {name}; set one, or add a default as in '@{name} 100/1m'"
-            )
+            let advice = format!("set one, or add a default as in '@{name} 100/1m'");
+            invalid!("this node has no policy {name}; {advice}")
         })
     }
 }
@@ -67,7 +56,7 @@ pub struct Limits {
     shared: Shared,
     resolved: AHashMap<Box<[u8]>, Arc<CallLimit>>,
     /// Each is logged once.
-    oddities_seen: Vec<Oddity>,
+    oddities_seen: Vec<&'static str>,
     warn: fn(&str),
 }
 
@@ -115,8 +104,8 @@ impl Limits {
         let named = crate::limit::parse(text)?;
         for oddity in &named.oddities {
             if !self.oddities_seen.contains(oddity) {
-                self.oddities_seen.push(*oddity);
-                (self.warn)(&format!("in the limit {}, {}", Quoted(text), oddity.explanation()));
+                self.oddities_seen.push(oddity);
+                (self.warn)(&format!("in the limit {}, {oddity}", Quoted(text)));
             }
         }
         Ok(named)
@@ -161,23 +150,14 @@ impl Limits {
     pub fn update_shared(&mut self, source: std::result::Result<Fields, String>) -> bool {
         const MOST_LOGGED: usize = 10;
         let known = self.shared.faults.clone();
-        let has_changed = match source {
-            Ok(fields) => {
-                self.shared.apply(&fields).iter().inspect(|line| (self.warn)(line)).count() > 0
-            }
-            Err(fault) => {
-                self.shared.reject(fault);
-                false
-            }
-        };
-        if self.shared.faults != known {
-            let new = self.shared.faults.iter().filter(|fault| known.binary_search(fault).is_err());
-            new.take(MOST_LOGGED)
-                .for_each(|fault| (self.warn)(&format!("ignored in weir:policies: {fault}")));
-        }
-        if has_changed {
+        let applied = source.map(|fields| self.shared.apply(&fields));
+        let changes = applied.map_err(|fault| self.shared.reject(fault)).unwrap_or_default();
+        let faults = self.shared.faults.iter().filter(|fault| known.binary_search(fault).is_err());
+        let faults = faults.take(MOST_LOGGED).map(|it| format!("ignored in weir:policies: {it}"));
+        changes.iter().cloned().chain(faults).for_each(|line| (self.warn)(&line));
+        if !changes.is_empty() {
             self.resolved.clear();
         }
-        has_changed
+        !changes.is_empty()
     }
 }

@@ -4,7 +4,7 @@ use super::{Policy, describe_changes};
 use crate::command::arguments::Arguments;
 use crate::command::syntax::{KEY, Param, Syntax, one_of, sequence, text};
 use crate::limit::Name;
-use crate::{Escaped, Quoted, Result, invalid};
+use crate::{Escaped, Quoted, Result, ensure, invalid};
 use std::collections::BTreeMap;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
@@ -16,32 +16,22 @@ pub struct Share(pub Name, pub Option<Policy>);
 
 impl Share {
     const SET: Param = sequence("set", &[text("name").after("SET"), text("limit")]);
-    pub const SYNTAX: Syntax = Syntax::new(
-        c"cl.share",
-        -4,
-        &[KEY, one_of("action", &[Self::SET, text("name").after("DEL")])],
-    )
-    .about("Sets or deletes a named limit for every node.")
-    .costing("O(N) for N shared policies, once in a transaction");
+    const ACTION: Param = one_of("action", &[Self::SET, text("name").after("DEL")]);
+    pub const SYNTAX: Syntax = Syntax::new(c"cl.share", -4, &[KEY, Self::ACTION])
+        .about("Sets or deletes a named limit for every node.")
+        .costing("O(N) for N shared policies, once in a transaction");
 
     pub fn parse(given: &Arguments) -> Result<Self> {
-        if let Some(key) = given.keys.first().filter(|key| **key != SHARED_KEY) {
-            return Err(invalid!(
-                "shared policies live in the key weir:policies, not in {}",
-                Quoted(key)
-            ));
-        }
+        let key = Quoted(given.keys.first().unwrap_or(&SHARED_KEY));
+        ensure!(key.0 == SHARED_KEY, "shared policies live in the key weir:policies, not in {key}");
+        let is = |action: &[u8]| given.first().eq_ignore_ascii_case(action);
         match given.rest {
-            [action, name, limit] if action.eq_ignore_ascii_case(b"SET") => {
+            [_, name, limit] if is(b"SET") => {
                 let name = Name::parse(name.trim_ascii())?;
-                let policy = Policy::parse(&name, limit)
-                    .map_err(|error| error.about(format_args!("policy {name}")))?;
-                Ok(Self(name, Some(policy)))
+                Ok(Self(name.clone(), Some(Policy::named(&name, limit)?)))
             }
-            [action, name] if action.eq_ignore_ascii_case(b"DEL") => {
-                Ok(Self(Name::parse(name.trim_ascii())?, None))
-            }
-            [action, _, _, _, ..] if action.eq_ignore_ascii_case(b"SET") => {
+            [_, name] if is(b"DEL") => Ok(Self(Name::parse(name.trim_ascii())?, None)),
+            [_, _, _, _, ..] if is(b"SET") => {
                 Err(invalid!("a limit is one argument, so put it in quotes"))
             }
             _ => Err(invalid!("usage: {}", given.syntax)),
@@ -102,10 +92,8 @@ impl Shared {
         for (field, text) in fields {
             let name = Name::parse(field).ok().filter(|name| name.as_str().as_bytes() == field);
             let Some(name) = name else {
-                faults.push(format!(
-                    "field {}: a name is 1 to 64 letters, digits and _.:-, without the @",
-                    Escaped(field)
-                ));
+                let rule = "a name is 1 to 64 letters, digits and _.:-, without the @";
+                faults.push(format!("field {}: {rule}", Escaped(field)));
                 continue;
             };
             let unchanged = self.table.get(&name).filter(|old| old.text.as_bytes() == text);

@@ -2,39 +2,30 @@
 
 use super::Policies;
 use crate::limit::Name;
-use crate::{Quoted, Result, invalid};
+use crate::{Quoted, Result, ensure, invalid};
 
 /// Reads `policy NAME LIMIT`, any number of times.
 ///
 /// CONFIG REWRITE writes load arguments back without their quotes. So they are read as loose
 /// words, a limit runs to the next `policy`, and what would end a config line is refused.
 pub fn from_load_arguments(arguments: &[&[u8]]) -> Result<Policies> {
-    if let Some(argument) =
-        arguments.iter().find(|argument| argument.iter().any(u8::is_ascii_control))
-    {
-        return Err(invalid!(
-            "load argument {} has a control character; use spaces",
-            Quoted(argument)
-        ));
+    for argument in arguments {
+        let is_plain = !argument.iter().any(u8::is_ascii_control);
+        ensure!(is_plain, "load argument {} has a control character; use spaces", Quoted(argument));
     }
     let words = arguments.iter().flat_map(|argument| argument.split(|byte| *byte == b' '));
     let mut words = words.filter(|word| !word.is_empty()).peekable();
     let is_keyword = |word: &[u8]| word.eq_ignore_ascii_case(b"policy");
     let mut policies = Policies::default();
-    while let Some(keyword) = words.next() {
-        if !is_keyword(keyword) {
-            return Err(invalid!(
-                "unknown load argument {}; the only one is: policy NAME LIMIT",
-                Quoted(keyword)
-            ));
-        }
-        let name =
-            Name::parse(words.next().ok_or_else(|| invalid!("policy needs a name and a limit"))?)?;
-        let limit: Vec<&[u8]> =
-            std::iter::from_fn(|| words.next_if(|word| !is_keyword(word))).collect();
-        if !policies.loaded.insert(name.clone()) {
-            return Err(invalid!("policy {name} is given twice"));
-        }
+    while let Some(word) = words.next().map(Quoted) {
+        ensure!(
+            is_keyword(word.0),
+            "unknown load argument {word}; the only one is: policy NAME LIMIT"
+        );
+        let name = words.next().ok_or_else(|| invalid!("policy needs a name and a limit"));
+        let name = Name::parse(name?)?;
+        let limit = Vec::from_iter(std::iter::from_fn(|| words.next_if(|it| !is_keyword(it))));
+        ensure!(policies.loaded.insert(name.clone()), "policy {name} is given twice");
         policies.set(name, &limit.join(&b' '))?;
     }
     Ok(policies)
@@ -59,15 +50,11 @@ pub fn overlay(mut policies: Policies, setting: &[u8]) -> Result<Policies> {
         }
         let mut parts = entry.splitn(2, |byte| *byte == b'=').map(<[u8]>::trim_ascii);
         let (Some(name), Some(limit)) = (parts.next(), parts.next()) else {
-            return Err(invalid!(
-                "{} must be name=limit, as in api=100/1m; here 'and' joins rules",
-                Quoted(entry)
-            ));
+            let form = "name=limit, as in api=100/1m; here 'and' joins rules";
+            return Err(invalid!("{} must be {form}", Quoted(entry)));
         };
         let name = Name::parse(name)?;
-        if !seen.insert(name.clone()) {
-            return Err(invalid!("policy {name} is given twice"));
-        }
+        ensure!(seen.insert(name.clone()), "policy {name} is given twice");
         policies.set(name, limit)?;
     }
     Ok(policies)

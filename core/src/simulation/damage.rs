@@ -95,9 +95,9 @@ fn a_newer_format_a_newer_section_and_a_missing_member_each_get_their_error() {
     assert_eq!(newer_version, Error::UnknownVersion(VERSION + 1));
     let newer_section = error_after(&|key| {
         let header = key.header.take().unwrap();
-        let mut longer = Writer(header[..header.len() - 4].into());
+        let mut longer = header[..header.len() - 4].to_vec();
         longer.raw(b"Q?").seal();
-        key.header = Some(longer.0.to_vec());
+        key.header = Some(longer);
     });
     assert_eq!(newer_section, Error::Newer);
     assert_eq!(error_after(&|key| key.members.clear()), Error::Damaged);
@@ -111,5 +111,5 @@ fn a_sealed_state_that_no_command_could_leave_is_not_decoded() {
     }
     let mut header = Writer::default();
     format::encode(&twice, &mut header);
-    assert_eq!(format::decode(&header.0, &mut Key::default(), None), Err(Error::Damaged));
+    assert_eq!(format::decode_string(&header, &mut Key::default()), Err(Error::Damaged));
 }

@@ -4,7 +4,7 @@ use super::world::{inline, with_options};
 use super::{Ending, IS_FORGED, World};
 use crate::command::COMMANDS;
 use crate::error::{Error, Result};
-use crate::format::wire::Writer;
+use crate::format::wire::Sink;
 use crate::limit::{Limit, Name, Named};
 use crate::time::{Time, Wait};
 use crate::{Request, StoredKey, execute, policy};
@@ -104,11 +104,11 @@ const OPTIONS: [&str; 11] = [
 
 /// Changes a byte and mends the checksum, so that the decoder has to look past it.
 fn tampered(sealed: &[u8], at: u8, byte: u8) -> Vec<u8> {
-    let mut body = Writer(sealed[..sealed.len().saturating_sub(4).max(1)].into());
-    let at = usize::from(at) % body.0.len();
-    body.0[at] = byte;
+    let mut body = sealed[..sealed.len().saturating_sub(4).max(1)].to_vec();
+    let at = usize::from(at) % body.len();
+    body[at] = byte;
     body.seal();
-    body.0.to_vec()
+    body
 }
 
 /// Each three bytes are a call, a move of the clock, or a change to the stored bytes. State that

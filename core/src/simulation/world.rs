@@ -22,7 +22,7 @@ struct Watched<'a>(&'a StoredKey);
 
 impl Members for Watched<'_> {
     fn visit_from(&self, start: &[u8], visit: &mut dyn FnMut(&[u8]) -> bool) {
-        self.0.visit_from(start, &mut |member| {
+        self.0.members.visit_from(start, &mut |member| {
             MEMBERS_READ.set(MEMBERS_READ.get() + 1);
             visit(member)
         });
@@ -30,13 +30,18 @@ impl Members for Watched<'_> {
 
     fn last_before(&self, end: &[u8]) -> Option<Vec<u8>> {
         MEMBERS_READ.set(MEMBERS_READ.get() + 1);
-        self.0.last_before(end)
+        self.0.members.last_before(end)
     }
 }
 
 impl Snapshot for Watched<'_> {
     fn value(&self) -> Result<StoredValue<'_>> {
-        self.0.value()
+        Ok(match self.0.value()? {
+            StoredValue::SortedSet(header, others, _) => {
+                StoredValue::SortedSet(header, others, self)
+            }
+            other => other,
+        })
     }
 
     fn expires_ms(&self) -> Option<u64> {

@@ -38,7 +38,7 @@ impl Limit {
             return Err(format!("{text:?} needs a client: the gateway never sees a request end"));
         }
         for oddity in named.oddities {
-            tracing::warn!("in the limit {text:?}, {}", oddity.explanation());
+            tracing::warn!("in the limit {text:?}, {oddity}");
         }
         limit.clauses.iter_mut().for_each(|clause| clause.shadow |= is_shadow);
         let text = match named.name.as_ref().map_or(name, Name::as_str) {

@@ -63,7 +63,7 @@ impl Decision {
         };
         out.wait(self.wait).wait(self.reset).count(self.granted).bytes(self.reason.name());
         if let Some(detail) = &self.detail {
-            out.bytes(detail.source.name()).list(detail.rules.len());
+            out.bytes(<&str>::from(detail.source)).list(detail.rules.len());
             for rule in &detail.rules {
                 out.list(6).bytes(&*rule.text).count(rule.limit);
                 out.integer(rule.period_ms.map_or(-1, u64::cast_signed)).count(rule.remaining);

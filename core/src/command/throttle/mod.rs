@@ -110,17 +110,13 @@ impl Throttle {
     #[inline(always)]
     pub fn decide(&self, stored: Time, now: Time, quantity: i64) -> Result<Decision> {
         let before = Bucket { unit: self.interval_ns, debt: stored.ns_since(now).into() };
-        let mut bucket = before;
-        let units = quantity.unsigned_abs();
-        let (mut limited, mut retry_after_s) = (false, None);
+        let (mut bucket, units) = (before, quantity.unsigned_abs());
+        let (mut limited, mut retry_ns) = (false, None);
         match self.limit.checked_sub(units).map(|room| bucket.excess_over(room)) {
-            _ if quantity < 0 => bucket.refill(bucket.ticks(units)),
-            Some(0) => bucket.charge(units),
+            _ if quantity < 0 => bucket.debt = bucket.excess_over(units),
+            Some(0) => bucket = bucket.charged(units),
             // An excess is at most the debt, which came from 64 bits.
-            excess_ns => {
-                limited = true;
-                retry_after_s = excess_ns.map(|ns| (ns as u64).div_ceil(NS_PER_S));
-            }
+            excess_ns => (limited, retry_ns) = (true, excess_ns.map(|ns| ns as u64)),
         }
         let arrival = u64::try_from(bucket.debt.saturating_add(now.ns().into())).map(Time);
         let arrival = arrival.map_err(|_| {
@@ -130,7 +126,7 @@ impl Throttle {
             limited,
             limit: self.limit,
             remaining: self.limit.saturating_sub(bucket.used()),
-            retry_after_s,
+            retry_after_s: retry_ns.map(|ns| ns.div_ceil(NS_PER_S)),
             // As in redis-cell, a fraction under 1 ms is dropped before rounding up.
             reset_after_s: (arrival.ns_since(now) / NS_PER_MS).div_ceil(1_000),
             arrival: (bucket != before).then_some(arrival),

@@ -1,6 +1,6 @@
 //! An ordered set of byte strings, seen with changes that are not written yet.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::{Excluded, Included, Unbounded};
 use std::ops::Range;
 
@@ -28,41 +28,41 @@ pub struct Edits {
     pub remove: Vec<Vec<u8>>,
 }
 
-/// A stored member that is removed and added again is in both sets.
 pub struct Draft<'a> {
     stored: &'a dyn Members,
-    added: BTreeSet<Vec<u8>>,
-    removed: BTreeSet<Vec<u8>>,
+    /// The stored set's first member, if there is a stored set.
+    header: Option<Vec<u8>>,
+    /// Whether each of these members is there now, which is not as it is stored.
+    changes: BTreeMap<Vec<u8>, bool>,
 }
 
 impl<'a> Draft<'a> {
-    pub fn new(stored: &'a dyn Members) -> Self {
-        Self { stored, added: BTreeSet::new(), removed: BTreeSet::new() }
+    pub fn new(stored: &'a dyn Members, header: Option<Vec<u8>>) -> Box<Self> {
+        Box::new(Self { stored, header, changes: BTreeMap::new() })
     }
 
-    pub fn add(&mut self, member: Vec<u8>) {
-        self.added.insert(member);
-    }
-
-    pub fn remove(&mut self, member: Vec<u8>) {
-        if !self.added.remove(&member) {
-            self.removed.insert(member);
+    /// Adds or removes `member`. One change undoes the other.
+    pub fn change(&mut self, member: Vec<u8>, is_there: bool) {
+        if self.changes.remove(&member) != Some(!is_there) {
+            self.changes.insert(member, is_there);
         }
+    }
+
+    fn added(&self, range: Range<&[u8]>) -> impl DoubleEndedIterator<Item = &Vec<u8>> {
+        let changes = self.changes.range::<[u8], _>((Included(range.start), Excluded(range.end)));
+        changes.filter_map(|(member, is_there)| is_there.then_some(member))
     }
 
     /// The first `count` members in `range`.
     pub fn list(&self, range: Range<&[u8]>, count: usize) -> Vec<Vec<u8>> {
         let mut members = Vec::new();
-        let mut collect = |member: &[u8], is_gone: bool, most: usize| {
-            if member < range.end && !is_gone {
+        self.stored.visit_from(range.start, &mut |member| {
+            if member < range.end && !self.changes.contains_key(member) {
                 members.push(member.to_vec());
             }
-            member < range.end && members.len() < most
-        };
-        self.stored.visit_from(range.start, &mut |member| {
-            collect(member, self.removed.contains(member), count)
+            member < range.end && members.len() < count
         });
-        self.added.visit_from(range.start, &mut |member| collect(member, false, usize::MAX));
+        members.extend(self.added(range).take(count).cloned());
         members.sort_unstable();
         members.truncate(count);
         members
@@ -71,17 +71,22 @@ impl<'a> Draft<'a> {
     /// The last member in `range`.
     pub fn last(&self, range: Range<&[u8]>) -> Option<Vec<u8>> {
         let mut last = self.stored.last_before(range.end);
-        while let Some(gone) = last.take_if(|member| self.removed.contains(member)) {
+        while let Some(gone) = last.take_if(|member| self.changes.contains_key(member)) {
             last = self.stored.last_before(&gone);
         }
-        last.max(self.added.last_before(range.end))
-            .filter(|member| member.as_slice() >= range.start)
+        last.filter(|member| &member[..] >= range.start).max(self.added(range).next_back().cloned())
     }
 
-    pub fn take_edits(&mut self) -> Edits {
-        let (added, mut removed) =
-            (std::mem::take(&mut self.added), std::mem::take(&mut self.removed));
-        let add = added.into_iter().filter(|member| !removed.remove(member)).collect();
-        Edits { add, remove: removed.into_iter().collect() }
+    /// What makes the stored set this one, with `header` as its first member.
+    pub fn take_edits(&mut self, header: &[u8]) -> Edits {
+        let mut edits = Edits::default();
+        for (member, is_there) in std::mem::take(&mut self.changes) {
+            if is_there { edits.add.push(member) } else { edits.remove.push(member) }
+        }
+        if self.header.as_deref() != Some(header) {
+            edits.add.push(header.to_vec());
+            edits.remove.extend(self.header.take());
+        }
+        edits
     }
 }

@@ -10,10 +10,9 @@ pub use draft::{Edits, Members};
 pub use summary::Summary;
 
 use super::{Queue, Record};
-use crate::format::StoredIds;
+use crate::format::ids as format;
 use crate::{Error, Expiry, Result, Time, Wait};
-use inline::Inline;
-use set::Set;
+use draft::Draft;
 use std::collections::BTreeSet;
 
 pub const MAX_ID_BYTES: usize = 256;
@@ -88,14 +87,14 @@ impl Place {
 }
 
 enum Form<'a> {
-    Inline(Inline),
-    Set(Box<Set<'a>>),
+    Inline(Vec<u8>),
+    Set(Box<Draft<'a>>),
 }
 
 impl Default for Form<'_> {
     #[inline]
     fn default() -> Self {
-        Self::Inline(Inline::default())
+        Self::Inline(Vec::new())
     }
 }
 
@@ -105,19 +104,20 @@ pub struct Ids<'a> {
     pub bounds: Bounds,
     summary: Summary,
     form: Form<'a>,
-    is_changed: bool,
-    has_new_id: bool,
+    pub(super) is_changed: bool,
+    pub(super) has_new_id: bool,
 }
 
 impl<'a> Ids<'a> {
     pub fn restore_inline(&mut self, stored: &[u8]) -> Result<()> {
-        self.summary = Inline::summary_of(stored)?;
-        self.form = Form::Inline(Inline::new(stored));
+        // With room for the id that a take adds.
+        let packed = crate::format::wire::with_room(stored, 128);
+        (self.summary, self.form) = (inline::summary(stored)?, Form::Inline(packed));
         Ok(())
     }
 
-    pub fn restore_set(&mut self, summary: Summary, stored: &'a dyn Members) {
-        (self.summary, self.form) = (summary, Form::Set(Box::new(Set::new(stored))));
+    pub fn restore_set(&mut self, summary: Summary, header: Vec<u8>, stored: &'a dyn Members) {
+        (self.summary, self.form) = (summary, Form::Set(Draft::new(stored, Some(header))));
     }
 
     #[inline]
@@ -129,12 +129,8 @@ impl<'a> Ids<'a> {
         self.summary.ids >= self.bounds.most_ids
     }
 
-    pub fn is_changed(&self) -> bool {
-        self.is_changed
-    }
-
-    pub(super) fn has_new_id(&self) -> bool {
-        self.has_new_id
+    pub(super) fn is_large(&self) -> bool {
+        self.backlog().is_some_and(|backlog| backlog.is_large())
     }
 
     /// Remembers an id that is new to the key.
@@ -158,17 +154,10 @@ impl<'a> Ids<'a> {
         (self.summary, self.form) = Default::default();
     }
 
-    /// For the clean-up, whose whole purpose is to store what time has done.
-    pub(super) fn note_cleaned(&mut self) {
-        self.is_changed = true;
-    }
-
     /// `None` unless the ids are in a sorted set.
     #[inline]
     pub fn backlog(&self) -> Option<Backlog> {
-        if self.is_inline() {
-            return None;
-        }
+        let Form::Set(_) = self.form else { return None };
         let due = [Queue::Holds, Queue::Kept].map(|queue| self.summary.earliest_due_ms(queue));
         Some(Backlog { ids: self.summary.ids, due_ms: due.into_iter().flatten().min()? })
     }
@@ -207,16 +196,16 @@ impl<'a> Ids<'a> {
 
     pub fn get(&self, id: &[u8]) -> Result<Option<Record>> {
         match &self.form {
-            Form::Inline(inline) => inline.get(id),
-            Form::Set(set) => set.get(id),
+            Form::Inline(packed) => inline::get(packed, id),
+            Form::Set(set) => set::get(set, id),
         }
     }
 
     /// `id` must not be there yet.
     pub(super) fn insert(&mut self, id: &[u8], record: &Record) {
         match &mut self.form {
-            Form::Inline(inline) => inline.insert(id, record),
-            Form::Set(set) => set.insert(id, record),
+            Form::Inline(packed) => format::write_inline(id, record, packed),
+            Form::Set(set) => set::change(set, id, record, true),
         }
         let (queue, due_ms) = record.place();
         self.summary.count_in(queue, due_ms, record.forgotten_ms());
@@ -224,17 +213,12 @@ impl<'a> Ids<'a> {
 
     /// `record` must be what is there under `id`.
     pub(super) fn remove(&mut self, id: &[u8], record: &Record) {
+        let (summary, (queue, due_ms)) = (&mut self.summary, record.place());
         match &mut self.form {
-            Form::Inline(inline) => self.summary = inline.remove_if(|entry| entry.id == id),
+            Form::Inline(packed) => *summary = inline::remove_if(packed, |entry| entry.id == id),
             Form::Set(set) => {
-                let (queue, due_ms) = record.place();
-                set.remove(id, record);
-                self.summary.count_out(queue, due_ms);
-                let summary = &mut self.summary;
-                let was_last = queue == Queue::Holds && due_ms == summary.last_deadline_ms;
-                if was_last && summary.holds > 0 && due_ms > summary.holds_due_ms {
-                    summary.last_deadline_ms = set.last_deadline_ms().unwrap_or(due_ms);
-                }
+                set::change(set, id, record, false);
+                summary.count_out(queue, due_ms, || set::last_deadline_ms(set));
             }
         }
     }
@@ -243,8 +227,8 @@ impl<'a> Ids<'a> {
     pub(super) fn places(&self, queue: Queue, from: &Place, count: usize) -> Result<Vec<Place>> {
         match &self.form {
             _ if count == 0 || self.summary.earliest_due_ms(queue).is_none() => Ok(Vec::new()),
-            Form::Inline(inline) => Ok(inline.places(queue, from, count)),
-            Form::Set(set) => set.places(queue, from, count),
+            Form::Inline(packed) => Ok(inline::places(packed, queue, from, count)),
+            Form::Set(set) => set::places(set, queue, from, count),
         }
     }
 
@@ -276,8 +260,9 @@ impl<'a> Ids<'a> {
     /// Says whether there were any.
     pub(super) fn forget_due(&mut self, by_ms: u64, count: usize) -> Result<bool> {
         let before = self.summary.ids;
-        if let Form::Inline(inline) = &mut self.form {
-            self.summary = inline.remove_if(|one| one.queue == Queue::Kept && one.due_ms <= by_ms);
+        if let Form::Inline(packed) = &mut self.form {
+            self.summary =
+                inline::remove_if(packed, |it| it.queue == Queue::Kept && it.due_ms <= by_ms);
         }
         for entry in self.due(Queue::Kept, by_ms, count)? {
             self.remove(&entry.id, &entry.record);
@@ -298,11 +283,11 @@ impl<'a> Ids<'a> {
         static NO_MEMBERS: BTreeSet<Vec<u8>> = BTreeSet::new();
         let (Summary { ids, returned, .. }, most_inline) = (self.summary, self.bounds.most_inline);
         let (entries, form) = match &self.form {
-            Form::Inline(inline) if ids > most_inline => {
-                (inline.entries()?, Form::Set(Box::new(Set::new(&NO_MEMBERS))))
+            Form::Inline(packed) if ids > most_inline => {
+                (inline::entries(packed)?, Form::Set(Draft::new(&NO_MEMBERS, None)))
             }
             Form::Set(set) if ids <= most_inline / 4 && returned == 0 => {
-                (set.entries(most_inline as usize)?, Form::default())
+                (set::entries(set, most_inline as usize)?, Form::default())
             }
             Form::Inline(_) | Form::Set(_) => return Ok(()),
         };
@@ -311,22 +296,14 @@ impl<'a> Ids<'a> {
         if self.summary.ids == ids { Ok(()) } else { Err(Error::Damaged) }
     }
 
-    /// What the header is to say of them.
-    #[inline]
-    pub fn stored(&self) -> StoredIds<'_> {
-        match &self.form {
-            _ if self.summary.ids == 0 => StoredIds::None,
-            Form::Inline(inline) => StoredIds::Inline(inline.as_bytes()),
-            Form::Set(_) => StoredIds::InSet(&self.summary),
-        }
+    /// The entries that the header is to hold, unless the ids are in a sorted set.
+    pub fn packed(&self) -> Option<&[u8]> {
+        if let Form::Inline(packed) = &self.form { Some(packed) } else { None }
     }
 
-    /// The changes to the sorted set, or `None` if the key is to be a string.
-    #[inline]
-    pub fn take_edits(&mut self) -> Option<Edits> {
-        match &mut self.form {
-            Form::Set(set) if self.summary.ids > 0 => Some(set.take_edits()),
-            Form::Set(_) | Form::Inline(_) => None,
-        }
+    /// The changes to the sorted set that starts with `header`, or `None` if the key is a string.
+    pub fn take_edits(&mut self, header: &[u8]) -> Option<Edits> {
+        let Form::Set(set) = &mut self.form else { return None };
+        (self.summary.ids > 0).then(|| set.take_edits(header))
     }
 }

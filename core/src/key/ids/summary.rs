@@ -70,8 +70,8 @@ impl Summary {
         self.holds_forgotten_ms = self.holds_forgotten_ms.max(forgotten_ms);
     }
 
-    /// Leaves `last_deadline_ms` to the caller, who can look it up.
-    pub fn count_out(&mut self, queue: Queue, due_ms: u64) {
+    /// `last_ms` looks up the latest deadline that is left.
+    pub fn count_out(&mut self, queue: Queue, due_ms: u64, last_ms: impl Fn() -> Option<u64>) {
         self.ids = self.ids.minus(1);
         if queue == Queue::Holds {
             self.holds = self.holds.minus(1);
@@ -80,6 +80,11 @@ impl Summary {
         if self.holds == 0 {
             (self.last_deadline_ms, self.longest_keep_ms, self.holds_forgotten_ms) = (0, 0, 0);
             (self.returned, self.returned_through_ms) = (0, 0);
+        } else if queue == Queue::Holds
+            && due_ms == self.last_deadline_ms
+            && due_ms > self.holds_due_ms
+        {
+            self.last_deadline_ms = last_ms().unwrap_or(due_ms);
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Numbers as people write them: `1000`, `1,000`, `1_000`, `1k`, `0.5` and `1e+06`.
 
 use super::scanner::Scanner;
-use crate::{Quoted, Result, invalid};
+use crate::{Quoted, Result, ensure, invalid};
 use std::ops::RangeInclusive;
 
 /// More digits than this after the point are an error.
@@ -18,13 +18,13 @@ impl Amount {
     pub const ONE: Self = Self { numerator: 1, denominator: 1 };
 
     fn new(numerator: u128, denominator: u64) -> Self {
-        let (mut one, mut other) = (numerator, u128::from(denominator));
-        while let Some(rest) = one.checked_rem(other) {
-            (one, other) = (other, rest);
-        }
-        let reduced =
-            |part: u128| part.checked_div(one).unwrap_or(0).try_into().unwrap_or(u64::MAX);
+        let divisor = num_integer::gcd(numerator, denominator.into());
+        let reduced = |part: u128| (part / divisor).try_into().unwrap_or(u64::MAX);
         Self { numerator: reduced(numerator), denominator: reduced(denominator.into()) }
+    }
+
+    pub fn rounded_up(self) -> u64 {
+        self.numerator.div_ceil(self.denominator)
     }
 
     pub fn times(self, factor: u64) -> Self {
@@ -37,8 +37,7 @@ impl Amount {
 }
 
 fn digits_at(text: &str) -> &str {
-    let end = text.find(|next: char| !next.is_ascii_digit()).unwrap_or(text.len());
-    text.get(..end).unwrap_or_default()
+    text.split(|next: char| !next.is_ascii_digit()).next().unwrap_or_default()
 }
 
 /// The number that comes next, if one does. A comma belongs to it only between groups of three
@@ -65,17 +64,14 @@ pub fn read(input: &mut Scanner) -> Result<Option<Amount>> {
     if whole.is_empty() && decimals.is_empty() {
         return Ok(None);
     }
-    let point = usize::from(!decimals.is_empty());
-    let length =
-        text.len().saturating_sub(rest.len()).saturating_add(point).saturating_add(decimals.len());
-    let spelled = text.get(..length).unwrap_or_default();
+    let length = text.len() - rest.len() + usize::from(!decimals.is_empty()) + decimals.len();
+    let (spelled, after) = text.split_at(length);
     input.eat(spelled);
-    if decimals.len() > MOST_DECIMALS {
-        return Err(invalid!("'{spelled}' has more than {MOST_DECIMALS} digits after the point"));
-    }
+    let is_short = decimals.len() <= MOST_DECIMALS;
+    ensure!(is_short, "'{spelled}' has more than {MOST_DECIMALS} digits after the point");
     let numerator = format!("{whole}{decimals}").parse().unwrap_or(u128::MAX);
     let amount = Amount::new(numerator, 10u64.saturating_pow(decimals.len() as u32));
-    Ok(Some(amount.times(read_exponent(input, text.get(length..).unwrap_or_default()))))
+    Ok(Some(amount.times(read_exponent(input, after))))
 }
 
 /// The power of ten in `1e+06`, which is how YAML and Go print a million. `after` is what follows
@@ -101,10 +97,8 @@ pub fn grouped(count: u64) -> String {
 /// A count: a number, perhaps with a plus before it and `k` after it. `name` is for errors.
 pub fn read_count(input: &mut Scanner, name: &str, range: &RangeInclusive<u64>) -> Result<Amount> {
     let culprit = Quoted(input.clone().run(|next| next != '/').as_bytes());
-    let out_of_range = || {
-        let (low, high) = (range.start(), range.end());
-        invalid!("{name} must be a number from {low} to {high}, not {culprit}")
-    };
+    let (low, high) = (*range.start(), *range.end());
+    let out_of_range = || invalid!("{name} must be a number from {low} to {high}, not {culprit}");
     input.eat("+");
     let text = input.rest();
     let mut amount = read(input)?.ok_or_else(out_of_range)?;
@@ -123,8 +117,7 @@ pub fn read_count(input: &mut Scanner, name: &str, range: &RangeInclusive<u64>) 
             "'{spelled}' can be read two ways; write {whole}{decimals} or {fraction}"
         ));
     }
-    let is_in_range = amount.numerator <= *range.end()
-        && amount.numerator.div_ceil(amount.denominator.max(1)) >= *range.start();
+    let is_in_range = amount.numerator <= high && amount.rounded_up() >= low;
     if is_in_range { Ok(amount) } else { Err(out_of_range()) }
 }
 

@@ -3,7 +3,7 @@
 use super::amount::{self, Amount};
 use super::scanner::Scanner;
 use crate::limit::{MAX_MS, Unit};
-use crate::{Error, Quoted, Result, decimal, invalid};
+use crate::{Quoted, Result, decimal, ensure, invalid};
 
 /// A duration in ISO 8601, as Java prints one: `PT1M`, `P1DT12H`. `P1M` is a month.
 fn read_iso(input: &mut Scanner) -> Option<(Amount, Unit)> {
@@ -29,9 +29,7 @@ pub fn read_span(input: &mut Scanner) -> Result<(Amount, Unit)> {
         return Ok(span);
     }
     let culprit = input.culprit();
-    if input.is_done() {
-        return Err(invalid!("a duration such as 30s is missing at the end"));
-    }
+    ensure!(!input.is_done(), "a duration such as 30s is missing at the end");
     let text = input.rest();
     let number = amount::read(input)?;
     let digits = text.strip_suffix(input.rest()).unwrap_or_default().trim_end();
@@ -52,12 +50,11 @@ pub fn read(input: &mut Scanner, min_ms: u64) -> Result<u64> {
     let (mut span, mut total_ms) = (read_span(input)?, 0u64);
     loop {
         let (number, unit) = span;
-        let unit_ms = unit.ms().ok_or_else(|| no_fixed_length(number, unit))?;
-        let ms = number.times(unit_ms).whole();
-        total_ms =
-            total_ms.saturating_add(ms.ok_or_else(|| {
-                invalid!("{culprit} must come to a whole number of milliseconds")
-            })?);
+        let (name, days) = (unit.name(), in_days(number, unit));
+        let varies = || invalid!("a {name} has no fixed length; count in days, as in {days}d");
+        let ms = number.times(unit.ms().ok_or_else(varies)?).whole();
+        let inexact = || invalid!("{culprit} must come to a whole number of milliseconds");
+        total_ms = total_ms.saturating_add(ms.ok_or_else(inexact)?);
         let mut ahead = *input;
         let has_number = ahead.rest().starts_with(|next: char| next.is_ascii_digit());
         match read_span(&mut ahead) {
@@ -69,36 +66,24 @@ pub fn read(input: &mut Scanner, min_ms: u64) -> Result<u64> {
 
 /// How many days people mean by so many months, quarters or years.
 pub fn in_days(number: Amount, unit: Unit) -> u64 {
-    let days = match unit {
-        Unit::Year => 365,
-        Unit::Quarter => 90,
-        _ => 30,
-    };
-    let days = number.times(days);
-    days.numerator.div_ceil(days.denominator.max(1))
-}
-
-fn no_fixed_length(number: Amount, unit: Unit) -> Error {
-    invalid!(
-        "a {} has no fixed length; count in days, as in {}d",
-        unit.name(),
-        in_days(number, unit)
-    )
+    match unit {
+        Unit::Year => number.times(365).rounded_up(),
+        Unit::Quarter => number.times(90).rounded_up(),
+        _ => number.times(30).rounded_up(),
+    }
 }
 
 fn bounded(ms: u64, min_ms: u64, culprit: Quoted) -> Result<u64> {
-    if (min_ms..=MAX_MS).contains(&ms) {
-        return Ok(ms);
-    }
-    Err(invalid!("{culprit} must be from {min_ms} ms to 10 years"))
+    ensure!((min_ms..=MAX_MS).contains(&ms), "{culprit} must be from {min_ms} ms to 10 years");
+    Ok(ms)
 }
 
 /// The value of the command option `name`, in which a bare number is milliseconds.
 pub fn argument(name: &str, text: &[u8], min_ms: u64) -> Result<u64> {
-    let ms = match decimal::signed(text.trim_ascii()) {
-        Some(ms) => bounded(ms.try_into().unwrap_or(u64::MAX), min_ms, Quoted(text)),
-        None => simplest(text)
-            .map_or_else(|| spelled_out(text, min_ms), |ms| bounded(ms, min_ms, Quoted(text))),
+    let bare = decimal::signed(text.trim_ascii()).map(|ms| ms.try_into().unwrap_or(u64::MAX));
+    let ms = match bare.or_else(|| simplest(text)) {
+        Some(ms) => bounded(ms, min_ms, Quoted(text)),
+        None => spelled_out(text, min_ms),
     };
     ms.map_err(|error| error.about(name))
 }
@@ -121,10 +106,9 @@ fn spelled_out(text: &[u8], min_ms: u64) -> Result<u64> {
     let spelled = String::from_utf8_lossy(text.get(..MOST_BYTES).unwrap_or(text));
     let mut input = Scanner::new(&spelled);
     let ms = read(&mut input, min_ms)?;
-    if input.is_done() && text.len() <= MOST_BYTES {
-        return Ok(ms);
-    }
-    Err(invalid!("{} must be one duration, such as 90s", Quoted(text)))
+    let is_all = input.is_done() && text.len() <= MOST_BYTES;
+    ensure!(is_all, "{} must be one duration, such as 90s", Quoted(text));
+    Ok(ms)
 }
 
 #[cfg(test)]

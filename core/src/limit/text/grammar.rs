@@ -6,33 +6,23 @@ use super::{Name, amount, options};
 use crate::limit::{
     Calendar, Clause, Fixed, Gcra, Limit, MAX_COUNT, MAX_RULES, Pool, PoolKind, Rule, Sliding, Zone,
 };
-use crate::{Quoted, Result, invalid};
+use crate::{Quoted, Result, ensure, invalid};
 
 const MAX_BYTES: usize = 512;
+const RULES: &str = "gcra, fixed, sliding, calendar, total, concurrent, stock and off";
+const WHAT_IS_NO_RULE: &str = "A name starts with @, and an option follows its rule after a space";
 
 /// At least one of the name and the limit is there.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Named {
     pub name: Option<Name>,
     pub limit: Option<Limit>,
-    pub oddities: Vec<Oddity>,
+    /// A warning for each part of the text that is valid, but seldom what its writer meant.
+    pub oddities: Vec<&'static str>,
 }
 
-/// Text that is valid, but seldom what its writer meant.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Oddity {
-    CapitalM,
-    BurstOfZero,
-}
-
-impl Oddity {
-    pub fn explanation(self) -> &'static str {
-        match self {
-            Self::CapitalM => "M means a minute; for a month write 'calendar COUNT/month'",
-            Self::BurstOfZero => "burst=0 refuses everything; for no bursts write burst=1",
-        }
-    }
-}
+pub const CAPITAL_M: &str = "M means a minute; for a month write 'calendar COUNT/month'";
+pub const BURST_OF_ZERO: &str = "burst=0 refuses everything; for no bursts write burst=1";
 
 /// ```
 /// let named = weir_core::limit::parse(b"@api 100 requests per minute, burst=20")?;
@@ -40,41 +30,32 @@ impl Oddity {
 /// # Ok::<(), weir_core::Error>(())
 /// ```
 pub fn parse(text: &[u8]) -> Result<Named> {
-    if text.len() > MAX_BYTES {
-        return Err(invalid!("limit text must be at most {MAX_BYTES} bytes, not {}", text.len()));
-    }
+    let len = text.len();
+    ensure!(len <= MAX_BYTES, "limit text must be at most {MAX_BYTES} bytes, not {len}");
     let spelled = str::from_utf8(text).map_err(|_| invalid!("it is not UTF-8 text"));
     let named = spelled.and_then(|spelled| read(&mut Scanner::new(spelled)));
     named.map_err(|error| error.about(format_args!("bad limit {}", Quoted(text))))
 }
 
 fn read(input: &mut Scanner) -> Result<Named> {
-    if input.is_done() {
-        return Err(invalid!("it is empty; write a limit such as 100/1m"));
-    }
+    ensure!(!input.is_done(), "it is empty; write a limit such as 100/1m");
     let is_named = input.clone().eat("@");
     let name = is_named.then(|| Name::parse(input.run(|_| true).as_bytes())).transpose()?;
     // `1000-M` comes from a limiter in which it is a minute too.
-    let has_capital_m = input.rest().split('/').skip(1).any(|period| {
-        period.trim_start_matches([' ', '1']).split(|next: char| !next.is_alphabetic()).next()
-            == Some("M")
-    });
+    let mut periods = input.rest().split('/').skip(1).map(|it| it.trim_start_matches([' ', '1']));
+    let has_capital_m =
+        periods.any(|it| it.split(|next: char| !next.is_alphabetic()).next() == Some("M"));
     let limit = (!input.is_done()).then(|| read_limit(input)).transpose()?;
-    let has_no_burst = limit
-        .iter()
-        .flat_map(|limit| &limit.clauses)
-        .any(|clause| matches!(clause.rule, Rule::Gcra(Gcra { count: 1.., burst: 0, .. })));
-    let found = [(has_capital_m, Oddity::CapitalM), (has_no_burst, Oddity::BurstOfZero)];
-    let oddities = found.into_iter().filter_map(|(is_there, oddity)| is_there.then_some(oddity));
-    Ok(Named { name, limit, oddities: oddities.collect() })
+    let mut rules = limit.iter().flat_map(|limit| &limit.clauses).map(|clause| clause.rule);
+    let has_no_burst = rules.any(|it| matches!(it, Rule::Gcra(Gcra { count: 1.., burst: 0, .. })));
+    let oddities = [has_capital_m.then_some(CAPITAL_M), has_no_burst.then_some(BURST_OF_ZERO)];
+    Ok(Named { name, limit, oddities: oddities.into_iter().flatten().collect() })
 }
 
 fn read_limit(input: &mut Scanner) -> Result<Limit> {
     if input.eat_word(&["off", "unlimited"]) {
         let is_off_on_trial = input.eat_word(&["shadow"]);
-        if !input.is_done() {
-            return Err(invalid!("off stands alone, so {} can't follow it", input.culprit()));
-        }
+        ensure!(input.is_done(), "off stands alone, so {} can't follow it", input.culprit());
         return Ok(Limit { clauses: Vec::new(), is_off_on_trial });
     }
     let mut clauses = Vec::new();
@@ -83,9 +64,7 @@ fn read_limit(input: &mut Scanner) -> Result<Limit> {
         ensure_joinable(&clause, &clauses)?;
         clauses.push(clause);
         _ = input.eat(",") || input.eat(";");
-        if input.eat_word(&["and"]) && input.is_done() {
-            return Err(invalid!("a rule is missing after 'and'"));
-        }
+        ensure!(!(input.eat_word(&["and"]) && input.is_done()), "a rule is missing after 'and'");
     }
     Ok(Limit { clauses, is_off_on_trial: false })
 }
@@ -113,22 +92,17 @@ fn read_rule(input: &mut Scanner) -> Result<Rule> {
         }
         "total" => read_pool(PoolKind::Total, input)?,
         "concurrent" => read_pool(PoolKind::Concurrent, input)?,
-        "stock" if input.culprit().0.first().is_some_and(u8::is_ascii_digit) => {
-            return Err(invalid!(
-                "stock takes no count such as {}; CL.STOCK puts the units there",
-                input.culprit()
-            ));
+        "stock" => {
+            let (next, advice) = (input.culprit(), "CL.STOCK puts the units there");
+            let has_count = next.0.first().is_some_and(u8::is_ascii_digit);
+            ensure!(!has_count, "stock takes no count such as {next}; {advice}");
+            Rule::Pool(Pool::STOCK)
         }
-        "stock" => Rule::Pool(Pool::STOCK),
         "off" | "unlimited" => {
             return Err(invalid!("off stands alone, and can't join other rules"));
         }
         _ => {
-            let rules = "gcra, fixed, sliding, calendar, total, concurrent, stock and off";
-            return Err(invalid!(
-                "{culprit} is no rule; the rules are {rules}. A name starts with @, and an option \
-                 follows its rule after a space"
-            ));
+            return Err(invalid!("{culprit} is no rule; the rules are {RULES}. {WHAT_IS_NO_RULE}"));
         }
     })
 }
@@ -139,32 +113,22 @@ fn read_pool(kind: PoolKind, input: &mut Scanner) -> Result<Rule> {
         true => MAX_COUNT,
         false => amount::read_whole(input, "the count", 0..=MAX_COUNT)?,
     };
-    if input.eat("/") {
-        return Err(invalid!("{} takes a count and no period, not {culprit}", kind.name()));
-    }
+    ensure!(!input.eat("/"), "{} takes a count and no period, not {culprit}", kind.name());
     Ok(Rule::Pool(Pool { kind, count }))
 }
 
 fn ensure_joinable(clause: &Clause, earlier: &[Clause]) -> Result<()> {
-    if earlier.len() >= MAX_RULES {
-        return Err(invalid!("a limit has at most {MAX_RULES} rules"));
-    }
+    ensure!(earlier.len() < MAX_RULES, "a limit has at most {MAX_RULES} rules");
     for other in earlier {
-        if let Some(pool) = clause.rule.pool_kind().or(other.rule.pool_kind()) {
-            let name = pool.name();
+        let (old, new) = (other.rule, clause.rule);
+        if let Some(pool) = new.pool_kind().or(old.pool_kind()).map(PoolKind::name) {
             return Err(invalid!(
-                "{name} can't join other rules; give it its own key, and use CL.MTAKE"
+                "{pool} can't join other rules; give it its own key, and use CL.MTAKE"
             ));
         }
-        if clause.shadow == other.shadow && clause.rule.has_kind_and_period_of(&other.rule) {
-            let (one, other) = (other.rule, clause.rule);
-            return Err(invalid!(
-                "'{one}' and '{other}' have one kind and period; keep the tighter one"
-            ));
-        }
-        if clause.lockout.is_some() && other.lockout.is_some() {
-            return Err(invalid!("only one rule may have lockout"));
-        }
+        let is_alike = clause.shadow == other.shadow && new.has_kind_and_period_of(&old);
+        ensure!(!is_alike, "'{old}' and '{new}' have one kind and period; keep the tighter one");
+        ensure!(clause.lockout.and(other.lockout).is_none(), "only one rule may have lockout");
     }
     Ok(())
 }

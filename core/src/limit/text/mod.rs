@@ -10,5 +10,5 @@ mod scanner;
 #[cfg(test)]
 mod tests;
 
-pub use grammar::{Named, Oddity, parse};
+pub use grammar::{Named, parse};
 pub use name::Name;

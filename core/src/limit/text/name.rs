@@ -1,6 +1,6 @@
 //! The `@name` of a limit or a policy.
 
-use crate::{Quoted, Result, invalid};
+use crate::{Quoted, Result, ensure};
 use std::fmt;
 
 /// Its few characters are safe in INFO, in logs and in a config file.
@@ -12,12 +12,12 @@ impl Name {
     pub fn parse(text: &[u8]) -> Result<Self> {
         let name = text.strip_prefix(b"@").unwrap_or(text);
         let allowed = |byte: &u8| byte.is_ascii_alphanumeric() || b"_.:-".contains(byte);
-        if !(1..=64).contains(&name.len()) || !name.iter().all(allowed) {
-            return Err(invalid!(
-                "a name is 1 to 64 letters, digits and _.:- and can't be {}",
-                Quoted(text)
-            ));
-        }
+        let is_valid = (1..=64).contains(&name.len()) && name.iter().all(allowed);
+        ensure!(
+            is_valid,
+            "a name is 1 to 64 letters, digits and _.:- and can't be {}",
+            Quoted(text)
+        );
         Ok(Self(String::from_utf8_lossy(name).into()))
     }
 

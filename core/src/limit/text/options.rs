@@ -3,7 +3,7 @@
 use super::scanner::Scanner;
 use super::{amount, duration};
 use crate::limit::{Clause, Lockout, MAX_COUNT, PoolKind, Rule, Sliding, Spelled, Unit, Zone};
-use crate::{Quoted, Result, invalid};
+use crate::{Quoted, Result, decimal, ensure, invalid};
 
 /// Each option, an example of it, and the rules that take it.
 const OPTIONS: [(&str, &str, &str); 8] = [
@@ -40,28 +40,21 @@ pub fn read(rule: Rule, input: &mut Scanner) -> Result<Clause> {
             continue;
         }
         let culprit = input.culprit();
-        let word = input.word_before("=");
+        let word = input.run(|next| !matches!(next, ',' | ';' | '='));
         let known = OPTIONS.iter().find(|(name, ..)| word.eq_ignore_ascii_case(name));
         let (name, example, rules) = known.ok_or_else(|| {
             let names = OPTIONS.map(|(name, ..)| name).join(", ");
             invalid!("{culprit} is no option; the options are {names}, and 'and' joins rules")
         })?;
         let word = Quoted(word.as_bytes());
-        if seen.contains(name) {
-            return Err(invalid!("{word} is given twice"));
-        }
+        ensure!(!seen.contains(name), "{word} is given twice");
         seen.push(name);
-        if input.eat("=") != example.contains('=') {
-            return Err(invalid!("{culprit} must be written as in {example}"));
-        }
-        if !read_value(&mut clause, name, input)? {
-            return Err(invalid!("{word} is for {rules}, not for '{}'", clause.rule));
-        }
-        if input.eat("/") {
-            return Err(invalid!(
-                "{culprit} can be read two ways; put 'and' between rules, and no period in an option"
-            ));
-        }
+        let has_value = input.eat("=");
+        ensure!(has_value == example.contains('='), "{culprit} must be written as in {example}");
+        let is_taken = read_value(&mut clause, name, input)?;
+        ensure!(is_taken, "{word} is for {rules}, not for '{}'", clause.rule);
+        let advice = "put 'and' between rules, and no period in an option";
+        ensure!(!input.eat("/"), "{culprit} can be read two ways; {advice}");
     }
     Ok(clause)
 }
@@ -72,12 +65,8 @@ fn read_value(clause: &mut Clause, name: &str, input: &mut Scanner) -> Result<bo
     match (name, &mut clause.rule) {
         ("burst", Rule::Gcra(rule)) => rule.burst = number(0..=MAX_COUNT)?,
         ("slots", Rule::Sliding(rule)) => rule.slots = number(Sliding::SLOTS)?,
-        ("day", Rule::Calendar(rule)) if rule.unit == Unit::Month => {
-            rule.day = number(1..=31)? as u8
-        }
-        ("at", Rule::Calendar(rule)) if rule.unit >= Unit::Day => {
-            rule.at_minute = read_time(input)?
-        }
+        ("day", Rule::Calendar(it)) if it.unit == Unit::Month => it.day = number(1..=31)? as u8,
+        ("at", Rule::Calendar(it)) if it.unit >= Unit::Day => it.at_minute = read_time(input)?,
         ("tz", Rule::Calendar(rule)) => rule.zone = Zone::parse(input.word())?,
         ("lockout", rule) if rule.pool_kind().is_none() => {
             clause.lockout = Some(read_lockout(input).map_err(|error| error.about(name))?);
@@ -95,25 +84,16 @@ fn read_value(clause: &mut Clause, name: &str, input: &mut Scanner) -> Result<bo
 fn read_time(input: &mut Scanner) -> Result<u16> {
     let text = input.word();
     let parts = text.split_once(':').filter(|(_, minute)| minute.len() == 2);
-    let part =
-        |digits: &str, end: u64| crate::decimal::unsigned(digits.as_bytes()).filter(|n| *n < end);
-    let minute = parts
-        .and_then(|(hour, minute)| part(hour, 24)?.checked_mul(60)?.checked_add(part(minute, 60)?));
-    minute.map(|minute| minute as u16).ok_or_else(|| {
-        invalid!("at must be a time from 00:00 to 23:59, not {}", Quoted(text.as_bytes()))
-    })
+    let part = |digits: &str, end| decimal::unsigned(digits.as_bytes()).filter(|n| *n < end);
+    let minute = parts.and_then(|(hour, minute)| Some(part(hour, 24)? * 60 + part(minute, 60)?));
+    let text = Quoted(text.as_bytes());
+    Ok(minute.ok_or_else(|| invalid!("at must be a time from 00:00 to 23:59, not {text}"))? as u16)
 }
 
 fn read_lockout(input: &mut Scanner) -> Result<Lockout> {
     let min_ms = duration::read(input, 1)?;
-    if !input.eat("..") {
-        return Ok(Lockout { min_ms, max_ms: min_ms });
-    }
-    let culprit = input.culprit();
-    match duration::read(input, 1)? {
-        max_ms if max_ms < min_ms => {
-            Err(invalid!("{culprit} must be at least the first lock, {}", Spelled(min_ms)))
-        }
-        max_ms => Ok(Lockout { min_ms, max_ms }),
-    }
+    let (has_most, culprit) = (input.eat(".."), input.culprit());
+    let max_ms = if has_most { duration::read(input, 1)? } else { min_ms };
+    ensure!(max_ms >= min_ms, "{culprit} must be at least the first lock, {}", Spelled(min_ms));
+    Ok(Lockout { min_ms, max_ms })
 }

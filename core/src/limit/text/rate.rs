@@ -4,38 +4,11 @@ use super::amount::{self, Amount};
 use super::duration;
 use super::scanner::Scanner;
 use crate::limit::{MAX_COUNT, MAX_MS, Spelled, Unit};
-use crate::{Error, Result, invalid};
+use crate::{Error, Result, ensure, invalid};
 
 /// What is counted makes no difference. Each may end in an s.
-const NOUNS: [&str; 27] = [
-    "r",
-    "x",
-    "req",
-    "request",
-    "call",
-    "hit",
-    "time",
-    "token",
-    "unit",
-    "op",
-    "operation",
-    "attempt",
-    "try",
-    "tries",
-    "login",
-    "failure",
-    "message",
-    "msg",
-    "email",
-    "event",
-    "job",
-    "query",
-    "queries",
-    "connection",
-    "credit",
-    "point",
-    "item",
-];
+const NOUNS: &str = "r x req request call hit time token unit op operation attempt try tries \
+    login failure message msg email event job query queries connection credit point item";
 const LINKS: [&str; 6] = ["per", "a", "an", "every", "each", "in"];
 /// Words that are a link and a period in one.
 const PERIODS: [(&[&str], Unit); 8] = [
@@ -64,10 +37,9 @@ impl Rate {
             return Ok(Self { count, named: Some(*unit) });
         }
         let is_linked = input.eat("/") || input.eat("-") || input.eat_word(&LINKS);
-        if input.eat_word(&["lifetime", "life", "ever", "forever", "total"]) {
-            let count = count.numerator.div_ceil(count.denominator.max(1));
-            return Err(invalid!("a count that never comes back is written 'total {count}'"));
-        }
+        let is_for_good = input.eat_word(&["lifetime", "life", "ever", "forever", "total"]);
+        let whole = count.rounded_up();
+        ensure!(!is_for_good, "a count that never comes back is written 'total {whole}'");
         if is_linked { Ok(Self { count, named: None }) } else { Err(no_period(count, *input)) }
     }
 
@@ -76,34 +48,27 @@ impl Rate {
     pub fn smooth(self, input: &mut Scanner) -> Result<(u64, u64, u64)> {
         let Amount { numerator, denominator } = self.count;
         let period_ms = self.period_ms(input)?.saturating_mul(denominator);
-        if period_ms > MAX_MS {
-            return Err(invalid!(
-                "in whole units that rate has a period of over 10 years; round the count"
-            ));
-        }
-        Ok((numerator, period_ms, numerator.div_ceil(denominator.max(1))))
+        let fits = period_ms <= MAX_MS;
+        ensure!(fits, "in whole units that rate has a period of over 10 years; round the count");
+        Ok((numerator, period_ms, self.count.rounded_up()))
     }
 
     /// The count and the period of a rule that counts whole units. Its `name` is for errors.
     pub fn whole(self, name: &str, input: &mut Scanner) -> Result<(u64, u64)> {
         let (Amount { numerator, denominator }, period_ms) = (self.count, self.period_ms(input)?);
         let longer = Spelled(period_ms.saturating_mul(denominator));
-        let count = self.count.whole();
-        let count = count.ok_or_else(|| {
-            invalid!("a window counts whole units; write '{name} {numerator}/{longer}'")
-        });
-        Ok((count?, period_ms))
+        ensure!(
+            denominator == 1,
+            "a window counts whole units; write '{name} {numerator}/{longer}'"
+        );
+        Ok((numerator, period_ms))
     }
 
     /// For `calendar`: the count and the unit.
     pub fn by_calendar(self, input: &mut Scanner) -> Result<(u64, Unit)> {
-        let culprit = input.culprit();
-        let span =
-            self.named.map_or_else(|| duration::read_span(input), |unit| Ok((Amount::ONE, unit)));
-        let count = self.count.whole();
-        let count = count
-            .ok_or_else(|| invalid!("a window counts whole units; use a longer unit of time"))?;
-        match span {
+        let (culprit, Amount { numerator: count, denominator }) = (input.culprit(), self.count);
+        ensure!(denominator == 1, "a window counts whole units; use a longer unit of time");
+        match self.span(input) {
             Ok((Amount::ONE, unit)) if unit >= Unit::Minute => Ok((count, unit)),
             Ok((number, Unit::Month)) if number.whole() == Some(3) => Ok((count, Unit::Quarter)),
             _ => Err(invalid!(
@@ -113,20 +78,23 @@ impl Rate {
         }
     }
 
+    fn span(&self, input: &mut Scanner) -> Result<(Amount, Unit)> {
+        self.named.map_or_else(|| duration::read_span(input), |unit| Ok((Amount::ONE, unit)))
+    }
+
     fn period_ms(&self, input: &mut Scanner) -> Result<u64> {
-        let first = self.named.map(|unit| (Amount::ONE, unit));
-        let (number, unit) = first.map_or_else(|| duration::read_span(&mut input.clone()), Ok)?;
+        let (number, unit) = self.span(&mut input.clone())?;
         let (count, name) = (self.count.numerator, unit.name());
-        let days = duration::in_days(number, unit);
+        let in_days =
+            || format!("count in days, as in {count}/{}d", duration::in_days(number, unit));
         match unit.ms() {
             Some(ms) if self.named.is_some() => Ok(ms),
             Some(_) => duration::read(input, 1),
             None if number == Amount::ONE => Err(invalid!(
-                "a {name} has no fixed length; write 'calendar {count}/{name}', or count in days, as in {count}/{days}d"
+                "a {name} has no fixed length; write 'calendar {count}/{name}', or {}",
+                in_days()
             )),
-            None => {
-                Err(invalid!("a {name} has no fixed length; count in days, as in {count}/{days}d"))
-            }
+            None => Err(invalid!("a {name} has no fixed length; {}", in_days())),
         }
     }
 }
@@ -134,9 +102,7 @@ impl Rate {
 fn skip_noun(input: &mut Scanner) {
     let mut ahead = *input;
     let word = ahead.letters().to_ascii_lowercase();
-    if NOUNS.contains(&word.as_str())
-        || word.strip_suffix('s').is_some_and(|one| NOUNS.contains(&one))
-    {
+    if NOUNS.split(' ').any(|noun| word == noun || word.strip_suffix('s') == Some(noun)) {
         *input = ahead;
     }
 }
@@ -147,7 +113,7 @@ fn advised_period(mut input: Scanner) -> Option<String> {
 }
 
 fn no_period(amount: Amount, mut input: Scanner) -> Error {
-    let (count, culprit) = (amount.numerator.div_ceil(amount.denominator.max(1)), input.culprit());
+    let (count, culprit) = (amount.rounded_up(), input.culprit());
     // Laravel writes 60 a minute as `60,1`, and some countries write one and a half as `1,5`.
     if input.eat(",") {
         let period = advised_period(input);

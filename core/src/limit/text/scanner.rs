@@ -33,25 +33,12 @@ impl<'a> Scanner<'a> {
 
     /// Passes over the next letters if they are one of `words`, in any case.
     pub fn eat_word(&mut self, words: &[&str]) -> bool {
-        let mut ahead = *self;
-        let letters = ahead.letters();
-        let is_there = words.iter().any(|word| word.eq_ignore_ascii_case(letters));
-        if is_there {
-            *self = ahead;
-        }
-        is_there
+        let letters = self.clone().letters();
+        words.iter().any(|word| word.eq_ignore_ascii_case(letters)) && self.eat(letters)
     }
 
     pub fn rest(&self) -> &'a str {
         self.0
-    }
-
-    /// The text up to a space or to `stop`.
-    pub fn word_before(&mut self, stop: &str) -> &'a str {
-        let word = self.clone().word();
-        let word = word.split_once(stop).map_or(word, |(before, _)| before);
-        self.eat(word);
-        word
     }
 
     /// Passes over `sign` if it is next.

@@ -168,9 +168,9 @@ fn each_error_names_the_word_at_fault() {
 #[test]
 fn valid_text_that_is_seldom_meant_is_pointed_out() {
     let oddities = |text: &str| parse(text.as_bytes()).unwrap().oddities;
-    assert_eq!(oddities("calendar 100/1M"), [Oddity::CapitalM]);
-    assert_eq!(oddities("5/s burst=0, 9 / M"), [Oddity::CapitalM, Oddity::BurstOfZero]);
+    assert_eq!(oddities("calendar 100/1M"), [grammar::CAPITAL_M]);
+    assert_eq!(oddities("5/s burst=0, 9 / M"), [grammar::CAPITAL_M, grammar::BURST_OF_ZERO]);
     for text in ["100/1m", "100/Min", "0/1h", "1000-M", "calendar 1/day tz=Europe/Madrid"] {
-        assert_eq!(oddities(text), [], "{text}");
+        assert_eq!(oddities(text), [""; 0], "{text}");
     }
 }
