@@ -1,17 +1,9 @@
 //! Weir: rate limits and bounded counters for Redis and Valkey. See docs/internals/architecture.md.
 
 #![deny(unsafe_code, clippy::undocumented_unsafe_blocks)]
-#![cfg_attr(
-    not(test),
-    deny(
-        clippy::unwrap_used,
-        clippy::expect_used,
-        clippy::panic,
-        clippy::indexing_slicing,
-        clippy::string_slice,
-        clippy::arithmetic_side_effects
-    )
-)]
+#![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
+#![cfg_attr(not(test), deny(clippy::indexing_slicing, clippy::string_slice))]
+#![cfg_attr(not(test), deny(clippy::arithmetic_side_effects))]
 
 mod background;
 mod command;
@@ -25,10 +17,7 @@ mod waiting;
 static MODULE: host::Module = host::Module {
     name: c"weir",
     commands: &command::TABLE,
-    start: |arguments| {
-        node::start(weir_core::policy::from_load_arguments(arguments)?, host::warn);
-        Ok(())
-    },
+    start: node::start,
     stop: node::stop,
     data_loaded: background::data_loaded,
     tick: background::tick,

@@ -3,7 +3,7 @@
 use crate::error::Result;
 use crate::host::{Key, Kind, NativeCommands, Scope};
 use crate::node;
-use weir_core::{Backlog, Change, Error, Expiry, Reply, Request, Snapshot, StoredValue, Writes};
+use weir_core::{Backlog, Change, Expiry, Reply, Request, Snapshot, StoredValue, Writes};
 
 /// A key of any database, for what outlives one command.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -21,7 +21,7 @@ impl Snapshot for Key<'_> {
             Kind::Missing => Some(StoredValue::Missing),
             _ => self.string_value().map(StoredValue::String),
         };
-        value.map_or_else(|| Err(Error::WrongType), Ok)
+        value.map_or_else(|| Err(weir_core::Error::WrongType), Ok)
     }
 
     #[inline]
@@ -61,10 +61,8 @@ fn watch(scope: &Scope, key: &Key, backlog: Backlog) -> Result<()> {
 pub fn commit(scope: &Scope, keys: &mut [Key], writes: &Writes) -> Result<()> {
     match (&writes.changes[..], &mut *keys) {
         ([], _) => Ok(()),
-        ([(_, Change::String { value, expiry })], [key])
-            if matches!(key.kind(), Kind::String | Kind::Missing) =>
-        {
-            write_string(scope, key, value, *expiry, writes.has_new_id)
+        ([(_, Change::String { value, expiry })], [key]) if key.kind() != Kind::SortedSet => {
+            write_string(scope, key, (value, *expiry), writes.has_new_id)
         }
         _ => commit_any(scope, keys, writes),
     }
@@ -73,15 +71,9 @@ pub fn commit(scope: &Scope, keys: &mut [Key], writes: &Writes) -> Result<()> {
 /// The usual write: to one key that is a string, or missing. Leaving out the loops of
 /// [`commit_any`] saves 2% of a call.
 #[inline(never)]
-pub fn write_string(
-    scope: &Scope,
-    key: &mut Key,
-    value: &[u8],
-    expiry: Expiry,
-    has_new_id: bool,
-) -> Result<()> {
-    scope.clear_to_write(NativeCommands::STRING, has_new_id || key.kind() == Kind::Missing)?;
-    let written = key.write_string(value, expiry);
+pub fn write_string(scope: &Scope, key: &mut Key, new: (&[u8], Expiry), grows: bool) -> Result<()> {
+    scope.clear_to_write(NativeCommands::STRING, grows || key.kind() == Kind::Missing)?;
+    let written = key.write_string(new.0, new.1);
     scope.announce(std::slice::from_mut(key));
     written
 }
@@ -97,21 +89,18 @@ fn commit_any(scope: &Scope, keys: &mut [Key], writes: &Writes) -> Result<()> {
             Change::Members { .. } => (NativeCommands::SORTED_SET, Kind::SortedSet),
         };
         needed = needed.and(commands);
-        if kind != becomes {
-            if becomes == Kind::SortedSet {
-                scope.clear_to_create_sorted_set()?;
-            }
-            if kind == Kind::Missing {
-                grows = true
-            } else {
-                needed = needed.and(NativeCommands::DELETE)
-            }
+        if kind != becomes && becomes == Kind::SortedSet {
+            scope.clear_to_create_sorted_set()?;
+        }
+        match kind {
+            _ if kind == becomes => {}
+            Kind::Missing => grows = true,
+            _ => needed = needed.and(NativeCommands::DELETE),
         }
     }
     scope.clear_to_write(needed, grows)?;
-    let written = (writes.changes.iter()).try_for_each(|(place, change)| {
-        keys.get_mut(*place).map_or(Ok(()), |key| apply(change, key))
-    });
+    let write = |(place, change): &(usize, _)| keys.get_mut(*place).map(|key| apply(change, key));
+    let written = writes.changes.iter().filter_map(write).collect();
     scope.announce(keys);
     written
 }
@@ -127,7 +116,7 @@ fn apply(change: &Change, key: &mut Key) -> Result<()> {
         }
         Change::Members { edits, expiry } => {
             let expiry = clear_unless(Kind::SortedSet, key, *expiry)?;
-            key.edit_members(&edits.add, &edits.remove, expiry)
+            key.edit_members(edits, expiry)
         }
     }
 }

@@ -10,7 +10,7 @@ use crate::node;
 use std::time::Instant;
 
 pub fn data_loaded(scope: &mut Scope) -> Result<()> {
-    node::with(|node| node.started = Instant::now())?;
+    node::with(|node| node.started = Some(Instant::now()))?;
     sharing::read_after_loading(scope)
 }
 

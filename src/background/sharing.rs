@@ -3,6 +3,7 @@
 use crate::error::Result;
 use crate::host::{Key, Kind, Scope, Use};
 use crate::node;
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 use weir_core::policy::{Fields, MAX_POLICIES, Message, SHARED_KEY as KEY};
 
@@ -41,17 +42,14 @@ fn read_local(scope: &mut Scope) -> Option<Source> {
     if was_too_large && scope.memory_usage(0, KEY) > MOST_HASH_BYTES {
         return Some(Err(TOO_LARGE.into()));
     }
-    let read =
-        |_: &Scope, [key]: &mut [Key; 1]| (key.kind() != Kind::Missing).then(|| fields_of(key));
-    scope.with_key(0, KEY, Use::Write, read).flatten()
+    let read = |key: &Key| (key.kind() != Kind::Missing).then(|| fields_of(key));
+    scope.with_key(0, KEY, Use::Write, |_, [key]| read(key)).flatten()
 }
 
 /// Puts `source` in force. The hash's primary tells the other nodes of a change at once.
 fn apply(scope: &Scope, source: Source, is_origin: bool) -> Result<()> {
-    match node::with(|node| node.limits.update_shared(source))? {
-        true => tell_of_change(scope, is_origin),
-        false => Ok(()),
-    }
+    let has_changed = node::with(|node| node.limits.update_shared(source))?;
+    if has_changed { tell_of_change(scope, is_origin) } else { Ok(()) }
 }
 
 fn tell_of_change(scope: &Scope, is_origin: bool) -> Result<()> {
@@ -64,19 +62,18 @@ fn tell_of_change(scope: &Scope, is_origin: bool) -> Result<()> {
 
 /// Tells once of all that CL.SHARE has changed, however many of them a transaction had.
 pub fn tell_of_shares(scope: &Scope) -> Result<()> {
-    match node::with(|node| std::mem::take(&mut node.has_untold_share))? {
-        true => tell_of_change(scope, true),
-        false => Ok(()),
-    }
+    let has_changed = node::with(|node| std::mem::take(&mut node.has_untold_share))?;
+    if has_changed { tell_of_change(scope, true) } else { Ok(()) }
+}
+
+fn has_table() -> Result<bool> {
+    node::with(|node| node.limits.shared().is_known())
 }
 
 /// So that the first call after a start already has its policy.
 pub fn read_after_loading(scope: &mut Scope) -> Result<()> {
-    let is_known = node::with(|node| node.limits.shared().is_known())?;
-    match read_local(scope) {
-        Some(source) if !is_known => apply(scope, source, false),
-        _ => Ok(()),
-    }
+    let is_known = has_table()?;
+    read_local(scope).filter(|_| !is_known).map_or(Ok(()), |source| apply(scope, source, false))
 }
 
 pub fn receive(sender: String, bytes: &[u8]) -> Result<()> {
@@ -85,38 +82,35 @@ pub fn receive(sender: String, bytes: &[u8]) -> Result<()> {
 }
 
 pub fn tick(scope: &mut Scope) -> Result<()> {
+    let is_older = |at: Option<Instant>, age| at.is_none_or(|at| at.elapsed() >= age);
     let (inbox, is_time, is_silent) = node::with(|node| {
         let inbox = std::mem::take(&mut node.inbox);
         if !inbox.fingerprints.is_empty() || !inbox.tables.is_empty() {
             node.shared_heard = Some(Instant::now());
         }
-        let is_time = !inbox.requests.is_empty()
-            || node.shared_read.is_none_or(|at| at.elapsed() >= READ_EVERY);
+        let is_time = !inbox.requests.is_empty() || is_older(node.shared_read, READ_EVERY);
         if is_time {
             node.shared_read = Some(Instant::now());
         }
-        (inbox, is_time, node.shared_heard.is_none_or(|at| at.elapsed() >= SILENCE))
+        (inbox, is_time, is_older(node.shared_heard, SILENCE))
     })?;
+    let empty_if = |is_meant_here: bool| is_meant_here.then(|| Ok(Fields::new()));
     if is_time && scope.is_replica() {
         // A replica that has lost its link, such as an old primary that has come back, may have an
         // old table. In a cluster, most replicas are not meant to have the key.
         if scope.is_following() && is_silent {
-            let empty = (!scope.is_in_cluster()).then(|| Ok(Fields::new()));
-            read_local(scope).or(empty).map_or(Ok(()), |source| apply(scope, source, false))?;
+            let source = read_local(scope).or(empty_if(!scope.is_in_cluster()));
+            source.map_or(Ok(()), |source| apply(scope, source, false))?;
         }
-    } else if is_time
-        && let Some(source) =
-            read_local(scope).or_else(|| scope.serves(&[KEY]).then(|| Ok(Fields::new())))
+    } else if is_time && let Some(it) = read_local(scope).or_else(|| empty_if(scope.serves(&[KEY])))
     {
-        apply(scope, source, true)?;
-        return announce(scope, inbox.requests.iter());
+        apply(scope, it, true)?;
+        return announce(scope, &inbox.requests);
     }
     for (sender, fields) in inbox.tables {
         // While its slot moves, the hash is with a node that doesn't own it yet. For a node that has
         // had no table from the owner, that one's is better than none.
-        let has_none = node::with(|node| {
-            !node.limits.shared().is_known() && node.started.elapsed() >= SILENCE
-        })?;
+        let has_none = !has_table()? && node::uptime() >= SILENCE;
         if has_none || scope.owner_of(KEY).as_ref() == Some(&sender) {
             apply(scope, Ok(fields), false)?;
         }
@@ -129,15 +123,14 @@ pub fn tick(scope: &mut Scope) -> Result<()> {
     Ok(())
 }
 
-fn announce<'a>(scope: &Scope, askers: impl ExactSizeIterator<Item = &'a String>) -> Result<()> {
+fn announce(scope: &Scope, askers: &BTreeSet<String>) -> Result<()> {
     // A primary that has never had a good table has nothing better than what the others kept.
-    let is_sound = node::with(|node| node.limits.shared().is_known())?;
-    if !scope.is_in_cluster() || !is_sound {
+    if !scope.is_in_cluster() || !has_table()? {
         return Ok(());
     }
-    if askers.len() > 0 {
+    if !askers.is_empty() {
         let table = node::with(|node| Message::table_of(node.limits.shared()))?.encode();
-        askers.for_each(|asker| scope.send(Some(asker), &table));
+        askers.iter().for_each(|asker| scope.send(Some(asker), &table));
     }
     let fingerprint = node::with(|node| node.limits.shared().fingerprint())?;
     scope.send(None, &Message::Fingerprint(fingerprint).encode());

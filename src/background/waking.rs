@@ -2,15 +2,14 @@
 
 use crate::error::Result;
 use crate::host::{Key, Kind, NativeCommands, Scope, Use};
-use crate::node::{self, LastRefusal};
-use crate::waiting::{Ticket, Waiter};
-use weir_core::{Bounds, Reason, Snapshot, StoredValue};
+use crate::{node, store::KeyName, waiting::Ticket};
+use weir_core::{Bounds, Reason, Reply, Snapshot, StoredValue};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 pub fn serve(scope: &mut Scope) -> Result<()> {
     let now_ms = scope.now.ms();
-    let (overdue, called) =
-        node::with(|node| (node.line.overdue(now_ms), node.line.call_due(now_ms)))?;
+    let overdue = node::with(|node| node.line.overdue(now_ms))?;
+    let called = node::with(|node| node.line.call_due(now_ms))?;
     overdue.into_iter().try_for_each(|ticket| send_away(scope, ticket, None))?;
     if !called.is_empty() && scope.may_write() {
         called.into_iter().try_for_each(|ticket| signal(scope, ticket))?;
@@ -23,41 +22,39 @@ fn signal(scope: &mut Scope, ticket: Ticket) -> Result<()> {
     let now_ms = scope.now.ms();
     let mut seen = 0;
     for key in node::with(|node| node.line.keys_waited_for(ticket))? {
-        let hash =
-            scope.with_key(key.database, &key.name, Use::Upkeep, |_, [key]| hash_of(key, seen));
-        seen = hash.unwrap_or(seen);
+        seen = look(scope, &key, |key| hash_of(key, seen)).unwrap_or(seen);
     }
     if !node::with(|node| node.line.has_reason_to_try(ticket, seen, now_ms))? {
         return Ok(());
     }
     let keys = node::with(|node| node.line.keys_to_signal(ticket))?;
     let may_signal = |key| node::with(|node| node.line.may_signal(key, ticket, now_ms));
-    for key in &keys {
-        let exists = |_: &Scope, [key]: &mut [Key; 1]| key.kind() != Kind::Missing;
-        if scope.with_key(key.database, &key.name, Use::Upkeep, exists) == Some(true) {
-            if may_signal(key)? {
-                scope.with_key(key.database, &key.name, Use::Upkeep, |_, [key]| key.signal());
-            }
-            return Ok(());
+    let exists = |key: &Key| key.kind() != Kind::Missing;
+    if let Some(key) = keys.iter().find(|key| look(scope, key, exists) == Some(true)) {
+        if may_signal(key)? {
+            look(scope, key, |key| key.signal());
         }
+        return Ok(());
     }
     let Some(key) = keys.first() else { return Ok(()) };
     if !scope.serves(&[&key.name]) {
-        return scope
-            .missing_redirect(&key.name)
-            .map_or(Ok(()), |error| send_away(scope, ticket, Some(error)));
+        let redirect = scope.missing_redirect(&key.name);
+        return redirect.map_or(Ok(()), |error| send_away(scope, ticket, Some(error)));
     }
     // A stock that is still missing would only refuse again, so its waiter just looks again later.
-    let lacks_stock = |waiter: &Waiter<LastRefusal>| {
-        waiter.data.reply.decisions().iter().any(|one| one.reason == Reason::Missing)
-    };
-    if node::with(|node| node.line.get(ticket).is_some_and(lacks_stock))? {
+    let lacks_stock =
+        |reply: &Reply| reply.decisions().iter().any(|it| it.reason == Reason::Missing);
+    if node::with(|node| node.line.get(ticket).is_some_and(|it| lacks_stock(&it.data.reply)))? {
         return node::with(|node| node.line.postpone(ticket, now_ms));
     }
     if may_signal(key)? {
         scope.with_key(key.database, &key.name, Use::Upkeep, signal_missing);
     }
     Ok(())
+}
+
+fn look<T>(scope: &mut Scope, key: &KeyName, at: impl FnOnce(&Key) -> T) -> Option<T> {
+    scope.with_key(key.database, &key.name, Use::Upkeep, |_, [key]| at(key))
 }
 
 /// Any write to a limit changes its header.

@@ -8,50 +8,40 @@ use crate::{node, store};
 use weir_core::Reply;
 use weir_core::command::{COMMANDS, Command, Outcome, TAKE};
 
-pub fn run<'a>(call: &Call<'a>, keys: DeclaredKeys<'a>) -> Result<()> {
+pub fn run(call: &Call, keys: DeclaredKeys) -> Result<()> {
     let command = COMMANDS.get(call.row);
-    run_as::<false>(command.ok_or_else(|| Error::Internal("no such command".into()))?, call, keys)
+    run_as(command.ok_or_else(|| Error::Internal("no such command".into()))?, false, call, keys)
 }
 
 /// A copy of the route with only the code of CL.TAKE in it, which saves 3% of a call.
-pub fn take<'a>(call: &Call<'a>, keys: DeclaredKeys<'a>) -> Result<()> {
-    run_as::<true>(&TAKE, call, keys)
+pub fn take(call: &Call, keys: DeclaredKeys) -> Result<()> {
+    run_as(&TAKE, true, call, keys)
 }
 
 #[inline(always)]
-fn run_as<'a, const HAS_ONE_KEY: bool>(
-    command: &Command,
-    call: &Call<'a>,
-    keys: DeclaredKeys<'a>,
-) -> Result<()> {
+fn run_as(command: &Command, has_one_key: bool, call: &Call, keys: DeclaredKeys) -> Result<()> {
     #[cfg(feature = "panic-test")]
     assert!(!call.given.rest.contains(&&b"panic"[..]), "a test asked for a panic");
-    if let Some(ticket) = call.woken
-        && !waiting::may_try(call)?
-    {
-        call.block(ticket);
+    if call.woken.is_some() && !waiting::may_try(call)? {
         return Ok(());
     }
     let mut guard = node::lock();
     let node = guard.as_mut().ok_or_else(node::not_loaded)?;
-    let (mut request, has_waiters) =
-        (command.parse(&call.given, &mut node.limits)?, !node.line.is_empty());
+    let mut request = command.parse(&call.given, &mut node.limits)?;
+    let has_waiters = !node.line.is_empty();
     drop(guard);
     if let Some(take) = request.as_take_mut() {
-        take.uptime_ms = &node::uptime_ms;
+        take.uptime_ms = &|| node::uptime().as_millis() as u64;
         if has_waiters {
             waiting::find_those_ahead(call, take)?;
         }
     }
 
-    let reply = match HAS_ONE_KEY {
+    let reply = match has_one_key {
         true => store::decide(&call.scope, &request, &mut keys.open_one()?),
         false => keys.open(|keys| store::decide(&call.scope, &request, keys)),
     };
-    let reply = match &reply {
-        Ok(reply) => reply,
-        Err(_) => return reply.map(drop),
-    };
+    let Ok(reply) = &reply else { return reply.map(drop) };
 
     if request.block_ms().is_some() && waiting::waits_on(call, &request, reply)? {
         return Ok(());
@@ -60,15 +50,14 @@ fn run_as<'a, const HAS_ONE_KEY: bool>(
         waiting::call_waiters(call, request.suspends())?;
     }
     if !request.is_read_only {
-        reply.count_outcomes(|place, outcome| {
-            count(call, place, outcome, |stats| {
-                match (reply, request.as_take().and_then(|take| take.keys.get(place))) {
-                    (_, Some(key)) => stats.row_of(&key.asked),
-                    (Reply::Throttle(_), _) => Row::THROTTLE,
-                    _ => Row::COUNTER,
-                }
-            });
-        });
+        let row = |place: usize, stats: &mut Stats| match (reply, request.as_take()) {
+            (_, Some(take)) => {
+                take.keys.get(place).map_or(Row::OTHER, |key| stats.row_of(&key.asked))
+            }
+            (Reply::Throttle(_), _) => Row::THROTTLE,
+            _ => Row::COUNTER,
+        };
+        reply.count_outcomes(|place, outcome| count(call, place, outcome, |it| row(place, it)));
     }
     reply.write(&mut call.reply());
     Ok(())

@@ -8,7 +8,7 @@ pub mod stats;
 pub mod waiting;
 
 use crate::host::{Access, Command, Handler};
-use weir_core::command::COMMANDS;
+use weir_core::command::{COMMANDS, syntax::Syntax};
 
 const OWN: [Command; 4] = [policy::POLICY, share::SHARE, stats::STATS, stats::TOP];
 
@@ -17,26 +17,24 @@ const OWN: [Command; 4] = [policy::POLICY, share::SHARE, stats::STATS, stats::TO
 pub static TABLE: [Command; COMMANDS.len() + OWN.len()] = {
     let (mut table, mut row) = ([OWN[0]; COMMANDS.len() + OWN.len()], 0);
     while row < table.len() {
-        table[row] = match row.checked_sub(COMMANDS.len()) {
-            Some(own) => OWN[own],
-            None if COMMANDS[row].syntax.is_read_only => Command {
-                tips: "nondeterministic_output",
-                ..Command::new(&COMMANDS[row].syntax, Access::Read, deciding::run)
-            },
-            None => Command::new(&COMMANDS[row].syntax, Access::Write, route_of(&COMMANDS[row])),
-        };
+        let own = row.saturating_sub(COMMANDS.len());
+        table[row] = if row < COMMANDS.len() { on_keys(&COMMANDS[row].syntax) } else { OWN[own] };
         row += 1;
     }
     table
 };
 
-const fn route_of(command: &weir_core::command::Command) -> Handler {
-    match command.syntax.name.to_bytes() {
+const fn on_keys(syntax: &'static Syntax) -> Command {
+    let route: Handler = match syntax.name.to_bytes() {
         b"cl.throttle" => numbers::throttle,
         b"cl.incr" => numbers::count::<true>,
         b"cl.decr" => numbers::count::<false>,
         b"cl.take" => deciding::take,
         _ => deciding::run,
+    };
+    match syntax.is_read_only {
+        true => Command::new(syntax, Access::Read, route).with_tips("nondeterministic_output"),
+        false => Command::new(syntax, Access::Write, route),
     }
 }
 

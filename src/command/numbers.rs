@@ -11,7 +11,7 @@ use weir_core::Bounds;
 use weir_core::command::counter::{self, Direction};
 use weir_core::command::throttle;
 
-pub fn throttle<'a>(call: &Call<'a>, keys: DeclaredKeys<'a>) -> Result<()> {
+pub fn throttle(call: &Call, keys: DeclaredKeys) -> Result<()> {
     let ((throttle, quantity), now) = (throttle::parse(&call.given)?, call.scope.now);
     // A refund may delete the key.
     if quantity < 0 {
@@ -20,9 +20,9 @@ pub fn throttle<'a>(call: &Call<'a>, keys: DeclaredKeys<'a>) -> Result<()> {
     let [mut key] = keys.open_one()?;
     let decision = throttle.decide_on_key(&key, now, quantity)?;
     if let Some(arrival) = decision.arrival {
-        let (mut buffer, expiry) =
-            (itoa::Buffer::new(), Bounds::default().expiry_after(arrival.ms()));
-        write_string(&call.scope, &mut key, buffer.format(arrival.ns()).as_bytes(), expiry, false)?;
+        let expiry = Bounds::default().expiry_after(arrival.ms());
+        let digits = &mut itoa::Buffer::new();
+        write_string(&call.scope, &mut key, (digits.format(arrival.ns()).as_ref(), expiry), false)?;
     }
     drop(key);
     if let Some(outcome) = decision.outcome {
@@ -32,14 +32,15 @@ pub fn throttle<'a>(call: &Call<'a>, keys: DeclaredKeys<'a>) -> Result<()> {
     Ok(())
 }
 
-pub fn count<'a, const IS_UP: bool>(call: &Call<'a>, keys: DeclaredKeys<'a>) -> Result<()> {
+pub fn count<const IS_UP: bool>(call: &Call, keys: DeclaredKeys) -> Result<()> {
     let direction = if IS_UP { Direction::Up } else { Direction::Down };
     let Some(step) = counter::parse_small(&call.given, direction)? else {
         return deciding::run(call, keys);
     };
     let [mut key] = keys.open_one()?;
     let counted = step.decide(&key, call.scope.now, true)?;
-    let write = |digits: &[u8], expiry| write_string(&call.scope, &mut key, digits, expiry, false);
+    let write =
+        |digits: &[u8], expiry| write_string(&call.scope, &mut key, (digits, expiry), false);
     counted.store(write).transpose()?;
     drop(key);
     deciding::count(call, 0, counted.outcome(), |_| Row::COUNTER);

@@ -6,18 +6,15 @@ use crate::node::{self, Node};
 use crate::{background, host};
 use weir_core::command::syntax::{Param, Syntax, flag, one_of, sequence, text};
 use weir_core::limit::Name;
-use weir_core::policy::{self, Policies};
-use weir_core::{Quoted, Value};
+use weir_core::policy::{self, Policies, Policy};
+use weir_core::{Quoted, Value, command::arguments::Arguments, ensure};
 
-const ON_EVERY_NODE: &str = "request_policy:all_nodes response_policy:all_succeeded";
+const ALL_MUST_SUCCEED: &str = "request_policy:all_nodes response_policy:all_succeeded";
+const ANY_MAY_HAVE_IT: &str = "request_policy:all_nodes response_policy:agg_max";
 const ACTIONS: &[Action] = &[
-    Action { name: c"set", changes: true, tips: ON_EVERY_NODE },
+    Action { name: c"set", changes: true, tips: ALL_MUST_SUCCEED },
     Action { name: c"get", changes: false, tips: "nondeterministic_output" },
-    Action {
-        name: c"del",
-        changes: true,
-        tips: "request_policy:all_nodes response_policy:agg_max",
-    },
+    Action { name: c"del", changes: true, tips: ANY_MAY_HAVE_IT },
     Action { name: c"list", changes: false, tips: "nondeterministic_output" },
     Action { name: c"help", changes: false, tips: "" },
 ];
@@ -57,53 +54,48 @@ fn own_policies(node: &mut Node) -> &mut Policies {
 }
 
 fn set(node: &mut Node, name: Name, limit: &[u8]) -> Result<()> {
-    if node.limits.shared().table.contains_key(&name) {
-        return Err(invalid!(
-            "policy {name} is shared, which comes before a node's own; change it with CL.SHARE"
-        ));
-    }
+    let is_shared = node.limits.shared().table.contains_key(&name);
+    let advice = "change it with CL.SHARE";
+    ensure!(!is_shared, "policy {name} is shared, which comes before a node's own; {advice}");
     Ok(own_policies(node).set(name, limit)?)
 }
 
 fn run(call: &Call, _: DeclaredKeys) -> Result<()> {
     let name = call.given.rest.get(1).and_then(|text| Name::parse(text.trim_ascii()).ok());
     let own = |node: &Node| node.limits.own().table.get(name.as_ref()?).cloned();
-    let (old, reply, new) = node::with(|node| (own(node), act(node, call.given.rest), own(node)))?;
-    if let Some(change) =
-        name.and_then(|name| policy::describe_change("node", &name, [old.as_ref(), new.as_ref()]))
-    {
-        host::warn(&(change + &call.by_whom()));
+    let (old, reply, new) = node::with(|node| (own(node), act(node, &call.given), own(node)))?;
+    if let Some(name) = &name {
+        log_change(call, "node", name, [old.as_ref(), new.as_ref()]);
     }
     background::set_alarm(&call.scope)?;
     call.answer(&reply?)
 }
 
-fn act(node: &mut Node, words: &[&[u8]]) -> Result<Value> {
-    let (action, args) = words.split_first().ok_or_else(|| invalid!("no action"))?;
-    let is = |keyword: &str| action.eq_ignore_ascii_case(keyword.as_bytes());
+/// Logs the old and the new policy, if they differ, and who changed it.
+pub fn log_change(call: &Call, kind: &str, name: &Name, change: [Option<&Policy>; 2]) {
+    if let Some(line) = policy::describe_change(kind, name, change) {
+        host::warn(&(line + &call.by_whom()));
+    }
+}
+
+fn act(node: &mut Node, given: &Arguments) -> Result<Value> {
+    let (action, args) = (Quoted(given.first()), given.rest.get(1..).unwrap_or_default());
+    let is = |keyword: &str| action.0.eq_ignore_ascii_case(keyword.as_bytes());
     let name = |text: &[u8]| Name::parse(text.trim_ascii());
+    let shown = |policy: &Policy| Value::from(policy.text.as_str());
     match args {
         [text, limit] if is("SET") => set(node, name(text)?, limit).map(|()| Value::Ok),
-        [text] if is("GET") => Ok(node
-            .limits
-            .policy(&name(text)?)
-            .map_or(Value::Nil, |(policy, _)| policy.text.as_str().into())),
+        [text] if is("GET") => {
+            Ok(node.limits.policy(&name(text)?).map_or(Value::Nil, |it| shown(it.0)))
+        }
         [text] if is("DEL") => Ok(own_policies(node).table.remove(&name(text)?).is_some().into()),
         [] if is("LIST") => {
             let table = node.limits.in_force().into_iter();
-            Ok(Value::Map(
-                table
-                    .flat_map(|(name, policy)| [name.as_str(), &policy.text].map(Value::from))
-                    .collect(),
-            ))
+            Ok(Value::map(table.map(|(name, policy)| (name.as_str(), shown(policy)))))
         }
         // The server points here when it doesn't know an action.
         [] if is("HELP") => Ok(Value::List(vec![SYNTAX.to_string().into()])),
         [_, _, _, ..] if is("SET") => Err(invalid!("a limit is one argument, so put it in quotes")),
-        _ => Err(invalid!(
-            "can't do {} with {} arguments; usage: {SYNTAX}",
-            Quoted(action),
-            args.len()
-        )),
+        _ => Err(invalid!("can't do {action} with {} arguments; usage: {SYNTAX}", args.len())),
     }
 }

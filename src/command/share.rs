@@ -2,28 +2,21 @@
 
 use crate::background::{self, sharing};
 use crate::error::{Result, invalid};
-use crate::host::{self, Access, Call, Command, DeclaredKeys, Key, Kind, NativeCommands, Scope};
+use crate::host::{Access, Call, Command, DeclaredKeys, Key, Kind, NativeCommands, Scope};
 use crate::node;
-use weir_core::policy::{MAX_POLICIES, Share, describe_change};
-use weir_core::{Error, Value};
+use weir_core::policy::{MAX_POLICIES, Share};
+use weir_core::{Error, Value, ensure};
 
 pub const SHARE: Command = Command::new(&Share::SYNTAX, Access::AdminWrite, run);
 
 fn run(call: &Call, keys: DeclaredKeys) -> Result<()> {
     let share = Share::parse(&call.given)?;
-    if call.scope.database() != 0 {
-        return Err(invalid!("shared policies live in database 0; SELECT 0 first"));
-    }
+    ensure!(call.scope.database() == 0, "shared policies live in database 0; SELECT 0 first");
     let was_there = keys.open(|keys| write(&call.scope, keys, &share))?;
     let reply = if share.1.is_some() { Value::Ok } else { was_there.into() };
-    let (Share(name, policy), by_whom) = (share, call.by_whom());
-    node::with(|node| {
-        let old = node.limits.shared().table.get(&name);
-        if let Some(change) = describe_change("shared", &name, [old, policy.as_ref()]) {
-            host::warn(&(change + &by_whom));
-        }
-        node.limits.shared_mut().set(name, policy);
-    })?;
+    let Share(name, policy) = share;
+    let old = node::with(|node| node.limits.shared_mut().set(name.clone(), policy.clone()))?;
+    super::policy::log_change(call, "shared", &name, [old.as_ref(), policy.as_ref()]);
     call.answer(&reply)
 }
 
@@ -33,21 +26,16 @@ fn write(scope: &Scope, keys: &mut [Key], Share(name, policy): &Share) -> Result
     let (key, field) = (key.ok_or(Error::WrongType)?, name.as_str().as_bytes());
     // The first change of a run takes in the whole hash. Each later one only has its own name.
     if !node::with(|node| node.has_untold_share)? {
-        let fields = sharing::fields_of(key).map_err(|fault| {
-            invalid!("weir:policies can't be used, since {fault}; mend it with HDEL")
-        })?;
-        node::with(|node| {
-            node.limits.update_shared(Ok(fields));
-            node.has_untold_share = true;
-        })?;
+        let unusable =
+            |why| invalid!("weir:policies can't be used, since {why}; mend it with HDEL");
+        let fields = sharing::fields_of(key).map_err(unusable)?;
+        node::with(|node| node.limits.update_shared(Ok(fields)))?;
+        node::with(|node| node.has_untold_share = true)?;
         background::set_alarm(scope)?;
     }
     let was_there = key.has_field(field);
-    if policy.is_some() && !was_there && key.len() >= MAX_POLICIES {
-        return Err(invalid!(
-            "policy {name}: at most {MAX_POLICIES} policies can be shared; delete one first"
-        ));
-    }
+    let fits = policy.is_none() || was_there || key.len() < MAX_POLICIES;
+    ensure!(fits, "policy {name}: at most {MAX_POLICIES} policies can be shared; delete one first");
     if policy.is_some() || was_there {
         // Like any other setting, it can be changed over `maxmemory`.
         scope.clear_to_write(NativeCommands::HASH, false)?;

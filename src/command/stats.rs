@@ -20,15 +20,10 @@ const STATS_SYNTAX: Syntax =
 const TOP_SYNTAX: Syntax = Syntax::new(c"cl.top", -1, &[integer("n").optional(), BY])
     .about("Lists the keys that this node has refused most, or granted most, of late.");
 
-pub const STATS: Command = Command {
-    tips: "nondeterministic_output request_policy:all_nodes response_policy:special",
-    ..Command::new(&STATS_SYNTAX, Access::Monitor, stats)
-};
-
-pub const TOP: Command = Command {
-    tips: "nondeterministic_output request_policy:all_shards response_policy:special",
-    ..Command::new(&TOP_SYNTAX, Access::Admin, top)
-};
+pub const STATS: Command = Command::new(&STATS_SYNTAX, Access::Monitor, stats)
+    .with_tips("nondeterministic_output request_policy:all_nodes response_policy:special");
+pub const TOP: Command = Command::new(&TOP_SYNTAX, Access::Admin, top)
+    .with_tips("nondeterministic_output request_policy:all_shards response_policy:special");
 
 fn stats(call: &Call, _: DeclaredKeys) -> Result<()> {
     let options = Options::of(call.given.rest, STATS_SYNTAX.params)?;

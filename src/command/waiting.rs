@@ -39,6 +39,7 @@ pub fn call_waiters(call: &Call, has_suspended: bool) -> Result<()> {
 /// Whether a woken caller may try now. If not, it stays in line and is called again.
 pub fn may_try(call: &Call) -> Result<bool> {
     if !call.scope.may_write() || !call.scope.serves(call.given.keys) {
+        call.stay_blocked();
         return Ok(false);
     }
     call.check_as_if_new().map(|()| true)
@@ -52,37 +53,27 @@ pub fn waits_on(call: &Call, request: &Request, reply: &weir_core::Reply) -> Res
         Some(ticket) => node::with(|node| node.line.get(ticket).map(|waiter| waiter.deadline_ms))?,
         None => request.block_ms().filter(|_| call.may_block()).map(|ms| now_ms.saturating_add(ms)),
     };
-    let left_ms = deadline_ms.unwrap_or(0).saturating_sub(now_ms);
-    let (Some(take), Some(shortages)) =
-        (request.as_take(), shortages_worth_waiting_for(reply.decisions(), left_ms))
-    else {
+    let deadline_ms = deadline_ms.unwrap_or(0);
+    let shortages =
+        shortages_worth_waiting_for(reply.decisions(), deadline_ms.saturating_sub(now_ms));
+    let Some((take, shortages)) = request.as_take().zip(shortages) else {
         return call.woken.map_or(Ok(()), |ticket| leave(&call.scope, ticket)).map(|()| false);
     };
     let names = take.keys.iter().map(|key| key.asked.name.clone()).collect();
     let refusal = LastRefusal { at_ms: now_ms, reply: reply.clone(), names, error: None };
     // A limit that enforces nothing can't become short.
-    let cost = |key: &KeyRequest| {
-        if key.asked.limit.as_ref().is_none_or(|limit| limit.is_enforced()) { key.cost } else { 0 }
-    };
-    let costs = key_names(call).zip(take.keys.iter().map(cost));
-    let ticket = node::with(|node| {
-        let ticket = match call.woken.and_then(|ticket| Some((ticket, node.line.data_mut(ticket)?)))
-        {
-            Some((ticket, last)) => {
-                *last = refusal;
-                ticket
-            }
-            None => node.line.join(
-                costs.collect(),
-                take.options.id.map(|it| it.id),
-                now_ms.saturating_add(left_ms),
-                refusal,
-            ),
-        };
-        node.line.note_refusal(ticket, &shortages, now_ms);
-        ticket
-    })?;
-    call.block(ticket);
+    let is_enforced = |key: &KeyRequest| key.asked.limit.as_ref().is_none_or(|it| it.is_enforced());
+    let costs = take.keys.iter().map(|key| if is_enforced(key) { key.cost } else { 0 });
+    if let Some(ticket) = call.woken {
+        node::with(|node| node.line.data_mut(ticket).map(|last| *last = refusal))?;
+        node::with(|node| node.line.note_refusal(ticket, &shortages, now_ms))?;
+        call.stay_blocked();
+    } else {
+        let (needs, id) = (key_names(call).zip(costs).collect(), take.options.id.map(|it| it.id));
+        let ticket = node::with(|node| node.line.join(needs, id, deadline_ms, refusal))?;
+        node::with(|node| node.line.note_refusal(ticket, &shortages, now_ms))?;
+        call.block(ticket);
+    }
     set_alarm(&call.scope).map(|()| true)
 }
 
@@ -118,12 +109,10 @@ pub fn time_out(scope: &Scope, ticket: Ticket, mut out: Reply) -> Result<()> {
         for (decision, key) in reply.decisions_mut().iter_mut().zip(&keys) {
             let_pass(decision, scope.now.ms().saturating_sub(at_ms));
             // Those who are still ahead of it have a fresher wait.
-            if let Some(ahead) =
-                node.line.ahead(key, ticket, scope.now.ms()).filter(|_| decision.reason.refuses())
-            {
-                decision.wait = decision.wait.max(Wait::Ms(ahead.wait_ms));
-                decision.reset = decision.reset.max(Wait::Ms(ahead.wait_ms));
-            }
+            let ahead =
+                node.line.ahead(key, ticket, scope.now.ms()).filter(|_| decision.reason.refuses());
+            let least = Wait::Ms(ahead.map_or(0, |ahead| ahead.wait_ms));
+            (decision.wait, decision.reset) = (decision.wait.max(least), decision.reset.max(least));
         }
     })?;
     reply.write(&mut out);

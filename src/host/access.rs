@@ -3,10 +3,7 @@
 //! It can't for `CL.STATS RESET`, since a command that runs bare can have no subcommands, nor
 //! before Redis 7.2, where module commands are in no category, nor for a client that has waited.
 
-use super::api::{self, Ctx, OK, Owned, RawStr, Str, api};
-use super::native::{self, Check};
-use crate::error::{Error, Result};
-use redis_module::raw;
+use super::{Check, Ctx, Error, OK, Owned, Result, Str, api, native, optional, raw};
 use std::collections::BTreeSet;
 use std::ffi::CStr;
 
@@ -20,9 +17,8 @@ pub fn require_right_to(ctx: Ctx, command: &str, args: &[&[u8]]) -> Result<()> {
     let is_allowed = if api::has_categories_and_dry_runs() {
         native::objection(ctx, Check::Access, command, args).is_none()
     } else {
-        let members = |category: &str| {
-            native::run(ctx, "ACL", &["CAT", category]).map(|all| all.texts()).unwrap_or_default()
-        };
+        let listing = |category: &str| native::run(ctx, "ACL", &["CAT", category]);
+        let members = |category: &str| listing(category).map(|it| it.texts()).unwrap_or_default();
         let action = String::from_utf8_lossy(args.first().unwrap_or(&&b""[..])).to_lowercase();
         grants(&command_rules(ctx).ok_or(UNREADABLE)?, command, &action, members)
     };
@@ -44,24 +40,15 @@ pub fn check_as_if_new(ctx: Ctx, command: &CStr, args: &[Str]) -> Result<()> {
 
 /// Redis 6.2 gives a module no way to know.
 fn is_still_permitted(ctx: Ctx, command: &CStr, args: &[Str]) -> bool {
+    let find = optional!(RedisModule_GetModuleUserFromUserName);
+    let Some((find, name)) = find.zip(user_name(ctx)) else { return true };
+    let check = api!(RedisModule_ACLCheckCommandPermissions);
     let command = Owned::new(command.to_bytes());
-    let mut words: Vec<RawStr> =
-        [command.as_str()].iter().chain(args).map(|word| word.raw()).collect();
+    let mut words = Vec::from_iter([command.as_str()].iter().chain(args).map(|word| word.raw()));
     // SAFETY: the strings are live, and the user, if there is one, is ours to free.
     unsafe {
-        let (Some(find), Some(name)) = (raw::RedisModule_GetModuleUserFromUserName, user_name(ctx))
-        else {
-            return true;
-        };
-        let user = find(name.raw());
-        if user.is_null() {
-            return false;
-        }
-        let status = api!(RedisModule_ACLCheckCommandPermissions)(
-            user,
-            words.as_mut_ptr(),
-            words.len() as _,
-        );
+        let Some(user) = find(name.raw()).as_mut() else { return false };
+        let status = check(user, words.as_mut_ptr(), words.len() as _);
         api!(RedisModule_FreeModuleUser)(user);
         status == OK
     }
@@ -69,12 +56,10 @@ fn is_still_permitted(ctx: Ctx, command: &CStr, args: &[Str]) -> bool {
 
 /// INFO counts the good replicas only while `min-replicas-to-write` is in force.
 fn lacks_replicas(ctx: Ctx) -> bool {
-    let info =
-        native::run(ctx, "INFO", &["replication"]).map(|info| info.text()).unwrap_or_default();
-    let good =
-        info.lines().find_map(|line| line.strip_prefix("min_slaves_good_slaves:")?.parse().ok());
+    let Some(info) = native::run(ctx, "INFO", &["replication"]) else { return false };
+    let count = |line: &str| line.strip_prefix("min_slaves_good_slaves:")?.parse().ok();
     let wanted = || native::setting(ctx, "min-replicas-to-write")?.parse::<u64>().ok();
-    good.is_some_and(|good| Some(good) < wanted())
+    info.text().lines().find_map(count).is_some_and(|good| Some(good) < wanted())
 }
 
 /// The name of the connected client's user. A script's client has none.

@@ -1,7 +1,6 @@
 //! The API's function pointers, its context and its strings.
 
-use crate::error::{Error, Result};
-use redis_module::raw;
+use super::{Error, Result, raw};
 use std::ffi::{CString, c_int};
 use std::marker::PhantomData;
 use std::mem::{ManuallyDrop, MaybeUninit};
@@ -9,22 +8,30 @@ use std::ptr::null_mut;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
 pub type RawCtx = *mut raw::RedisModuleCtx;
+pub type Handle = *mut raw::RedisModuleKey;
 pub type RawStr = *mut raw::RedisModuleString;
 
 pub const OK: c_int = raw::REDISMODULE_OK as c_int;
 pub const ERR: c_int = raw::REDISMODULE_ERR as c_int;
 
-/// A function that every supported server has. Newer ones are matched as the `Option` they are,
-/// since version numbers don't tell: Valkey reports two.
+/// A function that only newer servers have. Version numbers don't tell, since Valkey reports two.
+macro_rules! optional {
+    ($name:ident) => {{
+        // SAFETY: the pointer is written once, before any callback runs.
+        #[allow(unused_unsafe)]
+        let function = unsafe { redis_module::raw::$name };
+        function
+    }};
+}
+
+/// A function that every supported server has.
 macro_rules! api {
     ($name:ident) => {
-        match redis_module::raw::$name {
-            Some(function) => function,
-            None => $crate::host::api::absent(stringify!($name)),
-        }
+        $crate::host::optional!($name)
+            .unwrap_or_else(|| $crate::host::api::absent(stringify!($name)))
     };
 }
-pub(super) use api;
+pub(super) use {api, optional};
 
 #[cold]
 #[expect(clippy::panic, reason = "the guard turns it into an error reply")]
@@ -55,8 +62,7 @@ impl Ctx<'_> {
 
 /// Whether the server is Redis 6.2, which lacks much that came with 7.0.
 pub fn is_redis_6() -> bool {
-    // SAFETY: the pointer is written once, before any callback runs.
-    unsafe { raw::RedisModule_ReplyWithMap }.is_none()
+    optional!(RedisModule_ReplyWithMap).is_none()
 }
 
 pub fn is_redis_7_0() -> bool {
@@ -66,8 +72,7 @@ pub fn is_redis_7_0() -> bool {
 /// Whether the server is of Redis 7.2's generation or later, which brought ACL categories for
 /// module commands and dry runs of `RM_Call`.
 pub fn has_categories_and_dry_runs() -> bool {
-    // SAFETY: the pointer is written once, before any callback runs.
-    unsafe { raw::RedisModule_SetCommandACLCategories }.is_some()
+    optional!(RedisModule_SetCommandACLCategories).is_some()
 }
 
 /// As 0xMMmmpp. Valkey gives the version of Redis that it descends from.
@@ -77,11 +82,9 @@ pub fn server_version() -> c_int {
 }
 
 pub fn is_valkey() -> bool {
-    let mut function = null_mut::<std::ffi::c_void>();
+    let (name, mut function) = (c"ValkeyModule_Call", null_mut::<std::ffi::c_void>());
     // SAFETY: the server writes one pointer, if it knows the name.
-    unsafe {
-        api!(RedisModule_GetApi)(c"ValkeyModule_Call".as_ptr(), (&raw mut function).cast()) == OK
-    }
+    unsafe { api!(RedisModule_GetApi)(name.as_ptr(), (&raw mut function).cast()) == OK }
 }
 
 pub fn succeeded(status: c_int, action: &str) -> Result<()> {
@@ -99,12 +102,9 @@ pub fn c_string(text: &str) -> CString {
 
 pub fn warn(message: &str) {
     let line = c_string(&format!("weir: {message}"));
+    let Some(log) = optional!(RedisModule_Log) else { return };
     // SAFETY: the context may be null, and the message is data for a fixed format.
-    unsafe {
-        if let Some(log) = raw::RedisModule_Log {
-            log(null_mut(), c"warning".as_ptr(), c"%s".as_ptr(), line.as_ptr());
-        }
-    }
+    unsafe { log(null_mut(), c"warning".as_ptr(), c"%s".as_ptr(), line.as_ptr()) };
 }
 
 /// A server string that stays alive and unchanged for `'a`.
@@ -166,10 +166,9 @@ pub struct Owned(RawStr);
 
 impl Owned {
     pub fn new(bytes: &[u8]) -> Self {
+        let create = api!(RedisModule_CreateString);
         // SAFETY: the server copies the bytes. With no context, freeing is left to `drop`.
-        Self(unsafe {
-            api!(RedisModule_CreateString)(null_mut(), bytes.as_ptr().cast(), bytes.len())
-        })
+        Self(unsafe { create(null_mut(), bytes.as_ptr().cast(), bytes.len()) })
     }
 
     /// Takes over a string that the server returned, unless it returned null.

@@ -3,12 +3,10 @@
 //! The server offers a blocked client another try whenever one of its keys is signalled, and
 //! redirects it when its slot moves. It does neither for a client that is blocked without keys.
 
-use super::api::{self, Ctx, ERR, OK, RawCtx, RawStr, Str, api};
-use super::definition::MODULE;
-use super::guard::guarded;
-use super::{Key, Reply, Scope, dispatch, native};
-use crate::error::Result;
-use redis_module::raw;
+use super::{
+    Ctx, ERR, Key, OK, RawCtx, RawStr, Reply, Scope, Str, api, dispatch, guarded, in_background,
+    module, native, quietly, raw,
+};
 use std::collections::BTreeMap;
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
@@ -49,21 +47,12 @@ pub fn is_allowed(ctx: Ctx) -> bool {
 /// The server's own timeout is left out, since it fires up to a tenth of a second late.
 pub fn block(ctx: Ctx, keys: &[Str], ticket: u64) {
     let mut keys: Vec<RawStr> = keys.iter().map(|key| key.raw()).collect();
-    let (count, ticket_pointer) = (keys.len() as c_int, as_pointer(ticket));
+    let (keys, count) = (keys.as_mut_ptr(), keys.len() as c_int);
+    let (reply, timeout, free) = (Some(on_signal as _), Some(on_timeout as _), Some(on_gone as _));
+    let block = api!(RedisModule_BlockClientOnKeys);
     // SAFETY: the context and the keys are live, and the server retains the keys.
-    let handle = unsafe {
-        let block = api!(RedisModule_BlockClientOnKeys);
-        block(
-            ctx.raw(),
-            Some(on_signal),
-            Some(on_timeout),
-            Some(on_gone),
-            0,
-            keys.as_mut_ptr(),
-            count,
-            ticket_pointer,
-        )
-    };
+    let handle =
+        unsafe { block(ctx.raw(), reply, timeout, free, 0, keys, count, as_pointer(ticket)) };
     handles().insert(ticket, AtomicPtr::new(handle));
 }
 
@@ -88,46 +77,36 @@ impl Key<'_> {
 
 unsafe extern "C" fn on_signal(ctx: RawCtx, argv: *mut RawStr, argc: c_int) -> c_int {
     // SAFETY: this is the running callback's context.
-    let ticket = ticket_of(unsafe { Ctx::new(ctx) });
-    if guarded(|| Ok(MODULE.get().is_some_and(|module| (module.is_called)(ticket)))) != Ok(true) {
+    let ctx = unsafe { Ctx::new(ctx) };
+    let ticket = ticket_of(ctx);
+    if guarded(|| Ok((module()?.is_called)(ticket))) != Ok(true) {
         return ERR;
     }
     // SAFETY: these are the server's own arguments, passed on unchanged.
     if unsafe { dispatch::try_again(ctx, argv, argc, ticket) } {
         return OK;
     }
-    // SAFETY: as above.
-    let _ = guarded(|| replicate_now(unsafe { Ctx::new(ctx) }));
-    ERR
-}
-
-/// A try that is refused may still have written: it may have found expired holds, a changed limit or
-/// an expired key. Redis 7.0 sends that on only for a client that it unblocks, and aborts when it
-/// finds it left over. The end of any command sends it too.
-fn replicate_now(ctx: Ctx) -> Result<()> {
+    // A try that is refused may still have written: it may have found expired holds, a changed limit
+    // or an expired key. Redis 7.0 sends that on only for a client that it unblocks, and aborts when
+    // it finds it left over. The end of any command sends it too.
     if api::is_redis_7_0() {
-        native::run(ctx, "PING", &[""; 0]);
+        quietly(|| native::run(ctx, "PING", &[""; 0]));
     }
-    Ok(())
+    ERR
 }
 
 unsafe extern "C" fn on_timeout(ctx: RawCtx, _argv: *mut RawStr, _argc: c_int) -> c_int {
     // SAFETY: this is the running callback's context.
     let ctx = unsafe { Ctx::new(ctx) };
-    dispatch::replying_with_errors(ctx, || {
-        let (scope, reply) = (Scope::in_background(ctx), Reply::new(ctx));
-        MODULE.get().map_or(Ok(()), |module| (module.time_out)(&scope, ticket_of(ctx), reply))
-    });
+    let (scope, reply) = (Scope::in_background(ctx), Reply::new(ctx));
+    dispatch::replying_with_errors(ctx, || (module()?.time_out)(&scope, ticket_of(ctx), reply));
     OK
 }
 
 /// It runs last, however the wait ended.
 unsafe extern "C" fn on_gone(ctx: RawCtx, ticket: *mut c_void) {
-    let _ = guarded(|| {
-        let ticket = ticket.addr() as u64;
-        handles().remove(&ticket);
-        // SAFETY: this is the running callback's context.
-        let scope = Scope::in_background(unsafe { Ctx::new(ctx) });
-        MODULE.get().map_or(Ok(()), |module| (module.waiter_gone)(&scope, ticket))
-    });
+    let ticket = ticket.addr() as u64;
+    handles().remove(&ticket);
+    // SAFETY: this is the running callback's context.
+    unsafe { in_background(ctx, |module, scope| (module.waiter_gone)(scope, ticket)) };
 }

@@ -1,21 +1,18 @@
 //! The other nodes of a cluster: messages to and from them, and which of them has a key.
 
-use super::api::{Ctx, RawCtx, api, c_string, is_redis_6};
-use super::definition::MODULE;
-use super::guard::guarded;
-use super::{Scope, native};
-use redis_module::raw;
+use super::api::is_redis_6;
+use super::{Ctx, RawCtx, Scope, api, c_string, module, native, quietly, raw};
 use std::ffi::c_char;
+use std::slice::from_raw_parts;
 
 const MESSAGE_TYPE: u8 = 1;
 const NODE_ID_BYTES: usize = 40;
 
 /// Outside a cluster this does nothing.
 pub fn start(ctx: Ctx) {
+    let register = api!(RedisModule_RegisterClusterMessageReceiver);
     // SAFETY: the context is the load's, and `stop` replaces the callback before an unload.
-    unsafe {
-        api!(RedisModule_RegisterClusterMessageReceiver)(ctx.raw(), MESSAGE_TYPE, Some(receive))
-    };
+    unsafe { register(ctx.raw(), MESSAGE_TYPE, Some(receive)) };
 }
 
 /// A server keeps a receiver after an unload, and crashes at the next message. Before Redis 8.8,
@@ -33,22 +30,11 @@ pub fn stop(ctx: Ctx) {
 }
 
 /// After an unload and a new load, the context points to the module that was freed. It is not used.
-unsafe extern "C" fn receive(
-    _ctx: RawCtx,
-    sender: *const c_char,
-    _type: u8,
-    payload: *const u8,
-    len: u32,
-) {
-    let _ = guarded(|| {
-        // SAFETY: the server keeps both buffers until this returns. A node's id has no terminator.
-        let (sender, payload) = unsafe {
-            let sender = std::slice::from_raw_parts(sender.cast(), NODE_ID_BYTES);
-            (sender, std::slice::from_raw_parts(payload, len as usize))
-        };
-        let sender = String::from_utf8_lossy(sender).into_owned();
-        MODULE.get().map_or(Ok(()), |module| (module.receive)(sender, payload))
-    });
+unsafe extern "C" fn receive(_: RawCtx, sender: *const c_char, _: u8, bytes: *const u8, len: u32) {
+    // SAFETY: the server keeps both buffers until this returns. A node's id has no terminator.
+    let (sender, bytes) =
+        unsafe { (from_raw_parts(sender.cast(), NODE_ID_BYTES), from_raw_parts(bytes, len as _)) };
+    quietly(|| (module()?.receive)(String::from_utf8_lossy(sender).into_owned(), bytes));
 }
 
 impl Scope<'_> {
@@ -57,10 +43,9 @@ impl Scope<'_> {
         let node = node.map(|id| c_string(&format!("{id:NODE_ID_BYTES$}")));
         let target = node.as_ref().map_or(std::ptr::null(), |id| id.as_ptr());
         let (start, len) = (message.as_ptr().cast(), message.len() as u32);
+        let send = api!(RedisModule_SendClusterMessage);
         // SAFETY: the context is live, the id has its full length, and the server copies the bytes.
-        unsafe {
-            api!(RedisModule_SendClusterMessage)(self.ctx.raw(), target, MESSAGE_TYPE, start, len)
-        };
+        unsafe { send(self.ctx.raw(), target, MESSAGE_TYPE, start, len) };
     }
 
     /// The id of the primary that owns the slot of `key`, as this node sees it.
@@ -82,8 +67,9 @@ impl Scope<'_> {
         let slot = native::run(self.ctx, "CLUSTER", &[&b"KEYSLOT"[..], key])?.integer();
         let has_slot = |slots: &str| {
             let (first, last) = slots.split_once('-').unwrap_or((slots, slots));
-            first.parse().is_ok_and(|first: i64| first <= slot)
-                && last.parse().is_ok_and(|last: i64| slot <= last)
+            first
+                .parse()
+                .is_ok_and(|first| last.parse().is_ok_and(|last| (first..=last).contains(&slot)))
         };
         let nodes = native::run(self.ctx, "CLUSTER", &["NODES"])?.text();
         let owner = nodes.lines().find(|line| line.split(' ').skip(8).any(has_slot))?;

@@ -1,8 +1,6 @@
 //! One running command.
 
-use super::api::{Ctx, Str, failure};
-use super::{Key, Kind, Reply, Scope, Use, access, blocking};
-use crate::error::Result;
+use super::{Ctx, Key, Kind, Reply, Result, Scope, Str, Use, access, blocking, failure, optional};
 use smallvec::SmallVec;
 use std::cell::Cell;
 use weir_core::command::arguments::Arguments;
@@ -15,10 +13,11 @@ pub struct Call<'a> {
     pub given: Arguments<'a>,
     /// All that follows the command's name.
     pub(super) strings: &'a [Str<'a>],
-    pub(super) key_strings: &'a [Str<'a>],
+    /// The keys among them.
+    pub(super) names: &'a [Str<'a>],
     /// The ticket of a blocked client whose command is being tried again.
     pub woken: Option<u64>,
-    pub(super) stays_blocked: Cell<bool>,
+    pub(super) waits_on: Cell<bool>,
 }
 
 /// A command's declared keys, and no others: an undeclared key would bypass ACLs and slots. They
@@ -34,16 +33,13 @@ impl<'a> DeclaredKeys<'a> {
     #[inline(always)]
     pub fn open<T>(self, work: impl FnOnce(&mut [Key<'a>]) -> T) -> T {
         let (mut one, mut several);
-        work(match self.names {
-            [only] => {
-                one = [Key::open(self.ctx, *only, self.purpose)];
-                &mut one
-            }
-            _ => {
-                several = SmallVec::new();
-                self.open_several(&mut several);
-                &mut several
-            }
+        work(if let [only] = self.names {
+            one = [Key::open(self.ctx, *only, self.purpose)];
+            &mut one
+        } else {
+            several = SmallVec::new();
+            self.open_several(&mut several);
+            &mut several
         })
     }
 
@@ -57,10 +53,11 @@ impl<'a> DeclaredKeys<'a> {
     /// Opening a key that has expired, or reading one that is missing, runs other modules' callbacks.
     /// Those may delete any key, which would leave its handle dangling. So each later key is first
     /// opened and closed while none is held, and then opened in a way that announces nothing.
-    /// A write spares itself that if the server can show that all of its keys are alive.
+    /// A write spares itself that if the server can show that all of its keys are alive, as Redis
+    /// 7.2 and Valkey can.
     fn open_several(self, keys: &mut SmallVec<[Key<'a>; 4]>) {
         let open = |name: &Str<'a>, purpose| Key::open(self.ctx, *name, purpose);
-        if self.purpose == Use::Write && Use::can_leave_expired_keys() {
+        if self.purpose == Use::Write && optional!(RedisModule_GetOpenKeyModesAll).is_some() {
             let opened = self.names.iter().map(|name| open(name, Use::WriteIfAlive));
             opened.take_while(|key| key.kind() != Kind::Missing).for_each(|key| keys.push(key));
             if keys.len() == self.names.len() {
@@ -101,12 +98,14 @@ impl Call<'_> {
         self.woken.is_some() || blocking::is_allowed(self.scope.ctx)
     }
 
-    /// In place of a reply: blocks the client under `ticket`, or leaves a woken one blocked.
+    /// In place of a reply: blocks the client under `ticket`.
     pub fn block(&self, ticket: u64) {
-        match self.woken {
-            Some(_) => self.stays_blocked.set(true),
-            None => blocking::block(self.scope.ctx, self.key_strings, ticket),
-        }
+        blocking::block(self.scope.ctx, self.names, ticket);
+    }
+
+    /// In place of a reply to a woken client.
+    pub fn stay_blocked(&self) {
+        self.waits_on.set(true);
     }
 
     /// The error that the server would give if the command came now. It checks a woken client

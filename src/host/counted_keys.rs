@@ -5,11 +5,7 @@
 //! thread for the replication queue. `io-threads` can be set while a server runs, so the way is
 //! chosen by the version alone.
 
-use super::Scope;
-use super::api::{self, Ctx, Str, api};
-use super::native::{self, Check};
-use crate::error::{Error, Result};
-use redis_module::raw;
+use super::{Check, Ctx, Error, Result, Scope, Str, api, native, optional};
 use std::ffi::c_int;
 use std::sync::LazyLock;
 use weir_core::command::arguments::counted_keys;
@@ -27,17 +23,14 @@ pub enum KeyLookup {
 }
 
 pub static KEY_LOOKUP: LazyLock<KeyLookup> = LazyLock::new(|| match api::server_version() {
-    _ if api::is_valkey() && can_tell_slots() => KeyLookup::SpecAndFirstKey,
+    // Valkey gives the same version for all of its releases, but has had this function only since 8.
+    _ if api::is_valkey() && optional!(RedisModule_ClusterKeySlot).is_some() => {
+        KeyLookup::SpecAndFirstKey
+    }
     ..0x08_00_00 => KeyLookup::Callback,
     0x08_00_00..0x08_06_00 => KeyLookup::SpecAndFirstKey,
     _ => KeyLookup::Spec,
 });
-
-/// Valkey gives the same version for all of its releases, but has had this function only since 8.
-fn can_tell_slots() -> bool {
-    // SAFETY: the pointer is written once, before any callback runs.
-    unsafe { raw::RedisModule_ClusterKeySlot }.is_some()
-}
 
 /// Whether the server only asks where the keys are.
 pub fn is_asked_for(ctx: Ctx) -> bool {
@@ -63,8 +56,7 @@ pub fn ensure_served_together(scope: &Scope, names: &[Str], keys: &[&[u8]]) -> R
         return Ok(());
     }
     // SAFETY: the string is live.
-    let mut slots =
-        names.iter().map(|name| unsafe { api!(RedisModule_ClusterKeySlot)(name.raw()) });
+    let mut slots = names.iter().map(|it| unsafe { api!(RedisModule_ClusterKeySlot)(it.raw()) });
     let first_slot = slots.next();
     // This must come first. Once a module has tried a command on two slots, Valkey 9.1 fails its
     // later commands too, whatever their keys.
@@ -73,10 +65,10 @@ pub fn ensure_served_together(scope: &Scope, names: &[Str], keys: &[&[u8]]) -> R
     }
     // Somebody's script can do that too. The check then fails even with no key, and tells nothing.
     let is_check_broken = || native::objection(scope.ctx, Check::Slot, "PING", &[""; 0]).is_some();
-    match scope.serves(keys) || is_check_broken() {
-        true => Ok(()),
-        false => {
-            Err(Error::Server("TRYAGAIN Multiple keys request during rehashing of slot".into()))
-        }
+    if !scope.serves(keys) && !is_check_broken() {
+        return Err(Error::Server(
+            "TRYAGAIN Multiple keys request during rehashing of slot".into(),
+        ));
     }
+    Ok(())
 }

@@ -1,7 +1,6 @@
 //! What the rest of the crate hands to the host.
 
-use super::{Call, DeclaredKeys, Reply, Scope};
-use crate::error::Result;
+use super::{Call, DeclaredKeys, Reply, Result, Scope};
 use std::ffi::CStr;
 use std::sync::OnceLock;
 use weir_core::command::syntax::Syntax;
@@ -56,11 +55,15 @@ pub struct Command {
     pub run: Handler,
 }
 
-pub type Handler = for<'a> fn(&Call<'a>, DeclaredKeys<'a>) -> Result<()>;
+pub type Handler = fn(&Call, DeclaredKeys) -> Result<()>;
 
 impl Command {
     pub const fn new(syntax: &'static Syntax, access: Access, run: Handler) -> Self {
         Self { syntax, access, tips: "", actions: &[], run }
+    }
+
+    pub const fn with_tips(self, tips: &'static str) -> Self {
+        Self { tips, ..self }
     }
 }
 
@@ -86,6 +89,10 @@ pub enum Access {
 
 /// The loaded module, for callbacks that are given no pointer of their own.
 pub(super) static MODULE: OnceLock<&'static Module> = OnceLock::new();
+
+pub(super) fn module() -> Result<&'static Module> {
+    MODULE.get().copied().ok_or_else(|| super::failure("load the module"))
+}
 
 impl Access {
     pub(super) fn writes(self) -> bool {

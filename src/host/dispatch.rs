@@ -1,11 +1,9 @@
 //! From the server's command callback to a handler.
 
-use super::api::{self, Ctx, OK, RawCtx, RawStr, Str, failure};
-use super::definition::{Access, Command, MODULE};
-use super::guard::guarded;
-use super::{Call, DeclaredKeys, Reply, Scope, Use, access, clock, counted_keys};
-use crate::error::Result;
-use std::cell::Cell;
+use super::{
+    Access, Call, Command, Ctx, DeclaredKeys, OK, RawCtx, RawStr, Reply, Result, Scope, Str, Use,
+    access, api, clock, counted_keys, failure, guarded, module, quietly,
+};
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use weir_core::Time;
@@ -18,7 +16,7 @@ pub fn last_call() -> Time {
     Time(LAST_CALL_NS.load(Relaxed))
 }
 
-type Entry = unsafe extern "C" fn(RawCtx, *mut RawStr, c_int) -> c_int;
+pub type Entry = unsafe extern "C" fn(RawCtx, *mut RawStr, c_int) -> c_int;
 
 macro_rules! entries {
     ($($row:literal)*) => { &[$(entry::<$row>),*] };
@@ -41,14 +39,13 @@ unsafe fn dispatch(ctx: RawCtx, argv: *mut RawStr, argc: c_int, row: usize) -> c
     // SAFETY: by the contract above.
     let ctx = unsafe { Ctx::new(ctx) };
     replying_with_errors(ctx, || {
-        let command = MODULE.get().and_then(|module| module.commands.get(row));
-        let command = command.ok_or_else(|| failure("route a command"))?;
+        let command = module()?.commands.get(row).ok_or_else(|| failure("route a command"))?;
         let answer = |strings: &[Str], words: &[&[u8]]| {
             if command.syntax.keys == Keys::Counted && counted_keys::is_asked_for(ctx) {
                 counted_keys::declare(ctx, words);
                 return Ok(());
             }
-            run(ctx, (row, command), strings, words, None).map(drop)
+            run(ctx, (row, command), (strings, words), None).map(drop)
         };
         // SAFETY: the server keeps the arguments until the callback returns. The first is the name.
         unsafe { api::with_arguments(argv.add(1), argc.saturating_sub(1), answer) }
@@ -59,18 +56,16 @@ unsafe fn dispatch(ctx: RawCtx, argv: *mut RawStr, argc: c_int, row: usize) -> c
 /// Runs a blocked client's command again, and says whether it has replied.
 ///
 /// # Safety
-/// The first three arguments must be those of a running reply callback.
-pub unsafe fn try_again(ctx: RawCtx, argv: *mut RawStr, argc: c_int, ticket: u64) -> bool {
-    // SAFETY: by the contract above.
-    let (ctx, mut has_replied) = (unsafe { Ctx::new(ctx) }, true);
+/// The arguments must be those of a running reply callback.
+pub unsafe fn try_again(ctx: Ctx, argv: *mut RawStr, argc: c_int, ticket: u64) -> bool {
+    let mut has_replied = true;
     let answer = |strings: &[Str], words: &[&[u8]]| {
-        let mut rows = MODULE.get().into_iter().flat_map(|module| module.commands).enumerate();
-        let command =
-            words.first().and_then(|name| rows.find(|(_, command)| command.syntax.is_named(name)));
-        let command = command.ok_or_else(|| failure("route a command"))?;
-        let (strings, words) =
-            (strings.get(1..).unwrap_or_default(), words.get(1..).unwrap_or_default());
-        run(ctx, command, strings, words, Some(ticket)).map(|replied| has_replied = replied)
+        let ([_, strings @ ..], [name, words @ ..]) = (strings, words) else {
+            return Err(failure("name a command"));
+        };
+        let row = module()?.commands.iter().enumerate().find(|(_, it)| it.syntax.is_named(name));
+        let row = row.ok_or_else(|| failure("route a command"))?;
+        run(ctx, row, (strings, words), Some(ticket)).map(|replied| has_replied = replied)
     };
     // SAFETY: the server keeps a blocked client's arguments.
     replying_with_errors(ctx, || unsafe { api::with_arguments(argv, argc, answer) });
@@ -81,48 +76,32 @@ pub unsafe fn try_again(ctx: RawCtx, argv: *mut RawStr, argc: c_int, ticket: u64
 #[inline]
 pub fn replying_with_errors(ctx: Ctx, callback: impl FnOnce() -> Result<()>) {
     if let Err(error) = guarded(callback) {
-        let _ = guarded(|| {
-            Reply::new(ctx).error(&error);
-            Ok(())
-        });
+        quietly(|| Reply::new(ctx).error(&error));
     }
 }
 
-/// The strings and the words are those after the name. Returns false if a woken client stays
-/// blocked. Inlining it saves 1% of a call.
+type Row<'a> = (usize, &'a Command);
+/// What follows a command's name, as strings and as their bytes.
+type Words<'a> = (&'a [Str<'a>], &'a [&'a [u8]]);
+
+/// Returns false if a woken client stays blocked. Inlining it saves 1% of a call.
 #[inline(always)]
-fn run(
-    ctx: Ctx,
-    (row, command): (usize, &Command),
-    strings: &[Str],
-    words: &[&[u8]],
-    woken: Option<u64>,
-) -> Result<bool> {
+fn run(ctx: Ctx, (row, command): Row, (strings, words): Words, woken: Option<u64>) -> Result<bool> {
     // This checks the arity too, which Redis 6.2 doesn't for modules.
     let (given, name) = (command.syntax.split(words)?, command.syntax.name);
-    if matches!(command.access, Access::Admin | Access::AdminWrite)
-        && !api::has_categories_and_dry_runs()
-    {
+    let is_for_admins = matches!(command.access, Access::Admin | Access::AdminWrite);
+    if is_for_admins && !api::has_categories_and_dry_runs() {
         access::require_right_to(ctx, &name.to_string_lossy(), words)?;
     }
     let (now, writes) = (clock::now(), command.access.writes());
     LAST_CALL_NS.store(now.ns(), Relaxed);
-    let first_key = usize::from(command.syntax.keys == Keys::Counted);
-    let names =
-        strings.get(first_key..first_key.saturating_add(given.keys.len())).unwrap_or_default();
+    let from_keys = strings.get(usize::from(command.syntax.keys == Keys::Counted)..);
+    let names = from_keys.and_then(|all| all.get(..given.keys.len())).unwrap_or_default();
     let scope = Scope { ctx, event: name, is_command: woken.is_none(), now };
     if given.keys.len() > 1 {
         counted_keys::ensure_served_together(&scope, names, given.keys)?;
     }
-    let call = Call {
-        scope,
-        row,
-        given,
-        strings,
-        key_strings: names,
-        woken,
-        stays_blocked: Cell::new(false),
-    };
+    let call = Call { scope, row, given, strings, names, woken, waits_on: false.into() };
     let purpose = if writes { Use::Write } else { Use::Read };
-    (command.run)(&call, DeclaredKeys { ctx, names, purpose }).map(|()| !call.stays_blocked.get())
+    (command.run)(&call, DeclaredKeys { ctx, names, purpose }).map(|()| !call.waits_on.get())
 }

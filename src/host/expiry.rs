@@ -1,10 +1,6 @@
 //! A key's absolute expiry time, also on servers before 6.2.8, whose API has only relative ones.
 
-use super::api::{api, succeeded};
-use crate::error::Result;
-use redis_module::raw;
-
-type Handle = *mut raw::RedisModuleKey;
+use super::{Handle, Result, api, raw, succeeded};
 
 const NO_EXPIRY: i64 = -1;
 
@@ -32,13 +28,11 @@ pub unsafe fn set(key: Handle, at_ms: Option<u64>) -> Result<()> {
     let at_ms = at_ms.map_or(NO_EXPIRY, |at_ms| at_ms.try_into().unwrap_or(i64::MAX));
     // SAFETY: by the contract above.
     let status = unsafe {
+        let set_left = |key, left_ms| api!(RedisModule_SetExpire)(key, left_ms);
         match raw::RedisModule_SetAbsExpire {
             Some(set) => set(key, at_ms),
-            None => within_one_ms(|now_ms| {
-                let left_ms =
-                    if at_ms == NO_EXPIRY { at_ms } else { at_ms.saturating_sub(now_ms).max(0) };
-                api!(RedisModule_SetExpire)(key, left_ms)
-            }),
+            None if at_ms == NO_EXPIRY => set_left(key, NO_EXPIRY),
+            None => within_one_ms(|now_ms| set_left(key, at_ms.saturating_sub(now_ms).max(0))),
         }
     };
     succeeded(status, "set an expiry")

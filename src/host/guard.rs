@@ -1,7 +1,6 @@
 //! A panic that reached the server would abort it, so every callback runs inside [`guarded`].
 
-use super::warn;
-use crate::error::{Error, Result};
+use super::{Ctx, Error, Module, RawCtx, Result, Scope, module, warn};
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use weir_core::Escaped;
@@ -12,6 +11,20 @@ pub fn guarded<T>(body: impl FnOnce() -> Result<T>) -> Result<T> {
     // Unwind safety: a command stages its changes in locals and writes last, and open keys close
     // as they drop.
     catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|panic| Err(report(panic)))
+}
+
+/// For a callback that has nobody to give an error to.
+pub fn quietly<T>(body: impl FnOnce() -> T) {
+    let _ = guarded(|| Ok(body()));
+}
+
+/// Runs a callback that no command caused.
+///
+/// # Safety
+/// `ctx` must be the running callback's context.
+pub unsafe fn in_background(ctx: RawCtx, body: impl FnOnce(&Module, &mut Scope) -> Result<()>) {
+    // SAFETY: by the contract above.
+    quietly(|| body(module()?, &mut Scope::in_background(unsafe { Ctx::new(ctx) })));
 }
 
 #[cold]

@@ -1,48 +1,32 @@
 //! A hash key, which is read whole and written one field at a time.
 
-use super::api::{Owned, RawStr, Str, api};
-use super::{Key, Kind, replication};
-use crate::error::Result;
-use redis_module::raw;
+use super::{Handle, Key, Kind, Owned, RawStr, Result, Str, api, quietly, raw, replication};
 use std::ffi::{c_int, c_void};
 use std::ptr::{null_mut, without_provenance_mut};
 
 type Visitor<'a> = &'a mut dyn FnMut(&[u8], &[u8]);
 
 const NO_FLAGS: c_int = 0;
+const END: RawStr = null_mut();
 /// What the server takes as a value to mean "delete the field".
 const DELETE: RawStr = without_provenance_mut(1);
 
-unsafe extern "C" fn on_field(
-    _key: *mut raw::RedisModuleKey,
-    field: RawStr,
-    value: RawStr,
-    visit: *mut c_void,
-) {
+unsafe extern "C" fn on_field(_: Handle, field: RawStr, value: RawStr, visit: *mut c_void) {
     // SAFETY: `visit_fields` passes its visitor, and the server keeps the strings during the call.
-    let (visit, field, value) =
-        unsafe { (&mut *visit.cast::<Visitor>(), Str::new(field), Str::new(value)) };
-    let _ = super::guard::guarded(|| {
-        visit(field.bytes(), value.bytes());
-        Ok(())
+    quietly(|| unsafe {
+        (*visit.cast::<Visitor>())(Str::new(field).bytes(), Str::new(value).bytes())
     });
 }
 
 impl Key<'_> {
     /// Shows `visit` each field of a hash with its value. Any other key has none.
     pub fn visit_fields(&self, mut visit: Visitor) {
-        if self.kind != Kind::Hash || self.handle.is_null() {
-            return;
-        }
+        let (scan, visit) = (api!(RedisModule_ScanKey), (&raw mut visit).cast());
         // SAFETY: the handle is open, the cursor is ours, and the visitor outlives the scan.
         unsafe {
             let cursor = api!(RedisModule_ScanCursorCreate)();
-            while api!(RedisModule_ScanKey)(
-                self.handle,
-                cursor,
-                Some(on_field),
-                (&raw mut visit).cast(),
-            ) != 0
+            while self.is_open_as(Kind::Hash)
+                && scan(self.handle, cursor, Some(on_field), visit) != 0
             {}
             api!(RedisModule_ScanCursorDestroy)(cursor);
         }
@@ -51,19 +35,10 @@ impl Key<'_> {
     /// Any key but a hash has none.
     pub fn has_field(&self, field: &[u8]) -> bool {
         let (field, mut exists) = (Owned::new(field), 0 as c_int);
-        let only_asking = raw::REDISMODULE_HASH_EXISTS as c_int;
-        if self.kind == Kind::Hash && !self.handle.is_null() {
+        let (get, only_asking) = (api!(RedisModule_HashGet), raw::REDISMODULE_HASH_EXISTS as c_int);
+        if self.is_open_as(Kind::Hash) {
             // SAFETY: the handle is open, the server writes one integer, and the list ends in null.
-            unsafe {
-                let end = null_mut::<c_void>();
-                api!(RedisModule_HashGet)(
-                    self.handle,
-                    only_asking,
-                    field.raw(),
-                    &raw mut exists,
-                    end,
-                )
-            };
+            unsafe { get(self.handle, only_asking, field.raw(), &raw mut exists, END) };
         }
         exists != 0
     }
@@ -74,18 +49,10 @@ impl Key<'_> {
         let (field, value) = (Owned::new(field), value.map(Owned::new));
         let new = value.as_ref().map_or(DELETE, Owned::raw);
         // SAFETY: the handle is open, the list ends in null, and the server copies the strings.
-        unsafe {
-            api!(RedisModule_HashSet)(self.handle, NO_FLAGS, field.raw(), new, null_mut::<c_void>())
-        };
+        unsafe { api!(RedisModule_HashSet)(self.handle, NO_FLAGS, field.raw(), new, END) };
         self.kind = Kind::Hash;
-        match &value {
-            Some(value) => replication::with_words(
-                self.ctx,
-                c"HSET",
-                self.name,
-                &[field.as_str(), value.as_str()],
-            ),
-            None => replication::with_words(self.ctx, c"HDEL", self.name, &[field.as_str()]),
-        }
+        let command = if value.is_some() { c"HSET" } else { c"HDEL" };
+        let words = Vec::from_iter([&field].into_iter().chain(&value).map(Owned::as_str));
+        replication::with_words(self.ctx, command, self.name, &words)
     }
 }

@@ -1,9 +1,6 @@
 //! An open key, and its string value. Every write here also replicates itself.
 
-use super::api::{Ctx, Str, api, failure, succeeded};
-use super::{expiry, module_flags, replication};
-use crate::error::Result;
-use redis_module::raw;
+use super::{Ctx, Result, Str, api, expiry, failure, module_flags, raw, replication, succeeded};
 use std::cell::Cell;
 use std::ffi::c_int;
 use std::ptr::NonNull;
@@ -31,14 +28,6 @@ pub enum Use {
     Upkeep,
     /// To write, unless the key shows as missing: it may then have expired and still be there.
     WriteIfAlive,
-}
-
-impl Use {
-    /// Whether the server knows [`Self::WriteIfAlive`], as Redis 7.2 and Valkey do.
-    pub(super) fn can_leave_expired_keys() -> bool {
-        // SAFETY: the pointer is written once, before any callback runs.
-        unsafe { raw::RedisModule_GetOpenKeyModesAll }.is_some()
-    }
 }
 
 pub struct Key<'a> {
@@ -82,6 +71,10 @@ impl<'a> Key<'a> {
         self.kind
     }
 
+    pub(super) fn is_open_as(&self, kind: Kind) -> bool {
+        self.kind == kind && !self.handle.is_null()
+    }
+
     pub fn name(&self) -> &[u8] {
         self.name.bytes()
     }
@@ -95,8 +88,7 @@ impl<'a> Key<'a> {
     /// `None` unless the key is a string.
     #[inline]
     pub fn string_value(&self) -> Option<&[u8]> {
-        let (start, len) =
-            (self.kind == Kind::String && !self.handle.is_null()).then(|| self.buffer().ok())??;
+        let (start, len) = self.is_open_as(Kind::String).then(|| self.buffer().ok())??;
         // SAFETY: the buffer stays put until the key is written or closed, which takes `&mut`.
         Some(unsafe { std::slice::from_raw_parts(start, len) })
     }
@@ -108,11 +100,9 @@ impl<'a> Key<'a> {
         if let Some((start, len)) = self.buffer.get() {
             return Ok((start.as_ptr(), len));
         }
-        let mut len = 0;
+        let (mut len, mode) = (0, self.mode & (READ | WRITE));
         // SAFETY: both callers hold an open handle.
-        let start = unsafe {
-            api!(RedisModule_StringDMA)(self.handle, &mut len, self.mode & (READ | WRITE))
-        };
+        let start = unsafe { api!(RedisModule_StringDMA)(self.handle, &mut len, mode) };
         let start = NonNull::new(start.cast()).ok_or_else(|| failure("read a string"))?;
         self.buffer.set(Some((start, len)));
         Ok((start.as_ptr(), len))
@@ -121,11 +111,9 @@ impl<'a> Key<'a> {
     /// The Unix millisecond at which the key expires.
     #[inline]
     pub fn expires_ms(&self) -> Option<u64> {
-        if self.kind == Kind::Missing || self.handle.is_null() {
-            return None;
-        }
+        let is_open = self.kind != Kind::Missing && !self.handle.is_null();
         // SAFETY: the handle is open.
-        unsafe { expiry::get(self.handle) }
+        is_open.then(|| unsafe { expiry::get(self.handle) })?
     }
 
     /// Gives a missing or string key a value that is not empty.
@@ -165,11 +153,8 @@ impl<'a> Key<'a> {
     #[inline]
     pub(super) fn begin_write(&mut self) -> Result<()> {
         self.written = true;
-        if self.handle.is_null() || self.mode & WRITE == 0 {
-            Err(failure("write to a key that is not open for it"))
-        } else {
-            Ok(())
-        }
+        let is_open = !self.handle.is_null() && self.mode & WRITE != 0;
+        if is_open { Ok(()) } else { Err(failure("write to a key that is not open for it")) }
     }
 
     /// Sets the expiry on this server, and returns what a replica has to do to match.

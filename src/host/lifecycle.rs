@@ -1,14 +1,12 @@
 //! Loading and unloading.
 
-use super::api::{self, Ctx, ERR, OK, RawCtx, RawStr, api, succeeded, warn};
 use super::definition::{MODULE, Module};
-use super::guard::guarded;
 use super::{
-    Scope, blocking, bus, clock, config, dispatch, info, module_flags, register, replication,
-    timer, unloading,
+    Ctx, ERR, Error, OK, RawCtx, RawStr, Result, Scope, api, blocking, bus, clock, config,
+    dispatch, guarded, in_background, info, module, module_flags, optional, quietly, raw, register,
+    replication, succeeded, timer, unloading, warn,
 };
-use crate::error::{Result, invalid};
-use redis_module::raw;
+use redis_module::raw::RedisModuleEvent as Event;
 use std::ffi::{c_int, c_void};
 use std::time::Duration;
 
@@ -21,46 +19,39 @@ fn version() -> c_int {
 /// # Safety
 /// The last three arguments must be those of `RedisModule_OnLoad`.
 pub unsafe fn load(module: &'static Module, ctx: RawCtx, argv: *mut RawStr, argc: c_int) -> c_int {
+    let (name, api_version) = (module.name.as_ptr(), raw::REDISMODULE_APIVER_1 as c_int);
     // Nothing may allocate before this. It also fails if the module is loaded already, whose state
     // must then be left alone.
     // SAFETY: by the contract above.
-    if unsafe {
-        raw::Export_RedisModule_Init(
-            ctx,
-            module.name.as_ptr(),
-            version(),
-            raw::REDISMODULE_APIVER_1 as c_int,
-        )
-    } != OK
-    {
+    if unsafe { raw::Export_RedisModule_Init(ctx, name, version(), api_version) } != OK {
         return ERR;
     }
-    let outcome = guarded(|| {
-        // SAFETY: by the contract above.
-        let started = unsafe {
-            api::with_arguments(argv, argc, |_, words| start(module, Ctx::new(ctx), words))
-        };
-        Ok(started.map_err(|error| warn(&format!("not loaded: {}", error.fault()))).is_ok())
-    });
-    if outcome == Ok(true) {
+    // SAFETY: by the contract above.
+    let work =
+        || unsafe { api::with_arguments(argv, argc, |_, it| start(module, Ctx::new(ctx), it)) };
+    if succeeds("not loaded", work) {
         return OK;
     }
-    stop();
+    quietly(stop);
     ERR
 }
 
+/// Runs `work`, and logs why it failed if it did.
+fn succeeds(failure: &str, work: impl FnOnce() -> Result<()>) -> bool {
+    let log = |error: Error| warn(&format!("{failure}: {}", error.fault()));
+    guarded(|| Ok(work().map_err(log))) == Ok(Ok(()))
+}
+
 fn start(module: &'static Module, ctx: Ctx, arguments: &[&[u8]]) -> Result<()> {
-    // SAFETY: the pointer was written just above. It came with Redis 6.2, as did SET's PXAT.
-    if unsafe { raw::RedisModule_StreamAdd }.is_none() {
-        return Err(invalid!("Weir needs Redis 6.2 or later, or Valkey"));
-    }
+    // It came with Redis 6.2, as did SET's PXAT.
+    let has_streams = optional!(RedisModule_StreamAdd).is_some();
+    weir_core::ensure!(has_streams, "Weir needs Redis 6.2 or later, or Valkey");
     MODULE.get_or_init(|| module);
     (module.start)(arguments)?;
+    let subscribe = api!(RedisModule_SubscribeToServerEvent);
     for id in [raw::REDISMODULE_EVENT_LOADING, raw::REDISMODULE_EVENT_CRON_LOOP] {
-        let event = raw::RedisModuleEvent { id, dataver: 1 };
         // SAFETY: the context is the load's.
-        let status =
-            unsafe { api!(RedisModule_SubscribeToServerEvent)(ctx.raw(), event, Some(on_event)) };
+        let status = unsafe { subscribe(ctx.raw(), Event { id, dataver: 1 }, Some(on_event)) };
         succeeded(status, "report its events")?;
     }
     module_flags::start(ctx);
@@ -74,23 +65,14 @@ fn start(module: &'static Module, ctx: Ctx, arguments: &[&[u8]]) -> Result<()> {
     Ok(())
 }
 
-unsafe extern "C" fn on_event(
-    ctx: RawCtx,
-    event: raw::RedisModuleEvent,
-    stage: u64,
-    _data: *mut c_void,
-) {
-    let _ = guarded(|| {
-        // SAFETY: this is the running callback's context.
-        let mut scope = Scope::in_background(unsafe { Ctx::new(ctx) });
-        match (MODULE.get(), event.id, stage) {
-            (Some(module), raw::REDISMODULE_EVENT_CRON_LOOP, _) => (module.tick)(&mut scope),
-            (Some(module), _, raw::REDISMODULE_SUBEVENT_LOADING_ENDED) => {
-                (module.data_loaded)(&mut scope)
-            }
-            _ => Ok(()),
-        }
-    });
+unsafe extern "C" fn on_event(ctx: RawCtx, event: Event, stage: u64, _data: *mut c_void) {
+    let work = |module: &Module, scope: &mut Scope| match (event.id, stage) {
+        (raw::REDISMODULE_EVENT_CRON_LOOP, _) => (module.tick)(scope),
+        (_, raw::REDISMODULE_SUBEVENT_LOADING_ENDED) => (module.data_loaded)(scope),
+        _ => Ok(()),
+    };
+    // SAFETY: this is the running callback's context.
+    unsafe { in_background(ctx, work) };
 }
 
 /// # Safety
@@ -98,33 +80,20 @@ unsafe extern "C" fn on_event(
 pub unsafe fn unload(ctx: RawCtx) -> c_int {
     // SAFETY: by the contract above.
     let ctx = unsafe { Ctx::new(ctx) };
-    let is_safe = guarded(|| {
-        let commands = MODULE.get().map_or(&[][..], |module| module.commands);
-        let idle = Duration::from_nanos(clock::now().ns_since(dispatch::last_call()));
-        let prepared = unloading::prepare(ctx, commands, idle);
-        Ok(prepared.map_err(|error| warn(&format!("not unloaded: {}", error.fault()))).is_ok())
-    });
-    if is_safe != Ok(true) {
+    let idle = Duration::from_nanos(clock::now().ns_since(dispatch::last_call()));
+    if !succeeds("not unloaded", || unloading::prepare(ctx, module()?.commands, idle)) {
         return ERR;
     }
-    let _ = guarded(|| {
-        bus::stop(ctx);
-        // Redis 6.2 would unload the module with its timer pending, and crash when that fires.
-        timer::set(ctx, None);
-        Ok(())
-    });
-    stop();
+    quietly(|| bus::stop(ctx));
+    // Redis 6.2 would unload the module with its timer pending, and crash when that fires.
+    quietly(|| timer::set(ctx, None));
+    quietly(stop);
     OK
 }
 
-fn stop() {
-    let _ = guarded(|| {
-        replication::stop();
-        config::stop();
-        blocking::stop();
-        if let Some(module) = MODULE.get() {
-            (module.stop)();
-        }
-        Ok(())
-    });
+fn stop() -> Result<()> {
+    replication::stop();
+    config::stop();
+    blocking::stop();
+    module().map(|module| (module.stop)())
 }

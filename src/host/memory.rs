@@ -2,9 +2,7 @@
 //!
 //! Weir's commands don't carry `deny-oom`, because existing keys must still be decided then.
 
-use super::api::{self, Ctx, api};
-use super::native::{self, Check};
-use redis_module::raw;
+use super::{Check, Ctx, api, native, raw};
 
 /// Replayed commands were decided once already. A script is let through because a server lets it
 /// finish once it has written, or if it has `allow-oom`, and tells a module of neither.

@@ -31,13 +31,20 @@ mod sorted_set;
 mod timer;
 mod unloading;
 
-pub use api::warn;
+use crate::error::{Error, Result, invalid};
+use api::{Ctx, ERR, Handle, Kept, OK, Owned, Str, api, c_string, failure, optional, succeeded};
+use definition::module;
+use guard::{guarded, in_background, quietly};
+use native::Check;
+use redis_module::raw;
+
+pub use api::{RawCtx, RawStr, warn};
 pub use call::{Call, DeclaredKeys};
 pub use clock::now;
 pub use definition::{Access, Action, Command, Handler, Module, Setting};
 pub use key::{Key, Kind, Use};
 pub use lifecycle::{load, unload};
-pub use redis_module::raw::{RedisModuleCtx, RedisModuleString};
+
 pub use replication::NativeCommands;
 pub use reply::Reply;
 pub use scope::Scope;
@@ -51,24 +58,25 @@ static ALLOCATOR: redis_module::alloc::RedisAlloc = redis_module::alloc::RedisAl
 macro_rules! export {
     ($module:expr) => {
         #[allow(unsafe_code)]
-        #[unsafe(no_mangle)]
-        unsafe extern "C" fn RedisModule_OnLoad(
-            ctx: *mut $crate::host::RedisModuleCtx,
-            argv: *mut *mut $crate::host::RedisModuleString,
-            argc: std::ffi::c_int,
-        ) -> std::ffi::c_int {
-            // SAFETY: these are the server's own arguments, passed on unchanged.
-            unsafe { $crate::host::load(&$module, ctx, argv, argc) }
-        }
+        const _: () = {
+            use $crate::host::{RawCtx, RawStr, load, unload};
 
-        #[allow(unsafe_code)]
-        #[unsafe(no_mangle)]
-        unsafe extern "C" fn RedisModule_OnUnload(
-            ctx: *mut $crate::host::RedisModuleCtx,
-        ) -> std::ffi::c_int {
-            // SAFETY: this is the server's own argument, passed on unchanged.
-            unsafe { $crate::host::unload(ctx) }
-        }
+            #[unsafe(no_mangle)]
+            unsafe extern "C" fn RedisModule_OnLoad(
+                ctx: RawCtx,
+                argv: *mut RawStr,
+                argc: i32,
+            ) -> i32 {
+                // SAFETY: these are the server's own arguments, passed on unchanged.
+                unsafe { load(&$module, ctx, argv, argc) }
+            }
+
+            #[unsafe(no_mangle)]
+            unsafe extern "C" fn RedisModule_OnUnload(ctx: RawCtx) -> i32 {
+                // SAFETY: this is the server's own argument, passed on unchanged.
+                unsafe { unload(ctx) }
+            }
+        };
     };
 }
 pub(crate) use export;

@@ -1,7 +1,7 @@
 //! What the module tells the server about itself.
 
-use super::api::{Ctx, api, is_valkey};
-use redis_module::raw;
+use super::api::is_valkey;
+use super::{Ctx, api, raw};
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 

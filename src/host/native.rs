@@ -1,7 +1,7 @@
 //! Running the server's own commands. Nothing on a call's usual path does this.
 
-use super::api::{Ctx, Owned, RawStr, api, c_string, is_redis_7_0};
-use redis_module::raw;
+use super::api::is_redis_7_0;
+use super::{Ctx, Owned, RawStr, api, c_string, raw};
 
 /// The reply to a command, freed on drop.
 pub struct Answer(*mut raw::RedisModuleCallReply);
@@ -28,14 +28,10 @@ impl Answer {
 
     /// The text of each element of an array reply.
     pub fn texts(&self) -> Vec<String> {
+        let element = api!(RedisModule_CallReplyArrayElement);
         // SAFETY: the reply is live and owns its elements. One past the end is null.
-        unsafe {
-            (0..usize::MAX)
-                .map(|index| api!(RedisModule_CallReplyArrayElement)(self.0, index))
-                .take_while(|element| !element.is_null())
-                .map(|element| text_of(element))
-                .collect()
-        }
+        let text = |index| unsafe { element(self.0, index).as_mut().map(|it| text_of(it)) };
+        (0..usize::MAX).map_while(text).collect()
     }
 }
 
@@ -46,20 +42,13 @@ unsafe fn text_of(reply: *mut raw::RedisModuleCallReply) -> String {
     // SAFETY: by the contract above. A reply that is no string gives null.
     unsafe {
         let start = api!(RedisModule_CallReplyStringPtr)(reply, &mut len);
-        if start.is_null() {
-            return String::new();
-        }
-        String::from_utf8_lossy(std::slice::from_raw_parts(start.cast(), len)).into_owned()
+        let bytes = (!start.is_null()).then(|| std::slice::from_raw_parts(start.cast(), len));
+        String::from_utf8_lossy(bytes.unwrap_or_default()).into_owned()
     }
 }
 
 /// With a `check`, it is only a dry run.
-fn call(
-    ctx: Ctx,
-    check: Option<Check>,
-    command: &str,
-    args: &[impl AsRef<[u8]>],
-) -> Option<Answer> {
+fn call(ctx: Ctx, check: Option<Check>, name: &str, args: &[impl AsRef<[u8]>]) -> Option<Answer> {
     let format = match check {
         // When a woken client runs a command that may not replicate, Redis 7.0 drops the writes
         // that were waiting to. None of these commands writes, so `!` adds nothing of its own.
@@ -72,16 +61,9 @@ fn call(
     };
     let args: Vec<Owned> = args.iter().map(|word| Owned::new(word.as_ref())).collect();
     let strings: Vec<RawStr> = args.iter().map(Owned::raw).collect();
+    let (call, name, format) = (api!(RedisModule_Call), c_string(name), format.as_ptr());
     // SAFETY: the context is live, and `v` is an array of live strings and its length.
-    let reply = unsafe {
-        api!(RedisModule_Call)(
-            ctx.raw(),
-            c_string(command).as_ptr(),
-            format.as_ptr(),
-            strings.as_ptr(),
-            strings.len(),
-        )
-    };
+    let reply = unsafe { call(ctx.raw(), name.as_ptr(), format, strings.as_ptr(), strings.len()) };
     (!reply.is_null()).then(|| Answer(reply))
 }
 
@@ -109,13 +91,8 @@ pub enum Check {
 
 /// The error that the server would give in place of running the command, without the leading
 /// minus. Only for servers that have dry runs.
-pub fn objection(
-    ctx: Ctx,
-    check: Check,
-    command: &str,
-    args: &[impl AsRef<[u8]>],
-) -> Option<String> {
-    let answer = call(ctx, Some(check), command, args)?;
+pub fn objection(ctx: Ctx, check: Check, name: &str, args: &[impl AsRef<[u8]>]) -> Option<String> {
+    let answer = call(ctx, Some(check), name, args)?;
     let mut len = 0;
     // SAFETY: the reply is live, and owns the `len` bytes.
     let sent: &[u8] = unsafe {

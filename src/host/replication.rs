@@ -3,28 +3,18 @@
 //! A backlog can exist with no replica connected, and only Replicate counts toward RDB save
 //! points, so no write ever skips this.
 
-use super::api::{Ctx, Kept, Owned, Str, api, succeeded, warn};
-use crate::error::{Error, Result};
-use std::ffi::{CStr, c_int};
+use super::{Ctx, Error, Kept, Owned, Result, Str, api, succeeded, warn};
+use std::ffi::CStr;
 use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
 use weir_core::Expiry;
 
-/// Which kinds of write a command is about to make.
+/// Those that a command is about to replicate as, with one bit for each of [`NAMES`].
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct NativeCommands(u8);
 
-const NEEDS: [(NativeCommands, &str); 8] = [
-    (NativeCommands::STRING, "SET"),
-    (NativeCommands::DELETE, "UNLINK"),
-    (NativeCommands::SORTED_SET, "ZADD"),
-    (NativeCommands::SORTED_SET, "ZREM"),
-    (NativeCommands::SORTED_SET, "PEXPIREAT"),
-    (NativeCommands::SORTED_SET, "PERSIST"),
-    (NativeCommands::HASH, "HSET"),
-    (NativeCommands::HASH, "HDEL"),
-];
+const NAMES: [&str; 8] = ["SET", "UNLINK", "ZADD", "ZREM", "PEXPIREAT", "PERSIST", "HSET", "HDEL"];
 
-/// One bit for each row of `NEEDS` whose command is gone.
+/// The bits of those that are gone.
 static RENAMED: AtomicU8 = AtomicU8::new(0);
 // Kept, because creating an argument costs about 2% of a call.
 static PXAT: Kept = Kept::empty();
@@ -36,10 +26,10 @@ static EXPIRY: Kept = Kept::empty();
 
 impl NativeCommands {
     pub const NONE: Self = Self(0);
-    pub const STRING: Self = Self(1);
-    pub const DELETE: Self = Self(2);
-    pub const SORTED_SET: Self = Self(4);
-    pub const HASH: Self = Self(8);
+    pub const STRING: Self = Self(0b1);
+    pub const DELETE: Self = Self(0b10);
+    pub const SORTED_SET: Self = Self(0b11_1100);
+    pub const HASH: Self = Self(0b1100_0000);
 
     pub const fn and(self, other: Self) -> Self {
         Self(self.0 | other.0)
@@ -47,30 +37,18 @@ impl NativeCommands {
 
     #[inline]
     pub(super) fn ensure_replicable(self) -> Result<()> {
-        let renamed = RENAMED.load(Relaxed);
-        if renamed == 0 {
-            return Ok(());
-        }
-        let mut rows = NEEDS.iter().enumerate();
-        match rows.find(|(row, (kind, _))| renamed >> row & 1 == 1 && self.0 & kind.0 != 0) {
-            Some((_, (_, command))) => Err(Error::Renamed(command)),
-            None => Ok(()),
-        }
+        let first_gone = NAMES.get((RENAMED.load(Relaxed) & self.0).trailing_zeros() as usize);
+        first_gone.map_or(Ok(()), |name| Err(Error::Renamed(name)))
     }
 }
 
 /// `rename-command` acts only as a server starts, before modules load, so one look is enough.
 pub fn start(ctx: Ctx) {
-    let mut renamed = 0;
-    for (row, (_, command)) in NEEDS.iter().enumerate() {
-        if !exists(ctx, command) {
-            warn(&format!(
-                "{command} is renamed away; writes that replicate as it will be refused"
-            ));
-            renamed |= 1 << row;
-        }
+    RENAMED.store(0, Relaxed);
+    for (bit, name) in NAMES.iter().enumerate().filter(|(_, name)| !exists(ctx, name)) {
+        warn(&format!("{name} is renamed away; writes that replicate as it will be refused"));
+        RENAMED.fetch_or(1 << bit, Relaxed);
     }
-    RENAMED.store(renamed, Relaxed);
     PXAT.set(Some(b"PXAT"));
     KEEPTTL.set(Some(b"KEEPTTL"));
 }
@@ -82,20 +60,17 @@ pub fn stop() {
 }
 
 fn exists(ctx: Ctx, command: &str) -> bool {
-    let name = Owned::new(command.as_bytes());
-    let mut key_count: c_int = 0;
+    let (get_keys, name) = (api!(RedisModule_GetCommandKeys), Owned::new(command.as_bytes()));
     // SAFETY: one live argument. Each of these commands needs more, so there is no list to free,
     // and errno tells an unknown command from a wrong count.
-    unsafe {
-        api!(RedisModule_GetCommandKeys)(ctx.raw(), [name.raw()].as_mut_ptr(), 1, &mut key_count)
-    };
+    unsafe { get_keys(ctx.raw(), [name.raw()].as_mut_ptr(), 1, &mut 0) };
     std::io::Error::last_os_error().raw_os_error() != Some(libc::ENOENT)
 }
 
 macro_rules! replicate {
     ($ctx:expr, $command:expr, $format:literal, $($argument:expr),+) => {{
-        // SAFETY: the arguments match the format: `s` is a live string, `b` a buffer and its
-        // length, `v` an array of live strings and its length. The server copies or retains each.
+        // SAFETY: the arguments match the format: `s` is a live string, `l` a 64-bit integer, `b` a
+        // buffer and `v` an array of live strings, each with its length. The server copies them.
         let status = unsafe { api!(RedisModule_Replicate)($ctx.raw(), $command.as_ptr(), $format.as_ptr(), $($argument),+) };
         succeeded(status, "replicate a write")
     }};
@@ -126,19 +101,14 @@ pub fn with_words(ctx: Ctx, command: &CStr, key: Str, words: &[Str]) -> Result<(
     /// Even, so that no score is parted from its member. A Redis 6.2 replica drops its link at a
     /// command of over a million words.
     const MOST_WORDS: usize = 1_024;
-    words.chunks(MOST_WORDS).try_for_each(|words| {
-        replicate!(ctx, command, c"sv", key.raw(), words.as_ptr(), words.len())
-    })
+    let send = |part: &[Str]| replicate!(ctx, command, c"sv", key.raw(), part.as_ptr(), part.len());
+    words.chunks(MOST_WORDS).try_for_each(send)
 }
 
 pub fn expiry(ctx: Ctx, key: Str, expiry: Expiry) -> Result<()> {
     match expiry {
         Expiry::Keep => Ok(()),
         Expiry::Never => replicate!(ctx, c"PERSIST", c"s", key.raw()),
-        Expiry::AtMs(at_ms) => {
-            let mut digits = itoa::Buffer::new();
-            let at = digits.format(at_ms);
-            replicate!(ctx, c"PEXPIREAT", c"sb", key.raw(), at.as_ptr(), at.len())
-        }
+        Expiry::AtMs(ms) => replicate!(ctx, c"PEXPIREAT", c"sl", key.raw(), ms.cast_signed()),
     }
 }

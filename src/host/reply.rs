@@ -1,8 +1,6 @@
 //! Writing a reply.
 
-use super::api::{Ctx, api, c_string};
-use crate::error::Error;
-use redis_module::raw;
+use super::{Ctx, Error, api, c_string, raw};
 use std::ffi::c_long;
 use weir_core::{ReplyWriter, Value};
 

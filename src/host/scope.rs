@@ -1,10 +1,9 @@
 //! What any callback can do with the server: a command, a timer or the periodic tick.
 
-use super::api::{Ctx, OK, Owned, api};
-use super::native::{self, Check};
-use super::{Key, Kind, NativeCommands, Use, api as server, clock, memory, sorted_set, timer};
-use crate::error::{Error, Result};
-use redis_module::raw;
+use super::{
+    Check, Ctx, Error, Key, Kind, NativeCommands, OK, Owned, Result, Use, api, api as server,
+    clock, memory, native, raw, timer,
+};
 use std::ffi::CStr;
 use weir_core::Time;
 
@@ -55,13 +54,11 @@ impl<'a> Scope<'a> {
 
     /// Whether a command on `keys` would run here, and not be redirected. They must share a slot.
     pub fn serves(&self, keys: &[&[u8]]) -> bool {
-        match self.is_in_cluster() {
-            false => true,
-            true if server::has_categories_and_dry_runs() => {
-                native::objection(self.ctx, Check::Slot, "EXISTS", keys).is_none()
-            }
-            true => native::run(self.ctx, "EXISTS", keys).is_some(),
-        }
+        let is_served = || match server::has_categories_and_dry_runs() {
+            true => native::objection(self.ctx, Check::Slot, "EXISTS", keys).is_none(),
+            false => native::run(self.ctx, "EXISTS", keys).is_some(),
+        };
+        !self.is_in_cluster() || is_served()
     }
 
     pub fn database(&self) -> i32 {
@@ -79,11 +76,9 @@ impl<'a> Scope<'a> {
         work: impl for<'k> FnOnce(&Scope<'k>, &mut [Key<'k>; 1]) -> T,
     ) -> Option<T> {
         // SAFETY: the context is live.
-        if unsafe { api!(RedisModule_SelectDb)(self.ctx.raw(), database) } != OK {
-            return None;
-        }
+        let exists = unsafe { api!(RedisModule_SelectDb)(self.ctx.raw(), database) } == OK;
         let name = Owned::new(name);
-        Some(work(self, &mut [Key::open(self.ctx, name.as_str(), purpose)]))
+        exists.then(|| work(self, &mut [Key::open(self.ctx, name.as_str(), purpose)]))
     }
 
     /// The bytes that a key takes, or 0 if it is missing or not served here.
@@ -104,24 +99,15 @@ impl<'a> Scope<'a> {
     #[inline(always)]
     pub fn clear_to_write(&self, commands: NativeCommands, grows: bool) -> Result<()> {
         commands.ensure_replicable()?;
-        if grows && memory::is_exhausted(self.ctx, self.is_command) {
-            return Err(Error::OutOfMemory);
-        }
-        Ok(())
-    }
-
-    /// To be called before the first write, if a key is to become a sorted set.
-    pub fn clear_to_create_sorted_set(&self) -> Result<()> {
-        sorted_set::ensure_creatable(self.ctx)
+        let is_full = grows && memory::is_exhausted(self.ctx, self.is_command);
+        if is_full { Err(Error::OutOfMemory) } else { Ok(()) }
     }
 
     /// Closes the keys, then tells subscribers about those that were written. Another module may
     /// react by writing to them, so none may still be open.
     #[inline(always)]
     pub fn announce(&self, keys: &mut [Key]) {
-        for key in keys.iter_mut() {
-            key.close();
-        }
+        keys.iter_mut().for_each(Key::close);
         for key in keys.iter().filter(|key| key.written) {
             let class = match key.kind {
                 Kind::SortedSet => raw::REDISMODULE_NOTIFY_ZSET,

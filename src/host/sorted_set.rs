@@ -1,13 +1,13 @@
 //! A sorted set whose scores are all 0, used as an ordered set of byte strings.
 
-use super::api::{Ctx, OK, Owned, Str, api, is_redis_6, succeeded};
-use super::{Key, Kind, native, replication};
-use crate::error::{Result, invalid};
-use redis_module::raw::RedisModuleKey;
+use super::api::is_redis_6;
+use super::{
+    Handle, Key, Kind, OK, Owned, Result, Scope, Str, api, native, replication, succeeded,
+};
 use smallvec::SmallVec;
 use std::ffi::c_int;
 use std::ptr::null_mut;
-use weir_core::{Expiry, Members};
+use weir_core::{Edits, Expiry, Members, ensure};
 
 impl Members for Key<'_> {
     fn visit_from(&self, start: &[u8], visit: &mut dyn FnMut(&[u8]) -> bool) {
@@ -36,25 +36,21 @@ impl Key<'_> {
         })
     }
 
-    fn first_of(&self, start: impl FnOnce(*mut RedisModuleKey) -> c_int) -> Option<Vec<u8>> {
+    fn first_of(&self, start: impl FnOnce(Handle) -> c_int) -> Option<Vec<u8>> {
         let mut first = None;
         self.walk(start, &mut |member| first.replace(member.to_vec()).is_some());
         first
     }
 
     /// The iteration has ended when this returns: a removal during one can crash the server.
-    fn walk(
-        &self,
-        start: impl FnOnce(*mut RedisModuleKey) -> c_int,
-        visit: &mut dyn FnMut(&[u8]) -> bool,
-    ) {
-        if self.kind != Kind::SortedSet || self.handle.is_null() || start(self.handle) != OK {
+    fn walk(&self, start: impl FnOnce(Handle) -> c_int, visit: &mut dyn FnMut(&[u8]) -> bool) {
+        if !self.is_open_as(Kind::SortedSet) || start(self.handle) != OK {
             return;
         }
+        let current = api!(RedisModule_ZsetRangeCurrentElement);
         // SAFETY: the handle is open. An empty or ended range gives null, and has no next member.
         unsafe {
-            while let Some(member) =
-                Owned::adopt(api!(RedisModule_ZsetRangeCurrentElement)(self.handle, null_mut()))
+            while let Some(member) = Owned::adopt(current(self.handle, null_mut()))
                 && visit(member.as_str().bytes())
                 && api!(RedisModule_ZsetRangeNext)(self.handle) != 0
             {}
@@ -64,32 +60,22 @@ impl Key<'_> {
 
     /// Changes a missing or sorted-set key, which must end up with members. It adds before it
     /// removes, since a set that is empty for a moment loses its TTL.
-    pub fn edit_members(
-        &mut self,
-        add: &[Vec<u8>],
-        remove: &[Vec<u8>],
-        expiry: Expiry,
-    ) -> Result<()> {
-        let strings = |members: &[Vec<u8>]| -> SmallVec<[Owned; 4]> {
-            members.iter().map(|member| Owned::new(member)).collect()
-        };
-        let (add, remove, score) = (strings(add), strings(remove), Owned::new(b"0"));
+    pub fn edit_members(&mut self, edits: &Edits, expiry: Expiry) -> Result<()> {
+        let add: SmallVec<[Owned; 4]> = edits.add.iter().map(|it| Owned::new(it)).collect();
+        let remove: SmallVec<[Owned; 4]> = edits.remove.iter().map(|it| Owned::new(it)).collect();
+        let (zadd, zrem) = (api!(RedisModule_ZsetAdd), api!(RedisModule_ZsetRem));
         self.begin_write()?;
         let opener = (self.kind == Kind::Missing && is_redis_6()).then(|| Owned::new(b""));
         for member in opener.iter().chain(&add) {
             // SAFETY: the handle is open, and the server copies the member.
-            let status =
-                unsafe { api!(RedisModule_ZsetAdd)(self.handle, 0.0, member.raw(), null_mut()) };
-            succeeded(status, "add a member")?;
+            succeeded(unsafe { zadd(self.handle, 0.0, member.raw(), null_mut()) }, "add a member")?;
         }
         for member in opener.iter().chain(&remove) {
             // SAFETY: the handle is open, and no range is.
-            let status =
-                unsafe { api!(RedisModule_ZsetRem)(self.handle, member.raw(), null_mut()) };
-            succeeded(status, "remove a member")?;
+            succeeded(unsafe { zrem(self.handle, member.raw(), null_mut()) }, "remove a member")?;
         }
         self.kind = Kind::SortedSet;
-        let expiry = self.apply(expiry)?;
+        let (expiry, score) = (self.apply(expiry)?, Owned::new(b"0"));
 
         let scored: SmallVec<[Str; 8]> =
             add.iter().flat_map(|member| [score.as_str(), member.as_str()]).collect();
@@ -100,14 +86,17 @@ impl Key<'_> {
     }
 }
 
-/// Redis 6.2.6 crashes if a module's first member doesn't fit the compact encoding. So there a new
-/// set gets an empty member for a moment, which fits unless that encoding is switched off.
-pub fn ensure_creatable(ctx: Ctx) -> Result<()> {
-    const SETTING: &str = "zset-max-ziplist-entries";
-    if is_redis_6() && native::setting(ctx, SETTING).as_deref() == Some("0") {
-        return Err(invalid!("on Redis 6.2, this many ids need {SETTING} to be at least 1"));
+impl Scope<'_> {
+    /// To be called before the first write, if a key is to become a sorted set.
+    ///
+    /// Redis 6.2.6 crashes if a module's first member doesn't fit the compact encoding. So there a
+    /// new set gets an empty member for a moment, which fits unless that encoding is switched off.
+    pub fn clear_to_create_sorted_set(&self) -> Result<()> {
+        const SETTING: &str = "zset-max-ziplist-entries";
+        let is_off = is_redis_6() && native::setting(self.ctx, SETTING).as_deref() == Some("0");
+        ensure!(!is_off, "on Redis 6.2, this many ids need {SETTING} to be at least 1");
+        Ok(())
     }
-    Ok(())
 }
 
 fn range_end(bracket: u8, bound: &[u8]) -> Owned {

@@ -1,10 +1,7 @@
 //! The module's one timer. It is pending only while there is work, since a server refuses to
 //! unload a module that has one. Whatever is merely periodic runs from the cron event.
 
-use super::api::{Ctx, RawCtx, api};
-use super::definition::MODULE;
-use super::guard::guarded;
-use super::{Scope, clock};
+use super::{Ctx, RawCtx, api, clock, in_background};
 use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -28,20 +25,15 @@ pub fn set(ctx: Ctx, at_ms: Option<u64>) {
         let least_ms = u64::from(IS_RINGING.load(Relaxed));
         let in_ms = at_ms.saturating_sub(clock::now().ms()).clamp(least_ms, 60_000).cast_signed();
         // SAFETY: the context is live, and the timer is stopped before an unload.
-        ID.store(
-            unsafe { api!(RedisModule_CreateTimer)(ctx.raw(), in_ms, Some(ring), null_mut()) },
-            Relaxed,
-        );
+        let id = unsafe { api!(RedisModule_CreateTimer)(ctx.raw(), in_ms, Some(ring), null_mut()) };
+        ID.store(id, Relaxed);
     }
 }
 
 unsafe extern "C" fn ring(ctx: RawCtx, _data: *mut c_void) {
     DUE_MS.store(0, Relaxed);
     IS_RINGING.store(true, Relaxed);
-    let _ = guarded(|| {
-        // SAFETY: this is the running callback's context.
-        let mut scope = Scope::in_background(unsafe { Ctx::new(ctx) });
-        MODULE.get().map_or(Ok(()), |module| (module.alarm)(&mut scope))
-    });
+    // SAFETY: this is the running callback's context.
+    unsafe { in_background(ctx, |module, scope| (module.alarm)(scope)) };
     IS_RINGING.store(false, Relaxed);
 }

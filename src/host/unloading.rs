@@ -5,11 +5,9 @@
 //! Redis 8 and Valkey 8 on, in commands that it has parsed ahead of running them. Weir closes the
 //! connections that were using it, and refuses the unload where that would not be enough.
 
-use super::api::{self, Ctx, warn};
-use super::{Command, native};
-use crate::error::{Result, invalid};
+use super::{Command, Ctx, Result, api, invalid, native, warn};
 use std::time::Duration;
-use weir_core::Escaped;
+use weir_core::{Escaped, ensure};
 
 /// How long no command of Weir's must have run, where I/O threads parse commands at any moment.
 const QUIET: Duration = Duration::from_secs(1);
@@ -22,13 +20,9 @@ pub fn prepare(ctx: Ctx, commands: &[Command], idle: Duration) -> Result<()> {
     };
     ensure_no_user_names(ctx, is_ours)?;
 
-    let list = native::run(ctx, "CLIENT", &["LIST"])
-        .ok_or_else(|| invalid!("it needs the CLIENT command; restart without the module"))?
-        .text();
+    let list = listing(ctx, "CLIENT")?.text();
     let clients = || list.lines().map(Client);
-    for sender in clients().filter(Client::is_unloading) {
-        sender.ensure_sent_nothing_more()?;
-    }
+    clients().filter(Client::is_unloading).try_for_each(|it| it.ensure_sent_nothing_more())?;
     let (users, others): (Vec<_>, Vec<_>) = clients()
         .filter(|client| !client.is_unloading())
         .partition(|client| is_ours(client.field("cmd")) || client.number("multi") > 0);
@@ -44,19 +38,21 @@ pub fn prepare(ctx: Ctx, commands: &[Command], idle: Duration) -> Result<()> {
     Ok(())
 }
 
+fn listing(ctx: Ctx, command: &str) -> Result<native::Answer> {
+    let answer = native::run(ctx, command, &["LIST"]);
+    answer.ok_or_else(|| invalid!("it needs the {command} command; restart without the module"))
+}
+
 /// Selectors count too. They are listed in parentheses.
 fn ensure_no_user_names(ctx: Ctx, is_ours: impl Fn(&str) -> bool) -> Result<()> {
-    let users = native::run(ctx, "ACL", &["LIST"])
-        .ok_or_else(|| invalid!("it needs the ACL command; restart without the module"))?;
-    for line in users.texts() {
+    for line in listing(ctx, "ACL")?.texts() {
         let mut words = line.split(' ').skip(1);
         let user = Escaped(words.next().unwrap_or_default().as_bytes());
         let mut rules = words.map(|word| word.trim_matches(['(', ')']));
         if let Some(rule) = rules.find(|rule| rule.strip_prefix(['+', '-']).is_some_and(&is_ours)) {
-            let rule = Escaped(rule.as_bytes());
-            return Err(invalid!(
-                "the ACL user {user} has the rule {rule}; delete the user, or reset its rules, first"
-            ));
+            let (rule, advice) =
+                (Escaped(rule.as_bytes()), "delete the user, or reset its rules, first");
+            return Err(invalid!("the ACL user {user} has the rule {rule}; {advice}"));
         }
     }
     Ok(())
@@ -75,12 +71,9 @@ fn ensure_nothing_parsed_ahead(ctx: Ctx, clients: &[Client], idle: Duration) -> 
              try again when no client is, or close it with CLIENT KILL ID {id}"
         ));
     }
-    if idle < QUIET && native::setting(ctx, "io-threads").as_deref() != Some("1") {
-        return Err(invalid!(
-            "I/O threads may be parsing its commands; stop the clients that call Weir, \
-             wait a second and try again"
-        ));
-    }
+    let is_quiet = idle >= QUIET || native::setting(ctx, "io-threads").as_deref() == Some("1");
+    let advice = "stop the clients that call Weir, wait a second and try again";
+    ensure!(is_quiet, "I/O threads may be parsing its commands; {advice}");
     Ok(())
 }
 
@@ -115,13 +108,12 @@ impl<'a> Client<'a> {
 
     /// Redis counts the arguments that it has parsed ahead in `argv-mem`. Valkey doesn't.
     fn ensure_sent_nothing_more(&self) -> Result<()> {
-        let is_pipelined =
-            parses_ahead() && self.number("argv-mem") > "MODULEUNLOADweir".len() as i64;
-        if self.number("multi") > 1 || is_pipelined {
-            return Err(invalid!(
-                "other commands came with MODULE UNLOAD, and may be Weir's; send it on its own"
-            ));
-        }
+        let has_more_words = self.number("argv-mem") > "MODULEUNLOADweir".len() as i64;
+        let is_alone = self.number("multi") <= 1 && !(parses_ahead() && has_more_words);
+        ensure!(
+            is_alone,
+            "other commands came with MODULE UNLOAD, and may be Weir's; send it on its own"
+        );
         Ok(())
     }
 }

@@ -8,15 +8,16 @@ use crate::stats::Stats;
 use crate::waiting::{Line, Ticket, Waiter};
 use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use watch_list::WatchList;
 use weir_core::limit::Name;
-use weir_core::policy::{Inbox, Policies};
+use weir_core::policy::{self, Inbox};
 use weir_core::{Limits, Reply};
 
+#[derive(Default)]
 pub struct Node {
     /// When the module and the data had both loaded, on a clock that never steps.
-    pub started: Instant,
+    pub started: Option<Instant>,
     pub limits: Limits,
     pub stats: Stats,
     pub line: Line<LastRefusal>,
@@ -53,20 +54,10 @@ impl Node {
 /// Commands run on one thread, so nothing ever waits for this lock.
 static NODE: Mutex<Option<Node>> = Mutex::new(None);
 
-/// `warn` writes a line to the server's log.
-pub fn start(policies: Policies, warn: fn(&str)) {
-    *lock() = Some(Node {
-        started: Instant::now(),
-        limits: Limits::new(policies, warn),
-        stats: Stats::default(),
-        line: Line::default(),
-        timed_out: BTreeMap::new(),
-        watched: WatchList::default(),
-        inbox: Inbox::default(),
-        shared_read: None,
-        shared_heard: None,
-        has_untold_share: false,
-    });
+pub fn start(load_arguments: &[&[u8]]) -> Result<()> {
+    let limits = Limits::new(policy::from_load_arguments(load_arguments)?, crate::host::warn);
+    *lock() = Some(Node { limits, ..Node::default() });
+    Ok(())
 }
 
 pub fn stop() {
@@ -100,7 +91,7 @@ pub fn try_with<T>(work: impl FnOnce(&Node) -> T) -> Option<T> {
     node.as_ref().map(work)
 }
 
-/// How far a warm-up has come.
-pub fn uptime_ms() -> u64 {
-    with(|node| node.started.elapsed().as_millis() as u64).unwrap_or(0)
+/// It tells how far a warm-up has come.
+pub fn uptime() -> Duration {
+    with(|node| node.started).ok().flatten().map_or(Duration::ZERO, |at| at.elapsed())
 }

@@ -49,8 +49,8 @@ impl WatchList {
             return;
         }
         let is_full = |list: &Self| {
-            list.keys.len() >= MOST_KEYS
-                || list.name_bytes.saturating_add(key.name.len()) > MOST_NAME_BYTES
+            let name_bytes = list.name_bytes.saturating_add(key.name.len());
+            list.keys.len() >= MOST_KEYS || name_bytes > MOST_NAME_BYTES
         };
         if is_full(self) && backlog.ids > FEW_IDS && self.fewest_ids < backlog.ids / 2 {
             let sizes = self.keys.iter().map(|(key, watched)| (watched.backlog.ids, key));
@@ -94,8 +94,7 @@ impl WatchList {
     pub fn next(&mut self, now_ms: u64) -> Option<KeyName> {
         if self.next_delete_ms.is_some_and(|delete_ms| delete_ms <= now_ms) {
             self.gather(now_ms);
-            let delete_ms =
-                |key: &KeyName| self.keys.get(key).and_then(|watched| watched.delete_ms);
+            let delete_ms = |key: &KeyName| self.keys.get(key)?.delete_ms;
             self.queue.make_contiguous().sort_by_key(|key| delete_ms(key).unwrap_or(u64::MAX));
         }
         self.queue.pop_front()

@@ -5,8 +5,7 @@
 //! bucket passes the lightest listed one takes that one's place. So a count is never too high.
 
 use ahash::RandomState;
-use std::collections::HashMap;
-use std::hash::{BuildHasherDefault, Hasher};
+use nohash_hasher::IntMap;
 
 pub const TRACKED: usize = 100;
 const BUCKETS: usize = 4_096;
@@ -19,25 +18,11 @@ struct Bucket {
     lead: u64,
 }
 
-/// For a table whose keys are hashes already.
-#[derive(Default)]
-struct Unchanged(u64);
-
-impl Hasher for Unchanged {
-    fn finish(&self) -> u64 {
-        self.0
-    }
-
-    fn write(&mut self, bytes: &[u8]) {
-        self.0 = bytes.try_into().map_or(0, u64::from_ne_bytes);
-    }
-}
-
 pub struct Sketch {
     /// Its seed is random, so that nobody can choose key names that hide one another.
     hasher: RandomState,
     /// By the hash of the key.
-    listed: HashMap<u64, (Box<[u8]>, u64), BuildHasherDefault<Unchanged>>,
+    listed: IntMap<u64, (Box<[u8]>, u64)>,
     buckets: Box<[Bucket]>,
     /// A lead up to this can't get a key listed.
     threshold: u64,
@@ -47,7 +32,7 @@ impl Default for Sketch {
     #[cold]
     fn default() -> Self {
         let buckets = vec![Bucket::default(); BUCKETS].into();
-        Self { hasher: RandomState::new(), listed: HashMap::default(), buckets, threshold: 0 }
+        Self { hasher: RandomState::new(), listed: IntMap::default(), buckets, threshold: 0 }
     }
 }
 

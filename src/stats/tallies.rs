@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::num::Wrapping;
-use weir_core::Reason;
-use weir_core::command::Outcome;
 use weir_core::limit::{MAX_COUNT, Name};
+use weir_core::{Reason, command::Outcome};
 
 const MAX_NAMES: usize = 1_024;
 const FIXED_ROWS: [&str; 3] = ["(throttle)", "(counter)", "(other)"];
@@ -36,14 +35,9 @@ fn shown(figure: Wrapping<u64>) -> u64 {
 
 impl Tally {
     pub fn fields(&self) -> Fields {
-        let refused = self.refused.iter().sum();
-        [
-            ("allowed", self.allowed),
-            ("refused", refused),
-            ("shadowed", self.shadowed),
-            ("units", self.units),
-        ]
-        .map(|(name, figure)| (name, shown(figure)))
+        let all = [self.allowed, self.refused.iter().sum(), self.shadowed, self.units];
+        let [allowed, refused, shadowed, units] = all.map(shown);
+        [("allowed", allowed), ("refused", refused), ("shadowed", shadowed), ("units", units)]
     }
 
     pub fn refusals(&self) -> Fields {
@@ -72,9 +66,8 @@ impl Tallies {
             return self.named.get(&name).copied().unwrap_or(Row::OTHER);
         }
         *self.named.entry(name).or_insert_with(|| {
-            let row = Row(self.tallies.len());
             self.tallies.push(Tally::default());
-            row
+            Row(self.tallies.len().saturating_sub(1))
         })
     }
 
@@ -103,12 +96,9 @@ impl Tallies {
     }
 
     pub fn total(&self) -> Fields {
-        let mut total = Tally::default().fields();
-        for (place, (_, sum)) in total.iter_mut().enumerate() {
-            let figures =
-                self.tallies.iter().filter_map(|tally| tally.fields().into_iter().nth(place));
-            *sum = shown(figures.map(|(_, figure)| Wrapping(figure)).sum());
-        }
-        total
+        let sum = |figure: fn(&Tally) -> Wrapping<u64>| self.tallies.iter().map(figure).sum();
+        let refused = [sum(|it| it.refused.iter().sum()), Wrapping(0), Wrapping(0), Wrapping(0)];
+        let (allowed, shadowed) = (sum(|it| it.allowed), sum(|it| it.shadowed));
+        Tally { allowed, shadowed, units: sum(|it| it.units), refused }.fields()
     }
 }

@@ -20,6 +20,11 @@ pub struct KeyLine {
 }
 
 impl KeyLine {
+    /// The first waiter that the key is short for.
+    pub fn first(&self) -> Option<Ticket> {
+        self.closed_by.first().copied()
+    }
+
     /// Replaces the claim of a waiter. Says whether it now stands less in the way of those behind.
     pub fn set_claim(&mut self, ticket: Ticket, cost: u64, claim: Claim) -> bool {
         let was_first = self.closed_by.first() == Some(&ticket);

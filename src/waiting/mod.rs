@@ -25,6 +25,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use waiter::{Claim, Need};
 use weir_core::command::take::Ahead;
 
+/// The units that a caller needs of each key.
+type Costs = Vec<(KeyName, u64)>;
 pub type Ticket = u64;
 /// Stands for a caller who has just come, and so is behind every waiter.
 pub const NEWCOMER: Ticket = Ticket::MAX;
@@ -58,17 +60,8 @@ pub struct Line<T> {
 
 impl<T> Default for Line<T> {
     fn default() -> Self {
-        let (wakes, last_calls, ids, called) = Default::default();
-        Self {
-            last_ticket: 0,
-            waiters: BTreeMap::new(),
-            keys: AHashMap::new(),
-            wakes,
-            last_calls,
-            ids,
-            called,
-            keys_called: 0,
-        }
+        let (last_ticket, waiters, keys, wakes, last_calls, ids, called) = Default::default();
+        Self { last_ticket, waiters, keys, wakes, last_calls, ids, called, keys_called: 0 }
     }
 }
 
@@ -100,23 +93,12 @@ impl<T> Line<T> {
             return Some(Ahead { units: u64::MAX, largest_cost: 0, wait_ms });
         }
         let (largest_cost, _) = *line.open_for.iter().rfind(|(_, other)| *other < ticket)?;
-        let kept = line.kept_for.range(..ticket).map(|(_, units)| *units);
-        Some(Ahead {
-            units: kept.fold(0, u64::saturating_add),
-            largest_cost,
-            wait_ms: LOOK_AGAIN_MS,
-        })
+        let units = line.kept_for.range(..ticket).map(|(_, own)| *own).fold(0, u64::saturating_add);
+        Some(Ahead { units, largest_cost, wait_ms: LOOK_AGAIN_MS })
     }
 
-    /// Gives a ticket to a caller who needs so many units of each key. [`Line::note_refusal`] must
-    /// follow.
-    pub fn join(
-        &mut self,
-        costs: Vec<(KeyName, u64)>,
-        id: Option<&[u8]>,
-        deadline_ms: u64,
-        data: T,
-    ) -> Ticket {
+    /// Gives a caller its ticket. [`Line::note_refusal`] must follow.
+    pub fn join(&mut self, costs: Costs, id: Option<&[u8]>, deadline_ms: u64, data: T) -> Ticket {
         self.last_ticket = self.last_ticket.saturating_add(1);
         for (key, _) in &costs {
             self.keys.entry(key.clone()).or_default().all.insert(self.last_ticket);
@@ -124,19 +106,7 @@ impl<T> Line<T> {
         let needs = costs.into_iter().map(|(key, cost)| Need::new(key, cost)).collect();
         let id = id.map(xxhash_rust::xxh3::xxh3_64);
         self.ids.extend(id.map(|id| (id, self.last_ticket)));
-        let waiter = Waiter {
-            needs,
-            deadline_ms,
-            last_call_ms: None,
-            id,
-            tried_ms: 0,
-            due_ms: 0,
-            wake_ms: None,
-            has_news: false,
-            last_seen: None,
-            data,
-        };
-        self.waiters.insert(self.last_ticket, waiter);
+        self.waiters.insert(self.last_ticket, Waiter::new(needs, id, deadline_ms, data));
         self.last_ticket
     }
 
@@ -145,8 +115,8 @@ impl<T> Line<T> {
         let Some(waiter) = self.waiters.get_mut(&ticket) else { return };
         debug_assert!(found.iter().any(Option::is_some));
         let shortages = found.iter().zip(waiter.keys()).map(|(shortage, key)| {
-            let first = self.keys.get(key).and_then(|line| line.closed_by.first());
-            let is_behind = first.is_some_and(|first| *first < ticket);
+            let is_behind =
+                self.keys.get(key).and_then(KeyLine::first).is_some_and(|it| it < ticket);
             shortage.map(|own| match own.cause {
                 Cause::Time if is_behind => Shortage { cause: Cause::OtherCallers, ..own },
                 _ => own,
@@ -160,9 +130,9 @@ impl<T> Line<T> {
             if line.set_claim(ticket, need.cost, need.claim) {
                 opened.push(need.key.clone());
             }
-            if let Some(short) = need.short.filter(|_| line.closed_by.first() == Some(&ticket)) {
-                (waiter.due_ms, look_ms) =
-                    (waiter.due_ms.min(short.until_ms), next_look_ms(now_ms));
+            if let Some(short) = need.short.filter(|_| line.first() == Some(ticket)) {
+                waiter.due_ms = waiter.due_ms.min(short.until_ms);
+                look_ms = next_look_ms(now_ms);
             }
         }
         let wake_ms = waiter.due_ms.min(look_ms);
@@ -198,16 +168,15 @@ impl<T> Line<T> {
 
     /// Has the first waiter for `key` try again at once, since units may have come.
     pub fn call_first(&mut self, key: &KeyName, now_ms: u64) {
-        if let Some(first) = self.keys.get(key).and_then(|line| line.closed_by.first()) {
-            self.call_with_news(*first, now_ms);
+        if let Some(first) = self.keys.get(key).and_then(KeyLine::first) {
+            self.call_with_news(first, now_ms);
         }
     }
 
     /// For a key that has been suspended: has its waiters give up what they claim of other keys.
     pub fn call_those_of_several_keys(&mut self, key: &KeyName, now_ms: u64) {
         let all = self.keys.get(key).into_iter().flat_map(|line| &line.all).copied();
-        let has_several =
-            |ticket: &Ticket| self.get(*ticket).is_some_and(|one| one.needs.len() > 1);
+        let has_several = |ticket: &Ticket| self.get(*ticket).is_some_and(|it| it.needs.len() > 1);
         let tickets: Vec<_> = all.filter(has_several).collect();
         tickets.into_iter().for_each(|ticket| self.call_with_news(ticket, now_ms));
     }
@@ -234,25 +203,22 @@ impl<T> Line<T> {
         let Some(waiter) = self.waiters.get_mut(&ticket) else { return };
         let wake_ms = wake_ms.unwrap_or(u64::MAX).min(waiter.deadline_ms);
         let wake_ms = waiter.last_call_ms.is_none().then_some(wake_ms);
-        if let Some(old_ms) = std::mem::replace(&mut waiter.wake_ms, wake_ms) {
-            self.wakes.remove(&(old_ms, ticket));
-        }
+        let old_ms = std::mem::replace(&mut waiter.wake_ms, wake_ms);
+        old_ms.map(|old_ms| self.wakes.remove(&(old_ms, ticket)));
         self.wakes.extend(wake_ms.map(|wake_ms| (wake_ms, ticket)));
         _ = if is_called { self.called.insert(ticket) } else { self.called.remove(&ticket) };
     }
 
     /// The keys for which the waiter is first in line. A write to any other can't help it yet.
     pub fn keys_waited_for(&self, ticket: Ticket) -> Vec<KeyName> {
-        let is_first = |key: &&KeyName| {
-            self.keys.get(*key).is_some_and(|line| line.closed_by.first() == Some(&ticket))
-        };
+        let is_first =
+            |key: &&KeyName| self.keys.get(*key).and_then(KeyLine::first) == Some(ticket);
         self.get(ticket).into_iter().flat_map(Waiter::keys).filter(is_first).cloned().collect()
     }
 
     /// The waiter's keys, from the one with the fewest waiters, which is the cheapest to signal.
     pub fn keys_to_signal(&self, ticket: Ticket) -> Vec<KeyName> {
-        let mut keys: Vec<_> =
-            self.get(ticket).into_iter().flat_map(Waiter::keys).cloned().collect();
+        let mut keys = Vec::from_iter(self.get(ticket).into_iter().flat_map(Waiter::keys).cloned());
         keys.sort_by_cached_key(|key| self.keys.get(key).map_or(0, |line| line.all.len()));
         keys
     }
@@ -317,8 +283,7 @@ impl<T> Line<T> {
 
     /// When [`Line::call_due`] or [`Line::overdue`] next has anybody.
     pub fn next_event_ms(&self) -> Option<u64> {
-        let overdue_ms =
-            self.last_calls.first().map(|(at_ms, _)| at_ms.saturating_add(LAST_CALL_MS));
+        let overdue_ms = self.last_calls.first().map(|(ms, _)| ms.saturating_add(LAST_CALL_MS));
         self.wakes.first().map(|(at_ms, _)| *at_ms).into_iter().chain(overdue_ms).min()
     }
 }

@@ -84,6 +84,22 @@ pub struct Waiter<T> {
 }
 
 impl<T> Waiter<T> {
+    pub(super) fn new(needs: Vec<Need>, id: Option<u64>, deadline_ms: u64, data: T) -> Self {
+        let (last_call_ms, tried_ms, due_ms, wake_ms, has_news, last_seen) = Default::default();
+        Self {
+            needs,
+            deadline_ms,
+            last_call_ms,
+            id,
+            tried_ms,
+            due_ms,
+            wake_ms,
+            has_news,
+            last_seen,
+            data,
+        }
+    }
+
     pub fn keys(&self) -> impl Iterator<Item = &KeyName> {
         self.needs.iter().map(|need| &need.key)
     }
@@ -133,8 +149,8 @@ impl<T> Waiter<T> {
                 None => Claim::Open,
             };
             let closes = claim == Claim::Closed && need.claim != Claim::Closed;
-            (need.claim, need.times_closed) =
-                (claim, need.times_closed.saturating_add(closes.into()));
+            need.times_closed = need.times_closed.saturating_add(closes.into());
+            need.claim = claim;
         }
         next_change_ms
     }

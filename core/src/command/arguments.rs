@@ -138,17 +138,15 @@ impl<'a> Options<'a> {
 
 fn find(code: u64, known: &[Param]) -> Option<&Param> {
     let mut likely = known.iter().filter(|param| param.bits & bit_of(code) != 0);
-    likely.find_map(|param| match (param.token, param.shape) {
-        (None, Shape::OneOf(parts) | Shape::Sequence(parts)) => find(code, parts),
-        _ => (param.code == code).then_some(param),
+    likely.find_map(|param| match param.token {
+        Some(_) => (param.code == code).then_some(param),
+        None => find(code, param.shape.parts()),
     })
 }
 
 fn keywords(known: &[Param]) -> Vec<&'static str> {
-    let of = |param: &Param| match (param.token, param.shape) {
-        (None, Shape::OneOf(parts) | Shape::Sequence(parts)) => keywords(parts),
-        (token, _) => Vec::from_iter(token),
-    };
+    let of =
+        |param: &Param| param.token.map_or_else(|| keywords(param.shape.parts()), |it| vec![it]);
     known.iter().flat_map(of).collect()
 }
 

@@ -92,6 +92,12 @@ pub enum Shape {
     Sequence(&'static [Param]),
 }
 
+impl Shape {
+    pub const fn parts(self) -> &'static [Param] {
+        if let Self::OneOf(parts) | Self::Sequence(parts) = self { parts } else { &[] }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Param {
     pub name: &'static str,
@@ -111,11 +117,9 @@ pub const NUMKEYS: Param = integer("numkeys");
 pub const KEYS: Param = KEY.repeated();
 
 const fn param(name: &'static str, shape: Shape) -> Param {
-    let mut bits = 0;
-    if let Shape::OneOf(mut parts) | Shape::Sequence(mut parts) = shape {
-        while let [first, rest @ ..] = parts {
-            (bits, parts) = (bits | first.bits, rest);
-        }
+    let (mut bits, mut parts) = (0, shape.parts());
+    while let [first, rest @ ..] = parts {
+        (bits, parts) = (bits | first.bits, rest);
     }
     Param { name, shape, token: None, code: 0, bits, optional: false, repeated: false }
 }

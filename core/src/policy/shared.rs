@@ -109,14 +109,11 @@ impl Shared {
         describe_changes("shared", &std::mem::replace(&mut self.table, table), &self.table)
     }
 
-    /// Follows a change of one field, until the hash is next read as a whole.
-    pub fn set(&mut self, name: Name, policy: Option<Policy>) {
+    /// Follows a change of one field, until the hash is next read as a whole. Returns what it was.
+    pub fn set(&mut self, name: Name, policy: Option<Policy>) -> Option<Policy> {
         self.never_good.retain(|other| *other != name);
         self.applied = Some(u64::MAX);
-        _ = match policy {
-            Some(policy) => self.table.insert(name, policy),
-            None => self.table.remove(&name),
-        };
+        if let Some(it) = policy { self.table.insert(name, it) } else { self.table.remove(&name) }
     }
 
     /// Notes that the source as a whole is unusable. The table stays.
