@@ -23,9 +23,9 @@ static MODULE: host::Module = host::Module {
     tick: background::tick,
     alarm: background::alarm,
     receive: background::sharing::receive,
-    is_called: command::waiting::is_called,
+    is_called: |ticket| node::with(|node| node.line.is_called(ticket)),
     time_out: command::waiting::time_out,
-    waiter_gone: command::waiting::leave,
+    waiter_gone: |scope, ticket| drop(command::waiting::leave(scope, ticket)),
     info: command::stats::info_fields,
     setting: command::policy::SETTING,
 };

@@ -1,8 +1,9 @@
 //! The core's decisions on a server's keys: strings and sorted sets, written so that they replicate.
 
 use crate::error::Result;
-use crate::host::{Key, Kind, NativeCommands, Scope};
+use crate::host::{Key, Kind, Scope};
 use crate::node;
+use weir_core::command::execute_into;
 use weir_core::{Backlog, Change, Expiry, Reply, Request, Snapshot, StoredValue, Writes};
 
 /// A key of any database, for what outlives one command.
@@ -34,26 +35,21 @@ impl Snapshot for Key<'_> {
 #[inline(always)]
 pub fn decide(scope: &Scope, request: &Request, keys: &mut [Key]) -> Result<Reply> {
     let writes = &mut Writes::default();
-    match weir_core::command::execute_into(writes, request, keys, scope.now) {
-        Ok(reply) => {
-            for (place, backlog) in &writes.backlogs {
-                keys.get(*place).map_or(Ok(()), |key| watch(scope, key, *backlog))?;
-            }
-            commit(scope, keys, writes).map(|()| reply)
+    let reply = execute_into(writes, request, keys, scope.now).inspect_err(|_| {
+        // The clean-up finds out for itself what such a key has due.
+        for key in keys.iter().filter(|key| key.kind() == Kind::SortedSet) {
+            watch(scope, key, Backlog { ids: (key.len() / 2) as u32, due_ms: 0 });
         }
-        Err(error) => {
-            // The clean-up finds out for itself what such a key has due.
-            for key in keys.iter().filter(|key| key.kind() == Kind::SortedSet) {
-                watch(scope, key, Backlog { ids: (key.len() / 2) as u32, due_ms: 0 })?;
-            }
-            Err(error.into())
-        }
+    })?;
+    for (place, backlog) in &writes.backlogs {
+        keys.get(*place).inspect(|key| watch(scope, key, *backlog));
     }
+    commit(scope, keys, writes).map(|()| reply)
 }
 
-fn watch(scope: &Scope, key: &Key, backlog: Backlog) -> Result<()> {
+fn watch(scope: &Scope, key: &Key, backlog: Backlog) {
     let key = KeyName { database: scope.database(), name: key.name().into() };
-    node::with(|node| node.watched.note(key, backlog))
+    node::with(|node| node.watched.note(key, backlog));
 }
 
 /// Checks, writes, replicates and announces: all of the changes, or none.
@@ -62,7 +58,7 @@ pub fn commit(scope: &Scope, keys: &mut [Key], writes: &Writes) -> Result<()> {
     match (&writes.changes[..], &mut *keys) {
         ([], _) => Ok(()),
         ([(_, Change::String { value, expiry })], [key]) if key.kind() != Kind::SortedSet => {
-            write_string(scope, key, (value, *expiry), writes.has_new_id)
+            set(scope, key, value, *expiry, writes.has_new_id)
         }
         _ => commit_any(scope, keys, writes),
     }
@@ -71,63 +67,56 @@ pub fn commit(scope: &Scope, keys: &mut [Key], writes: &Writes) -> Result<()> {
 /// The usual write: to one key that is a string, or missing. Leaving out the loops of
 /// [`commit_any`] saves 2% of a call.
 #[inline(never)]
-pub fn write_string(scope: &Scope, key: &mut Key, new: (&[u8], Expiry), grows: bool) -> Result<()> {
-    scope.clear_to_write(NativeCommands::STRING, grows || key.kind() == Kind::Missing)?;
-    let written = key.write_string(new.0, new.1);
+pub fn set(scope: &Scope, key: &mut Key, value: &[u8], expiry: Expiry, grows: bool) -> Result<()> {
+    scope.clear_to_write(Kind::String)?;
+    scope.clear_to_grow(grows || key.kind() == Kind::Missing)?;
+    let written = key.write_string(value, expiry);
     scope.announce(std::slice::from_mut(key));
     written
 }
 
 #[inline(never)]
 fn commit_any(scope: &Scope, keys: &mut [Key], writes: &Writes) -> Result<()> {
-    let (mut needed, mut grows) = (NativeCommands::NONE, writes.has_new_id);
+    let mut grows = writes.has_new_id;
     for (place, change) in &writes.changes {
-        let kind = keys.get(*place).map_or(Kind::Missing, Key::kind);
-        let (commands, becomes) = match change {
-            Change::Delete => (NativeCommands::DELETE, Kind::Missing),
-            Change::String { .. } => (NativeCommands::STRING, Kind::String),
-            Change::Members { .. } => (NativeCommands::SORTED_SET, Kind::SortedSet),
-        };
-        needed = needed.and(commands);
-        if kind != becomes && becomes == Kind::SortedSet {
+        let (kind, becomes) =
+            (keys.get(*place).map_or(Kind::Missing, Key::kind), kind_after(change));
+        scope.clear_to_write(becomes)?;
+        match kind {
+            _ if kind == becomes => continue,
+            Kind::Missing => grows = true,
+            _ => scope.clear_to_write(Kind::Missing)?,
+        }
+        if becomes == Kind::SortedSet {
             scope.clear_to_create_sorted_set()?;
         }
-        match kind {
-            _ if kind == becomes => {}
-            Kind::Missing => grows = true,
-            _ => needed = needed.and(NativeCommands::DELETE),
-        }
     }
-    scope.clear_to_write(needed, grows)?;
+    scope.clear_to_grow(grows)?;
     let write = |(place, change): &(usize, _)| keys.get_mut(*place).map(|key| apply(change, key));
     let written = writes.changes.iter().filter_map(write).collect();
     scope.announce(keys);
     written
 }
 
-#[inline(always)]
-fn apply(change: &Change, key: &mut Key) -> Result<()> {
+fn kind_after(change: &Change) -> Kind {
     match change {
-        Change::Delete if key.kind() == Kind::Missing => Ok(()),
-        Change::Delete => key.delete(),
-        Change::String { value, expiry } => {
-            let expiry = clear_unless(Kind::String, key, *expiry)?;
-            key.write_string(value, expiry)
-        }
-        Change::Members { edits, expiry } => {
-            let expiry = clear_unless(Kind::SortedSet, key, *expiry)?;
-            key.edit_members(edits, expiry)
-        }
+        Change::Delete => Kind::Missing,
+        Change::String { .. } => Kind::String,
+        Change::Members { .. } => Kind::SortedSet,
     }
 }
 
-/// Deletes a key that is about to change its type, and returns the expiry for its successor.
-#[inline]
-fn clear_unless(kind: Kind, key: &mut Key, expiry: Expiry) -> Result<Expiry> {
-    if key.kind() == kind || key.kind() == Kind::Missing {
-        return Ok(expiry);
+fn apply(change: &Change, key: &mut Key) -> Result<()> {
+    // A key that changes its type is deleted first, so a TTL that it keeps must be set anew.
+    let mut kept = Expiry::Keep;
+    if ![Kind::Missing, kind_after(change)].contains(&key.kind()) {
+        kept = key.expires_ms().map_or(Expiry::Never, Expiry::AtMs);
+        key.delete()?;
     }
-    let kept = key.expires_ms().map_or(Expiry::Never, Expiry::AtMs);
-    key.delete()?;
-    Ok(if expiry == Expiry::Keep { kept } else { expiry })
+    let or_kept = |expiry: &Expiry| if *expiry == Expiry::Keep { kept } else { *expiry };
+    match change {
+        Change::Delete => Ok(()),
+        Change::String { value, expiry } => key.write_string(value, or_kept(expiry)),
+        Change::Members { edits, expiry } => key.edit_members(edits, or_kept(expiry)),
+    }
 }

@@ -3,45 +3,10 @@
 use crate::{Quoted, Result, invalid};
 use std::ops::RangeInclusive;
 
-/// Digits only, within 64 bits.
+/// Digits only, within 64 bits. The standard library's parser would add 2% to a CL.THROTTLE.
 #[inline(always)]
 pub fn unsigned(digits: &[u8]) -> Option<u64> {
-    if !(1..20).contains(&digits.len()) {
-        return long(digits);
-    }
-    // So few digits can't overflow. Leaving out that check, and std's for UTF-8, saves 2% of a
-    // CL.THROTTLE.
-    let (mut sum, (eights, others)) = (0u64, digits.as_chunks());
-    for eight in eights {
-        sum = sum.wrapping_mul(100_000_000).wrapping_add(eight_digits(*eight)?);
-    }
-    for byte in others {
-        let digit = u64::from(*byte).wrapping_sub(b'0'.into());
-        if digit > 9 {
-            return None;
-        }
-        sum = sum.wrapping_mul(10).wrapping_add(digit);
-    }
-    Some(sum)
-}
-
-/// Reads all eight at once, by joining neighbours three times over: into 2, 4 and then 8 digits.
-#[inline(always)]
-fn eight_digits(text: [u8; 8]) -> Option<u64> {
-    const EACH: u64 = 0x0101_0101_0101_0101;
-    let ones = u64::from_le_bytes(text) ^ (EACH * b'0' as u64);
-    // A byte over 9 has its top bit set, or gets it from the addition.
-    if (ones | ones.wrapping_add(EACH * 118)) & (EACH * 128) != 0 {
-        return None;
-    }
-    let twos = (ones * 10 + (ones >> 8)) & 0x00ff_00ff_00ff_00ff;
-    let fours = (twos.wrapping_mul(100).wrapping_add(twos >> 16)) & 0x0000_ffff_0000_ffff;
-    Some((fours.wrapping_mul(10_000).wrapping_add(fours >> 32)) & 0xffff_ffff)
-}
-
-#[cold]
-fn long(digits: &[u8]) -> Option<u64> {
-    str::from_utf8(digits).ok().filter(|text| !text.starts_with('+'))?.parse().ok()
+    atoi_simd::parse_pos::<u64, true>(digits).ok()
 }
 
 /// Whether there is a minus sign, and what follows the sign.
@@ -73,23 +38,13 @@ pub fn within(name: &str, text: &[u8], range: RangeInclusive<u64>) -> Result<u64
 
 /// Whether `text` is an integer of any size in the one spelling that INCRBY accepts as a value.
 pub fn is_canonical(text: &[u8]) -> bool {
-    let digits = text.strip_prefix(b"-").unwrap_or(text);
-    matches!(digits, [b'1'..=b'9', rest @ ..] if rest.iter().all(u8::is_ascii_digit))
-        || text == b"0"
+    let (b"0" | [b'1'..=b'9', ..] | [b'-', b'1'..=b'9', ..]) = text else { return false };
+    text.iter().skip(1).all(u8::is_ascii_digit)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn no_place_in_a_long_number_takes_anything_but_a_digit() {
-        for (place, byte) in (0..19).flat_map(|place| (0..=255).map(move |byte| (place, byte))) {
-            let mut digits = *b"9876543210999999999";
-            digits[place] = byte;
-            assert_eq!(unsigned(&digits), long(&digits), "{digits:?}");
-        }
-    }
 
     #[test]
     fn agrees_with_the_standard_library() {
@@ -129,12 +84,14 @@ mod tests {
 
     #[test]
     fn only_a_digit_passes_in_any_place() {
-        for (place, byte) in (0..19).flat_map(|place| (0..=255).map(move |byte| (place, byte))) {
-            let mut text = *b"1234567890987654321";
-            text[place] = byte;
-            let expected =
-                byte.is_ascii_digit().then(|| str::from_utf8(&text).unwrap().parse().unwrap());
-            assert_eq!(unsigned(&text), expected, "{}", text.escape_ascii());
+        for (len, byte) in (1..=24).flat_map(|len| (0..=255).map(move |byte| (len, byte))) {
+            for place in 0..len {
+                let mut text = b"000012345678909876543219"[24 - len..].to_vec();
+                text[place] = byte;
+                let expected =
+                    byte.is_ascii_digit().then(|| str::from_utf8(&text).unwrap().parse().ok());
+                assert_eq!(unsigned(&text), expected.flatten(), "{}", text.escape_ascii());
+            }
         }
     }
 

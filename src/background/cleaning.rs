@@ -11,29 +11,27 @@ const SLICE: Duration = Duration::from_micros(700);
 /// How long before its expiry a large key is deleted, so that the server doesn't get to it.
 const EARLY_DELETE_MS: u64 = 5;
 
-pub fn run_slice(scope: &mut Scope) -> Result<()> {
+pub fn run_slice(scope: &mut Scope) {
     let began = Instant::now();
-    while began.elapsed() < SLICE
-        && let Some(key) = node::with(|node| node.watched.next(scope.now.ms()))?
-    {
+    while began.elapsed() < SLICE {
+        let Some(key) = node::with(|node| node.watched.next(scope.now.ms())) else { return };
         if !scope.may_write() {
             return node::with(|node| node.watched.rest());
         }
         scope.now = host::now();
-        // A key that is gone, or holds something else by now, needs no more watching.
-        match scope.with_key(key.database, &key.name, Use::Upkeep, step) {
-            Some(Ok(Some((backlog, delete_ms)))) => node::with(|node| {
-                node.watched.note(key.clone(), backlog);
-                node.watched.put_back(key, delete_ms, scope.now.ms());
-            }),
-            _ => node::with(|node| node.watched.remove(&key)),
-        }?;
+        let left = scope.with_key(key.database, &key.name, Use::Upkeep, step);
+        node::with(|node| match left {
+            Some(Ok(Some((backlog, delete_ms)))) => {
+                node.watched.put_back(key, backlog, delete_ms, scope.now.ms())
+            }
+            // A key that is gone, or holds something else by now, needs no more watching.
+            _ => node.watched.remove(&key),
+        });
     }
-    Ok(())
 }
 
 /// Returns what the key still has to clean, and when it must be deleted.
-fn step<'a>(scope: &Scope<'a>, keys: &mut [Key<'a>; 1]) -> Result<Option<(Backlog, Option<u64>)>> {
+fn step(scope: &Scope, keys: &mut [Key; 1]) -> Result<Option<(Backlog, Option<u64>)>> {
     let request = Request::clean_up(const { &[b""] });
     let (_, mut writes) = weir_core::execute(&request, keys, scope.now)?;
     let backlog = writes.backlogs.first().map(|(_, backlog)| *backlog);

@@ -4,39 +4,36 @@ pub mod cleaning;
 pub mod sharing;
 pub mod waking;
 
-use crate::error::Result;
 use crate::host::{self, Scope};
 use crate::node;
 use std::time::Instant;
 
-pub fn data_loaded(scope: &mut Scope) -> Result<()> {
-    node::with(|node| node.started = Some(Instant::now()))?;
-    sharing::read_after_loading(scope)
+pub fn data_loaded(scope: &mut Scope) {
+    node::with(|node| node.started = Some(Instant::now()));
+    sharing::read_after_loading(scope);
 }
 
-pub fn tick(scope: &mut Scope) -> Result<()> {
-    if scope.is_loading() {
-        return Ok(());
+pub fn tick(scope: &mut Scope) {
+    if !scope.is_loading() {
+        sharing::tick(scope);
+        node::with(|node| node.watched.gather(scope.now.ms()));
+        alarm(scope);
     }
-    sharing::tick(scope)?;
-    node::with(|node| node.watched.gather(scope.now.ms()))?;
-    alarm(scope)
 }
 
-pub fn alarm(scope: &mut Scope) -> Result<()> {
-    sharing::tell_of_shares(scope)?;
-    waking::serve(scope)?;
-    cleaning::run_slice(scope)?;
-    set_alarm(scope)
+pub fn alarm(scope: &mut Scope) {
+    sharing::tell_of_shares(scope);
+    waking::serve(scope);
+    cleaning::run_slice(scope);
+    set_alarm(scope);
 }
 
 /// To be called after any change to the line of waiters.
-pub fn set_alarm(scope: &Scope) -> Result<()> {
+pub fn set_alarm(scope: &Scope) {
     let now_ms = host::now().ms();
     let events = node::with(|node| {
         let share_ms = node.has_untold_share.then_some(now_ms);
         [node.line.next_event_ms(), node.watched.next_event_ms(now_ms), share_ms]
-    })?;
+    });
     scope.set_alarm(events.into_iter().flatten().min());
-    Ok(())
 }

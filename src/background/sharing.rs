@@ -1,11 +1,10 @@
 //! Keeps this node's shared policies in step with the hash `weir:policies`.
 
-use crate::error::Result;
 use crate::host::{Key, Kind, Scope, Use};
 use crate::node;
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
-use weir_core::policy::{Fields, MAX_POLICIES, Message, SHARED_KEY as KEY};
+use weir_core::policy::{Fields, MAX_POLICIES, Message, SHARED_KEY as KEY, Shared};
 
 const READ_EVERY: Duration = Duration::from_millis(400);
 /// After so long without word from the hash's primary, a replica trusts its own copy.
@@ -15,7 +14,7 @@ const MOST_HASH_BYTES: usize = 2 << 20;
 const TOO_LARGE: &str = "it takes over 2 MB";
 
 /// The hash's fields, or why the key as a whole can't be used.
-pub type Source = std::result::Result<Fields, String>;
+pub type Source = Result<Fields, String>;
 
 pub fn fields_of(key: &Key) -> Source {
     /// More than any valid name or limit has, so that what is cut is still refused.
@@ -38,7 +37,7 @@ pub fn fields_of(key: &Key) -> Source {
 /// `None` if this node doesn't have the key. Reading keeps it from looking idle to eviction.
 fn read_local(scope: &mut Scope) -> Option<Source> {
     // The server copies each value that it shows, so a hash that was too large is weighed first.
-    let was_too_large = node::with(|node| node.limits.shared().faults == [TOO_LARGE]).ok()?;
+    let was_too_large = shared(|shared| shared.faults == [TOO_LARGE]);
     if was_too_large && scope.memory_usage(0, KEY) > MOST_HASH_BYTES {
         return Some(Err(TOO_LARGE.into()));
     }
@@ -47,41 +46,43 @@ fn read_local(scope: &mut Scope) -> Option<Source> {
 }
 
 /// Puts `source` in force. The hash's primary tells the other nodes of a change at once.
-fn apply(scope: &Scope, source: Source, is_origin: bool) -> Result<()> {
-    let has_changed = node::with(|node| node.limits.update_shared(source))?;
-    if has_changed { tell_of_change(scope, is_origin) } else { Ok(()) }
+fn apply(scope: &Scope, source: Source, is_origin: bool) {
+    if node::with(|node| node.limits.update_shared(source)) {
+        tell_of_change(scope, is_origin);
+    }
 }
 
-fn tell_of_change(scope: &Scope, is_origin: bool) -> Result<()> {
-    node::with(|node| node.line.call_everybody(scope.now.ms()))?;
+fn tell_of_change(scope: &Scope, is_origin: bool) {
+    node::with(|node| node.line.call_everybody(scope.now.ms()));
     if is_origin && scope.is_in_cluster() {
-        scope.send(None, &node::with(|node| Message::table_of(node.limits.shared()))?.encode());
+        scope.send(None, &shared(Message::table_of).encode());
     }
-    Ok(())
 }
 
 /// Tells once of all that CL.SHARE has changed, however many of them a transaction had.
-pub fn tell_of_shares(scope: &Scope) -> Result<()> {
-    let has_changed = node::with(|node| std::mem::take(&mut node.has_untold_share))?;
-    if has_changed { tell_of_change(scope, true) } else { Ok(()) }
+pub fn tell_of_shares(scope: &Scope) {
+    if node::with(|node| std::mem::take(&mut node.has_untold_share)) {
+        tell_of_change(scope, true);
+    }
 }
 
-fn has_table() -> Result<bool> {
-    node::with(|node| node.limits.shared().is_known())
+fn shared<T>(read: impl FnOnce(&Shared) -> T) -> T {
+    node::with(|node| read(node.limits.shared()))
 }
 
 /// So that the first call after a start already has its policy.
-pub fn read_after_loading(scope: &mut Scope) -> Result<()> {
-    let is_known = has_table()?;
-    read_local(scope).filter(|_| !is_known).map_or(Ok(()), |source| apply(scope, source, false))
+pub fn read_after_loading(scope: &mut Scope) {
+    if let Some(source) = read_local(scope).filter(|_| !shared(Shared::is_known)) {
+        apply(scope, source, false);
+    }
 }
 
-pub fn receive(sender: String, bytes: &[u8]) -> Result<()> {
-    let Some(message) = Message::decode(bytes) else { return Ok(()) };
-    node::with(|node| node.inbox.receive(sender, message))
+pub fn receive(sender: String, bytes: &[u8]) {
+    let Some(message) = Message::decode(bytes) else { return };
+    node::with(|node| node.inbox.receive(sender, message));
 }
 
-pub fn tick(scope: &mut Scope) -> Result<()> {
+pub fn tick(scope: &mut Scope) {
     let is_older = |at: Option<Instant>, age| at.is_none_or(|at| at.elapsed() >= age);
     let (inbox, is_time, is_silent) = node::with(|node| {
         let inbox = std::mem::take(&mut node.inbox);
@@ -93,46 +94,47 @@ pub fn tick(scope: &mut Scope) -> Result<()> {
             node.shared_read = Some(Instant::now());
         }
         (inbox, is_time, is_older(node.shared_heard, SILENCE))
-    })?;
-    let empty_if = |is_meant_here: bool| is_meant_here.then(|| Ok(Fields::new()));
-    if is_time && scope.is_replica() {
-        // A replica that has lost its link, such as an old primary that has come back, may have an
-        // old table. In a cluster, most replicas are not meant to have the key.
-        if scope.is_following() && is_silent {
-            let source = read_local(scope).or(empty_if(!scope.is_in_cluster()));
-            source.map_or(Ok(()), |source| apply(scope, source, false))?;
+    });
+    if is_time && let Some(source) = read_own_copy(scope, is_silent) {
+        apply(scope, source, !scope.is_replica());
+        if !scope.is_replica() {
+            return announce(scope, &inbox.requests);
         }
-    } else if is_time && let Some(it) = read_local(scope).or_else(|| empty_if(scope.serves(&[KEY])))
-    {
-        apply(scope, it, true)?;
-        return announce(scope, &inbox.requests);
     }
     for (sender, fields) in inbox.tables {
         // While its slot moves, the hash is with a node that doesn't own it yet. For a node that has
         // had no table from the owner, that one's is better than none.
-        let has_none = !has_table()? && node::uptime() >= SILENCE;
+        let has_none = !shared(Shared::is_known) && node::uptime() >= SILENCE;
         if has_none || scope.owner_of(KEY).as_ref() == Some(&sender) {
-            apply(scope, Ok(fields), false)?;
+            apply(scope, Ok(fields), false);
         }
     }
     for (sender, fingerprint) in inbox.fingerprints {
-        if !node::with(|node| node.limits.shared().has_applied(fingerprint))? {
+        if !shared(|shared| shared.has_applied(fingerprint)) {
             scope.send(Some(&sender), &Message::Request.encode());
         }
     }
-    Ok(())
 }
 
-fn announce(scope: &Scope, askers: &BTreeSet<String>) -> Result<()> {
+/// The hash, if this node can trust what it has of it. Where it is meant to be, missing means empty.
+fn read_own_copy(scope: &mut Scope, is_silent: bool) -> Option<Source> {
+    // A replica that has lost its link, such as an old primary that has come back, may have an old
+    // table. In a cluster, most replicas are not meant to have the key.
+    if scope.is_replica() && !(scope.is_following() && is_silent) {
+        return None;
+    }
+    let found = read_local(scope);
+    let belongs = || if scope.is_replica() { !scope.is_in_cluster() } else { scope.serves(&[KEY]) };
+    found.or_else(|| belongs().then(|| Ok(Fields::new())))
+}
+
+fn announce(scope: &Scope, askers: &BTreeSet<String>) {
     // A primary that has never had a good table has nothing better than what the others kept.
-    if !scope.is_in_cluster() || !has_table()? {
-        return Ok(());
+    if scope.is_in_cluster() && shared(Shared::is_known) {
+        if !askers.is_empty() {
+            let table = shared(Message::table_of).encode();
+            askers.iter().for_each(|asker| scope.send(Some(asker), &table));
+        }
+        scope.send(None, &Message::Fingerprint(shared(Shared::fingerprint)).encode());
     }
-    if !askers.is_empty() {
-        let table = node::with(|node| Message::table_of(node.limits.shared()))?.encode();
-        askers.iter().for_each(|asker| scope.send(Some(asker), &table));
-    }
-    let fingerprint = node::with(|node| node.limits.shared().fingerprint())?;
-    scope.send(None, &Message::Fingerprint(fingerprint).encode());
-    Ok(())
 }

@@ -22,18 +22,23 @@ pub fn take(call: &Call, keys: DeclaredKeys) -> Result<()> {
 fn run_as(command: &Command, has_one_key: bool, call: &Call, keys: DeclaredKeys) -> Result<()> {
     #[cfg(feature = "panic-test")]
     assert!(!call.given.rest.contains(&&b"panic"[..]), "a test asked for a panic");
-    if call.woken.is_some() && !waiting::may_try(call)? {
-        return Ok(());
+    if let Some(ticket) = call.woken {
+        // A caller who may not try now stays in line, and is called again.
+        if !call.scope.may_write() || !call.scope.serves(call.given.keys) {
+            call.block(ticket);
+            return Ok(());
+        }
+        call.check_as_if_new()?;
     }
-    let mut guard = node::lock();
-    let node = guard.as_mut().ok_or_else(node::not_loaded)?;
-    let mut request = command.parse(&call.given, &mut node.limits)?;
-    let has_waiters = !node.line.is_empty();
-    drop(guard);
+    let mut has_waiters = false;
+    let mut request = node::with(|node| {
+        has_waiters = !node.line.is_empty();
+        command.parse(&call.given, &mut node.limits)
+    })?;
     if let Some(take) = request.as_take_mut() {
         take.uptime_ms = &|| node::uptime().as_millis() as u64;
         if has_waiters {
-            waiting::find_those_ahead(call, take)?;
+            waiting::find_those_ahead(call, take);
         }
     }
 
@@ -43,19 +48,18 @@ fn run_as(command: &Command, has_one_key: bool, call: &Call, keys: DeclaredKeys)
     };
     let Ok(reply) = &reply else { return reply.map(drop) };
 
-    if request.block_ms().is_some() && waiting::waits_on(call, &request, reply)? {
+    let take = request.as_take();
+    if take.is_some_and(|take| take.block_ms.is_some() && waiting::waits_on(call, take, reply)) {
         return Ok(());
     }
     if has_waiters && request.may_free_units() {
-        waiting::call_waiters(call, request.suspends())?;
+        waiting::call_waiters(call, request.suspends());
     }
     if !request.is_read_only {
-        let row = |place: usize, stats: &mut Stats| match (reply, request.as_take()) {
-            (_, Some(take)) => {
-                take.keys.get(place).map_or(Row::OTHER, |key| stats.row_of(&key.asked))
-            }
-            (Reply::Throttle(_), _) => Row::THROTTLE,
-            _ => Row::COUNTER,
+        let row = |place: usize, stats: &mut Stats| match take.and_then(|it| it.keys.get(place)) {
+            Some(key) => stats.row_of(&key.asked),
+            None if matches!(reply, Reply::Throttle(_)) => Row::THROTTLE,
+            None => Row::COUNTER,
         };
         reply.count_outcomes(|place, outcome| count(call, place, outcome, |it| row(place, it)));
     }
@@ -66,8 +70,9 @@ fn run_as(command: &Command, has_one_key: bool, call: &Call, keys: DeclaredKeys)
 /// Adds the outcome of the key at `place` to the statistics.
 #[inline(never)]
 pub fn count(call: &Call, place: usize, outcome: Outcome, row: impl FnOnce(&mut Stats) -> Row) {
-    if let (Some(node), Some(key)) = (&mut *node::lock(), call.given.keys.get(place)) {
+    let Some(key) = call.given.keys.get(place) else { return };
+    node::with(|node| {
         let row = row(&mut node.stats);
         node.stats.count(row, outcome, key, call.scope.now);
-    }
+    });
 }

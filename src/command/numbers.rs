@@ -6,7 +6,7 @@ use super::deciding;
 use crate::error::Result;
 use crate::host::{Call, DeclaredKeys};
 use crate::stats::Row;
-use crate::store::write_string;
+use crate::store;
 use weir_core::Bounds;
 use weir_core::command::counter::{self, Direction};
 use weir_core::command::throttle;
@@ -20,9 +20,9 @@ pub fn throttle(call: &Call, keys: DeclaredKeys) -> Result<()> {
     let [mut key] = keys.open_one()?;
     let decision = throttle.decide_on_key(&key, now, quantity)?;
     if let Some(arrival) = decision.arrival {
-        let expiry = Bounds::default().expiry_after(arrival.ms());
-        let digits = &mut itoa::Buffer::new();
-        write_string(&call.scope, &mut key, (digits.format(arrival.ns()).as_ref(), expiry), false)?;
+        let (digits, bounds) = (&mut itoa::Buffer::new(), Bounds::default());
+        let (digits, expiry) = (digits.format(arrival.ns()), bounds.expiry_after(arrival.ms()));
+        store::set(&call.scope, &mut key, digits.as_bytes(), expiry, false)?;
     }
     drop(key);
     if let Some(outcome) = decision.outcome {
@@ -39,9 +39,9 @@ pub fn count<const IS_UP: bool>(call: &Call, keys: DeclaredKeys) -> Result<()> {
     };
     let [mut key] = keys.open_one()?;
     let counted = step.decide(&key, call.scope.now, true)?;
-    let write =
-        |digits: &[u8], expiry| write_string(&call.scope, &mut key, (digits, expiry), false);
-    counted.store(write).transpose()?;
+    counted
+        .store(|new, expiry| store::set(&call.scope, &mut key, new, expiry, false))
+        .transpose()?;
     drop(key);
     deciding::count(call, 0, counted.outcome(), |_| Row::COUNTER);
     counted.write(&mut call.reply());

@@ -31,7 +31,7 @@ pub const POLICY: Command =
 
 pub const SETTING: Setting = Setting {
     name: c"policies",
-    get: || node::with(|node| policy::setting(node.limits.own())).unwrap_or_default(),
+    get: || node::with(|node| policy::setting(node.limits.own())),
     init: |text| apply(text, Policies::clone),
     set: |text| apply(text, |old| Policies { loaded: old.loaded.clone(), ..Policies::default() }),
     changed: background::set_alarm,
@@ -39,11 +39,12 @@ pub const SETTING: Setting = Setting {
 
 /// Replaces the table with `text` on top of `base`, or changes nothing.
 fn apply(text: &[u8], base: fn(&Policies) -> Policies) -> Result<()> {
-    let new = node::with(|node| policy::overlay(base(node.limits.own()), text))??;
     node::with(|node| {
+        let new = policy::overlay(base(node.limits.own()), text)?;
         let changes = policy::describe_changes("node", &node.limits.own().table, &new.table);
         changes.iter().for_each(|change| host::warn(change));
         *own_policies(node) = new;
+        Ok(())
     })
 }
 
@@ -63,11 +64,11 @@ fn set(node: &mut Node, name: Name, limit: &[u8]) -> Result<()> {
 fn run(call: &Call, _: DeclaredKeys) -> Result<()> {
     let name = call.given.rest.get(1).and_then(|text| Name::parse(text.trim_ascii()).ok());
     let own = |node: &Node| node.limits.own().table.get(name.as_ref()?).cloned();
-    let (old, reply, new) = node::with(|node| (own(node), act(node, &call.given), own(node)))?;
+    let (old, reply, new) = node::with(|node| (own(node), act(node, &call.given), own(node)));
     if let Some(name) = &name {
         log_change(call, "node", name, [old.as_ref(), new.as_ref()]);
     }
-    background::set_alarm(&call.scope)?;
+    background::set_alarm(&call.scope);
     call.answer(&reply?)
 }
 
@@ -83,6 +84,7 @@ fn act(node: &mut Node, given: &Arguments) -> Result<Value> {
     let is = |keyword: &str| action.0.eq_ignore_ascii_case(keyword.as_bytes());
     let name = |text: &[u8]| Name::parse(text.trim_ascii());
     let shown = |policy: &Policy| Value::from(policy.text.as_str());
+
     match args {
         [text, limit] if is("SET") => set(node, name(text)?, limit).map(|()| Value::Ok),
         [text] if is("GET") => {

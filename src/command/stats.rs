@@ -2,7 +2,7 @@
 
 use crate::error::{Result, invalid};
 use crate::host::{Access, Call, Command, DeclaredKeys};
-use crate::node::{self, Node};
+use crate::node;
 use crate::stats::{Measure, TRACKED};
 use weir_core::command::arguments::Options;
 use weir_core::command::syntax::{Param, Syntax, flag, integer, one_of};
@@ -30,10 +30,12 @@ fn stats(call: &Call, _: DeclaredKeys) -> Result<()> {
     ensure!(call.given.rest.len() <= 1, "give only one of RESET and REASONS");
     if options.has(&RESET) {
         call.require_right_to("cl.policy", &[b"SET"])?;
-        node::with(Node::reset_stats)?;
+        node::with(|node| node.stats = Default::default());
+        // A resolved limit remembers its row.
+        node::with(|node| node.limits.forget_resolved());
         return call.answer(&Value::Ok);
     }
-    let rows = node::with(|node| node.stats.tallies.rows())?.into_iter().map(|(name, tally)| {
+    let rows = node::with(|node| node.stats.tallies.rows()).into_iter().map(|(name, tally)| {
         let fields = if options.has(&REASONS) { tally.refusals() } else { tally.fields() };
         (name, Value::map(fields.map(|(field, figure)| (field, figure.into()))))
     });
@@ -53,7 +55,7 @@ fn top(call: &Call, _: DeclaredKeys) -> Result<()> {
         b"SHADOWED" => Measure::Shadowed,
         _ => return Err(invalid!("BY takes REFUSALS, UNITS or SHADOWED, not {}", Quoted(by))),
     };
-    let keys = node::with(|node| node.stats.top.list(measure, count as usize, call.scope.now))?;
+    let keys = node::with(|node| node.stats.top.list(measure, count as usize, call.scope.now));
     let rows = keys.into_iter().map(|(key, weight)| vec![Value::Bytes(key), weight.into()]);
     call.answer(&Value::List(rows.map(Value::List).collect()))
 }

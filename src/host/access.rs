@@ -3,39 +3,50 @@
 //! It can't for `CL.STATS RESET`, since a command that runs bare can have no subcommands, nor
 //! before Redis 7.2, where module commands are in no category, nor for a client that has waited.
 
-use super::{Check, Ctx, Error, OK, Owned, Result, Str, api, native, optional, raw};
+use super::*;
 use std::collections::BTreeSet;
-use std::ffi::CStr;
 
 const DENIED: Error = Error::NotAdministrator("it needs the @admin and @dangerous categories");
 const UNREADABLE: Error = Error::NotAdministrator(
     "before Redis 7.2 it must come from a client, not a script, and needs the ACL command",
 );
 
-/// Refuses a user who may not run `command` with `args`.
-pub fn require_right_to(ctx: Ctx, command: &str, args: &[&[u8]]) -> Result<()> {
-    let is_allowed = if api::has_categories_and_dry_runs() {
-        native::objection(ctx, Check::Access, command, args).is_none()
-    } else {
-        let listing = |category: &str| native::run(ctx, "ACL", &["CAT", category]);
-        let members = |category: &str| listing(category).map(|it| it.texts()).unwrap_or_default();
-        let action = String::from_utf8_lossy(args.first().unwrap_or(&&b""[..])).to_lowercase();
-        grants(&command_rules(ctx).ok_or(UNREADABLE)?, command, &action, members)
-    };
-    if is_allowed { Ok(()) } else { Err(DENIED) }
-}
+impl Call<'_> {
+    /// How a line of the log ends that tells what the command changed. A script has no user to name.
+    pub fn by_whom(&self) -> String {
+        let by = |user: Owned| format!(" by user {}", weir_core::Quoted(user.as_str().bytes()));
+        user_name(self.scope.ctx).map_or_else(String::new, by)
+    }
 
-/// Refuses a woken client's `command` if the server would refuse it as a new one.
-pub fn check_as_if_new(ctx: Ctx, command: &CStr, args: &[Str]) -> Result<()> {
-    let objection = if api::has_categories_and_dry_runs() {
-        let args: Vec<&[u8]> = args.iter().map(|word| word.bytes()).collect();
-        native::objection(ctx, Check::Admission, &command.to_string_lossy(), &args)
-    } else if !is_still_permitted(ctx, command, args) {
-        Some("NOPERM this user may no longer run the command on these keys".into())
-    } else {
-        lacks_replicas(ctx).then(|| "NOREPLICAS Not enough good replicas to write.".into())
-    };
-    objection.map_or(Ok(()), |error| Err(Error::Server(error)))
+    /// Refuses a user who may not run `command`, one of the administrative ones, with `args`.
+    pub fn require_right_to(&self, command: &str, args: &[&[u8]]) -> Result<()> {
+        let ctx = self.scope.ctx;
+        let is_allowed = if has_categories_and_dry_runs() {
+            native::objection(ctx, Check::Access, command, args).is_none()
+        } else {
+            let listing = |category: &str| native::run(ctx, "ACL", &["CAT", category]);
+            let members =
+                |category: &str| listing(category).map(|it| it.texts()).unwrap_or_default();
+            let action = String::from_utf8_lossy(args.first().unwrap_or(&&b""[..])).to_lowercase();
+            grants(&command_rules(ctx).ok_or(UNREADABLE)?, command, &action, members)
+        };
+        if is_allowed { Ok(()) } else { Err(DENIED) }
+    }
+
+    /// The error that the server would give if the command came now. It checks a woken client
+    /// against neither its ACL nor `min-replicas-to-write`.
+    pub fn check_as_if_new(&self) -> Result<()> {
+        let Scope { ctx, event: command, .. } = self.scope;
+        let objection = if has_categories_and_dry_runs() {
+            let args: Vec<&[u8]> = self.strings.iter().map(|word| word.bytes()).collect();
+            native::objection(ctx, Check::Admission, &command.to_string_lossy(), &args)
+        } else if !is_still_permitted(ctx, command, self.strings) {
+            Some("NOPERM this user may no longer run the command on these keys".into())
+        } else {
+            lacks_replicas(ctx).then(|| "NOREPLICAS Not enough good replicas to write.".into())
+        };
+        objection.map_or(Ok(()), |error| Err(Error::Server(error)))
+    }
 }
 
 /// Redis 6.2 gives a module no way to know.
@@ -63,7 +74,7 @@ fn lacks_replicas(ctx: Ctx) -> bool {
 }
 
 /// The name of the connected client's user. A script's client has none.
-pub fn user_name(ctx: Ctx) -> Option<Owned> {
+fn user_name(ctx: Ctx) -> Option<Owned> {
     // SAFETY: the context is live, and the string is ours to free. GetCurrentUserName would see
     // through scripts, but crashes on a client that has no user.
     unsafe {

@@ -1,11 +1,8 @@
 //! The API's function pointers, its context and its strings.
 
-use super::{Error, Result, raw};
-use std::ffi::{CString, c_int};
+use super::*;
 use std::marker::PhantomData;
 use std::mem::{ManuallyDrop, MaybeUninit};
-use std::ptr::null_mut;
-use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
 pub type RawCtx = *mut raw::RedisModuleCtx;
 pub type Handle = *mut raw::RedisModuleKey;

@@ -3,13 +3,8 @@
 //! The server offers a blocked client another try whenever one of its keys is signalled, and
 //! redirects it when its slot moves. It does neither for a client that is blocked without keys.
 
-use super::{
-    Ctx, ERR, Key, OK, RawCtx, RawStr, Reply, Scope, Str, api, dispatch, guarded, in_background,
-    module, native, quietly, raw,
-};
+use super::*;
 use std::collections::BTreeMap;
-use std::ffi::{c_int, c_void};
-use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 type Handles = BTreeMap<u64, AtomicPtr<raw::RedisModuleBlockedClient>>;
@@ -35,25 +30,32 @@ fn ticket_of(ctx: Ctx) -> u64 {
     unsafe { api!(RedisModule_GetBlockedClientPrivateData)(ctx.raw()) }.addr() as u64
 }
 
-/// A replica that takes writes makes none in the background, so it could grant no waiter.
-pub fn is_allowed(ctx: Ctx) -> bool {
-    const NEVER: u32 = raw::REDISMODULE_CTX_FLAGS_DENY_BLOCKING
-        | raw::REDISMODULE_CTX_FLAGS_SLAVE
-        | raw::REDISMODULE_CTX_FLAGS_MULTI
-        | raw::REDISMODULE_CTX_FLAGS_LUA;
-    ctx.flags() & NEVER == 0
-}
+impl Call<'_> {
+    /// False in MULTI and in a script. A replica that takes writes makes none in the background, so
+    /// it could grant no waiter.
+    pub fn may_block(&self) -> bool {
+        const NEVER: u32 = raw::REDISMODULE_CTX_FLAGS_DENY_BLOCKING
+            | raw::REDISMODULE_CTX_FLAGS_SLAVE
+            | raw::REDISMODULE_CTX_FLAGS_MULTI
+            | raw::REDISMODULE_CTX_FLAGS_LUA;
+        self.scope.ctx.flags() & NEVER == 0
+    }
 
-/// The server's own timeout is left out, since it fires up to a tenth of a second late.
-pub fn block(ctx: Ctx, keys: &[Str], ticket: u64) {
-    let mut keys: Vec<RawStr> = keys.iter().map(|key| key.raw()).collect();
-    let (keys, count) = (keys.as_mut_ptr(), keys.len() as c_int);
-    let (reply, timeout, free) = (Some(on_signal as _), Some(on_timeout as _), Some(on_gone as _));
-    let block = api!(RedisModule_BlockClientOnKeys);
-    // SAFETY: the context and the keys are live, and the server retains the keys.
-    let handle =
-        unsafe { block(ctx.raw(), reply, timeout, free, 0, keys, count, as_pointer(ticket)) };
-    handles().insert(ticket, AtomicPtr::new(handle));
+    /// In place of a reply: blocks the client under `ticket`, or leaves a woken one blocked. The
+    /// server's own timeout is left out, since it fires up to a tenth of a second late.
+    pub fn block(&self, ticket: u64) {
+        if self.woken.is_some() {
+            return self.waits_on.set(true);
+        }
+        let mut keys: Vec<RawStr> = self.names.iter().map(|key| key.raw()).collect();
+        let (ctx, keys, count) = (self.scope.ctx.raw(), keys.as_mut_ptr(), keys.len() as c_int);
+        let (block, data) = (api!(RedisModule_BlockClientOnKeys), as_pointer(ticket));
+        // SAFETY: the context and the keys are live, and the server retains the keys.
+        let handle = unsafe {
+            block(ctx, Some(on_signal), Some(on_timeout), Some(on_gone), 0, keys, count, data)
+        };
+        handles().insert(ticket, AtomicPtr::new(handle));
+    }
 }
 
 impl Scope<'_> {
@@ -89,7 +91,7 @@ unsafe extern "C" fn on_signal(ctx: RawCtx, argv: *mut RawStr, argc: c_int) -> c
     // A try that is refused may still have written: it may have found expired holds, a changed limit
     // or an expired key. Redis 7.0 sends that on only for a client that it unblocks, and aborts when
     // it finds it left over. The end of any command sends it too.
-    if api::is_redis_7_0() {
+    if is_redis_7_0() {
         quietly(|| native::run(ctx, "PING", &[""; 0]));
     }
     ERR
@@ -106,7 +108,7 @@ unsafe extern "C" fn on_timeout(ctx: RawCtx, _argv: *mut RawStr, _argc: c_int) -
 /// It runs last, however the wait ended.
 unsafe extern "C" fn on_gone(ctx: RawCtx, ticket: *mut c_void) {
     let ticket = ticket.addr() as u64;
-    handles().remove(&ticket);
+    quietly(|| handles().remove(&ticket));
     // SAFETY: this is the running callback's context.
     unsafe { in_background(ctx, |module, scope| (module.waiter_gone)(scope, ticket)) };
 }

@@ -1,8 +1,6 @@
 //! The other nodes of a cluster: messages to and from them, and which of them has a key.
 
-use super::api::is_redis_6;
-use super::{Ctx, RawCtx, Scope, api, c_string, module, native, quietly, raw};
-use std::ffi::c_char;
+use super::*;
 use std::slice::from_raw_parts;
 
 const MESSAGE_TYPE: u8 = 1;
@@ -34,7 +32,7 @@ unsafe extern "C" fn receive(_: RawCtx, sender: *const c_char, _: u8, bytes: *co
     // SAFETY: the server keeps both buffers until this returns. A node's id has no terminator.
     let (sender, bytes) =
         unsafe { (from_raw_parts(sender.cast(), NODE_ID_BYTES), from_raw_parts(bytes, len as _)) };
-    quietly(|| (module()?.receive)(String::from_utf8_lossy(sender).into_owned(), bytes));
+    quietly(|| module().map(|it| (it.receive)(String::from_utf8_lossy(sender).into(), bytes)));
 }
 
 impl Scope<'_> {
@@ -67,9 +65,7 @@ impl Scope<'_> {
         let slot = native::run(self.ctx, "CLUSTER", &[&b"KEYSLOT"[..], key])?.integer();
         let has_slot = |slots: &str| {
             let (first, last) = slots.split_once('-').unwrap_or((slots, slots));
-            first
-                .parse()
-                .is_ok_and(|first| last.parse().is_ok_and(|last| (first..=last).contains(&slot)))
+            matches!((first.parse(), last.parse()), (Ok(from), Ok(to)) if (from..=to).contains(&slot))
         };
         let nodes = native::run(self.ctx, "CLUSTER", &["NODES"])?.text();
         let owner = nodes.lines().find(|line| line.split(' ').skip(8).any(has_slot))?;

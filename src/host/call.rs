@@ -1,10 +1,10 @@
 //! One running command.
 
-use super::{Ctx, Key, Kind, Reply, Result, Scope, Str, Use, access, blocking, failure, optional};
+use super::*;
 use smallvec::SmallVec;
 use std::cell::Cell;
 use weir_core::command::arguments::Arguments;
-use weir_core::{Quoted, ReplyWriter, Value};
+use weir_core::{ReplyWriter, Value};
 
 pub struct Call<'a> {
     pub scope: Scope<'a>,
@@ -80,37 +80,5 @@ impl Call<'_> {
     pub fn answer(&self, value: &Value) -> Result<()> {
         self.reply().value(value);
         Ok(())
-    }
-
-    /// How a line of the log ends that tells what the command changed. A script has no user to name.
-    pub fn by_whom(&self) -> String {
-        let user = access::user_name(self.scope.ctx);
-        user.map_or_else(String::new, |user| format!(" by user {}", Quoted(user.as_str().bytes())))
-    }
-
-    /// Refuses a user who may not run `command`, one of the module's administrative commands.
-    pub fn require_right_to(&self, command: &str, args: &[&[u8]]) -> Result<()> {
-        access::require_right_to(self.scope.ctx, command, args)
-    }
-
-    /// False in MULTI, in a script and on a replica.
-    pub fn may_block(&self) -> bool {
-        self.woken.is_some() || blocking::is_allowed(self.scope.ctx)
-    }
-
-    /// In place of a reply: blocks the client under `ticket`.
-    pub fn block(&self, ticket: u64) {
-        blocking::block(self.scope.ctx, self.names, ticket);
-    }
-
-    /// In place of a reply to a woken client.
-    pub fn stay_blocked(&self) {
-        self.waits_on.set(true);
-    }
-
-    /// The error that the server would give if the command came now. It checks a woken client
-    /// against neither its ACL nor `min-replicas-to-write`.
-    pub fn check_as_if_new(&self) -> Result<()> {
-        access::check_as_if_new(self.scope.ctx, self.scope.event, self.strings)
     }
 }

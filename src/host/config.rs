@@ -1,12 +1,6 @@
 //! The module's setting, on servers that have module settings (Redis 7.0 and later).
 
-use super::{
-    Ctx, ERR, Kept, OK, Owned, RawCtx, RawStr, Result, Setting, Str, api, guarded, in_background,
-    module, optional, quietly, succeeded,
-};
-use std::ffi::{c_char, c_int, c_void};
-use std::ptr::null_mut;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use super::*;
 
 type Name = *const c_char;
 type Data = *mut c_void;

@@ -5,8 +5,7 @@
 //! thread for the replication queue. `io-threads` can be set while a server runs, so the way is
 //! chosen by the version alone.
 
-use super::{Check, Ctx, Error, Result, Scope, Str, api, native, optional};
-use std::ffi::c_int;
+use super::*;
 use std::sync::LazyLock;
 use weir_core::command::arguments::counted_keys;
 
@@ -22,9 +21,9 @@ pub enum KeyLookup {
     SpecAndFirstKey,
 }
 
-pub static KEY_LOOKUP: LazyLock<KeyLookup> = LazyLock::new(|| match api::server_version() {
+pub static KEY_LOOKUP: LazyLock<KeyLookup> = LazyLock::new(|| match server_version() {
     // Valkey gives the same version for all of its releases, but has had this function only since 8.
-    _ if api::is_valkey() && optional!(RedisModule_ClusterKeySlot).is_some() => {
+    _ if is_valkey() && optional!(RedisModule_ClusterKeySlot).is_some() => {
         KeyLookup::SpecAndFirstKey
     }
     ..0x08_00_00 => KeyLookup::Callback,

@@ -1,7 +1,6 @@
 //! What the rest of the crate hands to the host.
 
-use super::{Call, DeclaredKeys, Reply, Result, Scope};
-use std::ffi::CStr;
+use super::*;
 use std::sync::OnceLock;
 use weir_core::command::syntax::Syntax;
 
@@ -13,19 +12,19 @@ pub struct Module {
     /// Frees everything that `start` and the commands allocated.
     pub stop: fn(),
     /// Runs when the module has loaded, and again whenever the server has loaded its data.
-    pub data_loaded: fn(&mut Scope) -> Result<()>,
+    pub data_loaded: fn(&mut Scope),
     /// Runs `hz` times a second.
-    pub tick: fn(&mut Scope) -> Result<()>,
+    pub tick: fn(&mut Scope),
     /// Runs at the time given to [`Scope::set_alarm`].
-    pub alarm: fn(&mut Scope) -> Result<()>,
+    pub alarm: fn(&mut Scope),
     /// Takes a message from the cluster bus, with the id of its sender.
-    pub receive: fn(String, &[u8]) -> Result<()>,
+    pub receive: fn(String, &[u8]),
     /// Whether the command of the blocked client with this ticket is to be tried again.
     pub is_called: fn(u64) -> bool,
     /// Replies to a blocked client whose wait is over.
     pub time_out: fn(&Scope, u64, Reply) -> Result<()>,
     /// Hears that a client is no longer blocked, for whatever reason.
-    pub waiter_gone: fn(&Scope, u64) -> Result<()>,
+    pub waiter_gone: fn(&Scope, u64),
     /// The fields of the module's INFO section.
     pub info: fn() -> Vec<(&'static str, String)>,
     pub setting: Setting,
@@ -39,7 +38,7 @@ pub struct Setting {
     pub init: fn(&[u8]) -> Result<()>,
     pub set: fn(&[u8]) -> Result<()>,
     /// Runs after a CONFIG SET has changed it.
-    pub changed: fn(&Scope) -> Result<()>,
+    pub changed: fn(&Scope),
 }
 
 #[derive(Clone, Copy)]

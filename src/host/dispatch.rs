@@ -1,11 +1,6 @@
 //! From the server's command callback to a handler.
 
-use super::{
-    Access, Call, Command, Ctx, DeclaredKeys, OK, RawCtx, RawStr, Reply, Result, Scope, Str, Use,
-    access, api, clock, counted_keys, failure, guarded, module, quietly,
-};
-use std::ffi::c_int;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use super::*;
 use weir_core::Time;
 use weir_core::command::syntax::Keys;
 
@@ -48,7 +43,7 @@ unsafe fn dispatch(ctx: RawCtx, argv: *mut RawStr, argc: c_int, row: usize) -> c
             run(ctx, (row, command), (strings, words), None).map(drop)
         };
         // SAFETY: the server keeps the arguments until the callback returns. The first is the name.
-        unsafe { api::with_arguments(argv.add(1), argc.saturating_sub(1), answer) }
+        unsafe { with_arguments(argv.add(1), argc.saturating_sub(1), answer) }
     });
     OK
 }
@@ -68,7 +63,7 @@ pub unsafe fn try_again(ctx: Ctx, argv: *mut RawStr, argc: c_int, ticket: u64) -
         run(ctx, row, (strings, words), Some(ticket)).map(|replied| has_replied = replied)
     };
     // SAFETY: the server keeps a blocked client's arguments.
-    replying_with_errors(ctx, || unsafe { api::with_arguments(argv, argc, answer) });
+    replying_with_errors(ctx, || unsafe { with_arguments(argv, argc, answer) });
     has_replied
 }
 
@@ -89,11 +84,8 @@ type Words<'a> = (&'a [Str<'a>], &'a [&'a [u8]]);
 fn run(ctx: Ctx, (row, command): Row, (strings, words): Words, woken: Option<u64>) -> Result<bool> {
     // This checks the arity too, which Redis 6.2 doesn't for modules.
     let (given, name) = (command.syntax.split(words)?, command.syntax.name);
-    let is_for_admins = matches!(command.access, Access::Admin | Access::AdminWrite);
-    if is_for_admins && !api::has_categories_and_dry_runs() {
-        access::require_right_to(ctx, &name.to_string_lossy(), words)?;
-    }
-    let (now, writes) = (clock::now(), command.access.writes());
+
+    let (now, writes) = (now(), command.access.writes());
     LAST_CALL_NS.store(now.ns(), Relaxed);
     let from_keys = strings.get(usize::from(command.syntax.keys == Keys::Counted)..);
     let names = from_keys.and_then(|all| all.get(..given.keys.len())).unwrap_or_default();
@@ -102,6 +94,10 @@ fn run(ctx: Ctx, (row, command): Row, (strings, words): Words, woken: Option<u64
         counted_keys::ensure_served_together(&scope, names, given.keys)?;
     }
     let call = Call { scope, row, given, strings, names, woken, waits_on: false.into() };
+    let is_for_admins = matches!(command.access, Access::Admin | Access::AdminWrite);
+    if is_for_admins && !has_categories_and_dry_runs() {
+        call.require_right_to(&name.to_string_lossy(), words)?;
+    }
     let purpose = if writes { Use::Write } else { Use::Read };
     (command.run)(&call, DeclaredKeys { ctx, names, purpose }).map(|()| !call.waits_on.get())
 }

@@ -1,6 +1,6 @@
 //! A key's absolute expiry time, also on servers before 6.2.8, whose API has only relative ones.
 
-use super::{Handle, Result, api, raw, succeeded};
+use super::*;
 
 const NO_EXPIRY: i64 = -1;
 

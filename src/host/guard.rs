@@ -1,6 +1,6 @@
 //! A panic that reached the server would abort it, so every callback runs inside [`guarded`].
 
-use super::{Ctx, Error, Module, RawCtx, Result, Scope, module, warn};
+use super::*;
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use weir_core::Escaped;
@@ -22,9 +22,9 @@ pub fn quietly<T>(body: impl FnOnce() -> T) {
 ///
 /// # Safety
 /// `ctx` must be the running callback's context.
-pub unsafe fn in_background(ctx: RawCtx, body: impl FnOnce(&Module, &mut Scope) -> Result<()>) {
+pub unsafe fn in_background(ctx: RawCtx, body: impl FnOnce(&Module, &mut Scope)) {
     // SAFETY: by the contract above.
-    quietly(|| body(module()?, &mut Scope::in_background(unsafe { Ctx::new(ctx) })));
+    quietly(|| module().map(|it| body(it, &mut Scope::in_background(unsafe { Ctx::new(ctx) }))));
 }
 
 #[cold]

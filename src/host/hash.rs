@@ -1,8 +1,7 @@
 //! A hash key, which is read whole and written one field at a time.
 
-use super::{Handle, Key, Kind, Owned, RawStr, Result, Str, api, quietly, raw, replication};
-use std::ffi::{c_int, c_void};
-use std::ptr::{null_mut, without_provenance_mut};
+use super::*;
+use std::ptr::without_provenance_mut;
 
 type Visitor<'a> = &'a mut dyn FnMut(&[u8], &[u8]);
 

@@ -1,7 +1,6 @@
 //! The module's INFO section.
 
-use super::{Ctx, Result, api, c_string, guarded, module, raw, succeeded};
-use std::ffi::c_int;
+use super::*;
 
 pub fn start(ctx: Ctx) -> Result<()> {
     // SAFETY: the context is the load's.

@@ -1,8 +1,7 @@
 //! An open key, and its string value. Every write here also replicates itself.
 
-use super::{Ctx, Result, Str, api, expiry, failure, module_flags, raw, replication, succeeded};
+use super::*;
 use std::cell::Cell;
-use std::ffi::c_int;
 use std::ptr::NonNull;
 use weir_core::Expiry;
 
@@ -20,14 +19,15 @@ pub enum Kind {
 
 /// What a key is opened for.
 #[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(i32)]
 pub enum Use {
-    Read,
+    Read = READ,
     /// Unlike a read, this counts as neither a hit nor a miss in the server's statistics.
-    Write,
+    Write = READ | WRITE,
     /// To write, without making the key look recently used to eviction.
-    Upkeep,
+    Upkeep = READ | WRITE | raw::REDISMODULE_OPEN_KEY_NOTOUCH as c_int,
     /// To write, unless the key shows as missing: it may then have expired and still be there.
-    WriteIfAlive,
+    WriteIfAlive = READ | WRITE | raw::REDISMODULE_OPEN_KEY_NOEXPIRE as c_int,
 }
 
 pub struct Key<'a> {
@@ -46,12 +46,7 @@ pub struct Key<'a> {
 impl<'a> Key<'a> {
     #[inline]
     pub(super) fn open(ctx: Ctx<'a>, name: Str<'a>, purpose: Use) -> Self {
-        let mode = match purpose {
-            Use::Read => READ,
-            Use::Write => READ | WRITE,
-            Use::WriteIfAlive => READ | WRITE | raw::REDISMODULE_OPEN_KEY_NOEXPIRE as c_int,
-            Use::Upkeep => READ | WRITE | raw::REDISMODULE_OPEN_KEY_NOTOUCH as c_int,
-        };
+        let mode = purpose as c_int;
         // SAFETY: the context and the name are live. KeyType accepts a null handle.
         let (handle, kind) = unsafe {
             let handle = api!(RedisModule_OpenKey)(ctx.raw(), name.raw(), mode);

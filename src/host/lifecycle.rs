@@ -1,13 +1,7 @@
 //! Loading and unloading.
 
-use super::definition::{MODULE, Module};
-use super::{
-    Ctx, ERR, Error, OK, RawCtx, RawStr, Result, Scope, api, blocking, bus, clock, config,
-    dispatch, guarded, in_background, info, module, module_flags, optional, quietly, raw, register,
-    replication, succeeded, timer, unloading, warn,
-};
+use super::*;
 use redis_module::raw::RedisModuleEvent as Event;
-use std::ffi::{c_int, c_void};
 use std::time::Duration;
 
 /// As MODULE LIST shows it: 1.2.3 is 10203.
@@ -27,9 +21,9 @@ pub unsafe fn load(module: &'static Module, ctx: RawCtx, argv: *mut RawStr, argc
         return ERR;
     }
     // SAFETY: by the contract above.
-    let work =
-        || unsafe { api::with_arguments(argv, argc, |_, it| start(module, Ctx::new(ctx), it)) };
-    if succeeds("not loaded", work) {
+    let begin = |_: &[Str], words: &[&[u8]]| start(module, unsafe { Ctx::new(ctx) }, words);
+    // SAFETY: as above.
+    if succeeds("not loaded", || unsafe { with_arguments(argv, argc, begin) }) {
         return OK;
     }
     quietly(stop);
@@ -59,7 +53,7 @@ fn start(module: &'static Module, ctx: Ctx, arguments: &[&[u8]]) -> Result<()> {
     register::commands(ctx, module)?;
     info::start(ctx)?;
     config::start(ctx, &module.setting)?;
-    (module.data_loaded)(&mut Scope::in_background(ctx))?;
+    (module.data_loaded)(&mut Scope::in_background(ctx));
     // Last, because a load that fails must leave no receiver behind.
     bus::start(ctx);
     Ok(())
@@ -69,7 +63,7 @@ unsafe extern "C" fn on_event(ctx: RawCtx, event: Event, stage: u64, _data: *mut
     let work = |module: &Module, scope: &mut Scope| match (event.id, stage) {
         (raw::REDISMODULE_EVENT_CRON_LOOP, _) => (module.tick)(scope),
         (_, raw::REDISMODULE_SUBEVENT_LOADING_ENDED) => (module.data_loaded)(scope),
-        _ => Ok(()),
+        _ => {}
     };
     // SAFETY: this is the running callback's context.
     unsafe { in_background(ctx, work) };
@@ -80,13 +74,13 @@ unsafe extern "C" fn on_event(ctx: RawCtx, event: Event, stage: u64, _data: *mut
 pub unsafe fn unload(ctx: RawCtx) -> c_int {
     // SAFETY: by the contract above.
     let ctx = unsafe { Ctx::new(ctx) };
-    let idle = Duration::from_nanos(clock::now().ns_since(dispatch::last_call()));
+    let idle = Duration::from_nanos(now().ns_since(dispatch::last_call()));
     if !succeeds("not unloaded", || unloading::prepare(ctx, module()?.commands, idle)) {
         return ERR;
     }
     quietly(|| bus::stop(ctx));
     // Redis 6.2 would unload the module with its timer pending, and crash when that fires.
-    quietly(|| timer::set(ctx, None));
+    quietly(|| Scope::in_background(ctx).set_alarm(None));
     quietly(stop);
     OK
 }

@@ -31,12 +31,16 @@ mod sorted_set;
 mod timer;
 mod unloading;
 
+// What every file here shares, through `use super::*`.
 use crate::error::{Error, Result, invalid};
-use api::{Ctx, ERR, Handle, Kept, OK, Owned, Str, api, c_string, failure, optional, succeeded};
-use definition::module;
+use api::*;
+use definition::{MODULE, module};
 use guard::{guarded, in_background, quietly};
 use native::Check;
 use redis_module::raw;
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::ptr::{null, null_mut};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, Ordering::Relaxed};
 
 pub use api::{RawCtx, RawStr, warn};
 pub use call::{Call, DeclaredKeys};
@@ -45,7 +49,6 @@ pub use definition::{Access, Action, Command, Handler, Module, Setting};
 pub use key::{Key, Kind, Use};
 pub use lifecycle::{load, unload};
 
-pub use replication::NativeCommands;
 pub use reply::Reply;
 pub use scope::Scope;
 
@@ -62,13 +65,9 @@ macro_rules! export {
             use $crate::host::{RawCtx, RawStr, load, unload};
 
             #[unsafe(no_mangle)]
-            unsafe extern "C" fn RedisModule_OnLoad(
-                ctx: RawCtx,
-                argv: *mut RawStr,
-                argc: i32,
-            ) -> i32 {
+            unsafe extern "C" fn RedisModule_OnLoad(ctx: RawCtx, args: *mut RawStr, n: i32) -> i32 {
                 // SAFETY: these are the server's own arguments, passed on unchanged.
-                unsafe { load(&$module, ctx, argv, argc) }
+                unsafe { load(&$module, ctx, args, n) }
             }
 
             #[unsafe(no_mangle)]

@@ -1,9 +1,7 @@
 //! What the module tells the server about itself.
 
-use super::api::is_valkey;
-use super::{Ctx, api, raw};
-use std::ffi::c_int;
-use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
+use super::*;
+use std::sync::atomic::AtomicI32;
 
 const NO_SIGNAL: c_int = raw::REDISMODULE_OPTION_NO_IMPLICIT_SIGNAL_MODIFIED as c_int;
 const ASYNC_LOAD: c_int = raw::REDISMODULE_OPTIONS_HANDLE_REPL_ASYNC_LOAD as c_int;

@@ -1,7 +1,6 @@
 //! Running the server's own commands. Nothing on a call's usual path does this.
 
-use super::api::is_redis_7_0;
-use super::{Ctx, Owned, RawStr, api, c_string, raw};
+use super::*;
 
 /// The reply to a command, freed on drop.
 pub struct Answer(*mut raw::RedisModuleCallReply);

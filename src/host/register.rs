@@ -1,15 +1,9 @@
 //! Registers the command table, with as much metadata as the server takes.
 
-use super::api::is_redis_6;
 use super::counted_keys::{KEY_LOOKUP, KeyLookup};
 use super::dispatch::{ENTRIES, Entry};
-use super::{
-    Access, Action, Command, Ctx, Module, OK, Result, api, c_string, failure, optional, raw,
-    succeeded,
-};
-use std::ffi::{CStr, CString, c_char, c_int};
+use super::*;
 use std::mem::zeroed;
-use std::ptr::{null, null_mut};
 use weir_core::command::syntax::{Keys, Param, Shape};
 
 type Created = *mut raw::RedisModuleCommand;

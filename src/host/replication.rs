@@ -3,18 +3,13 @@
 //! A backlog can exist with no replica connected, and only Replicate counts toward RDB save
 //! points, so no write ever skips this.
 
-use super::{Ctx, Error, Kept, Owned, Result, Str, api, succeeded, warn};
-use std::ffi::CStr;
-use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
+use super::*;
+use std::sync::atomic::AtomicU8;
 use weir_core::Expiry;
-
-/// Those that a command is about to replicate as, with one bit for each of [`NAMES`].
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct NativeCommands(u8);
 
 const NAMES: [&str; 8] = ["SET", "UNLINK", "ZADD", "ZREM", "PEXPIREAT", "PERSIST", "HSET", "HDEL"];
 
-/// The bits of those that are gone.
+/// One bit for each of them that is gone.
 static RENAMED: AtomicU8 = AtomicU8::new(0);
 // Kept, because creating an argument costs about 2% of a call.
 static PXAT: Kept = Kept::empty();
@@ -24,20 +19,18 @@ static KEEPTTL: Kept = Kept::empty();
 static EXPIRY_MS: AtomicU64 = AtomicU64::new(0);
 static EXPIRY: Kept = Kept::empty();
 
-impl NativeCommands {
-    pub const NONE: Self = Self(0);
-    pub const STRING: Self = Self(0b1);
-    pub const DELETE: Self = Self(0b10);
-    pub const SORTED_SET: Self = Self(0b11_1100);
-    pub const HASH: Self = Self(0b1100_0000);
-
-    pub const fn and(self, other: Self) -> Self {
-        Self(self.0 | other.0)
-    }
-
-    #[inline]
-    pub(super) fn ensure_replicable(self) -> Result<()> {
-        let first_gone = NAMES.get((RENAMED.load(Relaxed) & self.0).trailing_zeros() as usize);
+impl Scope<'_> {
+    /// Refuses unless the server has the commands by which a key `becomes` of some kind. Asking
+    /// before the first write is what makes a command write everything or nothing.
+    #[inline(always)]
+    pub fn clear_to_write(&self, becomes: Kind) -> Result<()> {
+        let needed: u8 = match becomes {
+            Kind::String => 0b1,
+            Kind::Missing | Kind::Other => 0b10,
+            Kind::SortedSet => 0b11_1100,
+            Kind::Hash => 0b1100_0000,
+        };
+        let first_gone = NAMES.get((RENAMED.load(Relaxed) & needed).trailing_zeros() as usize);
         first_gone.map_or(Ok(()), |name| Err(Error::Renamed(name)))
     }
 }

@@ -1,6 +1,6 @@
 //! Writing a reply.
 
-use super::{Ctx, Error, api, c_string, raw};
+use super::*;
 use std::ffi::c_long;
 use weir_core::{ReplyWriter, Value};
 

@@ -1,10 +1,6 @@
 //! What any callback can do with the server: a command, a timer or the periodic tick.
 
-use super::{
-    Check, Ctx, Error, Key, Kind, NativeCommands, OK, Owned, Result, Use, api, api as server,
-    clock, memory, native, raw, timer,
-};
-use std::ffi::CStr;
+use super::*;
 use weir_core::Time;
 
 pub struct Scope<'a> {
@@ -20,7 +16,7 @@ pub struct Scope<'a> {
 impl<'a> Scope<'a> {
     /// For a callback that no command caused.
     pub(super) fn in_background(ctx: Ctx<'a>) -> Self {
-        Self { ctx, event: c"cl.cleanup", is_command: false, now: clock::now() }
+        Self { ctx, event: c"cl.cleanup", is_command: false, now: now() }
     }
 
     fn has_flag(&self, flag: u32) -> bool {
@@ -54,7 +50,7 @@ impl<'a> Scope<'a> {
 
     /// Whether a command on `keys` would run here, and not be redirected. They must share a slot.
     pub fn serves(&self, keys: &[&[u8]]) -> bool {
-        let is_served = || match server::has_categories_and_dry_runs() {
+        let is_served = || match has_categories_and_dry_runs() {
             true => native::objection(self.ctx, Check::Slot, "EXISTS", keys).is_none(),
             false => native::run(self.ctx, "EXISTS", keys).is_some(),
         };
@@ -87,20 +83,6 @@ impl<'a> Scope<'a> {
         unsafe { api!(RedisModule_SelectDb)(self.ctx.raw(), database) };
         let bytes = native::run(self.ctx, "MEMORY", &[b"USAGE", name, b"SAMPLES", b"0"]);
         bytes.and_then(|bytes| bytes.integer().try_into().ok()).unwrap_or(0)
-    }
-
-    /// Has the module's `alarm` run at this Unix millisecond, in place of any earlier request.
-    pub fn set_alarm(&self, at_ms: Option<u64>) {
-        timer::set(self.ctx, at_ms);
-    }
-
-    /// To be called before the first write, so that a command writes everything or nothing.
-    /// `grows` says that it would create a key or add an id.
-    #[inline(always)]
-    pub fn clear_to_write(&self, commands: NativeCommands, grows: bool) -> Result<()> {
-        commands.ensure_replicable()?;
-        let is_full = grows && memory::is_exhausted(self.ctx, self.is_command);
-        if is_full { Err(Error::OutOfMemory) } else { Ok(()) }
     }
 
     /// Closes the keys, then tells subscribers about those that were written. Another module may

@@ -1,12 +1,7 @@
 //! A sorted set whose scores are all 0, used as an ordered set of byte strings.
 
-use super::api::is_redis_6;
-use super::{
-    Handle, Key, Kind, OK, Owned, Result, Scope, Str, api, native, replication, succeeded,
-};
+use super::*;
 use smallvec::SmallVec;
-use std::ffi::c_int;
-use std::ptr::null_mut;
 use weir_core::{Edits, Expiry, Members, ensure};
 
 impl Members for Key<'_> {

@@ -5,7 +5,7 @@
 //! Redis 8 and Valkey 8 on, in commands that it has parsed ahead of running them. Weir closes the
 //! connections that were using it, and refuses the unload where that would not be enough.
 
-use super::{Command, Ctx, Result, api, invalid, native, warn};
+use super::*;
 use std::time::Duration;
 use weir_core::{Escaped, ensure};
 
@@ -59,7 +59,7 @@ fn ensure_no_user_names(ctx: Ctx, is_ours: impl Fn(&str) -> bool) -> Result<()> 
 }
 
 fn parses_ahead() -> bool {
-    api::is_valkey() || api::server_version() >= 0x08_00_00
+    is_valkey() || server_version() >= 0x08_00_00
 }
 
 /// No server shows what a blocked or postponed client has pipelined behind its command.

@@ -101,7 +101,8 @@ impl WatchList {
     }
 
     /// Ends a key's turn. It gets another if it is still due.
-    pub fn put_back(&mut self, key: KeyName, delete_ms: Option<u64>, now_ms: u64) {
+    pub fn put_back(&mut self, key: KeyName, left: Backlog, delete_ms: Option<u64>, now_ms: u64) {
+        self.note(key.clone(), left);
         let Some(watched) = self.keys.get_mut(&key) else { return };
         (watched.looked_ms, watched.delete_ms) = (now_ms, delete_ms);
         self.next_delete_ms = self.next_delete_ms.into_iter().chain(delete_ms).min();

@@ -16,17 +16,15 @@ mod simulation;
 mod waiter;
 
 pub use attempt::shortages_worth_waiting_for;
-pub use waiter::{Cause, Shortage, Waiter};
+pub use waiter::{Cause, Shortage};
 
 use crate::store::KeyName;
 use ahash::AHashMap;
 use key_line::KeyLine;
 use std::collections::{BTreeMap, BTreeSet};
-use waiter::{Claim, Need};
+use waiter::{Claim, Need, Waiter};
 use weir_core::command::take::Ahead;
 
-/// The units that a caller needs of each key.
-type Costs = Vec<(KeyName, u64)>;
 pub type Ticket = u64;
 /// Stands for a caller who has just come, and so is behind every waiter.
 pub const NEWCOMER: Ticket = Ticket::MAX;
@@ -45,9 +43,10 @@ fn next_look_ms(now_ms: u64) -> u64 {
     (now_ms.saturating_add(LOOK_AGAIN_MS) / CALL_AGAIN_MS).saturating_mul(CALL_AGAIN_MS)
 }
 
-pub struct Line<T> {
+#[derive(Default)]
+pub struct Line {
     last_ticket: Ticket,
-    waiters: BTreeMap<Ticket, Waiter<T>>,
+    waiters: BTreeMap<Ticket, Waiter>,
     keys: AHashMap<KeyName, KeyLine>,
     wakes: BTreeSet<(u64, Ticket)>,
     last_calls: BTreeSet<(u64, Ticket)>,
@@ -58,14 +57,7 @@ pub struct Line<T> {
     keys_called: usize,
 }
 
-impl<T> Default for Line<T> {
-    fn default() -> Self {
-        let (last_ticket, waiters, keys, wakes, last_calls, ids, called) = Default::default();
-        Self { last_ticket, waiters, keys, wakes, last_calls, ids, called, keys_called: 0 }
-    }
-}
-
-impl<T> Line<T> {
+impl Line {
     pub fn len(&self) -> usize {
         self.waiters.len()
     }
@@ -75,12 +67,12 @@ impl<T> Line<T> {
         self.waiters.is_empty()
     }
 
-    pub fn get(&self, ticket: Ticket) -> Option<&Waiter<T>> {
-        self.waiters.get(&ticket)
+    pub fn deadline_ms(&self, ticket: Ticket) -> Option<u64> {
+        self.waiters.get(&ticket).map(|waiter| waiter.deadline_ms)
     }
 
-    pub fn data_mut(&mut self, ticket: Ticket) -> Option<&mut T> {
-        self.waiters.get_mut(&ticket).map(|waiter| &mut waiter.data)
+    fn keys_of(&self, ticket: Ticket) -> impl Iterator<Item = &KeyName> {
+        self.waiters.get(&ticket).into_iter().flat_map(Waiter::keys)
     }
 
     /// Who stands between `ticket` and the units of `key`.
@@ -97,8 +89,8 @@ impl<T> Line<T> {
         Some(Ahead { units, largest_cost, wait_ms: LOOK_AGAIN_MS })
     }
 
-    /// Gives a caller its ticket. [`Line::note_refusal`] must follow.
-    pub fn join(&mut self, costs: Costs, id: Option<&[u8]>, deadline_ms: u64, data: T) -> Ticket {
+    /// Gives a ticket to a caller with these costs on its keys. [`Line::note_refusal`] must follow.
+    pub fn join(&mut self, costs: Vec<(KeyName, u64)>, id: Option<&[u8]>, until_ms: u64) -> Ticket {
         self.last_ticket = self.last_ticket.saturating_add(1);
         for (key, _) in &costs {
             self.keys.entry(key.clone()).or_default().all.insert(self.last_ticket);
@@ -106,7 +98,8 @@ impl<T> Line<T> {
         let needs = costs.into_iter().map(|(key, cost)| Need::new(key, cost)).collect();
         let id = id.map(xxhash_rust::xxh3::xxh3_64);
         self.ids.extend(id.map(|id| (id, self.last_ticket)));
-        self.waiters.insert(self.last_ticket, Waiter::new(needs, id, deadline_ms, data));
+        let waiter = Waiter { needs, id, deadline_ms: until_ms, ..Waiter::default() };
+        self.waiters.insert(self.last_ticket, waiter);
         self.last_ticket
     }
 
@@ -115,8 +108,7 @@ impl<T> Line<T> {
         let Some(waiter) = self.waiters.get_mut(&ticket) else { return };
         debug_assert!(found.iter().any(Option::is_some));
         let shortages = found.iter().zip(waiter.keys()).map(|(shortage, key)| {
-            let is_behind =
-                self.keys.get(key).and_then(KeyLine::first).is_some_and(|it| it < ticket);
+            let is_behind = self.keys.get(key).and_then(KeyLine::first).unwrap_or(ticket) < ticket;
             shortage.map(|own| match own.cause {
                 Cause::Time if is_behind => Shortage { cause: Cause::OtherCallers, ..own },
                 _ => own,
@@ -141,8 +133,8 @@ impl<T> Line<T> {
     }
 
     /// Takes a waiter out, for whatever reason, and calls those who were behind it.
-    pub fn leave(&mut self, ticket: Ticket, now_ms: u64) -> Option<Waiter<T>> {
-        let waiter = self.waiters.remove(&ticket)?;
+    pub fn leave(&mut self, ticket: Ticket, now_ms: u64) {
+        let Some(waiter) = self.waiters.remove(&ticket) else { return };
         self.called.remove(&ticket);
         waiter.wake_ms.map(|at_ms| self.wakes.remove(&(at_ms, ticket)));
         waiter.last_call_ms.map(|at_ms| self.last_calls.remove(&(at_ms, ticket)));
@@ -163,7 +155,6 @@ impl<T> Line<T> {
                 self.call_first(key, now_ms);
             }
         }
-        Some(waiter)
     }
 
     /// Has the first waiter for `key` try again at once, since units may have come.
@@ -176,8 +167,7 @@ impl<T> Line<T> {
     /// For a key that has been suspended: has its waiters give up what they claim of other keys.
     pub fn call_those_of_several_keys(&mut self, key: &KeyName, now_ms: u64) {
         let all = self.keys.get(key).into_iter().flat_map(|line| &line.all).copied();
-        let has_several = |ticket: &Ticket| self.get(*ticket).is_some_and(|it| it.needs.len() > 1);
-        let tickets: Vec<_> = all.filter(has_several).collect();
+        let tickets: Vec<_> = all.filter(|ticket| self.keys_of(*ticket).nth(1).is_some()).collect();
         tickets.into_iter().for_each(|ticket| self.call_with_news(ticket, now_ms));
     }
 
@@ -211,14 +201,13 @@ impl<T> Line<T> {
 
     /// The keys for which the waiter is first in line. A write to any other can't help it yet.
     pub fn keys_waited_for(&self, ticket: Ticket) -> Vec<KeyName> {
-        let is_first =
-            |key: &&KeyName| self.keys.get(*key).and_then(KeyLine::first) == Some(ticket);
-        self.get(ticket).into_iter().flat_map(Waiter::keys).filter(is_first).cloned().collect()
+        let first_for = |key: &KeyName| self.keys.get(key)?.first();
+        self.keys_of(ticket).filter(|key| first_for(key) == Some(ticket)).cloned().collect()
     }
 
     /// The waiter's keys, from the one with the fewest waiters, which is the cheapest to signal.
     pub fn keys_to_signal(&self, ticket: Ticket) -> Vec<KeyName> {
-        let mut keys = Vec::from_iter(self.get(ticket).into_iter().flat_map(Waiter::keys).cloned());
+        let mut keys = Vec::from_iter(self.keys_of(ticket).cloned());
         keys.sort_by_cached_key(|key| self.keys.get(key).map_or(0, |line| line.all.len()));
         keys
     }

@@ -29,7 +29,7 @@ type Rule = Option<Promise>;
 struct Node {
     world: World,
     rules: Vec<(Rule, Limit)>,
-    line: Line<Caller>,
+    line: Line,
     /// The callers in line, in order of arrival, each with the keys that were short for it.
     waiting: BTreeMap<Ticket, (Caller, Vec<usize>)>,
     /// Until when each is sure to hold its keys up: for good with one key, and with several, for
@@ -71,16 +71,15 @@ impl Node {
     fn attempt(&mut self, caller: Caller, woken: Option<Ticket>, random: &mut Rng) {
         let now_ms = self.world.now.ms();
         let left_ms = woken
-            .map(|ticket| self.line.get(ticket).unwrap().deadline_ms.saturating_sub(now_ms))
+            .map(|ticket| self.line.deadline_ms(ticket).unwrap().saturating_sub(now_ms))
             .or(caller.block_ms);
         let said = self.ask(&caller, woken.unwrap_or(NEWCOMER), Mode::Refuse);
         if let Some(left_ms) = left_ms
             && let Some(shortages) = shortages_worth_waiting_for(&said, left_ms)
         {
             let costs = caller.costs.iter().map(|(key, cost)| (name(*key), *cost)).collect();
-            let ticket = woken.unwrap_or_else(|| {
-                self.line.join(costs, Some(&caller.id), now_ms + left_ms, caller.clone())
-            });
+            let ticket =
+                woken.unwrap_or_else(|| self.line.join(costs, Some(&caller.id), now_ms + left_ms));
             self.line.note_refusal(ticket, &shortages, now_ms);
             let is_near = shortages.iter().flatten().all(|one| one.wait <= Wait::Ms(1_000));
             let until_ms = self.claims_until_ms.entry(ticket).or_insert(now_ms + 1_000);
@@ -225,7 +224,7 @@ const SOLD_OUT: Option<Shortage> = Some(Shortage { wait: Wait::Never, cause: Cau
 fn only_a_few_waiters_are_called_before_other_clients_get_a_turn() {
     let (mut line, now_ms) = (Line::default(), NOW.ms());
     for _ in 0..5_000 {
-        let ticket = line.join(vec![(name(0), 1)], None, now_ms + PATIENCE_MS, ());
+        let ticket = line.join(vec![(name(0), 1)], None, now_ms + PATIENCE_MS);
         line.note_refusal(ticket, &[SOLD_OUT], now_ms);
     }
     line.call_first(&name(0), now_ms);
@@ -247,7 +246,7 @@ fn a_waiter_watches_and_signals_only_its_own_key_and_a_long_line_is_signalled_se
     let (mut line, now_ms, site) = (Line::default(), NOW.ms(), name(0));
     let own = |n: u64| KeyName { database: 1, name: n.to_be_bytes().into() };
     for n in 1..=10_000 {
-        let ticket = line.join(vec![(site.clone(), 1), (own(n), 1)], None, u64::MAX, ());
+        let ticket = line.join(vec![(site.clone(), 1), (own(n), 1)], None, u64::MAX);
         line.note_refusal(ticket, &[None, SOLD_OUT], now_ms);
     }
     assert_eq!(line.keys_waited_for(7), [own(7)]);

@@ -42,13 +42,13 @@ pub enum Claim {
 
 /// A shortage, in Unix milliseconds.
 #[derive(Clone, Copy)]
-pub(super) struct Short {
+pub struct Short {
     pub until_ms: u64,
     since_ms: u64,
     cause: Cause,
 }
 
-pub(super) struct Need {
+pub struct Need {
     pub key: KeyName,
     pub cost: u64,
     pub claim: Claim,
@@ -64,48 +64,31 @@ impl Need {
     }
 }
 
-pub struct Waiter<T> {
-    pub(super) needs: Vec<Need>,
+#[derive(Default)]
+pub struct Waiter {
+    pub needs: Vec<Need>,
     pub deadline_ms: u64,
     /// When it was called for its last try.
-    pub(super) last_call_ms: Option<u64>,
+    pub last_call_ms: Option<u64>,
     /// A hash of the take's id, if it has one.
-    pub(super) id: Option<u64>,
-    pub(super) tried_ms: u64,
+    pub id: Option<u64>,
+    pub tried_ms: u64,
     /// When time alone gives it a reason for another try.
-    pub(super) due_ms: u64,
-    pub(super) wake_ms: Option<u64>,
+    pub due_ms: u64,
+    pub wake_ms: Option<u64>,
     /// Whether anything but a precaution asks for its next try.
-    pub(super) has_news: bool,
+    pub has_news: bool,
     /// A hash of what the keys that it waits for held when it last looked.
-    pub(super) last_seen: Option<u64>,
-    /// Whatever the line's user keeps with a waiter.
-    pub data: T,
+    pub last_seen: Option<u64>,
 }
 
-impl<T> Waiter<T> {
-    pub(super) fn new(needs: Vec<Need>, id: Option<u64>, deadline_ms: u64, data: T) -> Self {
-        let (last_call_ms, tried_ms, due_ms, wake_ms, has_news, last_seen) = Default::default();
-        Self {
-            needs,
-            deadline_ms,
-            last_call_ms,
-            id,
-            tried_ms,
-            due_ms,
-            wake_ms,
-            has_news,
-            last_seen,
-            data,
-        }
-    }
-
+impl Waiter {
     pub fn keys(&self) -> impl Iterator<Item = &KeyName> {
         self.needs.iter().map(|need| &need.key)
     }
 
     /// Takes in what a try found on each key, and renews the claims. Returns when they change next.
-    pub(super) fn renew_claims(&mut self, shortages: &[Option<Shortage>], now_ms: u64) -> u64 {
+    pub fn renew_claims(&mut self, shortages: &[Option<Shortage>], now_ms: u64) -> u64 {
         let now = Time::from_ms(now_ms);
         let passed_ms = now_ms.saturating_sub(std::mem::replace(&mut self.tried_ms, now_ms));
         for (need, shortage) in self.needs.iter_mut().zip(shortages) {
@@ -113,9 +96,11 @@ impl<T> Waiter<T> {
                 need.closed_ms = need.closed_ms.saturating_add(passed_ms);
             }
             let since_ms = need.short.map_or(now_ms, |short| short.since_ms);
-            let short =
-                |Shortage { wait, cause }| Short { until_ms: wait.ends_ms(now), since_ms, cause };
-            need.short = shortage.map(short);
+            need.short = shortage.map(|it| Short {
+                until_ms: it.wait.ends_ms(now),
+                since_ms,
+                cause: it.cause,
+            });
         }
         let shorts = || self.needs.iter().filter_map(|need| need.short);
         let caused_by = |cause| shorts().filter(move |short| short.cause == cause);
@@ -124,9 +109,8 @@ impl<T> Waiter<T> {
         // A hint can't tell when units come, so they count as near only while the shortage is young.
         let hinted_since_ms = caused_by(Cause::OtherCallers).map(|short| short.since_ms).min();
         // The waiter always stays in line for the key that holds it up longest, which will wake it.
-        let slowest = self.needs.iter().enumerate().max_by_key(|(_, need)| {
-            need.short.map(|short| (short.cause == Cause::Suspension, short.until_ms))
-        });
+        let delay = |need: &Need| need.short.map(|it| (it.cause == Cause::Suspension, it.until_ms));
+        let slowest = self.needs.iter().enumerate().max_by_key(|(_, need)| delay(need));
         let slowest = slowest.map(|(place, _)| place);
 
         let mut next_change_ms = u64::MAX;

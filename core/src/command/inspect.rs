@@ -1,7 +1,7 @@
 //! `CL.INFO` and `CL.HOLDS`: what a key shows of itself.
 
 use super::counter::Number;
-use super::stock::Levels;
+
 use super::syntax::{KEY, Param, Syntax, integer, one_of, sequence, text};
 use super::take::Figures;
 use super::{Action, Arguments, Command, Options, Value, arguments, list};
@@ -106,7 +106,7 @@ fn info(key: &mut Key, ttl: Wait) -> Result<Value> {
         ("held", tightest.map_or(0, |usage| usage.held).into()),
     ];
     if counts.stock().is_some() {
-        let Levels { available, sold, .. } = Levels::of(counts);
+        let [available, _, sold] = super::stock::levels(counts);
         fields.extend([("available", available.into()), ("sold", sold.into())]);
     }
     let next_holds = key.ids.live_holds(&Place::default(), HOLDS_IN_INFO, now)?;

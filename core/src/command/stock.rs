@@ -4,7 +4,7 @@ use super::syntax::{KEY, Param, Syntax, flag, integer, one_of, sequence, text};
 use super::{
     Action, Arguments, Command, DEFAULT_KEEP_MS, Options, Value, adjustment, arguments, list,
 };
-use crate::key::{Counts, Key, Record, Status, change};
+use crate::key::{Counts, Key, Record, Status, Usage, change};
 use crate::limit::{Clause, Limit, MAX_COUNT, MAX_USED, Pool, Rule};
 use crate::{Quoted, Reason, Result, Wait, decimal, ensure, invalid};
 
@@ -39,25 +39,15 @@ fn parse<'a>(given: &Arguments<'a>) -> Result<Restock<'a>> {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Levels {
-    pub available: u64,
-    pub held: u64,
-    pub sold: u64,
-}
-
-impl Levels {
-    /// All 0 for a key without stock.
-    pub fn of(counts: &Counts) -> Self {
-        let Some(stock) = counts.stock() else { return Self::default() };
-        Self { available: stock.available(), held: stock.held, sold: stock.used_for_good() }
-    }
+/// The units available, held and sold. All are 0 for a key without stock.
+pub fn levels(counts: &Counts) -> [u64; 3] {
+    counts.stock().map_or([0; 3], |stock| [stock.available(), stock.held, stock.used_for_good()])
 }
 
 impl Restock<'_> {
     pub fn apply(&self, key: &mut Key) -> Result<Value> {
         let reason = self.decide(key)?;
-        let Levels { available, held, sold } = Levels::of(&key.counts);
+        let [available, held, sold] = levels(&key.counts);
         Ok(list![reason.refuses(), available, held, sold, reason.name()])
     }
 
@@ -94,16 +84,16 @@ fn set(key: &mut Key, unsold: u64, only_if_new: bool) -> Result<Reason> {
 fn add(key: &mut Key, delta: i64) -> Result<Reason> {
     let capacity = key.counts.stock().and_then(|stock| stock.capacity().checked_add_signed(delta));
     let Some(capacity) = capacity else { return Ok(Reason::Limited) };
-    let unsold = |counts: &Counts| capacity.saturating_sub(Levels::of(counts).sold);
+    let [.., sold] = levels(&key.counts);
     match if delta < 0 { key.holds().wait_for_pool(capacity)? } else { Some(Wait::NONE) } {
-        Some(Wait::NONE) => set_unsold(unsold(&key.counts), &mut key.counts),
+        Some(Wait::NONE) => set_unsold(capacity.saturating_sub(sold), &mut key.counts),
         Some(_) => Ok(Reason::Limited),
         None => Ok(Reason::Busy),
     }
 }
 
 fn set_unsold(unsold: u64, counts: &mut Counts) -> Result<Reason> {
-    let capacity = unsold.saturating_add(Levels::of(counts).sold);
+    let capacity = unsold.saturating_add(counts.stock().map_or(0, Usage::used_for_good));
     let fits = unsold <= MAX_COUNT && capacity <= MAX_USED;
     ensure!(fits, "a key has at most {MAX_COUNT} unsold units, and {MAX_USED} with those sold");
     counts.resize_stock(capacity);

@@ -59,7 +59,7 @@ pub fn write_count(count: &Count, whole: &mut Writer) {
         }
         Count::Calendar(rule, window) => {
             let unit = CALENDAR_UNITS.iter().take_while(|unit| **unit != rule.unit).count();
-            let zone = rule.zone.as_bytes();
+            let zone = rule.zone.name().as_bytes();
             out.byte(CALENDAR).round(rule.count).byte(unit as u8).byte(rule.day);
             out.varint(rule.at_minute.into()).byte(zone.len() as u8).raw(zone);
             write_window(window, out);
@@ -75,8 +75,7 @@ pub fn write_count(count: &Count, whole: &mut Writer) {
             return;
         }
         Count::Pool(rule, used) => {
-            let tag =
-                POOLS.iter().find(|(_, kind)| *kind == rule.kind).map_or(TOTAL, |(tag, _)| *tag);
+            let tag = POOLS.iter().find(|pool| pool.1 == rule.kind).map_or(TOTAL, |pool| pool.0);
             out.byte(tag).round(rule.count).fixed(*used);
         }
     }
@@ -132,10 +131,8 @@ pub fn read_sliding(units: u64, period_ms: u64, input: &mut Reader) -> Option<Co
     let newest = Instant { at_ms: input.instant()?, units: input.varint()? };
     // With room for the instant that a take adds.
     let log = Log { used, len, newest, oldest_ms, packed: with_room(input.counted()?, 20) };
-    Some(Count::Sliding(
-        Sliding { count: count(units)?, period_ms: period(period_ms)?, slots },
-        log,
-    ))
+    let rule = Sliding { count: count(units)?, period_ms: period(period_ms)?, slots };
+    Some(Count::Sliding(rule, log))
 }
 
 #[inline(always)]

@@ -12,29 +12,23 @@ const HAS_IDS: u8 = 4;
 
 #[cold]
 pub fn decode(mut input: Reader, key: &mut Key, ids: &mut StoredIds) -> Result<()> {
-    let (flags, rule) = read_head(&mut input, key).ok_or(Error::Damaged)?;
-    if !b"ogfsctnk".contains(&rule) {
-        return Err(Error::Newer);
+    match read(&mut input, key, ids) {
+        Some(true) if input.0.is_empty() => Ok(()),
+        Some(false) => Err(Error::Newer),
+        _ => Err(Error::Damaged),
     }
-    read_rest(input, flags, rule, key, ids).ok_or(Error::Damaged)
 }
 
-/// Returns the flags and the rule's tag.
-fn read_head(input: &mut Reader, key: &mut Key) -> Option<(u8, u8)> {
+/// Says whether this build knows the key's rule. `None` if the bytes are damaged.
+fn read(input: &mut Reader, key: &mut Key, ids: &mut StoredIds) -> Option<bool> {
     let flags = input.byte().filter(|flags| *flags <= HAS_LOCK | HAS_EARLIER_COUNT | HAS_IDS)?;
     key.clock = Clock::at(Time(input.fixed()?));
     key.counts.last_grant = Time(key.now().ns().checked_sub(input.varint()?)?);
-    Some((flags, input.byte()?))
-}
-
-fn read_rest(
-    mut input: Reader,
-    flags: u8,
-    rule: u8,
-    key: &mut Key,
-    ids: &mut StoredIds,
-) -> Option<()> {
-    let count = read_count(&mut input, rule)?;
+    let rule = input.byte()?;
+    if !b"ogfsctnk".contains(&rule) {
+        return Some(false);
+    }
+    let count = read_count(input, rule)?;
     // `off` was stored as an empty pool.
     if rule != b'o' {
         key.counts.restore(count, Role::Enforced);
@@ -46,7 +40,7 @@ fn read_rest(
         key.locks.enforced = Some(Lock { ends_ms, served_ms, doubling, previous: None });
     }
     if flags & HAS_EARLIER_COUNT != 0 {
-        key.counts.earlier = Some(rules::read_earlier(&mut input, key.now())?);
+        key.counts.earlier = Some(rules::read_earlier(input, key.now())?);
     }
     if flags & HAS_IDS != 0 {
         let ids = ids.in_set.insert(Summary::default());
@@ -61,7 +55,7 @@ fn read_rest(
         (ids.kept_due_ms, ids.longest_keep_ms) = (input.instant()?, input.varint()?);
         (ids.holds_forgotten_ms, ids.kept_forgotten_ms) = (input.instant()?, input.instant()?);
     }
-    input.finish(())
+    Some(true)
 }
 
 fn read_count(input: &mut Reader, tag: u8) -> Option<Count> {

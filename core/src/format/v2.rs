@@ -153,25 +153,12 @@ pub fn decode<'a>(mut input: Reader<'a>, key: &mut Key, ids: &mut StoredIds<'a>)
     let Some(now) = input.fixed().map(Time) else { return Err(Error::Damaged) };
     (key.clock, key.counts.last_grant) = (Clock::at(now), now);
     while let Some(tag) = input.byte() {
-        let input = &mut input;
-        let read = match tag {
-            _ if is_rule(tag) => read_count(tag, input)
-                .filter(|_| key.counts.len() < MAX_USAGES)
-                .map(|count| key.counts.restore(count, Role::Enforced)),
-            ON_TRIAL | REMEMBERED | CREDIT | HELD | FORGIVEN | INCOMPLETE | SINCE_ERA | COPIED => {
-                key.counts.last_restored().and_then(|usage| read_about_usage(tag, input, usage))
-            }
-            LAST_GRANT => (input.varint().and_then(|age_ns| now.ns().checked_sub(age_ns)))
-                .map(|ns| key.counts.last_grant = Time(ns)),
-            ERA => input.varint().map(|era| key.counts.era = era),
-            LOCK | TRIAL_LOCK | SUSPENDED | OVERRIDE | RULES_OF_OVERRIDE | BOOKINGS
-            | USERS_EXPIRY | EARLIER_COUNT => read_what_few_keys_have(tag, input, key),
-            INLINE_IDS => input.counted().map(|entries| ids.inline = entries),
-            IDS_IN_SET => read_summary(input, ids.in_set.insert(Summary::default())),
-            _ => return Err(Error::Newer),
-        };
-        // The checksum was right, so an override that can't be read has a rule of a later Weir.
-        read.ok_or_else(|| if tag == OVERRIDE { Error::Newer } else { Error::Damaged })?;
+        match read_section(tag, &mut input, key, ids) {
+            Some(true) => {}
+            None if tag != OVERRIDE => return Err(Error::Damaged),
+            // The checksum was right, so an override that can't be read has a rule of a later Weir.
+            None | Some(false) => return Err(Error::Newer),
+        }
     }
     Ok(())
 }
@@ -181,52 +168,67 @@ fn read_deadline(input: &mut Reader) -> Option<u64> {
     input.instant().map(|ms| if ms == Reader::LAST_INSTANT { u64::MAX } else { ms })
 }
 
-fn read_about_usage(tag: u8, input: &mut Reader, usage: &mut Usage) -> Option<()> {
+/// Reads what follows `tag`, and says whether this build knows the tag. `None` if it is damaged.
+#[inline(always)]
+fn read_section<'a>(
+    tag: u8,
+    input: &mut Reader<'a>,
+    key: &mut Key,
+    ids: &mut StoredIds<'a>,
+) -> Option<bool> {
+    let (now, counts, controls) = (key.now(), &mut key.counts, &mut key.controls);
     match tag {
-        ON_TRIAL => usage.role = Role::Trial,
+        _ if is_rule(tag) => {
+            let count = read_count(tag, input).filter(|_| counts.len() < MAX_USAGES)?;
+            counts.restore(count, Role::Enforced);
+        }
+        ON_TRIAL => counts.last_restored()?.role = Role::Trial,
         REMEMBERED => {
+            let usage = counts.last_restored()?;
             usage.was_trial = usage.role == Role::Trial;
             usage.role = Role::RememberedUntil(read_deadline(input)?);
         }
-        CREDIT => usage.credit = input.varint().filter(|units| *units <= MAX_USED)?,
-        HELD => usage.held = input.varint()?,
+        CREDIT => counts.last_restored()?.credit = input.varint().filter(|it| *it <= MAX_USED)?,
+        HELD => counts.last_restored()?.held = input.varint()?,
         FORGIVEN => {
-            let (units, until_ms) = (input.varint()?, read_deadline(input)?);
-            usage.forgiven = Forgiven { units, until_ms, is_overflow: input.byte()? != 0 };
+            let (units, until_ms, flag) = (input.varint()?, read_deadline(input)?, input.byte()?);
+            counts.last_restored()?.forgiven = Forgiven { units, until_ms, is_overflow: flag != 0 };
         }
-        INCOMPLETE => usage.incomplete_until_ms = read_deadline(input)?,
-        COPIED => usage.copied = Some((input.varint()?, input.varint()?.try_into().ok()?)),
-        _ => {
-            usage.since_era = input.varint()?;
-            usage.mark = input.byte().filter(|mark| *mark < 16)?;
+        INCOMPLETE => counts.last_restored()?.incomplete_until_ms = read_deadline(input)?,
+        SINCE_ERA => {
+            counts.last_restored()?.since_era = input.varint()?;
+            counts.last_restored()?.mark = input.byte().filter(|mark| *mark < 16)?;
         }
-    }
-    Some(())
-}
-
-fn read_what_few_keys_have(tag: u8, input: &mut Reader, key: &mut Key) -> Option<()> {
-    match tag {
+        COPIED => {
+            let (era, marks) = (input.varint()?, input.varint()?.try_into().ok()?);
+            counts.last_restored()?.copied = Some((era, marks));
+        }
+        LAST_GRANT => counts.last_grant = Time(now.ns().checked_sub(input.varint()?)?),
+        ERA => counts.era = input.varint()?,
+        EARLIER_COUNT => counts.earlier = Some(read_earlier(input, now)?),
         LOCK => key.locks.enforced = Some(read_lock(input)?),
         TRIAL_LOCK => key.locks.trial = Some(read_lock(input)?),
-        SUSPENDED => key.controls.suspended_until_ms = Some(read_deadline(input)?),
+        SUSPENDED => controls.suspended_until_ms = Some(read_deadline(input)?),
         OVERRIDE => {
             let (until_ms, limit) = (read_deadline(input)?, read_limit(input)?.into());
-            key.controls.override_limit = Some(Override { until_ms, limit });
+            controls.override_limit = Some(Override { until_ms, limit });
         }
-        RULES_OF_OVERRIDE => key.controls.has_rules_of_override = true,
+        RULES_OF_OVERRIDE => controls.has_rules_of_override = true,
         BOOKINGS => {
             let last_place = input.varint()?;
             let gaps = (0..input.byte()?).map(|_| input.varint().zip(input.varint()));
-            let gaps = gaps.collect::<Option<_>>()?;
-            key.bookings.turns = Some(Turns { last_place, gaps }.into());
+            key.bookings.turns =
+                Some(Turns { last_place, gaps: gaps.collect::<Option<_>>()? }.into());
         }
         USERS_EXPIRY => {
             let (users_ms, by_ms) = (input.fixed()?, Some(input.fixed()?).filter(|ms| *ms != 0));
             key.users_ttl.replaced = Some(ReplacedTtl { users_ms, by_ms });
         }
-        _ => key.counts.earlier = Some(read_earlier(input, key.now())?),
+        INLINE_IDS => ids.inline = input.counted()?,
+        IDS_IN_SET => read_summary(input, ids.in_set.insert(Summary::default()))?,
+        _ => return Some(false),
     }
-    Some(())
+    Some(true)
 }
 
 fn read_lock(input: &mut Reader) -> Option<Lock> {

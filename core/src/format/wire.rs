@@ -188,12 +188,6 @@ impl<'a> Reader<'a> {
     pub fn instant(&mut self) -> Option<u64> {
         self.short::<6>()
     }
-
-    /// `value`, if no bytes are left over.
-    #[inline]
-    pub fn finish<T>(self, value: T) -> Option<T> {
-        self.0.is_empty().then_some(value)
-    }
 }
 
 #[cfg(test)]
@@ -207,9 +201,9 @@ mod tests {
             out.varint(value).instant(value).seal();
             let mut input = Reader::unseal(&out).unwrap();
             assert_eq!(input.varint(), Some(value));
-            assert_eq!(input.finish(()), None);
+
             assert_eq!(input.instant(), Some(value.min(0xffff_ffff_ffff)));
-            assert_eq!(input.finish(()), Some(()));
+            assert!(input.0.is_empty());
         }
         assert_eq!(Reader(&[0x80; 11]).varint(), None);
     }

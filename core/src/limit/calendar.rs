@@ -4,7 +4,6 @@ use super::{Unit, Windowed, Zone};
 use crate::Time;
 use jiff::civil::{Date, Weekday};
 use jiff::{Timestamp, ToSpan};
-use std::fmt;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Calendar {
@@ -20,6 +19,15 @@ pub struct Calendar {
 
 impl Windowed for Calendar {
     const NAME: &str = "calendar";
+
+    fn figures(&self) -> String {
+        let (zone, hour, minute) = (self.zone.name(), self.at_minute / 60, self.at_minute % 60);
+        let mut text = format!("{}/{}", self.count, self.unit.name());
+        text.extend((!zone.is_empty()).then(|| format!(" tz={zone}")));
+        text.extend((self.day != 1).then(|| format!(" day={}", self.day)));
+        text.extend((self.at_minute != 0).then(|| format!(" at={hour:02}:{minute:02}")));
+        text
+    }
 
     fn count(&mut self) -> &mut u64 {
         &mut self.count
@@ -77,19 +85,6 @@ impl Calendar {
             Unit::Year => date.last_of_year().tomorrow().ok(),
             _ => date.tomorrow().ok(),
         }
-    }
-}
-
-impl fmt::Display for Calendar {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "{}/{}{}", self.count, self.unit.name(), self.zone)?;
-        if self.day != 1 {
-            write!(out, " day={}", self.day)?;
-        }
-        if self.at_minute != 0 {
-            write!(out, " at={:02}:{:02}", self.at_minute / 60, self.at_minute % 60)?;
-        }
-        Ok(())
     }
 }
 
@@ -153,7 +148,7 @@ mod tests {
             assert_eq!(
                 calendar.window_at(instant(now)).0,
                 instant(ends).ms(),
-                "{calendar} at {now}"
+                "{calendar:?} at {now}"
             );
         }
     }

@@ -83,10 +83,8 @@ impl fmt::Display for Clause {
 /// The limit's one canonical spelling.
 impl fmt::Display for Limit {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let Some((first, rest)) = self.clauses.split_first() else {
-            return out.write_str(if self.is_off_on_trial { "off shadow" } else { "off" });
-        };
-        first.fmt(out)?;
-        rest.iter().try_for_each(|clause| write!(out, " and {clause}"))
+        let off = if self.is_off_on_trial { "off shadow" } else { "off" };
+        let clauses = Vec::from_iter(self.clauses.iter().map(Clause::to_string)).join(" and ");
+        out.write_str(if self.is_off() { off } else { &clauses })
     }
 }

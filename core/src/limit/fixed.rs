@@ -2,7 +2,6 @@
 
 use super::{Spelled, Windowed};
 use crate::Time;
-use std::fmt;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Fixed {
@@ -12,6 +11,10 @@ pub struct Fixed {
 
 impl Windowed for Fixed {
     const NAME: &str = "fixed";
+
+    fn figures(&self) -> String {
+        format!("{}/{}", self.count, Spelled(self.period_ms))
+    }
 
     fn count(&mut self) -> &mut u64 {
         &mut self.count
@@ -23,11 +26,5 @@ impl Windowed for Fixed {
 
     fn window_at(&self, at: Time) -> (u64, u64) {
         (at.ms() + self.period_ms, self.period_ms)
-    }
-}
-
-impl fmt::Display for Fixed {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "{}/{}", self.count, Spelled(self.period_ms))
     }
 }

@@ -3,7 +3,6 @@
 use super::bucket::{Bucket, quotient};
 use super::{Charge, MAX_USED, Meter, Spelled};
 use crate::{NS_PER_MS, Time, Wait};
-use std::fmt;
 
 /// Its count is a debt in ticks. A unit is as many ticks as the period has nanoseconds, and `count`
 /// ticks refill each nanosecond. The largest debt, 10^18 units of a ten-year period, takes 119 bits.
@@ -53,6 +52,11 @@ impl Meter for Gcra {
         "gcra"
     }
 
+    fn figures(&self) -> String {
+        let rate = format!("{}/{}", self.count, Spelled(self.period_ms));
+        if self.burst == self.count { rate } else { format!("{rate} burst={}", self.burst) }
+    }
+
     fn capacity_mut(&mut self) -> &mut u64 {
         &mut self.burst
     }
@@ -90,12 +94,5 @@ impl Meter for Gcra {
         let (bucket, refilled) = (self.bucket(*debt), self.refill_in(now.ns_since(charge.at)));
         let outstanding = bucket.ticks(charge.units).saturating_sub(refilled);
         *debt = debt.saturating_sub(bucket.ticks(units).min(outstanding));
-    }
-}
-
-impl fmt::Display for Gcra {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "{}/{}", self.count, Spelled(self.period_ms))?;
-        if self.burst == self.count { Ok(()) } else { write!(out, " burst={}", self.burst) }
     }
 }

@@ -2,7 +2,6 @@
 
 use super::{Charge, Meter, add_used};
 use crate::{Time, Wait};
-use std::fmt;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
@@ -32,6 +31,10 @@ impl Meter for Pool {
         self.kind.name()
     }
 
+    fn figures(&self) -> String {
+        if self.kind == PoolKind::Stock { String::new() } else { self.count.to_string() }
+    }
+
     fn capacity_mut(&mut self) -> &mut u64 {
         &mut self.count
     }
@@ -56,12 +59,6 @@ impl Meter for Pool {
 
     fn refund(&self, used: &mut u64, units: u64, _charge: Charge, _now: Time) {
         *used = used.saturating_sub(units);
-    }
-}
-
-impl fmt::Display for Pool {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        self.count.fmt(out)
     }
 }
 

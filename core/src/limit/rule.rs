@@ -12,15 +12,17 @@ pub struct Charge {
     pub at: Time,
 }
 
-/// The arithmetic of one kind of rule. It prints as its figures and options, without its name.
+/// The arithmetic of one kind of rule.
 ///
 /// Time only moves forward here. Each method after `advance` is given the time that it advanced to.
-pub trait Meter: Copy + fmt::Display {
+pub trait Meter: Copy {
     /// What has been taken. The default is nothing.
     type Used: Default;
 
     /// The word that a limit's text starts it with.
     fn name(&self) -> &'static str;
+    /// What follows that word in its one spelling: its figures and options.
+    fn figures(&self) -> String;
     /// The most units that can be in use without debt.
     fn capacity_mut(&mut self) -> &mut u64;
     /// The period as it was written, or `None` if time never refills the rule. DETAIL reports it,
@@ -137,10 +139,8 @@ impl Rule {
 /// The rule's one canonical spelling.
 impl fmt::Display for Rule {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        match self.pool_kind() {
-            Some(PoolKind::Stock) => out.write_str(self.name()),
-            _ => for_each_kind!(self, Rule(rule) => write!(out, "{} {rule}", rule.name())),
-        }
+        let (name, figures) = (self.name(), for_each_kind!(self, Rule(rule) => rule.figures()));
+        out.write_str(format!("{name} {figures}").trim_end())
     }
 }
 

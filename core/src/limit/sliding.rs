@@ -3,7 +3,7 @@
 use super::{Charge, Meter, Spelled, add_used};
 use crate::format::wire::{Reader, Sink};
 use crate::{Exact, Time, Wait};
-use std::fmt;
+
 use std::ops::RangeInclusive;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -201,6 +201,11 @@ impl Meter for Sliding {
         "sliding"
     }
 
+    fn figures(&self) -> String {
+        let (rate, slots) = (format!("{}/{}", self.count, Spelled(self.period_ms)), self.slots);
+        if slots == Self::DEFAULT_SLOTS { rate } else { format!("{rate} slots={slots}") }
+    }
+
     fn capacity_mut(&mut self) -> &mut u64 {
         &mut self.count
     }
@@ -215,10 +220,8 @@ impl Meter for Sliding {
 
     #[inline]
     fn advance(&self, log: &mut Log, _from: Time, now: Time) {
-        if let Some(last_ms) =
-            now.ms().checked_sub(self.period_ms).filter(|ms| log.oldest_ms <= *ms)
-        {
-            log.drop_through(last_ms);
+        if log.oldest_ms.saturating_add(self.period_ms) <= now.ms() {
+            log.drop_through(now.ms() - self.period_ms);
         }
     }
 
@@ -252,14 +255,6 @@ impl Meter for Sliding {
             }
             log.take_out(log.used - wanted, charge.at.ms());
         }
-    }
-}
-
-impl fmt::Display for Sliding {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "{}/{}", self.count, Spelled(self.period_ms))?;
-        let is_usual = self.slots == Self::DEFAULT_SLOTS;
-        if is_usual { Ok(()) } else { write!(out, " slots={}", self.slots) }
     }
 }
 

@@ -2,7 +2,6 @@
 
 use super::{Charge, Meter, add_used};
 use crate::{Time, Wait};
-use std::fmt;
 
 /// All 0 while no window is open.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -19,8 +18,10 @@ impl Window {
 }
 
 /// All that sets one such rule apart from another. It is a [`Meter`] by that.
-pub trait Windowed: Copy + fmt::Display {
+pub trait Windowed: Copy {
     const NAME: &str;
+    /// What follows the name in its one spelling.
+    fn figures(&self) -> String;
     /// The units of each window.
     fn count(&mut self) -> &mut u64;
     fn longest_window_ms(&self) -> u64;
@@ -33,6 +34,10 @@ impl<W: Windowed> Meter for W {
 
     fn name(&self) -> &'static str {
         W::NAME
+    }
+
+    fn figures(&self) -> String {
+        Windowed::figures(self)
     }
 
     fn capacity_mut(&mut self) -> &mut u64 {

@@ -3,7 +3,6 @@
 use crate::{Quoted, Result, decimal, invalid};
 use arrayvec::ArrayString;
 use jiff::tz::{Offset, TimeZone};
-use std::fmt;
 
 /// The zone in its one spelling: empty for UTC, `+08:00`, or an IANA name. Its rules are looked
 /// up only when a window opens.
@@ -39,11 +38,11 @@ impl Zone {
         }
     }
 
-    pub fn as_bytes(&self) -> &[u8] {
-        self.0.as_bytes()
+    pub fn name(&self) -> &str {
+        &self.0
     }
 
-    /// From [`Zone::as_bytes`], whether or not this build knows the name.
+    /// From [`Zone::name`], whether or not this build knows the name.
     pub fn from_stored(name: &[u8]) -> Option<Self> {
         ArrayString::from(str::from_utf8(name).ok()?).ok().map(Self)
     }
@@ -60,10 +59,4 @@ fn offset_minutes(text: &str) -> Option<i32> {
     let number = |digits: &str| decimal::unsigned(digits.as_bytes()).filter(|n| *n < 60);
     let total = (number(hours)? * 60 + number(minutes).filter(|_| minutes.len() == 2)?) as i32;
     (total <= 18 * 60).then_some(if text.starts_with('-') { -total } else { total })
-}
-
-impl fmt::Display for Zone {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        if self.0.is_empty() { Ok(()) } else { write!(out, " tz={}", self.0) }
-    }
 }

@@ -48,7 +48,7 @@ impl Message {
             }
             _ => return None,
         };
-        input.finish(message)
+        input.0.is_empty().then_some(message)
     }
 }
 

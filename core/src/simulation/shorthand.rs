@@ -4,7 +4,7 @@ use crate::command::Value;
 use crate::command::controls::Control;
 use crate::command::credit::Credit;
 use crate::command::inspect::Question;
-use crate::command::stock::{Levels, Restock};
+use crate::command::stock::{self, Restock};
 use crate::error::Result;
 use crate::key::Key;
 use crate::limit::Limit;
@@ -12,6 +12,13 @@ use crate::policy::CallLimit;
 use crate::reason::Reason;
 use crate::time::Wait;
 use std::sync::Arc;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Levels {
+    pub available: u64,
+    pub held: u64,
+    pub sold: u64,
+}
 
 impl Key<'_> {
     pub fn set_stock(&mut self, unsold: u64, only_if_new: bool) -> Result<Reason> {
@@ -23,7 +30,8 @@ impl Key<'_> {
     }
 
     pub fn levels(&self) -> Levels {
-        Levels::of(&self.counts)
+        let [available, held, sold] = stock::levels(&self.counts);
+        Levels { available, held, sold }
     }
 
     pub fn credit(
