@@ -25,7 +25,6 @@ impl Snapshot for Key<'_> {
         value.map_or_else(|| Err(weir_core::Error::WrongType), Ok)
     }
 
-    #[inline]
     fn expires_ms(&self) -> Option<u64> {
         Key::expires_ms(self)
     }

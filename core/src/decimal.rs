@@ -3,10 +3,34 @@
 use crate::{Quoted, Result, invalid};
 use std::ops::RangeInclusive;
 
-/// Digits only, within 64 bits. The standard library's parser would add 2% to a CL.THROTTLE.
+/// Digits only, within 64 bits.
 #[inline(always)]
 pub fn unsigned(digits: &[u8]) -> Option<u64> {
-    atoi_simd::parse_pos::<u64, true>(digits).ok()
+    if !(1..20).contains(&digits.len()) {
+        return str::from_utf8(digits).ok().filter(|text| !text.starts_with('+'))?.parse().ok();
+    }
+    // So few digits can't overflow. Leaving out that check, and std's for UTF-8, saves 2% of a
+    // CL.THROTTLE.
+    let (mut sum, (eights, others)) = (0, digits.as_chunks());
+    for eight in eights {
+        sum = sum * 100_000_000 + eight_digits(*eight)?;
+    }
+    let digit = |byte: &u8| Some(u64::from(*byte ^ b'0')).filter(|digit| *digit <= 9);
+    others.iter().try_fold(sum, |sum, byte| Some(sum * 10 + digit(byte)?))
+}
+
+/// Reads all eight at once, by joining neighbours three times over: into 2, 4 and then 8 digits.
+#[inline(always)]
+fn eight_digits(text: [u8; 8]) -> Option<u64> {
+    const EACH: u64 = 0x0101_0101_0101_0101;
+    let ones = u64::from_le_bytes(text) ^ (EACH * b'0' as u64);
+    // A byte over 9 has its top bit set, or gets it from the addition.
+    if (ones | ones.wrapping_add(EACH * 118)) & (EACH * 128) != 0 {
+        return None;
+    }
+    let twos = (ones * 10 + (ones >> 8)) & 0x00ff_00ff_00ff_00ff;
+    let fours = (twos.wrapping_mul(100).wrapping_add(twos >> 16)) & 0x0000_ffff_0000_ffff;
+    Some((fours.wrapping_mul(10_000).wrapping_add(fours >> 32)) & 0xffff_ffff)
 }
 
 /// Whether there is a minus sign, and what follows the sign.

@@ -182,10 +182,9 @@ impl Memory {
         let changes = writes.changes.iter().map(|(place, change)| (name(place), change));
         if self.keys.len() + writes.changes.len() > self.most_keys {
             let added = changes.clone().filter(|(name, _)| !self.keys.contains_key(*name)).count();
-            while let count = self.keys.len()
-                && count + added > self.most_keys
-            {
+            while self.keys.len() + added > self.most_keys {
                 let has_dropped = self.drop_first_to_expire(u64::MAX, request.keys);
+                let count = self.keys.len();
                 ensure!(has_dropped, "memory is full: it holds {count} keys that can't be dropped");
             }
         }

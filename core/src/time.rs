@@ -45,7 +45,6 @@ impl Clock {
     }
 
     /// Follows the wall clock, and returns the time that it showed before.
-    #[inline]
     pub fn advance(&mut self, wall: Time) -> Time {
         if wall < self.now {
             self.lag_ms = self.now.ns_since(wall).div_ceil(NS_PER_MS);
@@ -55,7 +54,6 @@ impl Clock {
     }
 
     /// A wait on this clock, as one on the caller's.
-    #[inline]
     pub fn for_caller(self, wait: Wait) -> Wait {
         match wait {
             Wait::Ms(ms @ 1..) => Wait::Ms(ms.saturating_add(self.lag_ms)),

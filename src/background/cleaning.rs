@@ -21,9 +21,7 @@ pub fn run_slice(scope: &mut Scope) {
         scope.now = host::now();
         let left = scope.with_key(key.database, &key.name, Use::Upkeep, step);
         node::with(|node| match left {
-            Some(Ok(Some((backlog, delete_ms)))) => {
-                node.watched.put_back(key, backlog, delete_ms, scope.now.ms())
-            }
+            Some(Ok(Some(left))) => node.watched.put_back(key, left, scope.now.ms()),
             // A key that is gone, or holds something else by now, needs no more watching.
             _ => node.watched.remove(&key),
         });

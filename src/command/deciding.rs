@@ -30,11 +30,12 @@ fn run_as(command: &Command, has_one_key: bool, call: &Call, keys: DeclaredKeys)
         }
         call.check_as_if_new()?;
     }
-    let mut has_waiters = false;
-    let mut request = node::with(|node| {
-        has_waiters = !node.line.is_empty();
-        command.parse(&call.given, &mut node.limits)
-    })?;
+    // Through `node::with`, the request would be copied twice more.
+    let mut guard = node::lock();
+    let node = guard.get_or_insert_default();
+    let mut request = command.parse(&call.given, &mut node.limits)?;
+    let has_waiters = !node.line.is_empty();
+    drop(guard);
     if let Some(take) = request.as_take_mut() {
         take.uptime_ms = &|| node::uptime().as_millis() as u64;
         if has_waiters {

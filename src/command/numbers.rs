@@ -12,13 +12,13 @@ use weir_core::command::counter::{self, Direction};
 use weir_core::command::throttle;
 
 pub fn throttle(call: &Call, keys: DeclaredKeys) -> Result<()> {
-    let ((throttle, quantity), now) = (throttle::parse(&call.given)?, call.scope.now);
+    let throttle = throttle::parse(&call.given)?;
     // A refund may delete the key.
-    if quantity < 0 {
+    if throttle.quantity < 0 {
         return deciding::run(call, keys);
     }
     let [mut key] = keys.open_one()?;
-    let decision = throttle.decide_on_key(&key, now, quantity)?;
+    let decision = throttle.decide_on_key(&key, call.scope.now)?;
     if let Some(arrival) = decision.arrival {
         let (digits, bounds) = (&mut itoa::Buffer::new(), Bounds::default());
         let (digits, expiry) = (digits.format(arrival.ns()), bounds.expiry_after(arrival.ms()));
@@ -39,9 +39,8 @@ pub fn count<const IS_UP: bool>(call: &Call, keys: DeclaredKeys) -> Result<()> {
     };
     let [mut key] = keys.open_one()?;
     let counted = step.decide(&key, call.scope.now, true)?;
-    counted
-        .store(|new, expiry| store::set(&call.scope, &mut key, new, expiry, false))
-        .transpose()?;
+    let set = |digits: &[u8], expiry| store::set(&call.scope, &mut key, digits, expiry, false);
+    counted.store(set).transpose()?;
     drop(key);
     deciding::count(call, 0, counted.outcome(), |_| Row::COUNTER);
     counted.write(&mut call.reply());

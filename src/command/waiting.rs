@@ -5,7 +5,7 @@ use crate::error::{Error, Result};
 use crate::host::{Call, Reply, Scope};
 use crate::node::{self, LastRefusal};
 use crate::store::KeyName;
-use crate::waiting::{NEWCOMER, Ticket, shortages_worth_waiting_for};
+use crate::waiting::{NEWCOMER, Ticket, worth_waiting_for};
 use weir_core::Wait;
 use weir_core::command::take::{Decision, KeyRequest, Take};
 
@@ -43,7 +43,7 @@ pub fn waits_on(call: &Call, take: &Take, reply: &weir_core::Reply) -> bool {
         None => take.block_ms.filter(|_| call.may_block()).map(|ms| now_ms.saturating_add(ms)),
     };
     let left_ms = deadline_ms.unwrap_or(0).saturating_sub(now_ms);
-    let Some(shortages) = shortages_worth_waiting_for(reply.decisions(), left_ms) else {
+    let Some(shortages) = worth_waiting_for(reply.decisions(), left_ms) else {
         call.woken.inspect(|ticket| drop(leave(&call.scope, *ticket)));
         return false;
     };

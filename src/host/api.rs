@@ -134,7 +134,6 @@ impl<'a> Str<'a> {
 ///
 /// # Safety
 /// `argv` must hold `argc` strings that outlive the call.
-#[inline]
 pub unsafe fn with_arguments<T>(
     argv: *mut RawStr,
     argc: c_int,

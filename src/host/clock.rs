@@ -4,7 +4,6 @@ use weir_core::Time;
 
 /// The server's cached time stands still through a script or a transaction, so this asks the system.
 /// `SystemTime` would add 1% to a refused call.
-#[inline]
 pub fn now() -> Time {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: `time` is valid to write to.

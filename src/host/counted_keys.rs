@@ -64,10 +64,7 @@ pub fn ensure_served_together(scope: &Scope, names: &[Str], keys: &[&[u8]]) -> R
     }
     // Somebody's script can do that too. The check then fails even with no key, and tells nothing.
     let is_check_broken = || native::objection(scope.ctx, Check::Slot, "PING", &[""; 0]).is_some();
-    if !scope.serves(keys) && !is_check_broken() {
-        return Err(Error::Server(
-            "TRYAGAIN Multiple keys request during rehashing of slot".into(),
-        ));
-    }
-    Ok(())
+    let try_again =
+        || Error::Server("TRYAGAIN Multiple keys request during rehashing of slot".into());
+    if scope.serves(keys) || is_check_broken() { Ok(()) } else { Err(try_again()) }
 }

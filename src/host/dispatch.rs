@@ -68,7 +68,6 @@ pub unsafe fn try_again(ctx: Ctx, argv: *mut RawStr, argc: c_int, ticket: u64) -
 }
 
 /// Runs a callback that owes a reply. Its error or its panic becomes that reply.
-#[inline]
 pub fn replying_with_errors(ctx: Ctx, callback: impl FnOnce() -> Result<()>) {
     if let Err(error) = guarded(callback) {
         quietly(|| Reply::new(ctx).error(&error));

@@ -6,7 +6,6 @@ const NO_EXPIRY: i64 = -1;
 
 /// # Safety
 /// `key` must be open.
-#[inline]
 pub unsafe fn get(key: Handle) -> Option<u64> {
     // SAFETY: by the contract above.
     let at_ms = unsafe {
@@ -23,7 +22,6 @@ pub unsafe fn get(key: Handle) -> Option<u64> {
 
 /// # Safety
 /// `key` must be open.
-#[inline]
 pub unsafe fn set(key: Handle, at_ms: Option<u64>) -> Result<()> {
     let at_ms = at_ms.map_or(NO_EXPIRY, |at_ms| at_ms.try_into().unwrap_or(i64::MAX));
     // SAFETY: by the contract above.

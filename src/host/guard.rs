@@ -6,7 +6,6 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use weir_core::Escaped;
 
 /// Runs `body`, turning a panic into a log line and an error.
-#[inline]
 pub fn guarded<T>(body: impl FnOnce() -> Result<T>) -> Result<T> {
     // Unwind safety: a command stages its changes in locals and writes last, and open keys close
     // as they drop.

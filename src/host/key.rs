@@ -44,7 +44,6 @@ pub struct Key<'a> {
 }
 
 impl<'a> Key<'a> {
-    #[inline]
     pub(super) fn open(ctx: Ctx<'a>, name: Str<'a>, purpose: Use) -> Self {
         let mode = purpose as c_int;
         // SAFETY: the context and the name are live. KeyType accepts a null handle.
@@ -81,7 +80,7 @@ impl<'a> Key<'a> {
     }
 
     /// `None` unless the key is a string.
-    #[inline]
+    #[inline(always)]
     pub fn string_value(&self) -> Option<&[u8]> {
         let (start, len) = self.is_open_as(Kind::String).then(|| self.buffer().ok())??;
         // SAFETY: the buffer stays put until the key is written or closed, which takes `&mut`.
@@ -90,7 +89,6 @@ impl<'a> Key<'a> {
 
     /// A key that is open to write asks in write mode, which is what unshares the value. So the
     /// bytes that were read can be overwritten without asking again.
-    #[inline]
     fn buffer(&self) -> Result<(*mut u8, usize)> {
         if let Some((start, len)) = self.buffer.get() {
             return Ok((start.as_ptr(), len));
@@ -104,7 +102,6 @@ impl<'a> Key<'a> {
     }
 
     /// The Unix millisecond at which the key expires.
-    #[inline]
     pub fn expires_ms(&self) -> Option<u64> {
         let is_open = self.kind != Kind::Missing && !self.handle.is_null();
         // SAFETY: the handle is open.
@@ -145,7 +142,6 @@ impl<'a> Key<'a> {
         replication::unlink(self.ctx, self.name)
     }
 
-    #[inline]
     pub(super) fn begin_write(&mut self) -> Result<()> {
         self.written = true;
         let is_open = !self.handle.is_null() && self.mode & WRITE != 0;
@@ -153,7 +149,7 @@ impl<'a> Key<'a> {
     }
 
     /// Sets the expiry on this server, and returns what a replica has to do to match.
-    #[inline]
+    #[inline(always)]
     pub(super) fn apply(&mut self, expiry: Expiry) -> Result<Expiry> {
         let wanted_ms = match expiry {
             Expiry::Keep => return Ok(expiry),
@@ -180,7 +176,6 @@ impl<'a> Key<'a> {
 }
 
 impl Drop for Key<'_> {
-    #[inline]
     fn drop(&mut self) {
         self.close();
     }

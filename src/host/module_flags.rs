@@ -21,7 +21,6 @@ pub fn start(ctx: Ctx) {
 
 /// Whether closing a key that was opened to write tells WATCH and client caches. Switching this
 /// for each key costs far less than SignalModifiedKey, which looks the key up again.
-#[inline]
 pub fn signal_on_close(ctx: Ctx, signals: bool) {
     let options = HANDLED.load(Relaxed) | if signals { 0 } else { NO_SIGNAL };
     if IN_FORCE.load(Relaxed) != options {

@@ -24,8 +24,9 @@ pub fn commands(ctx: Ctx, module: &Module) -> Result<()> {
             unsafe {
                 let mut created = find(ctx.raw(), command.syntax.name.as_ptr());
                 if let Some(action) = action {
-                    let name = add_action(created, command, action, entry)?;
-                    created = find(ctx.raw(), name.as_ptr());
+                    add_action(created, command.access, action, entry)?;
+                    let name = [command.syntax.name, action.name].map(CStr::to_string_lossy);
+                    created = find(ctx.raw(), c_string(&name.join("|")).as_ptr());
                 }
                 describe(created, command, action)?;
                 categorize(created, command.access, &category)?;
@@ -46,24 +47,16 @@ fn flags_and_categories(access: Access) -> (&'static str, &'static str) {
     }
 }
 
-/// Returns the subcommand's full name.
-///
 /// # Safety
-/// `parent` must be `command`, of the module that is loading.
-unsafe fn add_action(
-    parent: Created,
-    command: &Command,
-    it: &Action,
-    run: Entry,
-) -> Result<CString> {
+/// `parent` must be a command of the module that is loading.
+unsafe fn add_action(parent: Created, access: Access, action: &Action, run: Entry) -> Result<()> {
     // This is the one flag besides `write` that keeps a command out of read-only scripts.
-    let changes = if it.changes { " may-replicate" } else { "" };
-    let flags = c_string(&format!("{}{changes}", flags_and_categories(command.access).0));
-    let create = api!(RedisModule_CreateSubcommand);
+    let changes = if action.changes { " may-replicate" } else { "" };
+    let flags = c_string(&format!("{}{changes}", flags_and_categories(access).0));
+    let (create, name) = (api!(RedisModule_CreateSubcommand), action.name.as_ptr());
     // SAFETY: by the contract above, and the server copies the strings.
-    let status = unsafe { create(parent, it.name.as_ptr(), Some(run), flags.as_ptr(), 0, 0, 0) };
-    succeeded(status, "create a subcommand")?;
-    Ok(c_string(&[command.syntax.name, it.name].map(CStr::to_string_lossy).join("|")))
+    let status = unsafe { create(parent, name, Some(run), flags.as_ptr(), 0, 0, 0) };
+    succeeded(status, "create a subcommand")
 }
 
 fn create(ctx: Ctx, command: &Command, entry: Entry) -> Result<()> {

@@ -69,7 +69,6 @@ macro_rules! replicate {
     }};
 }
 
-#[inline]
 pub fn set(ctx: Ctx, key: Str, value: &[u8], expiry: Expiry) -> Result<()> {
     let (start, len) = (value.as_ptr(), value.len());
     match expiry {

@@ -46,7 +46,8 @@ pub struct LastRefusal {
 /// Commands run on one thread, so nothing ever waits for this lock. It is empty after an unload.
 static NODE: Mutex<Option<Node>> = Mutex::new(None);
 
-fn lock() -> MutexGuard<'static, Option<Node>> {
+/// Its holder must not call the server, through which another module could call back in.
+pub fn lock() -> MutexGuard<'static, Option<Node>> {
     NODE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -61,7 +62,7 @@ pub fn stop() {
     jiff::tz::db().reset();
 }
 
-/// `work` must not call the server, through which another module could call back in.
+/// Runs `work` under the [`lock`].
 #[inline(always)]
 pub fn with<T>(work: impl FnOnce(&mut Node) -> T) -> T {
     work(lock().get_or_insert_default())

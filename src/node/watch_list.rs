@@ -101,7 +101,12 @@ impl WatchList {
     }
 
     /// Ends a key's turn. It gets another if it is still due.
-    pub fn put_back(&mut self, key: KeyName, left: Backlog, delete_ms: Option<u64>, now_ms: u64) {
+    pub fn put_back(
+        &mut self,
+        key: KeyName,
+        (left, delete_ms): (Backlog, Option<u64>),
+        now_ms: u64,
+    ) {
         self.note(key.clone(), left);
         let Some(watched) = self.keys.get_mut(&key) else { return };
         (watched.looked_ms, watched.delete_ms) = (now_ms, delete_ms);

@@ -20,7 +20,6 @@ pub struct Stats {
 
 impl Stats {
     /// Found when the limit first decides a take, so that peeks and errors use up no row.
-    #[inline]
     pub fn row_of(&mut self, limit: &CallLimit) -> Row {
         Row(*limit.row.get_or_init(|| self.tallies.row(limit.name.clone()).0))
     }

@@ -37,7 +37,6 @@ impl Default for Sketch {
 }
 
 impl Sketch {
-    #[inline]
     pub fn add(&mut self, key: &[u8], weight: u64) {
         let key = key.get(..KEY_BYTES).unwrap_or(key);
         let hash = self.hasher.hash_one(key);

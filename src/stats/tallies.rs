@@ -72,7 +72,6 @@ impl Tallies {
     }
 
     /// A step of a BIG counter counts as the largest cost, so that later units still show.
-    #[inline]
     pub fn count(&mut self, row: Row, outcome: Outcome) {
         let Some(tally) = self.tallies.get_mut(row.0) else { return };
         let [limited, locked, suspended, other] = &mut tally.refused;

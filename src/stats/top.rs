@@ -32,7 +32,6 @@ pub struct Top {
 impl Top {
     /// On a busy node a small grant is counted only now and then, as a larger one, which keeps each
     /// key's expected count and saves 1% of a call.
-    #[inline]
     pub fn count_units(&mut self, key: &[u8], units: u64, now: Time) {
         self.advance(now);
         self.grants = self.grants.wrapping_add(1);
@@ -43,7 +42,6 @@ impl Top {
     }
 
     /// A number below [`SAMPLE_UNITS`] that follows no pattern of the calls.
-    #[inline]
     fn draw(&self) -> u64 {
         const MIXER: u64 = 0x9e37_79b9_7f4a_7c15;
         let mixed = self.grants.wrapping_mul(MIXER);
@@ -57,7 +55,6 @@ impl Top {
         }
     }
 
-    #[inline]
     fn advance(&mut self, now: Time) {
         if now.ns().wrapping_sub(self.began.ns()) >= MINUTE_NS {
             self.begin_minute(Time(now.ns().saturating_sub(now.ns() % MINUTE_NS)));

@@ -6,10 +6,7 @@ use weir_core::{Reason, Wait};
 
 /// What the try found on each key: `None` where the cost fitted. There is no list if the caller was
 /// granted, or if nothing can come of the `left_ms` that it would still wait.
-pub fn shortages_worth_waiting_for(
-    decisions: &[Decision],
-    left_ms: u64,
-) -> Option<Vec<Option<Shortage>>> {
+pub fn worth_waiting_for(decisions: &[Decision], left_ms: u64) -> Option<Vec<Option<Shortage>>> {
     let is_hopeless = |refusal: &Decision| match refusal.remedy {
         Remedy::None => true,
         Remedy::OnlyTime => matches!(refusal.wait, Wait::Ms(ms) if ms > left_ms),

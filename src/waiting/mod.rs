@@ -15,7 +15,7 @@ mod key_line;
 mod simulation;
 mod waiter;
 
-pub use attempt::shortages_worth_waiting_for;
+pub use attempt::worth_waiting_for;
 pub use waiter::{Cause, Shortage};
 
 use crate::store::KeyName;
@@ -62,7 +62,6 @@ impl Line {
         self.waiters.len()
     }
 
-    #[inline]
     pub fn is_empty(&self) -> bool {
         self.waiters.is_empty()
     }

@@ -1,6 +1,6 @@
 //! Callers who wait in line, on every rule and on several keys, among callers who don't wait.
 
-use super::{Cause, Line, NEWCOMER, Shortage, Ticket, shortages_worth_waiting_for};
+use super::{Cause, Line, NEWCOMER, Shortage, Ticket, worth_waiting_for};
 use crate::store::KeyName;
 use fastrand::Rng;
 use std::collections::BTreeMap;
@@ -75,7 +75,7 @@ impl Node {
             .or(caller.block_ms);
         let said = self.ask(&caller, woken.unwrap_or(NEWCOMER), Mode::Refuse);
         if let Some(left_ms) = left_ms
-            && let Some(shortages) = shortages_worth_waiting_for(&said, left_ms)
+            && let Some(shortages) = worth_waiting_for(&said, left_ms)
         {
             let costs = caller.costs.iter().map(|(key, cost)| (name(*key), *cost)).collect();
             let ticket =

@@ -7,8 +7,6 @@ use crate::{Error, Quoted, Result, decimal, ensure, invalid};
 use arrayvec::ArrayVec;
 
 const MAX_KEYS: u64 = 1_000;
-/// How long an id is remembered if the call doesn't say.
-pub const DEFAULT_KEEP_MS: u64 = 300_000;
 
 /// What follows a command's name.
 #[derive(Clone, Copy)]
@@ -39,7 +37,6 @@ impl Syntax {
 type Split<'a, First = &'a [u8]> = (&'a [First], &'a [&'a [u8]]);
 
 /// The keys in `words`, which start with their count, and what follows the keys.
-#[inline]
 pub fn counted_keys<'a>(words: &'a [&'a [u8]]) -> Result<Split<'a>> {
     let (count, rest) = words.split_first().ok_or_else(|| invalid!("numkeys is missing"))?;
     // A server finds the keys too, and reads only the plain spelling.
@@ -66,15 +63,12 @@ impl<'a> Arguments<'a> {
     }
 
     /// Splits the rest into one pair for each key, and what follows those. `pair` is for errors.
-    #[inline]
     pub(super) fn pairs(&self, pair: &str) -> Result<Split<'a, [&'a [u8]; 2]>> {
         let (count, given) = (self.keys.len(), self.rest.len());
+        let too_few = || format!("only {given} arguments follow the keys");
         let split = self.rest.split_at_checked(2 * count);
-        split.map(|(pairs, rest)| (pairs.as_chunks().0, rest)).ok_or_else(|| {
-            invalid!(
-                "each of the {count} keys needs {pair}, but only {given} arguments follow the keys"
-            )
-        })
+        let split = split.map(|(pairs, rest)| (pairs.as_chunks().0, rest));
+        split.ok_or_else(|| invalid!("each of the {count} keys needs {pair}, but {}", too_few()))
     }
 }
 
@@ -137,11 +131,14 @@ impl<'a> Options<'a> {
 }
 
 fn find(code: u64, known: &[Param]) -> Option<&Param> {
-    let mut likely = known.iter().filter(|param| param.bits & bit_of(code) != 0);
-    likely.find_map(|param| match param.token {
-        Some(_) => (param.code == code).then_some(param),
-        None => find(code, param.shape.parts()),
-    })
+    for param in known.iter().filter(|param| param.bits & bit_of(code) != 0) {
+        if param.code == code {
+            return Some(param);
+        } else if let (None, Some(part)) = (param.token, find(code, param.shape.parts())) {
+            return Some(part);
+        }
+    }
+    None
 }
 
 fn keywords(known: &[Param]) -> Vec<&'static str> {
@@ -156,16 +153,12 @@ fn unknown(word: &[u8], known: &[Param]) -> Error {
 }
 
 pub(super) fn id(id: &[u8]) -> Result<&[u8]> {
-    let len = id.len();
-    ensure!(
-        (1..=MAX_ID_BYTES).contains(&len),
-        "an id must be 1 to {MAX_ID_BYTES} bytes, not {len}"
-    );
+    let (len, fits) = (id.len(), (1..=MAX_ID_BYTES).contains(&id.len()));
+    ensure!(fits, "an id must be 1 to {MAX_ID_BYTES} bytes, not {len}");
     Ok(id)
 }
 
 /// A cost, or an actual cost, under the name that errors give it.
-#[inline]
 pub(super) fn units(name: &str, text: &[u8]) -> Result<u64> {
     const ADVICE: &str = "count in a smaller unit, such as cents, and raise the limit to match";
     decimal::within(name, text, 0..=MAX_COUNT).map_err(|error| {
@@ -174,7 +167,6 @@ pub(super) fn units(name: &str, text: &[u8]) -> Result<u64> {
 }
 
 /// Whether a cost is the word `rest`: what the key before can't pay.
-#[inline]
 pub(super) fn is_rest(text: &[u8]) -> bool {
     text.len() >= 4 && text.trim_ascii().eq_ignore_ascii_case(b"rest")
 }

@@ -1,9 +1,7 @@
 //! `CL.CREDIT`: extra capacity for one rule of a key.
 
 use super::syntax::{KEY, Param, Syntax, integer, sequence, text};
-use super::{
-    Action, Arguments, Command, DEFAULT_KEEP_MS, Options, Value, adjustment, arguments, list,
-};
+use super::{Action, Arguments, Command, Options, Value, adjustment, arguments, list};
 use crate::key::{Counts, Key, Record, Role, Status, Usage, change};
 use crate::limit::{Count, Limit, MAX_COUNT, PoolKind, Rule};
 use crate::policy::{CallLimit, Limits};
@@ -33,7 +31,7 @@ fn parse<'a>(given: &Arguments<'a>, limits: &mut Limits) -> Result<Action<'a>> {
     let options = Options::of(rest, given.syntax.params)?;
     ensure!(options.has(&ID) || !options.has(&KEEP), "KEEP needs an ID");
     let id = options.get(&ID).map(arguments::id).transpose()?;
-    let keep_ms = options.duration_ms(&KEEP, 0)?.unwrap_or(DEFAULT_KEEP_MS);
+    let keep_ms = options.duration_ms(&KEEP, 0)?.unwrap_or(Record::DEFAULT_KEEP_MS);
     Ok(Action::Credit(Credit { asked, delta, id, keep_ms }))
 }
 

@@ -62,11 +62,8 @@ fn end(id: &[u8], ending: Result<Ending>) -> Result<Action<'_>> {
 
 fn with_actuals<'a>(given: &Arguments<'a>, kind: fn(PerKey<u64>) -> Ending) -> Result<Action<'a>> {
     let count = given.keys.len();
-    let has_each = given.rest.len() == count + 1;
-    ensure!(
-        has_each,
-        "an id and one actual cost for each of the {count} keys must follow the keys"
-    );
+    let fits = given.rest.len() == count + 1;
+    ensure!(fits, "an id and one actual cost for each of the {count} keys must follow the keys");
     let (id, mut actuals) = (arguments::id(given.first())?, PerKey::new());
     for text in given.rest.iter().skip(1) {
         let is_rest = arguments::is_rest(text);

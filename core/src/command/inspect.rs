@@ -1,7 +1,6 @@
 //! `CL.INFO` and `CL.HOLDS`: what a key shows of itself.
 
 use super::counter::Number;
-
 use super::syntax::{KEY, Param, Syntax, integer, one_of, sequence, text};
 use super::take::Figures;
 use super::{Action, Arguments, Command, Options, Value, arguments, list};
@@ -50,12 +49,10 @@ fn parse_holds<'a>(given: &Arguments<'a>) -> Result<Question<'a>> {
 
 impl Question<'_> {
     pub fn answer(&self, on: &mut Transaction<impl Snapshot>) -> Result<Value> {
-        let stored = on.stored.first();
-        let expires_ms = stored.and_then(Snapshot::expires_ms);
-        let ttl = Wait::until_deadline(expires_ms.unwrap_or(u64::MAX), on.now);
-        match (self, stored.map(Snapshot::string)) {
-            (Self::Info, Some(Ok(None))) => Ok(Value::Nil),
-            (Self::Info, Some(Ok(Some(value)))) if BigInt::stored(Some(value)).is_ok() => {
+        let ttl = Wait::until_deadline(on.first()?.expires_ms().unwrap_or(u64::MAX), on.now);
+        match (self, on.first()?.string()) {
+            (Self::Info, Ok(None)) => Ok(Value::Nil),
+            (Self::Info, Ok(Some(value))) if BigInt::stored(Some(value)).is_ok() => {
                 Ok(Value::map([
                     ("type", "integer".into()),
                     ("value", value.into()),

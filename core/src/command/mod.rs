@@ -21,7 +21,7 @@ pub use take::TAKE;
 use crate::key::{Bounds, Snapshot, Transaction, Writes};
 use crate::policy::Limits;
 use crate::{Quoted, Result, Time, invalid};
-use arguments::{Arguments, DEFAULT_KEEP_MS, Options};
+use arguments::{Arguments, Options};
 use reply::list;
 use syntax::Syntax;
 
@@ -68,7 +68,7 @@ pub struct Request<'a> {
 }
 
 enum Action<'a> {
-    Throttle(throttle::Throttle, i64),
+    Throttle(throttle::Throttle),
     Count(counter::Step<i128>),
     CountBig(Box<counter::Step<num_bigint::BigInt>>),
     CountEach(Vec<counter::Step<i128>>),
@@ -107,24 +107,20 @@ impl<'a> Request<'a> {
     }
 
     /// What a take or a peek asks for.
-    #[inline]
     pub fn as_take(&self) -> Option<&take::Take<'a>> {
         if let Action::Take(take) = &self.action { Some(take) } else { None }
     }
 
-    #[inline]
     pub fn as_take_mut(&mut self) -> Option<&mut take::Take<'a>> {
         if let Action::Take(take) = &mut self.action { Some(take) } else { None }
     }
 
     /// How long the caller would wait for a grant. Waiting is the store's job.
-    #[inline]
     pub fn block_ms(&self) -> Option<u64> {
         self.as_take()?.block_ms
     }
 
     /// Whether it can make units available, so that callers who wait should try again.
-    #[inline]
     pub fn may_free_units(&self) -> bool {
         use Action::{Control, Credit, End, Stock};
         self.as_take().is_some_and(|take| take.options.amends())
@@ -171,7 +167,7 @@ pub fn execute_into(
     let on = &mut Transaction { stored: keys, now, bounds, is_read_only, writes };
     let reply = match &request.action {
         _ if keys.len() != request.keys.len() => Err(invalid!("each key needs one snapshot")),
-        Action::Throttle(throttle, quantity) => throttle.decide_on(on, *quantity),
+        Action::Throttle(throttle) => throttle.decide_on(on),
         Action::Count(step) => step.decide_on(on),
         Action::CountBig(step) => step.decide_on(on),
         Action::CountEach(steps) => counter::decide_each(steps, on).map(Reply::Counters),

@@ -46,17 +46,14 @@ pub trait ReplyWriter {
     }
 
     /// A count, which stops at the largest integer that a reply can hold.
-    #[inline]
     fn count(&mut self, value: u64) -> &mut Self {
         self.integer(value.try_into().unwrap_or(i64::MAX))
     }
 
-    #[inline]
     fn flag(&mut self, value: bool) -> &mut Self {
         self.integer(value.into())
     }
 
-    #[inline]
     fn wait(&mut self, wait: Wait) -> &mut Self {
         self.integer(wait.as_reply())
     }

@@ -1,9 +1,7 @@
 //! `CL.STOCK`: putting stock into a key.
 
 use super::syntax::{KEY, Param, Syntax, flag, integer, one_of, sequence, text};
-use super::{
-    Action, Arguments, Command, DEFAULT_KEEP_MS, Options, Value, adjustment, arguments, list,
-};
+use super::{Action, Arguments, Command, Options, Value, adjustment, arguments, list};
 use crate::key::{Counts, Key, Record, Status, Usage, change};
 use crate::limit::{Clause, Limit, MAX_COUNT, MAX_USED, Pool, Rule};
 use crate::{Quoted, Reason, Result, Wait, decimal, ensure, invalid};
@@ -60,7 +58,8 @@ impl Restock<'_> {
             Self::Add { .. } if key.counts.stock().is_none() => Ok(Reason::Missing),
             Self::Add { delta, id } => {
                 let status = if delta < 0 { Status::StockRemoved } else { Status::StockAdded };
-                let record = Record::new(status, delta.unsigned_abs(), DEFAULT_KEEP_MS, key.now());
+                let (units, keep_ms) = (delta.unsigned_abs(), Record::DEFAULT_KEEP_MS);
+                let record = Record::new(status, units, keep_ms, key.now());
                 adjustment::once(key, id, &record, |key| add(key, delta))
             }
         }

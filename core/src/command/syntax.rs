@@ -64,7 +64,6 @@ impl fmt::Display for Syntax {
 
 /// A keyword of up to eight letters as a number, in any case, so that finding one takes a single
 /// comparison. Any other word gives a number that no [`Param`] has.
-#[inline]
 pub(super) const fn keyword_code(mut word: &[u8]) -> u64 {
     let mut code = 0;
     while let [letter @ (b'a'..=b'z' | b'A'..=b'Z'), rest @ ..] = word
@@ -76,7 +75,6 @@ pub(super) const fn keyword_code(mut word: &[u8]) -> u64 {
 }
 
 /// One of 64 bits, which few keywords share.
-#[inline]
 pub(super) const fn bit_of(code: u64) -> u64 {
     1 << (code.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 58)
 }

@@ -3,7 +3,7 @@
 //! A record of version 2 is one of version 1 with tagged fields after it. So a set that version 1
 //! filled needs no rewriting, and a record that was read gives the same member when it is written.
 
-use super::wire::{Part, Reader, Sink};
+use super::wire::{Reader, Sink};
 use crate::key::{Place, Queue, Record, Status, TopUp, TrialCharge};
 use crate::{Error, Result, Time};
 
@@ -23,17 +23,16 @@ pub fn queue_tag(queue: Queue) -> u8 {
     if queue == Queue::Holds { HOLDS } else { KEPT }
 }
 
-fn write_id<'a, S: Sink>(id: &[u8], out: &'a mut S) -> &'a mut S {
+fn write_id<'a>(id: &[u8], out: &'a mut Vec<u8>) -> &'a mut Vec<u8> {
     debug_assert!((1..=256).contains(&id.len()));
     out.byte(id.len().saturating_sub(1) as u8).raw(id)
 }
 
-#[inline]
 fn read_id<'a>(input: &mut Reader<'a>) -> Option<&'a [u8]> {
     input.byte().and_then(|len| input.raw(usize::from(len) + 1))
 }
 
-fn write_record(record: &Record, out: &mut impl Sink) {
+fn write_record(record: &Record, out: &mut Vec<u8>) {
     match record.status {
         Status::Held => out.byte(b'h'),
         Status::Expired => out.byte(b'e'),
@@ -61,7 +60,7 @@ fn write_record(record: &Record, out: &mut impl Sink) {
     }
 }
 
-fn write_trial(trial: Option<TrialCharge>, out: &mut impl Sink) {
+fn write_trial(trial: Option<TrialCharge>, out: &mut Vec<u8>) {
     if let Some(TrialCharge { marks, units }) = trial {
         out.byte(TRIAL).varint(marks.into()).varint(units.map_or(0, |n| n.saturating_add(1)));
     }
@@ -126,16 +125,17 @@ pub struct InlineEntry<'a> {
     pub record: &'a [u8],
 }
 
-pub fn write_inline(id: &[u8], record: &Record, entries: &mut Vec<u8>) {
-    let (out, body) = (&mut Part::new(), &mut Part::new());
+pub fn write_inline(id: &[u8], record: &Record, out: &mut Vec<u8>) {
     let (queue, due_ms) = record.place();
     write_id(id, out).byte(queue_tag(queue)).instant(due_ms);
     if queue == Queue::Holds {
         out.instant(record.forgotten_ms());
     }
-    write_record(record, body);
-    debug_assert!(body.len() <= u8::MAX.into());
-    entries.raw(out.byte(body.len() as u8)).raw(body);
+    let length_at = out.len();
+    write_record(record, out.byte(0));
+    let length = out.len() - length_at - 1;
+    debug_assert!(length <= u8::MAX.into());
+    out.iter_mut().skip(length_at).take(1).for_each(|byte| *byte = length as u8);
 }
 
 #[inline(always)]
@@ -166,7 +166,9 @@ pub fn read_record_member(member: &[u8]) -> Result<(&[u8], Record)> {
 
 /// A queue's member.
 pub fn place_member(queue: Queue, due_ms: u64, id: &[u8]) -> Vec<u8> {
-    [Part::new().byte(queue_tag(queue)).instant(due_ms), id].concat()
+    let mut out = Vec::with_capacity(id.len() + 7);
+    out.byte(queue_tag(queue)).instant(due_ms).raw(id);
+    out
 }
 
 pub fn read_place_member(member: &[u8]) -> Option<Place> {

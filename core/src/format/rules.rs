@@ -1,7 +1,7 @@
 //! Rules and their counts, as version 2 stores them. A rule's tag is a lower-case letter.
 //! Version 1 has the same bounds, calendars, logs and pools, and borrows those from here.
 
-use super::wire::{Part, Reader, Sink, Writer, with_room};
+use super::wire::{Reader, Sink, with_room};
 use crate::Time;
 use crate::key::EarlierCount;
 use crate::limit::{
@@ -27,25 +27,20 @@ const POOLS: [(u8, PoolKind); 2] = [(CONCURRENT, PoolKind::Concurrent), (STOCK, 
 const CALENDAR_UNITS: [Unit; 7] =
     [Unit::Minute, Unit::Hour, Unit::Day, Unit::Week, Unit::Month, Unit::Year, Unit::Quarter];
 
-#[inline]
 pub fn is_rule(tag: u8) -> bool {
     matches!(tag, GCRA | WIDE_GCRA | FIXED | SLIDING | CALENDAR | TOTAL | CONCURRENT | STOCK)
 }
 
-#[inline]
 pub fn count(value: u64) -> Option<u64> {
     (value <= MAX_COUNT).then_some(value)
 }
 
-#[inline]
 pub fn period(ms: u64) -> Option<u64> {
     (1..=MAX_MS).contains(&ms).then_some(ms)
 }
 
 /// The tag, the rule, and then what is used.
-#[inline]
-pub fn write_count(count: &Count, whole: &mut Writer) {
-    let out = &mut Part::new();
+pub fn write_count(count: &Count, out: &mut Vec<u8>) {
     match count {
         Count::Gcra(rule, debt) => {
             let is_wide = debt >> 56 != 0;
@@ -59,7 +54,7 @@ pub fn write_count(count: &Count, whole: &mut Writer) {
         }
         Count::Calendar(rule, window) => {
             let unit = CALENDAR_UNITS.iter().take_while(|unit| **unit != rule.unit).count();
-            let zone = rule.zone.name().as_bytes();
+            let zone = rule.zone.as_bytes();
             out.byte(CALENDAR).round(rule.count).byte(unit as u8).byte(rule.day);
             out.varint(rule.at_minute.into()).byte(zone.len() as u8).raw(zone);
             write_window(window, out);
@@ -68,22 +63,19 @@ pub fn write_count(count: &Count, whole: &mut Writer) {
             out.byte(SLIDING).round(rule.count).round(rule.period_ms).varint(rule.slots);
             out.fixed(log.used).varint(log.len).instant(log.oldest_ms);
             out.instant(log.newest.at_ms).varint(log.newest.units);
-            out.varint(log.packed.len() as u64);
             // With room for whatever follows the log.
-            whole.reserve(log.packed.len().saturating_add(80));
-            whole.raw(out).raw(&log.packed);
-            return;
+            out.reserve(log.packed.len() + 80);
+            out.varint(log.packed.len() as u64).raw(&log.packed);
         }
         Count::Pool(rule, used) => {
             let tag = POOLS.iter().find(|pool| pool.1 == rule.kind).map_or(TOTAL, |pool| pool.0);
             out.byte(tag).round(rule.count).fixed(*used);
         }
     }
-    whole.raw(out);
 }
 
 #[inline(always)]
-fn write_window(window: &Window, out: &mut Part) {
+fn write_window(window: &Window, out: &mut Vec<u8>) {
     let ends_ms = window.ends_ms.min(Reader::LAST_INSTANT);
     let [_, _, _, length @ ..] = ends_ms.saturating_sub(window.opened_ms).to_be_bytes();
     out.fixed(window.used).instant(ends_ms).raw(&length);
@@ -154,7 +146,7 @@ fn read_window(input: &mut Reader) -> Option<Window> {
 }
 
 /// An override's limit. Each rule is stored as a count with nothing used, then its options.
-pub fn write_limit(limit: &Limit, out: &mut Writer) {
+pub fn write_limit(limit: &Limit, out: &mut Vec<u8>) {
     out.byte(limit.clauses.len() as u8);
     for clause in &limit.clauses {
         write_count(&Count::new(&clause.rule), out);

@@ -1,7 +1,7 @@
 //! Version 1, which had one rule in a key and every id in a sorted set.
 
 use super::rules::{self, count, period};
-use super::{Reader, StoredIds};
+use super::{IdsAt, Reader};
 use crate::key::{Key, Role, Summary};
 use crate::limit::{Count, Doubling, Fixed, Gcra, Lock, Window};
 use crate::{Clock, Error, Result, Time};
@@ -11,7 +11,7 @@ const HAS_EARLIER_COUNT: u8 = 2;
 const HAS_IDS: u8 = 4;
 
 #[cold]
-pub fn decode(mut input: Reader, key: &mut Key, ids: &mut StoredIds) -> Result<()> {
+pub fn decode(mut input: Reader, key: &mut Key, ids: &mut IdsAt) -> Result<()> {
     match read(&mut input, key, ids) {
         Some(true) if input.0.is_empty() => Ok(()),
         Some(false) => Err(Error::Newer),
@@ -20,7 +20,7 @@ pub fn decode(mut input: Reader, key: &mut Key, ids: &mut StoredIds) -> Result<(
 }
 
 /// Says whether this build knows the key's rule. `None` if the bytes are damaged.
-fn read(input: &mut Reader, key: &mut Key, ids: &mut StoredIds) -> Option<bool> {
+fn read(input: &mut Reader, key: &mut Key, ids: &mut IdsAt) -> Option<bool> {
     let flags = input.byte().filter(|flags| *flags <= HAS_LOCK | HAS_EARLIER_COUNT | HAS_IDS)?;
     key.clock = Clock::at(Time(input.fixed()?));
     key.counts.last_grant = Time(key.now().ns().checked_sub(input.varint()?)?);

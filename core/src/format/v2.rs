@@ -2,8 +2,8 @@
 //! out, and a tag that this build doesn't know means that a newer one wrote the key.
 
 use super::rules::{is_rule, read_count, read_earlier, read_limit, write_count, write_limit};
-use super::wire::{Part, Reader, Sink, Writer};
-use super::{StoredIds, TAG, VERSION};
+use super::wire::{Reader, Sink};
+use super::{IdsAt, TAG, VERSION};
 use crate::key::{Forgiven, Key, MAX_USAGES, Override, ReplacedTtl, Role, Summary, Turns, Usage};
 use crate::limit::{Count, Doubling, Lock, MAX_RULES, MAX_USED};
 use crate::{Clock, Error, Result, Time};
@@ -34,9 +34,9 @@ const IDS_IN_SET: u8 = b'Z';
 
 /// Inlining this and [`decode`] saves 1% of a take.
 #[inline(always)]
-pub fn encode(key: &Key, out: &mut Writer) {
-    let counts = &key.counts;
-    write_start(key.now(), out);
+pub fn encode(key: &Key) -> Vec<u8> {
+    let mut bytes = start(key.now(), key.ids.packed().len());
+    let (counts, out) = (&key.counts, &mut bytes);
     for (place, usage) in counts.iter().enumerate() {
         write_usage(usage, place as u8, out);
     }
@@ -47,15 +47,19 @@ pub fn encode(key: &Key, out: &mut Writer) {
     write_what_few_keys_have(key, out);
     match key.ids.packed() {
         _ if key.ids.is_empty() => {}
-        Some(entries) => _ = out.byte(INLINE_IDS).varint(entries.len() as u64).raw(entries),
-        None => write_summary(key.ids.summary(), out.byte(IDS_IN_SET)),
+        [] => write_summary(key.ids.summary(), out.byte(IDS_IN_SET)),
+        entries => _ = out.byte(INLINE_IDS).varint(entries.len() as u64).raw(entries),
     }
     out.seal();
+    bytes
 }
 
+/// The first bytes of a header, with room for a few rules or a short log, and so many bytes `more`.
 #[inline(always)]
-fn write_start(now: Time, out: &mut Writer) {
-    out.raw(Part::new().raw(TAG).byte(VERSION).fixed(now.ns()));
+fn start(now: Time, more: usize) -> Vec<u8> {
+    let mut out = Vec::with_capacity(320 + more);
+    out.raw(TAG).byte(VERSION).fixed(now.ns());
+    out
 }
 
 /// All that most keys hold: the counts of enforced rules, last charged at the key's own time.
@@ -63,28 +67,24 @@ pub type OnlyCounts = ArrayVec<Count, MAX_RULES>;
 
 /// What [`encode`] writes for such a key.
 #[inline(never)]
-pub fn encode_only_counts(now: Time, counts: &[Count], out: &mut Writer) {
-    write_start(now, out);
-    counts.iter().for_each(|count| write_count(count, out));
+pub fn encode_only_counts(now: Time, counts: &[Count]) -> Vec<u8> {
+    let mut out = start(now, 0);
+    counts.iter().for_each(|count| write_count(count, &mut out));
     out.seal();
+    out
 }
 
 /// Returns the key's time, or `None` if the bytes hold anything else or are damaged.
-#[inline]
 pub fn decode_only_counts(sealed: &[u8], counts: &mut OnlyCounts) -> Option<Time> {
     let mut input = Reader(Reader::unseal(sealed)?.0.strip_prefix(TAG)?.strip_prefix(&[VERSION])?);
     let now = Time(input.fixed()?);
     while let Some(tag) = input.byte() {
-        if !is_rule(tag) || counts.is_full() {
-            return None;
-        }
-        counts.push(read_count(tag, &mut input)?);
+        counts.try_push(read_count(tag, &mut input)?).ok()?;
     }
     Some(now)
 }
 
-#[inline]
-fn write_usage(usage: &Usage, place: u8, out: &mut Writer) {
+fn write_usage(usage: &Usage, place: u8, out: &mut Vec<u8>) {
     write_count(&usage.count, out);
     if usage.role == Role::Trial || usage.was_trial {
         out.byte(ON_TRIAL);
@@ -107,7 +107,7 @@ fn write_usage(usage: &Usage, place: u8, out: &mut Writer) {
     }
 }
 
-fn write_lock(tag: u8, lock: &Lock, out: &mut Writer) {
+fn write_lock(tag: u8, lock: &Lock, out: &mut Vec<u8>) {
     out.byte(tag).instant(lock.ends_ms).varint(lock.ends_ms.saturating_sub(lock.served_ms));
     out.varint(lock.doubling.length_ms).instant(lock.doubling.forgotten_ms);
     match lock.previous {
@@ -117,7 +117,7 @@ fn write_lock(tag: u8, lock: &Lock, out: &mut Writer) {
 }
 
 #[inline(always)]
-fn write_what_few_keys_have(key: &Key, out: &mut Writer) {
+fn write_what_few_keys_have(key: &Key, out: &mut Vec<u8>) {
     key.locks.enforced.iter().for_each(|lock| write_lock(LOCK, lock, out));
     key.locks.trial.iter().for_each(|lock| write_lock(TRIAL_LOCK, lock, out));
     if let Some(until_ms) = key.controls.suspended_until_ms {
@@ -141,7 +141,7 @@ fn write_what_few_keys_have(key: &Key, out: &mut Writer) {
     }
 }
 
-fn write_summary(ids: &Summary, out: &mut Writer) {
+fn write_summary(ids: &Summary, out: &mut Vec<u8>) {
     out.varint(ids.ids.into()).varint(ids.holds.into()).varint(ids.returned.into());
     out.varint(ids.returned_through_ms).varint(ids.longest_keep_ms);
     out.instant(ids.last_deadline_ms).instant(ids.holds_due_ms).instant(ids.kept_due_ms);
@@ -149,11 +149,11 @@ fn write_summary(ids: &Summary, out: &mut Writer) {
 }
 
 #[inline(always)]
-pub fn decode<'a>(mut input: Reader<'a>, key: &mut Key, ids: &mut StoredIds<'a>) -> Result<()> {
+pub fn decode<'a>(mut input: Reader<'a>, key: &mut Key, ids: &mut IdsAt<'a>) -> Result<()> {
     let Some(now) = input.fixed().map(Time) else { return Err(Error::Damaged) };
     (key.clock, key.counts.last_grant) = (Clock::at(now), now);
     while let Some(tag) = input.byte() {
-        match read_section(tag, &mut input, key, ids) {
+        match read(tag, &mut input, key, ids) {
             Some(true) => {}
             None if tag != OVERRIDE => return Err(Error::Damaged),
             // The checksum was right, so an override that can't be read has a rule of a later Weir.
@@ -170,12 +170,7 @@ fn read_deadline(input: &mut Reader) -> Option<u64> {
 
 /// Reads what follows `tag`, and says whether this build knows the tag. `None` if it is damaged.
 #[inline(always)]
-fn read_section<'a>(
-    tag: u8,
-    input: &mut Reader<'a>,
-    key: &mut Key,
-    ids: &mut StoredIds<'a>,
-) -> Option<bool> {
+fn read<'a>(tag: u8, input: &mut Reader<'a>, key: &mut Key, ids: &mut IdsAt<'a>) -> Option<bool> {
     let (now, counts, controls) = (key.now(), &mut key.counts, &mut key.controls);
     match tag {
         _ if is_rule(tag) => {

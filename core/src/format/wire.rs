@@ -1,15 +1,6 @@
 //! The numbers and the checksum that stored state is made of.
 
-use arrayvec::ArrayVec;
-use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_64;
-
-/// Holds a few rules or a few ids without an allocation. A larger one costs every call more to move.
-pub type Writer = SmallVec<[u8; 320]>;
-
-/// Room for a rule, a record, or the longest id with two instants. Writing one here first, and then
-/// all at once to a [`Writer`], saves 1% of a take.
-pub type Part = ArrayVec<u8, 272>;
 
 /// How many of a round number's trailing zeros are left out, at most.
 const MOST_ZEROS: u64 = 7;
@@ -28,17 +19,23 @@ pub fn with_room(bytes: &[u8], room: usize) -> Vec<u8> {
 /// Where bytes are written. Fixed-width numbers are big-endian, so that they sort as bytes. Figures
 /// that move with every take are of fixed width, so that a value keeps its length and is
 /// overwritten where it lies.
-pub trait Sink: AsRef<[u8]> {
-    fn byte(&mut self, value: u8) -> &mut Self;
-    fn raw(&mut self, bytes: &[u8]) -> &mut Self;
+pub trait Sink: AsMut<Vec<u8>> {
+    #[inline(always)]
+    fn raw(&mut self, bytes: &[u8]) -> &mut Self {
+        self.as_mut().extend_from_slice(bytes);
+        self
+    }
 
-    #[inline]
+    fn byte(&mut self, value: u8) -> &mut Self {
+        self.as_mut().push(value);
+        self
+    }
+
     fn fixed(&mut self, value: u64) -> &mut Self {
         self.raw(&value.to_be_bytes())
     }
 
     /// Unsigned LEB128.
-    #[inline]
     fn varint(&mut self, mut value: u64) -> &mut Self {
         while value >= 0x80 {
             self.byte(value as u8 | 0x80);
@@ -70,7 +67,6 @@ pub trait Sink: AsRef<[u8]> {
     }
 
     /// A Unix millisecond takes six bytes, which last until the year 10889.
-    #[inline]
     fn instant(&mut self, ms: u64) -> &mut Self {
         let [_, _, low @ ..] = ms.min(Reader::LAST_INSTANT).to_be_bytes();
         self.raw(&low)
@@ -79,33 +75,12 @@ pub trait Sink: AsRef<[u8]> {
     /// Appends the checksum of everything written so far.
     #[inline(always)]
     fn seal(&mut self) -> &mut Self {
-        self.raw(&seal_of(self.as_ref()))
+        let seal = seal_of(self.as_mut());
+        self.raw(&seal)
     }
 }
 
-/// Implements [`Sink`] for each list of bytes, with the function that appends a slice to it.
-macro_rules! sinks {
-    ($($list:ty: $append:expr;)+) => {$(
-        impl Sink for $list {
-            fn byte(&mut self, value: u8) -> &mut Self {
-                self.push(value);
-                self
-            }
-
-            #[inline(always)]
-            fn raw(&mut self, bytes: &[u8]) -> &mut Self {
-                $append(self, bytes);
-                self
-            }
-        }
-    )+};
-}
-
-sinks! {
-    Vec<u8>: Vec::extend_from_slice;
-    Writer: Writer::extend_from_slice;
-    Part: |part: &mut Part, bytes| assert!(part.try_extend_from_slice(bytes).is_ok(), "too long");
-}
+impl Sink for Vec<u8> {}
 
 /// Every method gives `None` if the bytes run out.
 #[derive(Clone, Copy)]
@@ -116,13 +91,11 @@ impl<'a> Reader<'a> {
     pub const LAST_INSTANT: u64 = (1 << 48) - 1;
 
     /// What comes before the checksum, if that is right.
-    #[inline]
     pub fn unseal(sealed: &'a [u8]) -> Option<Self> {
         let (body, seal) = sealed.split_last_chunk()?;
         (seal_of(body) == *seal).then_some(Self(body))
     }
 
-    #[inline]
     pub fn array<const N: usize>(&mut self) -> Option<[u8; N]> {
         self.raw(N)?.try_into().ok()
     }
@@ -133,35 +106,25 @@ impl<'a> Reader<'a> {
         Some(self.array::<N>()?.iter().fold(0, |number, byte| number << 8 | u64::from(*byte)))
     }
 
-    #[inline]
     pub fn byte(&mut self) -> Option<u8> {
         self.array().map(u8::from_be_bytes)
     }
 
-    #[inline]
     pub fn raw(&mut self, len: usize) -> Option<&'a [u8]> {
         self.0.split_off(..len)
     }
 
     /// A `varint` length, and then so many bytes.
-    #[inline]
     pub fn counted(&mut self) -> Option<&'a [u8]> {
         self.varint().and_then(|len| self.raw(len.try_into().ok()?))
     }
 
-    #[inline]
     pub fn fixed(&mut self) -> Option<u64> {
         self.array().map(u64::from_be_bytes)
     }
 
-    #[inline]
-    pub fn varint(&mut self) -> Option<u64> {
-        self.inlined_varint()
-    }
-
-    /// [`Reader::varint`] for a loop that reads thousands.
     #[inline(always)]
-    pub fn inlined_varint(&mut self) -> Option<u64> {
+    pub fn varint(&mut self) -> Option<u64> {
         let first = self.byte()?;
         if first < 0x80 {
             return Some(first.into());
@@ -177,14 +140,12 @@ impl<'a> Reader<'a> {
         None
     }
 
-    #[inline]
     pub fn round(&mut self) -> Option<u64> {
         const SCALES: [u64; 8] = [1, 10, 100, 1_000, 10_000, 100_000, 1_000_000, 10_000_000];
         let packed = self.varint()?;
         (packed >> 3).checked_mul(*SCALES.get((packed & MOST_ZEROS) as usize)?)
     }
 
-    #[inline]
     pub fn instant(&mut self) -> Option<u64> {
         self.short::<6>()
     }
@@ -197,7 +158,7 @@ mod tests {
     #[test]
     fn numbers_come_back_as_written() {
         for value in (0..64).flat_map(|bit| [(1 << bit) - 1, 1 << bit]).chain([u64::MAX]) {
-            let mut out = Writer::default();
+            let mut out = Vec::new();
             out.varint(value).instant(value).seal();
             let mut input = Reader::unseal(&out).unwrap();
             assert_eq!(input.varint(), Some(value));
@@ -211,7 +172,7 @@ mod tests {
     #[test]
     fn a_round_number_is_short() {
         for (value, bytes) in [(0, 1), (15, 1), (16, 2), (60_000, 1), (10u64.pow(18), 6)] {
-            let mut out = Writer::default();
+            let mut out = Vec::new();
             out.round(value);
             assert_eq!((Reader(&out).round(), out.len()), (Some(value), bytes));
         }

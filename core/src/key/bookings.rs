@@ -28,7 +28,6 @@ pub struct Turns {
 
 impl Bookings {
     /// A bucket that is no longer overdrawn has had its last turn.
-    #[inline]
     pub(super) fn advance(&mut self, counts: &Counts) {
         self.turns.take_if(|_| !counts.iter().any(Usage::has_turns));
     }

@@ -21,20 +21,17 @@ pub struct Override {
 }
 
 impl Controls {
-    #[inline]
     pub(super) fn advance(&mut self, now: Time) {
         self.suspended_until_ms.take_if(|until_ms| *until_ms <= now.ms());
         self.override_limit.take_if(|own| own.until_ms <= now.ms());
     }
 
     /// When the last of them is over; 0 if there is none.
-    #[inline]
     pub fn ends_ms(&self) -> u64 {
         let override_ms = self.override_limit.as_ref().map_or(0, |own| own.until_ms);
         self.suspended_until_ms.unwrap_or(0).max(override_ms)
     }
 
-    #[inline]
     pub fn suspension_wait(&self, now: Time) -> Wait {
         self.suspended_until_ms.map_or(Wait::NONE, |until_ms| Wait::until_deadline(until_ms, now))
     }
@@ -45,7 +42,6 @@ impl Controls {
     }
 
     /// The limit that takes the place of a call's. None takes that of `stock`.
-    #[inline]
     pub fn override_for(&self, asked: Option<&Limit>) -> Option<&Arc<Limit>> {
         let own = self.override_limit.as_ref()?;
         (!asked.is_some_and(Limit::is_stock)).then_some(&own.limit)

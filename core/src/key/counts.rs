@@ -29,7 +29,6 @@ pub struct EarlierCount {
 impl Deref for Counts {
     type Target = [Usage];
 
-    #[inline]
     fn deref(&self) -> &[Usage] {
         &self.usages
     }
@@ -59,12 +58,10 @@ impl Counts {
     }
 
     /// The `total`, `concurrent` or `stock` in force, which is then the only rule in force.
-    #[inline]
     pub fn pool(&self) -> Option<&Usage> {
         self.first().filter(|usage| usage.count.pool_kind().is_some() && usage.is_in_force())
     }
 
-    #[inline]
     pub fn pool_kind(&self) -> Option<PoolKind> {
         self.pool()?.count.pool_kind()
     }
@@ -74,7 +71,6 @@ impl Counts {
     }
 
     /// Whether the rule in force leaves the key's TTL to the user.
-    #[inline]
     pub fn has_users_ttl(&self) -> bool {
         self.pool().is_some_and(Usage::has_users_ttl)
     }
@@ -85,7 +81,6 @@ impl Counts {
     }
 
     /// The invariants that every command keeps.
-    #[inline]
     pub fn is_sound(&self) -> bool {
         self.iter().all(|usage| usage.since_era <= self.era)
             && (self.len() <= 1 || self.do_usages_fit_together())
@@ -164,7 +159,6 @@ impl Counts {
     }
 
     /// The usages, for a command to change.
-    #[inline]
     pub fn change(&mut self) -> &mut [Usage] {
         self.is_changed = true;
         &mut self.usages

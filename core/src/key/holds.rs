@@ -128,7 +128,6 @@ impl Holds<'_, '_> {
     }
 
     /// A call's share of the holds that a pool is waiting to get back.
-    #[inline]
     pub fn expire_share(&mut self) -> Result<()> {
         if self.ids.summary().holds == 0 || self.counts.pool().is_none() {
             return Ok(());

@@ -27,7 +27,6 @@ pub struct ReplacedTtl {
 
 impl UsersTtl {
     /// Whether a TTL that Weir replaced would have ended the key by now.
-    #[inline]
     pub(super) fn has_run_out(&mut self, now: Time, expires_ms: &dyn Fn() -> Option<u64>) -> bool {
         let Some(replaced) = self.replaced else { return false };
         let is_untouched = match (replaced.by_ms, expires_ms()) {

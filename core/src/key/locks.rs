@@ -18,7 +18,6 @@ fn shortened(lock: Lock, role: Role, counts: &Counts, now: Time) -> Lock {
 }
 
 impl Locks {
-    #[inline]
     pub fn is_empty(&self) -> bool {
         self.enforced.is_none() && self.trial.is_none()
     }
@@ -27,7 +26,6 @@ impl Locks {
         [(Role::Enforced, &mut self.enforced), (Role::Trial, &mut self.trial)]
     }
 
-    #[inline]
     pub(super) fn advance(&mut self, now: Time) {
         for (_, lock) in self.each() {
             lock.take_if(|lock| lock.doubling.forgotten_ms <= now.ms());
@@ -35,7 +33,6 @@ impl Locks {
     }
 
     /// When the last of them ceases to matter; 0 if there is none.
-    #[inline]
     pub(super) fn forgotten_ms(&self) -> u64 {
         let of = |lock: &Option<Lock>| lock.as_ref().map_or(0, |lock| lock.doubling.forgotten_ms);
         of(&self.enforced).max(of(&self.trial))
@@ -53,7 +50,6 @@ impl Locks {
 
     /// Fixes each lock as it stands. Once another unit is taken, a lock that had ended early would
     /// otherwise seem to run on.
-    #[inline]
     pub fn shorten(&mut self, counts: &Counts, now: Time) {
         if !self.is_empty() {
             for (role, lock) in self.each() {

@@ -69,29 +69,24 @@ impl<'a> Key<'a> {
     /// The one place that decides whether the key is written. What time has done never needs a
     /// write, since the next call would do it again, so a part counts only the other changes.
     /// Locks and bookings change only along with the counts or the ids.
-    #[inline]
     pub fn needs_write(&self) -> bool {
         self.counts.is_changed || self.controls.is_changed || self.ids.is_changed
     }
 
-    #[inline]
     pub fn now(&self) -> Time {
         self.clock.now()
     }
 
-    #[inline]
     pub fn holds(&mut self) -> Holds<'_, 'a> {
         Holds { now: self.clock.now(), ids: &mut self.ids, counts: &mut self.counts }
     }
 
     /// How long the lock lasts that the rules in `role` see.
-    #[inline]
     pub fn lock_wait(&self, role: Role) -> Wait {
         self.locks.wait(role, &self.counts, self.now())
     }
 
     /// How long until `usage` has nothing in use.
-    #[inline]
     pub fn refill_wait(&self, usage: &Usage) -> Wait {
         let last_deadline = || Wait::until(self.ids.summary().last_deadline_ms, self.now());
         match usage.count {

@@ -73,6 +73,9 @@ pub struct TopUp {
 }
 
 impl Record {
+    /// How long an id is remembered if the call doesn't say.
+    pub const DEFAULT_KEEP_MS: u64 = 300_000;
+
     /// For a call that has charged nothing.
     pub fn new(status: Status, cost: u64, keep_ms: u64, now: Time) -> Self {
         Self { status, cost, charged_at: now, keep_ms, ends_ms: now.ms(), ..Self::default() }
@@ -130,7 +133,6 @@ impl Record {
     }
 
     /// The top-up, as if it were a take of its own.
-    #[inline]
     pub fn top_up_part(&self) -> Option<Self> {
         let TopUp { units, era, at, trial, units_before_lock } = self.top_up?;
         let (charged, ends_ms) = (era.map_or(0, |_| units), self.ends_ms);

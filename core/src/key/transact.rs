@@ -1,8 +1,7 @@
 //! From stored bytes to keys that a decision can work on, and back to what must be written.
 
 use super::{Backlog, Bounds, Edits, Key, Members, lifetime};
-use crate::format::{self, wire::Writer};
-use crate::{Error, Expiry, Result, Time, ensure, invalid};
+use crate::{Error, Expiry, Result, Time, ensure, format, invalid};
 use smallvec::SmallVec;
 
 /// The instants of `sliding` logs that one call may have to walk: a full log on each of 1,000 keys.
@@ -34,11 +33,11 @@ pub enum StoredValue<'a> {
 }
 
 /// What is to become of one key. A key that changes its type keeps its TTL under [`Expiry::Keep`].
-#[expect(clippy::large_enum_variant, reason = "a box would cost every take an allocation")]
+
 #[derive(Debug)]
 pub enum Change {
     Delete,
-    String { value: Writer, expiry: Expiry },
+    String { value: Vec<u8>, expiry: Expiry },
     Members { edits: Edits, expiry: Expiry },
 }
 
@@ -50,17 +49,6 @@ pub struct Writes {
     pub has_new_id: bool,
     /// Each key that has a sorted set, and so may need [`crate::Request::clean_up`].
     pub backlogs: Vec<(usize, Backlog)>,
-}
-
-impl Writes {
-    /// Adds an empty string, and has `fill` write its bytes where they then lie.
-    #[inline(always)]
-    pub(crate) fn add_string(&mut self, at: usize, expiry: Expiry, fill: impl FnOnce(&mut Writer)) {
-        self.changes.push((at, Change::String { value: Writer::new(), expiry }));
-        if let Some((_, Change::String { value, .. })) = self.changes.last_mut() {
-            fill(value);
-        }
-    }
 }
 
 /// The keys of one call, and where its writes go.
@@ -126,13 +114,7 @@ impl<'a, S: Snapshot> Transaction<'a, S> {
 /// Inlining this and [`stage`] saves 1% of a take.
 #[inline(always)]
 fn load<'a>(key: &mut Key<'a>, stored: &'a impl Snapshot, now: Time) -> Result<()> {
-    match stored.value()? {
-        StoredValue::Missing => {}
-        StoredValue::String(header) => format::decode_string(header, key)?,
-        StoredValue::SortedSet(header, others, members) => {
-            format::decode_set(header, key, others, members)?
-        }
-    }
+    format::decode(stored.value()?, key)?;
     key.advance(now, &|| stored.expires_ms())
 }
 
@@ -151,13 +133,11 @@ fn stage(key: &mut Key, stored: &impl Snapshot, place: usize, writes: &mut Write
         return Ok(());
     };
     writes.has_new_id |= key.ids.has_new_id;
-    writes.add_string(place, expiry, |header| format::encode(key, header));
-    // In a sorted set, the header is the first member.
-    if let Some((_, change)) = writes.changes.last_mut()
-        && let Change::String { value: header, .. } = change
-        && let Some(edits) = key.ids.take_edits(header)
-    {
-        *change = Change::Members { edits, expiry };
-    }
+    let header = format::encode(key);
+    let change = match key.ids.set() {
+        Some(set) => Change::Members { edits: set.take_edits(header), expiry },
+        None => Change::String { value: header, expiry },
+    };
+    writes.changes.push((place, change));
     Ok(())
 }

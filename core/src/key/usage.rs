@@ -19,13 +19,11 @@ pub enum Role {
 }
 
 impl Role {
-    #[inline]
     pub fn of(clause: &Clause) -> Self {
         if clause.shadow { Self::Trial } else { Self::Enforced }
     }
 
     /// The role of the rules that decide: those on trial do only if none is enforced.
-    #[inline]
     pub fn deciding(is_any_enforced: bool) -> Self {
         if is_any_enforced { Self::Enforced } else { Self::Trial }
     }
@@ -66,12 +64,10 @@ pub struct Usage {
 }
 
 impl Usage {
-    #[inline]
     pub fn new(count: Count, role: Role, mark: u8) -> Self {
         Self { count, role, mark, ..Self::default() }
     }
 
-    #[inline]
     pub fn is_in_force(&self) -> bool {
         matches!(self.role, Role::Enforced | Role::Trial)
     }
@@ -92,19 +88,16 @@ impl Usage {
         self.incomplete_until_ms != 0
     }
 
-    #[inline]
     pub fn capacity(&self) -> u64 {
         self.count.capacity().saturating_add(self.credit)
     }
 
-    #[inline]
     pub fn available(&self) -> u64 {
         self.capacity().saturating_sub(self.count.used())
     }
 
     /// The capacity as replies give it. For `stock` that is available + held + sold, also while more
     /// is held than there is.
-    #[inline]
     pub fn shown_limit(&self) -> u64 {
         let is_stock = self.count.pool_kind() == Some(PoolKind::Stock);
         if is_stock { self.capacity().max(self.count.used()) } else { self.capacity() }
@@ -128,7 +121,6 @@ impl Usage {
     }
 
     /// Whether its key's TTL is the user's business.
-    #[inline]
     pub fn has_users_ttl(&self) -> bool {
         matches!(self.count.pool_kind(), Some(PoolKind::Total | PoolKind::Stock))
     }
@@ -169,7 +161,6 @@ impl Usage {
     }
 
     /// Lets time pass, for the count and for all that ends with time.
-    #[inline]
     pub fn advance(&mut self, from: Time, now: Time) {
         self.count.advance(from, now);
         if self.credit | self.forgiven.units | self.incomplete_until_ms == 0 {
@@ -201,7 +192,6 @@ impl Usage {
     }
 
     /// Charges a grant. What another rule granted can empty this one, but not put it into debt.
-    #[inline]
     pub fn charge(&mut self, units: u64, now: Time) {
         if self.is_in_force() || self.count.log().is_some() {
             self.count.charge(units, now);

@@ -22,7 +22,6 @@ pub fn quotient(ticks: u128, each: u128) -> u64 {
 }
 
 impl Bucket {
-    #[inline]
     pub fn ticks(&self, units: u64) -> u128 {
         match u64::try_from(self.unit) {
             Ok(unit) => u128::from(unit).wrapping_mul(units.into()),
@@ -37,7 +36,6 @@ impl Bucket {
     }
 
     /// Ticks that must refill before at most `units` are used.
-    #[inline]
     pub fn excess_over(&self, units: u64) -> u128 {
         self.debt.saturating_sub(self.ticks(units))
     }

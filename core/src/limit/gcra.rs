@@ -14,13 +14,11 @@ pub struct Gcra {
 }
 
 impl Gcra {
-    #[inline]
     fn bucket(&self, debt: u128) -> Bucket {
         Bucket { unit: self.period_ms.wrapping_mul(NS_PER_MS).into(), debt }
     }
 
     /// No product of two 64-bit numbers overflows here, and a period is at most ten years.
-    #[inline]
     fn refill_in(&self, ns: u64) -> u128 {
         u128::from(self.count).wrapping_mul(ns.into())
     }
@@ -65,17 +63,14 @@ impl Meter for Gcra {
         Some(self.period_ms)
     }
 
-    #[inline]
     fn used(&self, debt: &u128) -> u64 {
         self.bucket(*debt).used()
     }
 
-    #[inline]
     fn advance(&self, debt: &mut u128, from: Time, now: Time) {
         *debt = debt.saturating_sub(self.refill_in(now.ns_since(from)));
     }
 
-    #[inline]
     fn wait_until_used(&self, debt: &u128, units: u64, _now: Time) -> Wait {
         match (self.bucket(*debt).excess_over(units), self.refill_in(NS_PER_MS)) {
             (0, _) => Wait::NONE,
@@ -84,7 +79,6 @@ impl Meter for Gcra {
         }
     }
 
-    #[inline]
     fn charge(&self, debt: &mut u128, units: u64, _now: Time) {
         let bucket = self.bucket(*debt).charged(units);
         *debt = bucket.debt.min(bucket.ticks(MAX_USED));

@@ -162,18 +162,15 @@ impl Count {
     }
 
     /// Whether `asked` is this count's rule. A `stock` limit names no count, so any stock is it.
-    #[inline]
     pub fn is_under(&self, asked: &Rule) -> bool {
         for_each_kind!(self, Count(own, _) => matches!(asked, RuleOfKind(asked) if own == asked))
             || [self.pool_kind(), asked.pool_kind()] == [Some(PoolKind::Stock); 2]
     }
 
-    #[inline]
     pub fn pool_kind(&self) -> Option<PoolKind> {
         if let Self::Pool(pool, _) = self { Some(pool.kind) } else { None }
     }
 
-    #[inline]
     pub fn capacity(&self) -> u64 {
         for_each_kind!(*self, Count(mut rule, _) => *rule.capacity_mut())
     }
@@ -194,12 +191,10 @@ impl Count {
         for_each_kind!(self, Count(rule, used) => rule.advance(used, from, now))
     }
 
-    #[inline]
     pub fn wait_until_used(&self, units: u64, now: Time) -> Wait {
         for_each_kind!(self, Count(rule, used) => rule.wait_until_used(used, units, now))
     }
 
-    #[inline]
     pub fn charge(&mut self, units: u64, now: Time) {
         for_each_kind!(self, Count(rule, used) => rule.charge(used, units, now))
     }
@@ -213,7 +208,6 @@ impl Count {
     }
 
     /// The log of a `sliding` rule. Each of its units leaves by itself, so it is never in debt.
-    #[inline]
     pub fn log(&self) -> Option<&Log> {
         if let Self::Sliding(_, log) = self { Some(log) } else { None }
     }

@@ -3,7 +3,6 @@
 use super::{Charge, Meter, Spelled, add_used};
 use crate::format::wire::{Reader, Sink};
 use crate::{Exact, Time, Wait};
-
 use std::ops::RangeInclusive;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,7 +36,7 @@ pub struct Log {
 /// The units of the next packed instant, and the gap after it. Inlining it halves the time of a walk.
 #[inline(always)]
 fn read_entry(input: &mut Reader) -> Option<(u64, u64)> {
-    Some((input.inlined_varint()?, input.inlined_varint()?))
+    Some((input.varint()?, input.varint()?))
 }
 
 /// An instant of a log, as a search meets it.
@@ -82,7 +81,6 @@ impl Log {
         cursor.rest.varint().unwrap_or(self.newest.units)
     }
 
-    #[inline]
     fn instants(&self) -> impl Iterator<Item = Instant> {
         let (mut input, mut next_ms) = (Reader(&self.packed), self.oldest_ms);
         let mut newest = (self.len > 0).then_some(self.newest);
@@ -95,7 +93,6 @@ impl Log {
     }
 
     /// Adds an instant that is no older than any other.
-    #[inline]
     fn push(&mut self, instant: Instant) {
         let units = add_used(self.used, instant.units).saturating_sub(self.used);
         if units == 0 {
@@ -218,14 +215,12 @@ impl Meter for Sliding {
         log.used
     }
 
-    #[inline]
     fn advance(&self, log: &mut Log, _from: Time, now: Time) {
         if log.oldest_ms.saturating_add(self.period_ms) <= now.ms() {
             log.drop_through(now.ms() - self.period_ms);
         }
     }
 
-    #[inline]
     fn wait_until_used(&self, log: &Log, units: u64, now: Time) -> Wait {
         let Some(excess @ 1..) = log.used.checked_sub(units) else { return Wait::NONE };
         let last_to_go = match units < log.newest.units {
@@ -235,7 +230,6 @@ impl Meter for Sliding {
         self.wait_until_gone(last_to_go.map_or(log.newest.at_ms, |last| last.at_ms), now)
     }
 
-    #[inline]
     fn charge(&self, log: &mut Log, units: u64, now: Time) {
         log.push(Instant { at_ms: now.ms(), units });
         if log.len > self.slots {

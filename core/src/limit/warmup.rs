@@ -13,18 +13,15 @@ pub struct Ramp {
 
 impl Ramp {
     /// `uptime_ms` is asked only if there is a warm-up.
-    #[inline]
     pub fn new(full: u64, warmup_ms: Option<u64>, uptime_ms: &dyn Fn() -> u64) -> Self {
         let left_ms = warmup_ms.map_or(0, |ms| ms.saturating_sub(uptime_ms()));
         Self { full, length_ms: warmup_ms.unwrap_or(0), left_ms }
     }
 
-    #[inline]
     pub fn capacity(&self) -> u64 {
         self.capacity_in(0)
     }
 
-    #[inline]
     fn capacity_in(&self, ms: u64) -> u64 {
         let Some(left_ms @ 1..) = self.left_ms.checked_sub(ms) else { return self.full };
         let share = u128::from(self.full) * u128::from(self.length_ms - left_ms);
@@ -38,7 +35,6 @@ impl Ramp {
     }
 
     /// How long until `cost` fits beside what `count` has in use.
-    #[inline]
     pub fn wait(&self, count: &Count, cost: u64, now: Time) -> Wait {
         match self.full.checked_sub(cost) {
             None => Wait::Never,

@@ -1,13 +1,16 @@
 //! A calendar's time zone.
 
 use crate::{Quoted, Result, decimal, invalid};
-use arrayvec::ArrayString;
 use jiff::tz::{Offset, TimeZone};
 
 /// The zone in its one spelling: empty for UTC, `+08:00`, or an IANA name. Its rules are looked
 /// up only when a window opens.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Zone(ArrayString<32>);
+pub struct Zone {
+    len: u8,
+    /// Zeros follow the spelling. No zone's is longer.
+    bytes: [u8; 32],
+}
 
 impl Zone {
     pub fn parse(text: &str) -> Result<Self> {
@@ -31,20 +34,28 @@ impl Zone {
 
     /// A stored name that this build's zone data lacks counts as UTC.
     pub fn rules(&self) -> TimeZone {
-        match offset_minutes(&self.0).and_then(|minutes| Offset::from_seconds(minutes * 60).ok()) {
+        match offset_minutes(self.name())
+            .and_then(|minutes| Offset::from_seconds(minutes * 60).ok())
+        {
             Some(offset) => offset.to_time_zone(),
-            None if self.0.is_empty() => TimeZone::UTC,
-            None => TimeZone::get(&self.0).unwrap_or(TimeZone::UTC),
+            None if self.len == 0 => TimeZone::UTC,
+            None => TimeZone::get(self.name()).unwrap_or(TimeZone::UTC),
         }
     }
 
     pub fn name(&self) -> &str {
-        &self.0
+        str::from_utf8(self.as_bytes()).unwrap_or_default()
     }
 
-    /// From [`Zone::name`], whether or not this build knows the name.
+    pub fn as_bytes(&self) -> &[u8] {
+        self.bytes.get(..self.len.into()).unwrap_or_default()
+    }
+
+    /// From [`Zone::as_bytes`], whether or not this build knows the name.
     pub fn from_stored(name: &[u8]) -> Option<Self> {
-        ArrayString::from(str::from_utf8(name).ok()?).ok().map(Self)
+        let mut bytes = [0; 32];
+        bytes.get_mut(..name.len())?.copy_from_slice(name);
+        Some(Self { len: name.len() as u8, bytes })
     }
 }
 

@@ -51,27 +51,20 @@ impl CallLimit {
 }
 
 /// The policies in force, and the meaning of the limit texts that calls have brought of late.
+#[derive(Default)]
 pub struct Limits {
     own: Policies,
     shared: Shared,
     resolved: AHashMap<Box<[u8]>, Arc<CallLimit>>,
     /// Each is logged once.
     oddities_seen: Vec<&'static str>,
-    warn: fn(&str),
-}
-
-/// With no policies and no log.
-impl Default for Limits {
-    fn default() -> Self {
-        Self::new(Policies::default(), |_| {})
-    }
+    warn: Option<fn(&str)>,
 }
 
 impl Limits {
     /// `warn` writes a line to the log.
     pub fn new(own: Policies, warn: fn(&str)) -> Self {
-        let (shared, resolved, oddities_seen) = Default::default();
-        Self { own, shared, resolved, oddities_seen, warn }
+        Self { own, warn: Some(warn), ..Self::default() }
     }
 
     #[inline]
@@ -105,7 +98,7 @@ impl Limits {
         for oddity in &named.oddities {
             if !self.oddities_seen.contains(oddity) {
                 self.oddities_seen.push(oddity);
-                (self.warn)(&format!("in the limit {}, {oddity}", Quoted(text)));
+                self.warn.inspect(|warn| warn(&format!("in the limit {}, {oddity}", Quoted(text))));
             }
         }
         Ok(named)
@@ -154,7 +147,11 @@ impl Limits {
         let changes = applied.map_err(|fault| self.shared.reject(fault)).unwrap_or_default();
         let faults = self.shared.faults.iter().filter(|fault| known.binary_search(fault).is_err());
         let faults = faults.take(MOST_LOGGED).map(|it| format!("ignored in weir:policies: {it}"));
-        changes.iter().cloned().chain(faults).for_each(|line| (self.warn)(&line));
+        changes
+            .iter()
+            .cloned()
+            .chain(faults)
+            .for_each(|line| _ = self.warn.map(|warn| warn(&line)));
         if !changes.is_empty() {
             self.resolved.clear();
         }

@@ -3,7 +3,7 @@
 use super::World;
 use super::auditor::{held, limit};
 use crate::error::Error;
-use crate::format::wire::{Sink, Writer};
+use crate::format::wire::Sink;
 use crate::format::{self, TAG, VERSION};
 use crate::key::{Key, Role};
 use crate::limit::Count;
@@ -109,7 +109,9 @@ fn a_sealed_state_that_no_command_could_leave_is_not_decoded() {
     for _ in 0..2 {
         twice.counts.restore(Count::new(&limit("total 5").clauses[0].rule), Role::Enforced);
     }
-    let mut header = Writer::default();
-    format::encode(&twice, &mut header);
-    assert_eq!(format::decode_string(&header, &mut Key::default()), Err(Error::Damaged));
+    let header = format::encode(&twice);
+    assert_eq!(
+        format::decode(crate::StoredValue::String(&header), &mut Key::default()),
+        Err(Error::Damaged)
+    );
 }

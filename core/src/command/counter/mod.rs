@@ -10,9 +10,9 @@ pub use step::{Counted, Direction, Step};
 
 use super::syntax::{KEY, KEYS, NUMKEYS, Param, Syntax, flag, integer, one_of, sequence, text};
 use super::{Action, Arguments, Command, Options, Reply};
-use crate::format::wire::Sink;
-use crate::key::{Snapshot, Transaction};
+use crate::key::{Change, Snapshot, Transaction};
 use crate::{Quoted, Result, decimal, ensure, invalid};
+use Direction::{Down, Up};
 
 const SIZE: Param = integer("n").optional();
 const MAX: Param = integer("m").after("MAX").optional();
@@ -33,14 +33,14 @@ pub const INCR: Command = Command {
     syntax: Syntax::new(c"cl.incr", -2, &[KEY, SIZE, MAX, SATURATE, START, IFEQ, EXPIRY, BIG])
         .about("Raises a counter, never past a ceiling.")
         .costing("O(1)"),
-    parse: |given, _| parse(given, Direction::Up),
+    parse: |given, _| parse(given, Up),
 };
 
 pub const DECR: Command = Command {
     syntax: Syntax::new(c"cl.decr", -2, &[KEY, SIZE, MIN, SATURATE, START, IFEQ, EXPIRY, BIG])
         .about("Lowers a counter, never past a floor.")
         .costing("O(1)"),
-    parse: |given, _| parse(given, Direction::Down),
+    parse: |given, _| parse(given, Down),
 };
 
 pub const MINCR: Command = Command {
@@ -64,7 +64,7 @@ fn parse<'a>(given: &Arguments, direction: Direction) -> Result<Action<'a>> {
 pub fn parse_small(given: &Arguments, direction: Direction) -> Result<Option<Step<i128>>> {
     let ((size, words), mut options) = (split_size(given.rest), Options::default());
     // Knowing the usual form of a capped counter by sight saves 5% of its call.
-    if let (Direction::Up, [b"MAX", most, b"EX", seconds]) = (direction, words) {
+    if let (Up, [b"MAX", most, b"EX", seconds]) = (direction, words) {
         options.add(&MAX, most);
         options.add(&EX, seconds);
     } else {
@@ -76,12 +76,9 @@ pub fn parse_small(given: &Arguments, direction: Direction) -> Result<Option<Ste
 /// The size of the step, if it is given, and the options.
 #[inline(always)]
 fn split_size<'a>(words: &'a [&'a [u8]]) -> (Option<&'a [u8]>, &'a [&'a [u8]]) {
-    match words {
-        [size, rest @ ..] if !size.first().is_some_and(u8::is_ascii_alphabetic) => {
-            (Some(size), rest)
-        }
-        _ => (None, words),
-    }
+    let is_size = |word: &[u8]| !word.first().is_some_and(u8::is_ascii_alphabetic);
+    let split = words.split_first().filter(|(first, _)| is_size(first));
+    split.map_or((None, words), |(size, rest)| (Some(size), rest))
 }
 
 #[inline(always)]
@@ -95,8 +92,8 @@ fn read_step<N: Number>(
     let n = Quoted(n.unwrap_or_default());
     ensure!(size >= N::ZERO, "n must be 0 or more, not {n}; CL.INCR goes up and CL.DECR goes down");
     let bound = match direction {
-        Direction::Up => N::given("MAX", given.get(&MAX))?.or(N::MAX),
-        Direction::Down => N::given("MIN", given.get(&MIN))?.or(Some(N::ZERO)),
+        Up => N::given("MAX", given.get(&MAX))?.or(N::MAX),
+        Down => N::given("MIN", given.get(&MIN))?.or(Some(N::ZERO)),
     };
     let init = N::given("INIT", given.get(&INIT))?.or((!given.has(&XX)).then_some(N::ZERO));
     let if_equal = N::given("IFEQ", given.get(&IFEQ))?;
@@ -117,27 +114,21 @@ fn ttl_ms(options: &Options) -> Result<Option<u64>> {
 fn parse_batch(given: &Arguments) -> Result<Vec<Step<i128>>> {
     let (pairs, rest) = given.pairs("a delta and a bound")?;
     let options = Options::of(rest, given.syntax.params)?;
-    let init = (!options.has(&XX)).then_some(0);
-    let steps = pairs.iter().map(|[delta, bound]| {
+    let (init, ttl) = ((!options.has(&XX)).then_some(0), ttl_ms(&options));
+    let (mut steps, ttl_ms) = (Vec::with_capacity(pairs.len()), ttl.clone().unwrap_or(None));
+    for [delta, bound] in pairs.iter().map(|pair| pair.map(Quoted)) {
         // `applied` could not show the size of the lowest 64-bit number.
-        let delta = decimal::signed(delta).filter(|delta| *delta != i64::MIN).ok_or_else(|| {
-            invalid!(
-                "delta must be a whole number from -{0} to {0}, not {1}",
-                i64::MAX,
-                Quoted(delta)
-            )
-        })?;
-        let (direction, end) =
-            if delta < 0 { (Direction::Down, i64::MIN) } else { (Direction::Up, i64::MAX) };
-        let number = decimal::signed(bound).or(bound.eq_ignore_ascii_case(b"none").then_some(end));
-        let bound = number.ok_or_else(|| {
-            invalid!("bound must be a whole number within 64 bits, or none, not {}", Quoted(bound))
-        })?;
-        let (size, bound) = (delta.abs().into(), Some(bound.into()));
-        Ok(Step { direction, size, bound, saturate: false, init, if_equal: None, ttl_ms: None })
-    });
-    let (steps, ttl_ms) = (steps.collect::<Result<Vec<_>>>()?, ttl_ms(&options)?);
-    Ok(steps.into_iter().map(|step| Step { ttl_ms, ..step }).collect())
+        let (by, most) = (decimal::signed(delta.0).unwrap_or(i64::MIN), i64::MAX);
+        ensure!(by >= -most, "delta must be a whole number from -{most} to {most}, not {delta}");
+        let (direction, end) = if by < 0 { (Down, i64::MIN) } else { (Up, i64::MAX) };
+        let is_none = bound.0.eq_ignore_ascii_case(b"none");
+        let end = if is_none { Some(end) } else { decimal::signed(bound.0) };
+        ensure!(end.is_some(), "bound must be a whole number within 64 bits, or none, not {bound}");
+        let (size, bound) = (by.abs().into(), end.map(i128::from));
+        steps.push(Step { direction, size, bound, saturate: false, init, if_equal: None, ttl_ms });
+    }
+    // A fault in a step is named before one in the options that follow it.
+    ttl.map(|_| steps)
 }
 
 impl<N: Number> Step<N> {
@@ -151,19 +142,16 @@ pub(super) fn decide_each<N: Number>(
     steps: &[Step<N>],
     on: &mut Transaction<impl Snapshot>,
 ) -> Result<Vec<Counted>> {
-    let try_each = |may_move| -> Result<Vec<_>> {
-        let tries =
-            steps.iter().zip(on.stored).map(|(step, key)| step.decide(key, on.now, may_move));
-        tries.enumerate().map(|(place, it)| it.map_err(|error| error.at_key(place))).collect()
-    };
-    let all = try_each(true)?;
+    let (mut all, keys) = (Vec::with_capacity(steps.len()), steps.iter().zip(on.stored));
+    for (place, (step, key)) in keys.clone().enumerate() {
+        all.push(step.decide(key, on.now, true).map_err(|error| error.at_key(place))?);
+    }
     if all.iter().any(|counted| counted.reason.refuses()) {
-        return try_each(false);
+        return keys.map(|(step, key)| step.decide(key, on.now, false)).collect();
     }
     for (place, counted) in all.iter().enumerate() {
-        counted.store(|digits, expiry| {
-            on.writes.add_string(place, expiry, |value| _ = value.raw(digits))
-        });
+        let change = |digits: &[u8], expiry| Change::String { value: digits.into(), expiry };
+        counted.store(|digits, expiry| on.writes.changes.push((place, change(digits, expiry))));
     }
     Ok(all)
 }

@@ -34,9 +34,8 @@ pub trait Number:
     #[inline(always)]
     fn stored(text: Option<&[u8]>) -> Result<Option<Self>> {
         // A long string of something else is not read to its end.
-        if text
-            .is_some_and(|text| !decimal::is_canonical(text.get(..MAX_DIGITS + 2).unwrap_or(text)))
-        {
+        let start = text.map(|text| text.get(..MAX_DIGITS + 2).unwrap_or(text));
+        if !start.is_none_or(decimal::is_canonical) {
             return Err(Error::Foreign("a counter's whole number"));
         }
         Self::given("the key's value", text)

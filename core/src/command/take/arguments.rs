@@ -122,7 +122,6 @@ impl TakeOptions<'_> {
         Self { mode, id: None, wants_detail: false }
     }
 
-    #[inline]
     pub fn amends(&self) -> bool {
         self.id.is_some_and(|id| id.amends)
     }
@@ -130,7 +129,6 @@ impl TakeOptions<'_> {
 
 impl<'a> Take<'a> {
     /// With no keys and no options yet.
-    #[inline]
     fn plain(given: &Arguments, is_batch: bool) -> Self {
         let mode = if given.syntax.is_read_only { Mode::Peek } else { Mode::Refuse };
         let options = TakeOptions::of(mode);

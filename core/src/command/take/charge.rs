@@ -1,7 +1,6 @@
 //! Charging a granted take to a key, and recording it under its id.
 
 use super::{Ask, IdOptions, Judgement, amend, trial};
-use crate::command::arguments::DEFAULT_KEEP_MS;
 use crate::key::{Key, Record, Role, Status};
 use crate::limit::Lockout;
 use crate::{Reason, Result};
@@ -58,6 +57,7 @@ fn locking_rule(key: &Key, ask: &Ask, judgement: &Judgement) -> Option<(Lockout,
 fn record(key: &Key, ask: &Ask, judgement: &Judgement, options: &IdOptions) -> Record {
     let (granted, now, is_metered) = (judgement.verdict.granted, key.now(), !ask.limit.is_off());
     let status = if options.hold_ms.is_some() { Status::Held } else { Status::Settled(granted) };
+    let keep_ms = options.keep_ms.unwrap_or(Record::DEFAULT_KEEP_MS);
     Record {
         era: is_metered.then_some(key.counts.era),
         granted,
@@ -65,6 +65,6 @@ fn record(key: &Key, ask: &Ask, judgement: &Judgement, options: &IdOptions) -> R
         wait_ms: judgement.verdict.wait.as_reply().unsigned_abs(),
         ends_ms: now.ms() + options.hold_ms.unwrap_or(0),
         trial: trial::for_record(judgement, &key.counts),
-        ..Record::new(status, ask.request.cost, options.keep_ms.unwrap_or(DEFAULT_KEEP_MS), now)
+        ..Record::new(status, ask.request.cost, keep_ms, now)
     }
 }

@@ -54,7 +54,6 @@ pub struct RuleDetail {
 }
 
 impl Decision {
-    #[inline]
     pub fn write(&self, out: &mut impl ReplyWriter) {
         out.list(if self.detail.is_some() { 9 } else { 7 }).flag(self.reason.refuses());
         match self.units {
@@ -72,7 +71,6 @@ impl Decision {
         }
     }
 
-    #[inline]
     pub fn outcome(&self) -> Outcome {
         match self.reason {
             Reason::Shadow => Outcome::Shadowed { charged: self.counted, granted: self.granted },
@@ -124,28 +122,21 @@ pub fn decision(key: &Key, ask: &Ask, judgement: &Judgement) -> Result<Decision>
     let deciding = Role::deciding(ask.limit.is_enforced());
     for (place, clause) in clauses.iter().enumerate() {
         let usage = key.counts.get(place).filter(|_| judgement.is_adopted);
-        let figures = match usage {
-            Some(it) => {
-                Figures::of(key, it, ask.ramp(clause, it).capacity(), shut_wait(key, clause))
-            }
-            None => {
-                Figures { remaining: 0, reset: Reverse(Wait::Never), limit: clause.rule.capacity() }
-            }
-        };
+        let never = Reverse(Wait::Never);
+        let none = || Figures { remaining: 0, reset: never, limit: clause.rule.capacity() };
+        let figures = usage.map_or_else(none, |usage| {
+            Figures::of(key, usage, ask.ramp(clause, usage).capacity(), shut_wait(key, clause))
+        });
         if Role::of(clause) == deciding || usage.is_none() {
             tightest = Some(tightest.map_or(figures, |other| other.min(figures)));
         }
         if wants_detail {
             let next = usage.map(|usage| next_unit(key, ask, clause, usage, figures.remaining));
-            let known =
-                ask.request.asked.spellings.get(place).filter(|_| ask.source != Source::Override);
+            let (next, spellings) =
+                (next.unwrap_or(Ok(Wait::Never))?, &ask.request.asked.spellings);
+            let known = spellings.get(place).filter(|_| ask.source != Source::Override);
             let text = known.cloned().unwrap_or_else(|| clause.to_string().into());
-            rules.push(figures.detail(
-                text,
-                &clause.rule,
-                next.unwrap_or(Ok(Wait::Never))?,
-                key.clock,
-            ));
+            rules.push(figures.detail(text, &clause.rule, next, key.clock));
         }
     }
     let reset = tightest.map_or(key.controls.suspension_wait(key.now()), |least| least.reset.0);
@@ -195,8 +186,6 @@ fn next_unit(key: &Key, ask: &Ask, clause: &Clause, usage: &Usage, remaining: u6
         None => ask.ramp(clause, usage).wait(&usage.count, remaining + 1, key.now()),
     };
     let wait = refill.max(shut_wait(key, clause));
-    let grows = usage.credit == 0
-        || wait.is_none()
-        || usage.has_capacity_after(wait, remaining + 1, key.now());
-    Ok(if grows { wait } else { Wait::Never })
+    let outlasts_credit = || !usage.has_capacity_after(wait, remaining + 1, key.now());
+    Ok(if usage.credit > 0 && !wait.is_none() && outlasts_credit() { Wait::Never } else { wait })
 }

@@ -55,7 +55,6 @@ impl<'a> Ask<'a> {
         Ok(Self { limit, source, request, cost: *cost, may_fall_short: false, options, uptime_ms })
     }
 
-    #[inline]
     pub fn rules(&self, role: Role) -> Rules<'_> {
         Rules { ask: self, role }
     }
@@ -66,7 +65,6 @@ impl<'a> Ask<'a> {
     }
 
     /// The mode to judge by, or an error if the limit can't honour the options.
-    #[inline]
     fn mode(&self) -> Result<Mode> {
         let is_held = || self.options.id.is_some_and(|id| id.hold_ms.is_some());
         let mode = match self.options.mode {
@@ -147,7 +145,6 @@ pub fn judge(key: &mut Key, ask: &mut Ask) -> Result<Judgement> {
     Ok(it)
 }
 
-#[inline]
 fn heed_suspension(verdict: &mut Verdict, suspended: Wait, mode: Mode) {
     match verdict.reason.refuses() {
         _ if suspended.is_none() => {}

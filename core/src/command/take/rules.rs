@@ -25,7 +25,6 @@ impl Verdict {
 
 impl Ask<'_> {
     /// The rule's capacity from now on, with any warm-up.
-    #[inline]
     pub fn ramp(&self, clause: &Clause, usage: &Usage) -> Ramp {
         Ramp::new(usage.capacity(), clause.warmup_ms, self.uptime_ms)
     }
@@ -40,7 +39,6 @@ pub struct Rules<'a> {
 
 impl Rules<'_> {
     /// The key must be under the limit.
-    #[inline]
     fn each<'k>(&'k self, key: &'k Key) -> impl Iterator<Item = (&'k Clause, &'k Usage)> {
         let rules = self.ask.limit.clauses.iter().zip(key.counts.iter());
         rules.filter(|(clause, _)| Role::of(clause) == self.role)
@@ -51,13 +49,11 @@ impl Rules<'_> {
     }
 
     /// A call whose rules have no `lockout` ignores the lock.
-    #[inline]
     fn lock_wait(&self, key: &Key) -> Wait {
         let has_lockout = || self.each(key).any(|(clause, _)| clause.lockout.is_some());
         if !key.locks.is_empty() && has_lockout() { key.lock_wait(self.role) } else { Wait::NONE }
     }
 
-    #[inline]
     fn available(&self, key: &Key) -> u64 {
         let each =
             self.ramps(key).map(|(ramp, count)| ramp.capacity().saturating_sub(count.used()));
@@ -65,7 +61,6 @@ impl Rules<'_> {
     }
 
     /// The units that a caller may have who comes after those that wait.
-    #[inline]
     fn available_behind(&self, key: &Key, ahead: Option<Ahead>) -> u64 {
         match (self.available(key), ahead) {
             (available, None) => available,
@@ -89,8 +84,7 @@ impl Rules<'_> {
             return Ok(Verdict::grant(Reason::Ok, cost));
         }
         let verdict = self.judge_shortage(key, cost, mode)?;
-        let Some(ahead) = ahead else { return Ok(verdict) };
-        self.behind(key, ahead, verdict, cost, mode)
+        if ahead.is_some() { self.behind(key, verdict, cost, mode) } else { Ok(verdict) }
     }
 
     /// For a cost that doesn't fit as the key stands.
@@ -107,9 +101,7 @@ impl Rules<'_> {
         Ok(match (mode, wait) {
             (Mode::Partial, Wait::NONE) => {
                 let room = key.counts.pool().map(|pool| pool.capacity().saturating_sub(cost));
-                if let Some(room) = room
-                    && !key.holds().reclaim_down_to(room)?
-                {
+                if !room.map_or(Ok(true), |room| key.holds().reclaim_down_to(room))? {
                     return Ok(Verdict::refusal(Reason::Busy, BUSY_WAIT));
                 }
                 let units = self.available(key).min(cost);
@@ -147,7 +139,6 @@ impl Rules<'_> {
     }
 
     /// How long until time alone gives every rule `units`.
-    #[inline]
     pub fn wait_for_time(&self, key: &Key, units: u64) -> Wait {
         let waits = self.ramps(key).map(|(ramp, count)| ramp.wait(count, units, key.now()));
         waits.fold(Wait::NONE, Wait::max)
@@ -155,17 +146,11 @@ impl Rules<'_> {
 
     /// What becomes of `verdict` when other callers wait for the key's units.
     #[cold]
-    fn behind(
-        &self,
-        key: &mut Key,
-        ahead: Ahead,
-        verdict: Verdict,
-        cost: u64,
-        mode: Mode,
-    ) -> Result<Verdict> {
-        if verdict.reason.refuses() && verdict.reason != Reason::Limited {
+    fn behind(&self, key: &mut Key, verdict: Verdict, cost: u64, mode: Mode) -> Result<Verdict> {
+        let is_about_units = !verdict.reason.refuses() || verdict.reason == Reason::Limited;
+        let Some(ahead) = self.ask.request.ahead.filter(|_| is_about_units) else {
             return Ok(verdict);
-        }
+        };
         let least = if mode == Mode::Partial { 1 } else { cost };
         let needed = least.saturating_add(ahead.units).max(self.largest_cost(key, ahead));
         let for_all = self.wait_for(key, needed)?;

@@ -22,7 +22,6 @@ pub fn judge(key: &mut Key, ask: &Ask, mode: Mode, grant: &mut Verdict) -> Resul
 }
 
 /// The units that they are to be charged.
-#[inline]
 pub fn units(judgement: &Judgement) -> u64 {
     judgement.trial.unwrap_or(judgement.verdict).granted
 }

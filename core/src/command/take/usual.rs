@@ -1,11 +1,11 @@
-//! A short cut for the usual take: no id or mode on the call, no option on its rules, and keys that
+//! A short cut for the usual take or peek: no id or mode on the call, no option on its rules, and keys that
 //! hold nothing but those rules' counts. It builds no [`Key`](crate::key::Key), which saves 7% of a
 //! call, and it must answer and write just as the long way does.
 
 use super::{Decision, Detail, Figures, KeyRequest, Mode, Remedy, Take, TakeOptions};
 use crate::command::{PerKey, Reply};
 use crate::format::{self, OnlyCounts};
-use crate::key::{Snapshot, StoredValue, Transaction};
+use crate::key::{Change, Snapshot, StoredValue, Transaction};
 use crate::limit::{Clause, Count, PoolKind};
 use crate::{Clock, Expiry, Reason, Time, Wait};
 use arrayvec::ArrayVec;
@@ -14,17 +14,17 @@ use std::cmp::Reverse;
 const MOST_KEYS: usize = 8;
 
 /// `None`, with nothing staged, if this take must go the long way.
-#[inline]
 pub fn decide(take: &Take, on: &mut Transaction<impl Snapshot>) -> Option<Reply> {
     // Every option is named, so that the compiler asks about a new one.
-    let TakeOptions { mode: Mode::Refuse, id: None, wants_detail: _ } = take.options else {
+    let TakeOptions { mode: Mode::Refuse | Mode::Peek, id: None, wants_detail: _ } = take.options
+    else {
         return None;
     };
     match (&take.keys[..], on.stored) {
         ([request], [stored]) if !take.is_batch => {
-            let mut key = UsualKey::new(on.now);
-            key.judge(request, stored, on.now)?;
-            Some(Reply::Take(key.conclude(take, (0, request), !key.wait.is_none(), on)))
+            let mut key = UsualKey::new(request, 0, on.now);
+            key.judge(stored)?;
+            Some(Reply::Take(key.conclude(take, key.wait.is_none(), on)))
         }
         _ => decide_batch(take, on),
     }
@@ -34,18 +34,18 @@ pub fn decide(take: &Take, on: &mut Transaction<impl Snapshot>) -> Option<Reply>
 fn decide_batch(take: &Take, on: &mut Transaction<impl Snapshot>) -> Option<Reply> {
     let mut keys = ArrayVec::<UsualKey, MOST_KEYS>::new();
     for (request, stored) in take.keys.iter().zip(on.stored) {
-        keys.try_push(UsualKey::new(on.now)).ok()?;
-        keys.last_mut()?.judge(request, stored, on.now)?;
+        keys.try_push(UsualKey::new(request, keys.len(), on.now)).ok()?;
+        keys.last_mut()?.judge(stored)?;
     }
-    let is_refused = keys.iter().any(|key| !key.wait.is_none());
+    let all_fit = keys.iter().all(|key| key.wait.is_none());
     let mut decisions = Box::<PerKey<_>>::default();
-    for (key, request) in keys.iter_mut().zip(take.keys.iter().enumerate()) {
-        decisions.push(key.conclude(take, request, is_refused, on));
-    }
+    keys.iter_mut().for_each(|key| decisions.push(key.conclude(take, all_fit, on)));
     Some(Reply::Takes(decisions))
 }
 
-struct UsualKey {
+struct UsualKey<'a> {
+    request: &'a KeyRequest,
+    place: usize,
     clock: Clock,
     /// One for each rule of the limit, in its order.
     counts: OnlyCounts,
@@ -60,19 +60,16 @@ fn is_plain(clause: &Clause) -> bool {
         && matches!(clause.rule.pool_kind(), None | Some(PoolKind::Total))
 }
 
-impl UsualKey {
-    fn new(now: Time) -> Self {
-        Self {
-            clock: Clock::at(now),
-            counts: OnlyCounts::new(),
-            is_missing: false,
-            wait: Wait::NONE,
-        }
+impl<'a> UsualKey<'a> {
+    fn new(request: &'a KeyRequest, place: usize, now: Time) -> Self {
+        let (clock, counts) = (Clock::at(now), OnlyCounts::new());
+        Self { request, place, clock, counts, is_missing: false, wait: Wait::NONE }
     }
 
     /// Loads the key and finds its wait. `None` if the key or what it is asked is not usual.
     #[inline(never)]
-    fn judge(&mut self, request: &KeyRequest, stored: &impl Snapshot, now: Time) -> Option<()> {
+    fn judge(&mut self, stored: &impl Snapshot) -> Option<()> {
+        let (request, now) = (self.request, self.clock.now());
         let clauses = &request.asked.limit.as_ref()?.clauses[..];
         let is_usual = request.cost > 0 && request.ahead.is_none() && !request.is_rest;
         if !is_usual || clauses.is_empty() || !clauses.iter().all(is_plain) {
@@ -102,22 +99,16 @@ impl UsualKey {
         (self.counts.len() == clauses.len() && self.wait != Wait::Never).then_some(())
     }
 
-    /// Charges the key at `place`, unless it or another key `is_refused`, and gives its reply.
+    /// Charges the key if the costs of `all_fit`, and gives its reply.
     #[inline(never)]
-    fn conclude(
-        &mut self,
-        take: &Take,
-        (place, request): (usize, &KeyRequest),
-        is_refused: bool,
-        on: &mut Transaction<impl Snapshot>,
-    ) -> Decision {
-        let now = self.clock.now();
-        let granted = if is_refused { 0 } else { request.cost };
+    fn conclude<S>(&mut self, take: &Take, all_fit: bool, on: &mut Transaction<S>) -> Decision {
+        let (request, now) = (self.request, self.clock.now());
+        let granted = if all_fit && take.options.mode != Mode::Peek { request.cost } else { 0 };
         let (mut tightest, mut longest_refill) = (Figures::UNLIMITED, Wait::NONE);
         let (wants_detail, source) = (take.options.wants_detail, request.asked.source);
         let mut rules = Vec::with_capacity(if wants_detail { self.counts.len() } else { 0 });
         for (count, text) in self.counts.iter_mut().zip(&request.asked.spellings) {
-            if !is_refused {
+            if granted > 0 {
                 count.charge(granted, now);
             }
             let (limit, used, refill) =
@@ -130,15 +121,15 @@ impl UsualKey {
                 rules.push(own.detail(text.clone(), &count.rule(), next, self.clock));
             }
         }
-        if !is_refused {
+        if granted > 0 {
             let has_users_ttl = !self.is_missing && matches!(self.counts[..], [Count::Pool(..)]);
             let expiry = match longest_refill {
                 _ if has_users_ttl => Expiry::Keep,
                 Wait::Never => Expiry::Never,
                 refill => on.bounds.expiry_after(refill.ends_ms(now)),
             };
-            let encode = |value: &mut _| format::encode_only_counts(now, &self.counts, value);
-            on.writes.add_string(place, expiry, encode);
+            let value = format::encode_only_counts(now, &self.counts);
+            on.writes.changes.push((self.place, Change::String { value, expiry }));
         }
         let fits = self.wait.is_none();
         Decision {
@@ -184,12 +175,24 @@ mod tests {
                     one = random.choice(LIMITS).unwrap();
                 }
                 let [cost, other] = [(); 2].map(|()| random.u8(..7).to_string());
+                let peeks = random.u8(..5) == 0;
                 let mut words = match random.bool() {
-                    true => vec!["CL.TAKE", "a", one, "COST", &cost],
-                    false => vec!["CL.MTAKE", "2", "a", "b", one, &cost, two, &other],
+                    true => {
+                        vec![["CL.TAKE", "CL.PEEK"][usize::from(peeks)], "a", one, "COST", &cost]
+                    }
+                    false => vec![
+                        ["CL.MTAKE", "CL.MPEEK"][usize::from(peeks)],
+                        "2",
+                        "a",
+                        "b",
+                        one,
+                        &cost,
+                        two,
+                        &other,
+                    ],
                 };
                 words.extend(random.bool().then_some("DETAIL"));
-                words.extend((random.u8(..10) == 0).then_some("FORCE"));
+                words.extend((!peeks && random.u8(..10) == 0).then_some("FORCE"));
                 let words: Vec<_> = words.iter().map(|word| word.as_bytes()).collect();
                 let mut request = Request::parse(&words, &mut known).unwrap();
                 let stored = &keys.each_ref()[..request.keys.len()];

@@ -5,7 +5,6 @@
 
 use super::syntax::{KEY, Param, Syntax, integer};
 use super::{Action, Arguments, Command, Outcome, Reply, ReplyWriter};
-use crate::format::wire::Sink;
 use crate::key::{Change, Snapshot, Transaction};
 use crate::limit::Bucket;
 use crate::{Error, Escaped, NS_PER_MS, NS_PER_S, Reason, Result, Time, decimal, ensure, invalid};
@@ -19,30 +18,29 @@ pub const THROTTLE: Command = Command {
     syntax: Syntax::new(c"cl.throttle", -1, &[KEY, BURST, integer("count"), PERIOD, QUANTITY])
         .about("Rate-limits a key, as redis-cell does.")
         .costing("O(1)"),
-    parse: |given, _| parse(given).map(|(throttle, quantity)| Action::Throttle(throttle, quantity)),
+    parse: |given, _| parse(given).map(Action::Throttle),
 };
 
 const USAGE: &str = "Usage: cl.throttle <key> <max_burst> <count per period> <period> [<quantity>]";
 
-/// The limit and the quantity.
 #[inline(always)]
-pub fn parse(given: &Arguments) -> Result<(Throttle, i64)> {
+pub fn parse(given: &Arguments) -> Result<Throttle> {
     let number = |text: &[u8]| {
         decimal::signed(text)
             .ok_or_else(|| Error::Cell(format!("Couldn't parse as integer: {}", Escaped(text))))
     };
-    let Some(([max_burst, count, period], quantity @ ([] | [_]))) = given.rest.split_first_chunk()
-    else {
+    let ([max_burst, count, period] | [max_burst, count, period, _]) = given.rest else {
         return Err(Error::Cell(USAGE.into()));
     };
-    let (max_burst, count, period) = (number(max_burst)?, number(count)?, number(period)?);
-    let quantity = quantity.first().map_or(Ok(1), |text| number(text))?;
-    Ok((Throttle::new(max_burst, count, period)?, quantity))
+    let quantity = given.rest.get(3).map_or(Ok(1), |text| number(text));
+    Throttle::new(number(max_burst)?, number(count)?, number(period)?, quantity?)
 }
 
 pub struct Throttle {
     limit: u64,
     interval_ns: u128,
+    /// A negative one refunds.
+    pub quantity: i64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -69,51 +67,42 @@ impl Decision {
 
 impl Throttle {
     #[inline(always)]
-    pub fn decide_on_key(&self, key: &impl Snapshot, now: Time, quantity: i64) -> Result<Decision> {
-        match key.string()?.map_or(Some(now.ns()), decimal::unsigned) {
-            Some(stored_ns) => self.decide(Time(stored_ns), now, quantity),
-            None => Err(Error::Foreign("CL.THROTTLE's arrival time")),
-        }
+    pub fn decide_on_key(&self, key: &impl Snapshot, now: Time) -> Result<Decision> {
+        let Some(digits) = key.string()? else { return self.decide(now, now) };
+        let foreign = || Error::Foreign("CL.THROTTLE's arrival time");
+        self.decide(Time(decimal::unsigned(digits).ok_or_else(foreign)?), now)
     }
 
-    pub(super) fn decide_on(
-        &self,
-        on: &mut Transaction<impl Snapshot>,
-        quantity: i64,
-    ) -> Result<Reply> {
-        let decision = self.decide_on_key(on.first()?, on.now, quantity)?;
-        match decision.arrival {
-            Some(arrival) if arrival > on.now => {
-                let (digits, expiry) =
-                    (arrival.ns().to_string(), on.bounds.expiry_after(arrival.ms()));
-                on.writes.add_string(0, expiry, |value| _ = value.raw(digits.as_bytes()));
-            }
-            Some(_) => on.writes.changes.push((0, Change::Delete)),
-            None => {}
+    pub(super) fn decide_on(&self, on: &mut Transaction<impl Snapshot>) -> Result<Reply> {
+        let decision = self.decide_on_key(on.first()?, on.now)?;
+        if let Some(arrival) = decision.arrival {
+            let expiry = on.bounds.expiry_after(arrival.ms());
+            let change = Change::String { value: arrival.ns().to_string().into(), expiry };
+            on.writes.changes.push((0, if arrival > on.now { change } else { Change::Delete }));
         }
         Ok(Reply::Throttle(decision))
     }
 
     #[inline(always)]
-    pub fn new(max_burst: i64, count: i64, period_s: i64) -> Result<Self> {
+    pub fn new(max_burst: i64, count: i64, period_s: i64, quantity: i64) -> Result<Self> {
         ensure!(max_burst >= -1, "max_burst must be at least -1, not {max_burst}");
         ensure!(count >= 0, "count must be at least 1, not {count}");
         ensure!(period_s >= 0, "period must be at least 1, not {period_s}");
         let limit = max_burst.cast_unsigned().wrapping_add(1);
         match (period_s as u128 * u128::from(NS_PER_S)).checked_div(count as u128) {
-            Some(interval_ns @ 1..) => Ok(Self { limit, interval_ns }),
+            Some(interval_ns @ 1..) => Ok(Self { limit, interval_ns, quantity }),
             _ => Err(Error::Cell("Zero rates are not supported".into())),
         }
     }
 
-    /// `stored` is `now` for a missing key. A negative quantity refunds.
+    /// `stored` is `now` for a missing key.
     #[inline(always)]
-    pub fn decide(&self, stored: Time, now: Time, quantity: i64) -> Result<Decision> {
+    pub fn decide(&self, stored: Time, now: Time) -> Result<Decision> {
         let before = Bucket { unit: self.interval_ns, debt: stored.ns_since(now).into() };
-        let (mut bucket, units) = (before, quantity.unsigned_abs());
+        let (mut bucket, units) = (before, self.quantity.unsigned_abs());
         let (mut limited, mut retry_ns) = (false, None);
         match self.limit.checked_sub(units).map(|room| bucket.excess_over(room)) {
-            _ if quantity < 0 => bucket.debt = bucket.excess_over(units),
+            _ if self.quantity < 0 => bucket.debt = bucket.excess_over(units),
             Some(0) => bucket = bucket.charged(units),
             // An excess is at most the debt, which came from 64 bits.
             excess_ns => (limited, retry_ns) = (true, excess_ns.map(|ns| ns as u64)),
@@ -130,9 +119,9 @@ impl Throttle {
             // As in redis-cell, a fraction under 1 ms is dropped before rounding up.
             reset_after_s: (arrival.ns_since(now) / NS_PER_MS).div_ceil(1_000),
             arrival: (bucket != before).then_some(arrival),
-            outcome: (quantity != 0).then_some(match limited {
+            outcome: (units != 0).then_some(match limited {
                 true => Outcome::Refused(Reason::Limited),
-                false => Outcome::Allowed(quantity.try_into().unwrap_or(0)),
+                false => Outcome::Allowed(self.quantity.try_into().unwrap_or(0)),
             }),
         })
     }

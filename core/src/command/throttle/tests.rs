@@ -7,8 +7,8 @@ type Reply = [i128; 5];
 
 /// The reply, and the stored time after the call.
 fn call(stored: u64, now: u64, [burst, count, period, quantity]: [i64; 4]) -> Option<(Reply, u64)> {
-    let throttle = Throttle::new(burst, count, period).ok()?;
-    let made = throttle.decide(Time(stored), Time(now), quantity).ok()?;
+    let throttle = Throttle::new(burst, count, period, quantity).ok()?;
+    let made = throttle.decide(Time(stored), Time(now)).ok()?;
     let retry = made.retry_after_s.map_or(-1, i128::from);
     let (limit, remaining) = (made.limit.into(), made.remaining.into());
     let reply = [made.limited.into(), limit, remaining, retry, made.reset_after_s.into()];

@@ -78,13 +78,13 @@ impl<'a> Draft<'a> {
     }
 
     /// What makes the stored set this one, with `header` as its first member.
-    pub fn take_edits(&mut self, header: &[u8]) -> Edits {
+    pub fn take_edits(&mut self, header: Vec<u8>) -> Edits {
         let mut edits = Edits::default();
         for (member, is_there) in std::mem::take(&mut self.changes) {
             if is_there { edits.add.push(member) } else { edits.remove.push(member) }
         }
-        if self.header.as_deref() != Some(header) {
-            edits.add.push(header.to_vec());
+        if self.header.as_ref() != Some(&header) {
+            edits.add.push(header);
             edits.remove.extend(self.header.take());
         }
         edits

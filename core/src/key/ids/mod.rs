@@ -32,7 +32,6 @@ pub struct Bounds {
 }
 
 impl Default for Bounds {
-    #[inline]
     fn default() -> Self {
         Self { most_ids: 1_000_000, most_inline: 16, expiry_grid_ms: 512, keys_in_call: 1 }
     }
@@ -40,7 +39,6 @@ impl Default for Bounds {
 
 impl Bounds {
     /// The expiry of a key whose state matters through `ends_ms`.
-    #[inline]
     pub fn expiry_after(&self, ends_ms: u64) -> Expiry {
         /// Far beyond any date, and far from where a server's sums overflow.
         const LATEST_MS: u64 = 1 << 52;
@@ -86,24 +84,14 @@ impl Place {
     }
 }
 
-enum Form<'a> {
-    Inline(Vec<u8>),
-    Set(Box<Draft<'a>>),
-}
-
-impl Default for Form<'_> {
-    #[inline]
-    fn default() -> Self {
-        Self::Inline(Vec::new())
-    }
-}
-
 /// What time does to the ids is done by `insert` and `remove`, and is stored with the next write.
 #[derive(Default)]
 pub struct Ids<'a> {
     pub bounds: Bounds,
     summary: Summary,
-    form: Form<'a>,
+    /// The entries in the header. There are none if there is a set.
+    packed: Vec<u8>,
+    set: Option<Box<Draft<'a>>>,
     pub(super) is_changed: bool,
     pub(super) has_new_id: bool,
 }
@@ -111,16 +99,14 @@ pub struct Ids<'a> {
 impl<'a> Ids<'a> {
     pub fn restore_inline(&mut self, stored: &[u8]) -> Result<()> {
         // With room for the id that a take adds.
-        let packed = crate::format::wire::with_room(stored, 128);
-        (self.summary, self.form) = (inline::summary(stored)?, Form::Inline(packed));
-        Ok(())
+        self.packed = crate::format::wire::with_room(stored, 128);
+        inline::summary(stored).map(|summary| self.summary = summary)
     }
 
     pub fn restore_set(&mut self, summary: Summary, header: Vec<u8>, stored: &'a dyn Members) {
-        (self.summary, self.form) = (summary, Form::Set(Draft::new(stored, Some(header))));
+        (self.summary, self.set) = (summary, Some(Draft::new(stored, Some(header))));
     }
 
-    #[inline]
     pub fn is_empty(&self) -> bool {
         self.summary.ids == 0
     }
@@ -151,13 +137,12 @@ impl<'a> Ids<'a> {
     /// Forgets them all. A sorted set is slow to expire, so getting rid of one is worth a write.
     pub(super) fn clear(&mut self) {
         self.is_changed |= !self.is_inline();
-        (self.summary, self.form) = Default::default();
+        (self.summary, self.packed, self.set) = Default::default();
     }
 
     /// `None` unless the ids are in a sorted set.
-    #[inline]
     pub fn backlog(&self) -> Option<Backlog> {
-        let Form::Set(_) = self.form else { return None };
+        self.set.as_ref()?;
         let due = [Queue::Holds, Queue::Kept].map(|queue| self.summary.earliest_due_ms(queue));
         Some(Backlog { ids: self.summary.ids, due_ms: due.into_iter().flatten().min()? })
     }
@@ -185,27 +170,23 @@ impl<'a> Ids<'a> {
         Ok(holds)
     }
 
-    #[inline]
     pub fn summary(&self) -> &Summary {
         &self.summary
     }
 
     pub fn is_inline(&self) -> bool {
-        matches!(self.form, Form::Inline(_))
+        self.set.is_none()
     }
 
     pub fn get(&self, id: &[u8]) -> Result<Option<Record>> {
-        match &self.form {
-            Form::Inline(packed) => inline::get(packed, id),
-            Form::Set(set) => set::get(set, id),
-        }
+        if let Some(set) = &self.set { set::get(set, id) } else { inline::get(&self.packed, id) }
     }
 
     /// `id` must not be there yet.
     pub(super) fn insert(&mut self, id: &[u8], record: &Record) {
-        match &mut self.form {
-            Form::Inline(packed) => format::write_inline(id, record, packed),
-            Form::Set(set) => set::change(set, id, record, true),
+        match &mut self.set {
+            None => format::write_inline(id, record, &mut self.packed),
+            Some(set) => set::change(set, id, record, true),
         }
         let (queue, due_ms) = record.place();
         self.summary.count_in(queue, due_ms, record.forgotten_ms());
@@ -213,22 +194,19 @@ impl<'a> Ids<'a> {
 
     /// `record` must be what is there under `id`.
     pub(super) fn remove(&mut self, id: &[u8], record: &Record) {
-        let (summary, (queue, due_ms)) = (&mut self.summary, record.place());
-        match &mut self.form {
-            Form::Inline(packed) => *summary = inline::remove_if(packed, |entry| entry.id == id),
-            Form::Set(set) => {
-                set::change(set, id, record, false);
-                summary.count_out(queue, due_ms, || set::last_deadline_ms(set));
-            }
-        }
+        let Some(set) = &mut self.set else {
+            return self.summary = inline::remove_if(&mut self.packed, |entry| entry.id == id);
+        };
+        set::change(set, id, record, false);
+        self.summary.count_out(record.place(), || set::last_deadline_ms(set));
     }
 
     /// Up to `count` places of `queue`, from `from` on.
     pub(super) fn places(&self, queue: Queue, from: &Place, count: usize) -> Result<Vec<Place>> {
-        match &self.form {
+        match &self.set {
             _ if count == 0 || self.summary.earliest_due_ms(queue).is_none() => Ok(Vec::new()),
-            Form::Inline(packed) => Ok(inline::places(packed, queue, from, count)),
-            Form::Set(set) => set::places(set, queue, from, count),
+            None => Ok(inline::places(&self.packed, queue, from, count)),
+            Some(set) => set::places(set, queue, from, count),
         }
     }
 
@@ -260,9 +238,9 @@ impl<'a> Ids<'a> {
     /// Says whether there were any.
     pub(super) fn forget_due(&mut self, by_ms: u64, count: usize) -> Result<bool> {
         let before = self.summary.ids;
-        if let Form::Inline(packed) = &mut self.form {
-            self.summary =
-                inline::remove_if(packed, |it| it.queue == Queue::Kept && it.due_ms <= by_ms);
+        if self.is_inline() {
+            let is_due = |it: &format::InlineEntry| it.queue == Queue::Kept && it.due_ms <= by_ms;
+            self.summary = inline::remove_if(&mut self.packed, is_due);
         }
         for entry in self.due(Queue::Kept, by_ms, count)? {
             self.remove(&entry.id, &entry.record);
@@ -282,28 +260,25 @@ impl<'a> Ids<'a> {
     pub(super) fn choose_form(&mut self) -> Result<()> {
         static NO_MEMBERS: BTreeSet<Vec<u8>> = BTreeSet::new();
         let (Summary { ids, returned, .. }, most_inline) = (self.summary, self.bounds.most_inline);
-        let (entries, form) = match &self.form {
-            Form::Inline(packed) if ids > most_inline => {
-                (inline::entries(packed)?, Form::Set(Draft::new(&NO_MEMBERS, None)))
-            }
-            Form::Set(set) if ids <= most_inline / 4 && returned == 0 => {
-                (set::entries(set, most_inline as usize)?, Form::default())
-            }
-            Form::Inline(_) | Form::Set(_) => return Ok(()),
+        let is_few = ids <= most_inline / 4 && returned == 0;
+        let entries = match &self.set {
+            None if ids > most_inline => inline::entries(&self.packed)?,
+            Some(set) if is_few => set::entries(set, most_inline as usize)?,
+            _ => return Ok(()),
         };
-        (self.summary, self.form) = (Summary::default(), form);
+        self.set = self.is_inline().then(|| Draft::new(&NO_MEMBERS, None));
+        (self.summary, self.packed) = Default::default();
         entries.iter().for_each(|entry| self.insert(&entry.id, &entry.record));
         if self.summary.ids == ids { Ok(()) } else { Err(Error::Damaged) }
     }
 
-    /// The entries that the header is to hold, unless the ids are in a sorted set.
-    pub fn packed(&self) -> Option<&[u8]> {
-        if let Form::Inline(packed) = &self.form { Some(packed) } else { None }
+    /// The entries that the header is to hold.
+    pub fn packed(&self) -> &[u8] {
+        &self.packed
     }
 
-    /// The changes to the sorted set that starts with `header`, or `None` if the key is a string.
-    pub fn take_edits(&mut self, header: &[u8]) -> Option<Edits> {
-        let Form::Set(set) = &mut self.form else { return None };
-        (self.summary.ids > 0).then(|| set.take_edits(header))
+    /// The sorted set, or `None` if the key is to be a string.
+    pub fn set(&mut self) -> Option<&mut Draft<'a>> {
+        self.set.as_deref_mut().filter(|_| self.summary.ids > 0)
     }
 }

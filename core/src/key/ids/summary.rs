@@ -25,27 +25,23 @@ pub struct Summary {
 }
 
 impl Summary {
-    #[inline]
     pub fn is_sound(&self) -> bool {
         self.returned <= self.holds && self.holds <= self.ids
     }
 
     /// Holds that still have their units.
-    #[inline]
     pub fn open_holds(&self) -> u32 {
         self.holds.minus(self.returned)
     }
 
     /// The time by which every id is forgotten. It is exact unless holds with different KEEP
     /// times end out of order; then it may be late, never early.
-    #[inline]
     pub fn forgotten_ms(&self) -> u64 {
         let by_deadline_ms = self.last_deadline_ms.saturating_add(self.longest_keep_ms);
         self.holds_forgotten_ms.min(by_deadline_ms).max(self.kept_forgotten_ms)
     }
 
     /// `None` if the queue is empty.
-    #[inline]
     pub fn earliest_due_ms(&self, queue: Queue) -> Option<u64> {
         match queue {
             Queue::Holds => (self.holds > 0).then_some(self.holds_due_ms),
@@ -54,7 +50,6 @@ impl Summary {
     }
 
     /// Counts an id that is due in `queue` at `due_ms`, and forgotten at `forgotten_ms`.
-    #[inline]
     pub fn count_in(&mut self, queue: Queue, due_ms: u64, forgotten_ms: u64) {
         let earliest_ms = self.earliest_due_ms(queue).unwrap_or(due_ms).min(due_ms);
         self.ids = self.ids.saturating_add(1);
@@ -71,7 +66,8 @@ impl Summary {
     }
 
     /// `last_ms` looks up the latest deadline that is left.
-    pub fn count_out(&mut self, queue: Queue, due_ms: u64, last_ms: impl Fn() -> Option<u64>) {
+    pub fn count_out(&mut self, (queue, due_ms): (Queue, u64), last_ms: impl Fn() -> Option<u64>) {
+        let was_last_hold = queue == Queue::Holds && due_ms == self.last_deadline_ms;
         self.ids = self.ids.minus(1);
         if queue == Queue::Holds {
             self.holds = self.holds.minus(1);
@@ -80,10 +76,7 @@ impl Summary {
         if self.holds == 0 {
             (self.last_deadline_ms, self.longest_keep_ms, self.holds_forgotten_ms) = (0, 0, 0);
             (self.returned, self.returned_through_ms) = (0, 0);
-        } else if queue == Queue::Holds
-            && due_ms == self.last_deadline_ms
-            && due_ms > self.holds_due_ms
-        {
+        } else if was_last_hold && due_ms > self.holds_due_ms {
             self.last_deadline_ms = last_ms().unwrap_or(due_ms);
         }
     }

@@ -13,11 +13,8 @@ impl Name {
         let name = text.strip_prefix(b"@").unwrap_or(text);
         let allowed = |byte: &u8| byte.is_ascii_alphanumeric() || b"_.:-".contains(byte);
         let is_valid = (1..=64).contains(&name.len()) && name.iter().all(allowed);
-        ensure!(
-            is_valid,
-            "a name is 1 to 64 letters, digits and _.:- and can't be {}",
-            Quoted(text)
-        );
+        let text = Quoted(text);
+        ensure!(is_valid, "a name is 1 to 64 letters, digits and _.:- and can't be {text}");
         Ok(Self(String::from_utf8_lossy(name).into()))
     }
 

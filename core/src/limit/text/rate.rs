@@ -55,13 +55,11 @@ impl Rate {
 
     /// The count and the period of a rule that counts whole units. Its `name` is for errors.
     pub fn whole(self, name: &str, input: &mut Scanner) -> Result<(u64, u64)> {
-        let (Amount { numerator, denominator }, period_ms) = (self.count, self.period_ms(input)?);
-        let longer = Spelled(period_ms.saturating_mul(denominator));
-        ensure!(
-            denominator == 1,
-            "a window counts whole units; write '{name} {numerator}/{longer}'"
-        );
-        Ok((numerator, period_ms))
+        let (count, period_ms) = (self.count.numerator, self.period_ms(input)?);
+        let longer = Spelled(period_ms.saturating_mul(self.count.denominator));
+        let is_whole = self.count.whole().is_some();
+        ensure!(is_whole, "a window counts whole units; write '{name} {count}/{longer}'");
+        Ok((count, period_ms))
     }
 
     /// For `calendar`: the count and the unit.
