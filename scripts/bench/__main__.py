@@ -123,7 +123,7 @@ def main() -> None:
     columns = ["Call", "µs at 100,000 keys", "Bytes a key", "µs at 1,000,000 keys", "Bytes a key"]
     table("Many keys", columns, scale(modules))
     table("Few ids", few_ids.COLUMNS, few_ids.costs(weir, released))
-    table("Many ids", large_keys.HOLD_COLUMNS, large_keys.holds(weir))
+    table("Many ids", large_keys.HOLD_COLUMNS, large_keys.holds(weir, released))
     table("The slowest call on a crowded key", stalls.CROWD_COLUMNS, stalls.crowds(weir))
     table("The largest calls", stalls.LARGEST_COLUMNS, stalls.largest_calls(weir))
     table("Twelve workers on concurrent 3", waiters.POOL_COLUMNS, waiters.pools(weir))

@@ -2,7 +2,7 @@
 
 import hashlib
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from .server import SCRIPTS, Command
@@ -22,6 +22,12 @@ class Case:
     is_refused: bool = False
     #: Calls on each key beforehand, each in a millisecond of its own.
     warm_up: int = 2
+    #: The call that makes the keys, for a case that makes none itself.
+    made_by: str | None = None
+
+    @property
+    def maker(self) -> "Case":
+        return replace(self, line=self.made_by or self.line)
 
     def command(self, number: int | None = None) -> Command:
         digits = NUMBER if number is None else f"{number:012}"
@@ -49,6 +55,7 @@ CASES = [
     Case("INCR", f"INCR {KEY}", "native"),
     Case("INCREX", f"INCREX {KEY} BYINT 1 UBOUND {MANY} EX 3600 ENX", "native"),
     Case("CL.INCR", f"CL.INCR {KEY} 1 MAX {MANY} EX 3600", "Weir", in_depth=True),
+    Case("CL.MINCR, two keys", f"CL.MINCR 2 {KEY} user:{NUMBER} 1 {MANY} 1 {MANY} EX 3600", "Weir"),
     Case("Lua INCR and EXPIRE", f"{lua('counter')} {KEY} 3600", "Lua"),
     Case("CL.TAKE gcra", f"CL.TAKE {KEY} {GCRA}", "Weir", in_depth=True),
     Case("CL.TAKE gcra, by @name", f"CL.TAKE {KEY} @api", "Weir"),
@@ -56,6 +63,7 @@ CASES = [
     Case("CL.TAKE gcra DETAIL", f"CL.TAKE {KEY} {GCRA} DETAIL", "Weir"),
     Case("CL.TAKE, two rules, DETAIL", f"CL.TAKE {KEY} {TWO_RULES} DETAIL", "Weir"),
     Case("CL.TAKE gcra, refused", f"CL.TAKE {KEY} 1/1h", "Weir", is_refused=True),
+    Case("CL.PEEK gcra", f"CL.PEEK {KEY} {GCRA}", "Weir", made_by=f"CL.TAKE {KEY} {GCRA}"),
     Case("CL.TAKE fixed", f"CL.TAKE {KEY} 'fixed {MANY}/1h'", "Weir"),
     Case("Lua fixed", f"{lua('window')} {KEY} {MANY} 3600000 0", "Lua"),
     Case("CL.TAKE calendar", f"CL.TAKE {KEY} 'calendar {MANY}/day tz=Europe/Berlin'", "Weir"),

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from .cases import MANY, NUMBER, Case, lua
 from .measure import TURNS
-from .server import Server, replica_of, start
+from .server import COUNTED_SERVERS, Server, replica_of, start
 
 TAKES = 100
 WEIR = Case("CL.TAKE stock ID HOLD", f"CL.TAKE sale stock ID cart:{NUMBER} HOLD 3600000", "Weir")
@@ -16,6 +16,7 @@ HOLD_COLUMNS = [
     "Call",
     "Ids in the key",
     "Instructions",
+    "The last release",
     "Server µs",
     "Replication bytes",
     "Bytes an id",
@@ -45,23 +46,32 @@ def take(server: Server, case: Case, first: int) -> float:
     return float(server.info(f"cmdstat_{takes[0][0].lower()}")["usec_per_call"])
 
 
-def holds(module: Path) -> Iterator[list[object]]:
+def instructions(module: Path, saved: Server, case: Case, ids: int) -> float:
+    """The least on several servers that load the data of `saved`. Each hashes in its own way."""
+    takes = [case.command(scattered(ids + n)) for n in range(TAKES)]
+    counts = []
+    for _ in range(COUNTED_SERVERS):
+        with start(module, "--dir", saved.folder, counted=True) as counted:
+            counts.append(counted.instructions(takes))
+    return min(counts)
+
+
+def holds(module: Path, released: Path) -> Iterator[list[object]]:
     # The larger key ends up with just the million ids that a key can have.
     for case, ids in product([WEIR, LUA], [1_000, 1_000_000 - (TURNS + 1) * TAKES]):
         with start(module) as server:
             fill(server, case, ids)
             server.call("SAVE")
             micros = min(take(server, case, ids + turn * TAKES) for turn in range(TURNS))
-            with start(module, "--dir", server.folder, counted=True) as counted:
-                takes = [case.command(scattered(ids + n)) for n in range(TAKES)]
-                instructions = counted.instructions(takes)
+            now = instructions(module, server, case, ids)
+            before = instructions(released, server, case, ids) if case is WEIR else ""
             with replica_of(server, module):
                 offset = server.info("master_repl_offset")
                 take(server, case, ids + TURNS * TAKES)
                 sent = (server.info("master_repl_offset") - offset) / TAKES
         with start(module) as server:
             fill(server, case, ids)
-            yield [case.name, ids, instructions, micros, sent, server.flush() / ids]
+            yield [case.name, ids, now, before, micros, sent, server.flush() / ids]
 
 
 def log_bytes(module: Path) -> list[int]:

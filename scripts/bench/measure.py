@@ -26,7 +26,7 @@ def prepare(server: Server, case: Case) -> None:
     if case.by == "Weir":
         server.call(*POLICY)
     for _ in range(case.warm_up):
-        reply = server.run(case.command(key) for key in range(KEYS))[-1]
+        reply = server.run(case.maker.command(key) for key in range(KEYS))[-1]
         time.sleep(0.001)
     if case.by != "native" and isinstance(reply, list) and reply[0] != case.is_refused:
         raise SystemExit(f"{case.name} got {reply}")
@@ -80,7 +80,7 @@ def fill(server: Server, case: Case, keys: int) -> None:
     """Makes one call on each of so many fresh keys."""
     prepare(server, case)
     server.call("FLUSHALL")
-    server.pipe(case.line.replace(NUMBER, f"{key:012}") for key in range(keys))
+    server.pipe(case.maker.line.replace(NUMBER, f"{key:012}") for key in range(keys))
     # Reads move a resize of the key table on, until the old table is freed.
     hammer(server, Case("", f"EXISTS {KEY}", "native"), keys, PIPELINE, keys)
 

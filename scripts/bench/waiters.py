@@ -62,6 +62,10 @@ def line_up(server: Server, stack: ExitStack, lines: list[str]) -> list[socket.s
         answers.register(callers[-1], select.POLLIN)
     while len(answers.poll(0)) + server.info("blocked_clients") < before + len(lines):
         time.sleep(0.001)
+    answered = {descriptor for descriptor, _ in answers.poll(0)}
+    for caller in [caller for caller in callers if caller.fileno() in answered]:
+        if not (reply := caller.recv(1_000, socket.MSG_PEEK)).startswith(b"*"):
+            raise SystemExit(f"a caller who was to wait got {reply!r}")
     return callers
 
 
