@@ -31,30 +31,30 @@ pub unsafe fn load(module: &'static Module, ctx: RawCtx, argv: *mut RawStr, argc
 }
 
 /// Runs `work`, and logs why it failed if it did.
-fn succeeds(failure: &str, work: impl FnOnce() -> Result<()>) -> bool {
-    let log = |error: Error| warn(&format!("{failure}: {}", error.fault()));
+fn succeeds(prefix: &str, work: impl FnOnce() -> Result<()>) -> bool {
+    let log = |error: Error| warn(&format!("{prefix}: {}", error.fault()));
     guarded(|| Ok(work().map_err(log))) == Ok(Ok(()))
 }
 
 fn start(module: &'static Module, ctx: Ctx, arguments: &[&[u8]]) -> Result<()> {
-    // It came with Redis 6.2, as did SET's PXAT.
+    // StreamAdd came with Redis 6.2, as did SET's PXAT.
     let has_streams = optional!(RedisModule_StreamAdd).is_some();
     weir_core::ensure!(has_streams, "Weir needs Redis 6.2 or later, or Valkey");
     MODULE.get_or_init(|| module);
     (module.start)(arguments)?;
-    let subscribe = api!(RedisModule_SubscribeToServerEvent);
-    for id in [raw::REDISMODULE_EVENT_LOADING, raw::REDISMODULE_EVENT_CRON_LOOP] {
-        // SAFETY: the context is the load's.
-        let status = unsafe { subscribe(ctx.raw(), Event { id, dataver: 1 }, Some(on_event)) };
-        succeeded(status, "report its events")?;
-    }
     module_flags::start(ctx);
     replication::start(ctx);
     register::commands(ctx, module)?;
     info::start(ctx)?;
     config::start(ctx, &module.setting)?;
     (module.data_loaded)(&mut Scope::in_background(ctx));
-    // Last, because a load that fails must leave no receiver behind.
+    // These come last. After a load that fails, a server may still call what was subscribed.
+    let subscribe = api!(RedisModule_SubscribeToServerEvent);
+    for id in [raw::REDISMODULE_EVENT_LOADING, raw::REDISMODULE_EVENT_CRON_LOOP] {
+        // SAFETY: the context is the load's.
+        let status = unsafe { subscribe(ctx.raw(), Event { id, dataver: 1 }, Some(on_event)) };
+        succeeded(status, "report its events")?;
+    }
     bus::start(ctx);
     Ok(())
 }

@@ -5,6 +5,13 @@ use crate::harness::{
 };
 use crate::samples;
 
+/// Builds one of the small modules in `fixtures/`, and loads it.
+fn load_fixture(server: &Server, name: &str) {
+    let (source, library) = (format!("tests/server/fixtures/{name}.c"), server.path("other.so"));
+    output(tool("cc").args(["-shared", "-fPIC", &source, "-o"]).arg(&library));
+    server.client().ok(&format!("MODULE LOAD {}", library.display()));
+}
+
 #[test]
 fn it_unloads_and_loads_again_over_live_keys() {
     let server = Launch::allowing_module_commands();
@@ -40,6 +47,35 @@ fn a_bad_load_argument_fails_the_load_and_is_named_in_the_log() {
         assert!(!server.try_restart());
         assert!(server.log().contains(words), "{}", server.log());
     }
+}
+
+#[test]
+fn a_load_that_fails_beside_another_throttle_leaves_the_server_running() {
+    let server = Launch::allowing_module_commands();
+    let (mut client, load) = (server.client(), format!("MODULE LOAD {}", module()));
+    load_fixture(&server, "rival");
+    client.expect_error(&load, "");
+    server.await_log("another module, such as redis-cell, may have it");
+    // The server's periodic work would call into the library, which is gone.
+    client.let_pass_ms(300);
+    client.expect("CL.THROTTLE k 1 1 1", "rival");
+    client.script(&format!("MODULE UNLOAD rival\n{load}\nCL.INCR k => [0, 1, 1, -1, ok]"));
+}
+
+#[test]
+fn a_load_that_fails_on_a_bad_policy_leaves_the_server_running() {
+    let server = Launch::allowing_module_commands();
+    let mut client = server.client();
+    // Redis 6.2 has no module settings.
+    let load = match Launch::is_at_least([7, 0]) {
+        true => format!("MODULE LOADEX {} CONFIG weir.policies api=100/60", module()),
+        false => format!("MODULE LOAD {} policy api 100/60", module()),
+    };
+    client.expect_error(&load, "");
+    server.await_log("'60' needs a unit");
+    client.let_pass_ms(300);
+    client.script(&format!("CONFIG GET *\nINFO everything\nMODULE LOAD {}", module()));
+    client.expect("CL.INCR k", "[0, 1, 1, -1, ok]");
 }
 
 #[test]
@@ -118,10 +154,9 @@ fn a_panic_inside_a_server_is_an_error_reply_and_the_next_call_is_decided() {
 #[test]
 fn another_module_may_delete_one_key_of_a_call_as_the_next_expires_or_is_missed() {
     let server = Launch::weir().with_module_commands().with_debug_command().start();
-    let (mut client, meddler) = (server.client(), server.path("meddler.so"));
-    let source = "tests/server/fixtures/meddler.c";
-    output(tool("cc").args(["-shared", "-fPIC", source, "-o"]).arg(&meddler));
-    client.script(&format!("MODULE LOAD {}\nDEBUG SET-ACTIVE-EXPIRE 0", meddler.display()));
+    let mut client = server.client();
+    load_fixture(&server, "meddler");
+    client.ok("DEBUG SET-ACTIVE-EXPIRE 0");
     for (call, left) in [("MTAKE", 8), ("MPEEK", 9)] {
         client.script("DEL a b\nCL.MTAKE 2 a b 'total 9' 5 'total 9' 5\nPEXPIRE b 1");
         client.let_pass_ms(2);
