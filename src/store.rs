@@ -54,9 +54,10 @@ fn watch(scope: &Scope, key: &Key, backlog: Backlog) {
 /// Checks, writes, replicates and announces: all of the changes, or none.
 #[inline(always)]
 pub fn commit(scope: &Scope, keys: &mut [Key], writes: &Writes) -> Result<()> {
+    let is_plain = |key: &Key| matches!(key.kind(), Kind::String | Kind::Missing);
     match (&writes.changes[..], &mut *keys) {
         ([], _) => Ok(()),
-        ([(_, Change::String { value, expiry })], [key]) if key.kind() != Kind::SortedSet => {
+        ([(_, Change::String { value, expiry })], [key]) if is_plain(key) => {
             set(scope, key, value, *expiry, writes.has_new_id)
         }
         _ => commit_any(scope, keys, writes),

@@ -42,7 +42,7 @@ impl StoredKey {
             Change::Delete => return *self = Self::default(),
             Change::String { value, expiry } => {
                 self.members.clear();
-                value[..].clone_into(self.header.get_or_insert_default());
+                value.clone_into(self.header.get_or_insert_default());
                 expiry
             }
             Change::Members { edits, expiry } => {
@@ -194,7 +194,8 @@ impl Memory {
 
     fn write(&mut self, name: &[u8], change: &Change, now: Time) {
         if let Change::Delete = change {
-            return drop(self.remove(name));
+            self.remove(name);
+            return;
         }
         let (key, listed_ms) = match self.keys.get_mut(name) {
             Some(found) => found,

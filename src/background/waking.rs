@@ -36,7 +36,10 @@ fn signal(scope: &mut Scope, ticket: Ticket) {
         // A stock that is still missing would only refuse again, so its waiter looks again later.
         node::with(|node| node.line.postpone(ticket, now_ms));
     } else if node::with(|node| node.line.may_signal(key, ticket, now_ms)) {
-        scope.with_key(key.database, &key.name, Use::Upkeep, signal_key);
+        match found {
+            Some(_) => _ = look(scope, key, |key| key.signal()),
+            None => _ = scope.with_key(key.database, &key.name, Use::Upkeep, signal_missing),
+        }
     }
 }
 
@@ -67,13 +70,11 @@ fn send_away(scope: &Scope, ticket: Ticket, error: Option<String>) {
 }
 
 /// A missing key wakes nobody, so it is created for a moment, with a state that counts nothing.
-fn signal_key(scope: &Scope, [key]: &mut [Key; 1]) -> Result<()> {
+fn signal_missing(scope: &Scope, [key]: &mut [Key; 1]) -> Result<()> {
     const LIFE_MS: u64 = 100;
-    if key.kind() == Kind::Missing {
-        let expiry = Bounds::default().expiry_after(scope.now.ms().saturating_add(LIFE_MS));
-        scope.clear_to_write(Kind::String)?;
-        key.write_string(&weir_core::blank_header(scope.now), expiry)?;
-    }
+    let expiry = Bounds::default().expiry_after(scope.now.ms().saturating_add(LIFE_MS));
+    scope.clear_to_write(Kind::String)?;
+    key.write_string(&weir_core::blank_header(scope.now), expiry)?;
     key.signal();
     Ok(())
 }

@@ -50,7 +50,7 @@ fn run_as(command: &Command, has_one_key: bool, call: &Call, keys: DeclaredKeys)
     let Ok(reply) = &reply else { return reply.map(drop) };
 
     let take = request.as_take();
-    if take.is_some_and(|take| take.block_ms.is_some() && waiting::waits_on(call, take, reply)) {
+    if take.is_some_and(|take| take.block_ms.is_some() && waiting::must_wait(call, take, reply)) {
         return Ok(());
     }
     if has_waiters && request.may_free_units() {

@@ -27,8 +27,8 @@ pub static TABLE: [Command; COMMANDS.len() + OWN.len()] = {
 const fn on_keys(syntax: &'static Syntax) -> Command {
     let route: Handler = match syntax.name.to_bytes() {
         b"cl.throttle" => numbers::throttle,
-        b"cl.incr" => numbers::count::<true>,
-        b"cl.decr" => numbers::count::<false>,
+        b"cl.incr" => numbers::step::<true>,
+        b"cl.decr" => numbers::step::<false>,
         b"cl.take" => deciding::take,
         _ => deciding::run,
     };

@@ -32,7 +32,8 @@ pub fn throttle(call: &Call, keys: DeclaredKeys) -> Result<()> {
     Ok(())
 }
 
-pub fn count<const IS_UP: bool>(call: &Call, keys: DeclaredKeys) -> Result<()> {
+/// CL.INCR if `IS_UP`, and otherwise CL.DECR.
+pub fn step<const IS_UP: bool>(call: &Call, keys: DeclaredKeys) -> Result<()> {
     let direction = if IS_UP { Direction::Up } else { Direction::Down };
     let Some(step) = counter::parse_small(&call.given, direction)? else {
         return deciding::run(call, keys);

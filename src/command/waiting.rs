@@ -35,8 +35,8 @@ pub fn call_waiters(call: &Call, has_suspended: bool) {
 }
 
 /// After a try of a take with BLOCK: puts the caller in line, keeps it there, or takes it out.
-/// Says whether it waits on, and so gets no reply yet.
-pub fn waits_on(call: &Call, take: &Take, reply: &weir_core::Reply) -> bool {
+/// Says whether it has to wait, and so gets no reply yet.
+pub fn must_wait(call: &Call, take: &Take, reply: &weir_core::Reply) -> bool {
     let now_ms = call.scope.now.ms();
     let deadline_ms = match call.woken {
         Some(ticket) => node::with(|node| node.line.deadline_ms(ticket)),

@@ -25,8 +25,7 @@ impl Call<'_> {
             native::objection(ctx, Check::Access, command, args).is_none()
         } else {
             let listing = |category: &str| native::run(ctx, "ACL", &["CAT", category]);
-            let members =
-                |category: &str| listing(category).map(|it| it.texts()).unwrap_or_default();
+            let members = |name: &str| listing(name).map(|it| it.texts()).unwrap_or_default();
             let action = String::from_utf8_lossy(args.first().unwrap_or(&&b""[..])).to_lowercase();
             grants(&command_rules(ctx).ok_or(UNREADABLE)?, command, &action, members)
         };

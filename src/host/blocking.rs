@@ -45,7 +45,7 @@ impl Call<'_> {
     /// server's own timeout is left out, since it fires up to a tenth of a second late.
     pub fn block(&self, ticket: u64) {
         if self.woken.is_some() {
-            return self.waits_on.set(true);
+            return self.is_waiting.set(true);
         }
         let mut keys: Vec<RawStr> = self.names.iter().map(|key| key.raw()).collect();
         let (ctx, keys, count) = (self.scope.ctx.raw(), keys.as_mut_ptr(), keys.len() as c_int);

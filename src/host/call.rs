@@ -17,7 +17,7 @@ pub struct Call<'a> {
     pub(super) names: &'a [Str<'a>],
     /// The ticket of a blocked client whose command is being tried again.
     pub woken: Option<u64>,
-    pub(super) waits_on: Cell<bool>,
+    pub(super) is_waiting: Cell<bool>,
 }
 
 /// A command's declared keys, and no others: an undeclared key would bypass ACLs and slots. They

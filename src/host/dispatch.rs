@@ -83,7 +83,6 @@ type Words<'a> = (&'a [Str<'a>], &'a [&'a [u8]]);
 fn run(ctx: Ctx, (row, command): Row, (strings, words): Words, woken: Option<u64>) -> Result<bool> {
     // This checks the arity too, which Redis 6.2 doesn't for modules.
     let (given, name) = (command.syntax.split(words)?, command.syntax.name);
-
     let (now, writes) = (now(), command.access.writes());
     LAST_CALL_NS.store(now.ns(), Relaxed);
     let from_keys = strings.get(usize::from(command.syntax.keys == Keys::Counted)..);
@@ -92,11 +91,11 @@ fn run(ctx: Ctx, (row, command): Row, (strings, words): Words, woken: Option<u64
     if given.keys.len() > 1 {
         counted_keys::ensure_served_together(&scope, names, given.keys)?;
     }
-    let call = Call { scope, row, given, strings, names, woken, waits_on: false.into() };
+    let call = Call { scope, row, given, strings, names, woken, is_waiting: false.into() };
     let is_for_admins = matches!(command.access, Access::Admin | Access::AdminWrite);
     if is_for_admins && !has_categories_and_dry_runs() {
         call.require_right_to(&name.to_string_lossy(), words)?;
     }
     let purpose = if writes { Use::Write } else { Use::Read };
-    (command.run)(&call, DeclaredKeys { ctx, names, purpose }).map(|()| !call.waits_on.get())
+    (command.run)(&call, DeclaredKeys { ctx, names, purpose }).map(|()| !call.is_waiting.get())
 }

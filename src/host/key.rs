@@ -27,6 +27,7 @@ pub enum Use {
     /// To write, without making the key look recently used to eviction.
     Upkeep = READ | WRITE | raw::REDISMODULE_OPEN_KEY_NOTOUCH as c_int,
     /// To write, unless the key shows as missing: it may then have expired and still be there.
+    /// Only Redis 7.2 and later, and Valkey, have it.
     WriteIfAlive = READ | WRITE | raw::REDISMODULE_OPEN_KEY_NOEXPIRE as c_int,
 }
 

@@ -48,7 +48,6 @@ pub use clock::now;
 pub use definition::{Access, Action, Command, Handler, Module, Setting};
 pub use key::{Key, Kind, Use};
 pub use lifecycle::{load, unload};
-
 pub use reply::Reply;
 pub use scope::Scope;
 

@@ -20,15 +20,15 @@ static EXPIRY_MS: AtomicU64 = AtomicU64::new(0);
 static EXPIRY: Kept = Kept::empty();
 
 impl Scope<'_> {
-    /// Refuses unless the server has the commands by which a key `becomes` of some kind. Asking
-    /// before the first write is what makes a command write everything or nothing.
+    /// Refuses unless the server has the commands that replicate a write that leaves a key of this
+    /// kind. Asking before the first write is what makes a command write everything or nothing.
     #[inline(always)]
     pub fn clear_to_write(&self, becomes: Kind) -> Result<()> {
         let needed: u8 = match becomes {
-            Kind::String => 0b1,
-            Kind::Missing | Kind::Other => 0b10,
-            Kind::SortedSet => 0b11_1100,
-            Kind::Hash => 0b1100_0000,
+            Kind::String => 0b1,                 // SET
+            Kind::Missing | Kind::Other => 0b10, // UNLINK
+            Kind::SortedSet => 0b11_1100,        // ZADD, ZREM, PEXPIREAT and PERSIST
+            Kind::Hash => 0b1100_0000,           // HSET and HDEL
         };
         let first_gone = NAMES.get((RENAMED.load(Relaxed) & needed).trailing_zeros() as usize);
         first_gone.map_or(Ok(()), |name| Err(Error::Renamed(name)))
@@ -63,7 +63,7 @@ fn exists(ctx: Ctx, command: &str) -> bool {
 macro_rules! replicate {
     ($ctx:expr, $command:expr, $format:literal, $($argument:expr),+) => {{
         // SAFETY: the arguments match the format: `s` is a live string, `l` a 64-bit integer, `b` a
-        // buffer and `v` an array of live strings, each with its length. The server copies them.
+        // buffer and `v` an array of live strings, each with its length. All are copied or retained.
         let status = unsafe { api!(RedisModule_Replicate)($ctx.raw(), $command.as_ptr(), $format.as_ptr(), $($argument),+) };
         succeeded(status, "replicate a write")
     }};

@@ -72,9 +72,9 @@ impl<'a> Scope<'a> {
         work: impl for<'k> FnOnce(&Scope<'k>, &mut [Key<'k>; 1]) -> T,
     ) -> Option<T> {
         // SAFETY: the context is live.
-        let exists = unsafe { api!(RedisModule_SelectDb)(self.ctx.raw(), database) } == OK;
+        let has_database = unsafe { api!(RedisModule_SelectDb)(self.ctx.raw(), database) } == OK;
         let name = Owned::new(name);
-        exists.then(|| work(self, &mut [Key::open(self.ctx, name.as_str(), purpose)]))
+        has_database.then(|| work(self, &mut [Key::open(self.ctx, name.as_str(), purpose)]))
     }
 
     /// The bytes that a key takes, or 0 if it is missing or not served here.

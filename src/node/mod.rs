@@ -62,7 +62,7 @@ pub fn stop() {
     jiff::tz::db().reset();
 }
 
-/// Runs `work` under the [`lock`].
+/// Runs `work` under the [`lock`]. Before a load or after an unload it gets an empty node.
 #[inline(always)]
 pub fn with<T>(work: impl FnOnce(&mut Node) -> T) -> T {
     work(lock().get_or_insert_default())
@@ -74,7 +74,7 @@ pub fn try_with<T>(work: impl FnOnce(&Node) -> T) -> Option<T> {
     NODE.try_lock().ok()?.as_ref().map(work)
 }
 
-/// It tells how far a warm-up has come.
+/// The time since the module and the data had both loaded, which a warm-up goes by.
 pub fn uptime() -> Duration {
     with(|node| node.started).map_or(Duration::ZERO, |at| at.elapsed())
 }

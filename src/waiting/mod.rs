@@ -89,7 +89,7 @@ impl Line {
     }
 
     /// Gives a ticket to a caller with these costs on its keys. [`Line::note_refusal`] must follow.
-    pub fn join(&mut self, costs: Vec<(KeyName, u64)>, id: Option<&[u8]>, until_ms: u64) -> Ticket {
+    pub fn join(&mut self, costs: Vec<(KeyName, u64)>, id: Option<&[u8]>, ends_ms: u64) -> Ticket {
         self.last_ticket = self.last_ticket.saturating_add(1);
         for (key, _) in &costs {
             self.keys.entry(key.clone()).or_default().all.insert(self.last_ticket);
@@ -97,7 +97,7 @@ impl Line {
         let needs = costs.into_iter().map(|(key, cost)| Need::new(key, cost)).collect();
         let id = id.map(xxhash_rust::xxh3::xxh3_64);
         self.ids.extend(id.map(|id| (id, self.last_ticket)));
-        let waiter = Waiter { needs, id, deadline_ms: until_ms, ..Waiter::default() };
+        let waiter = Waiter { needs, id, deadline_ms: ends_ms, ..Waiter::default() };
         self.waiters.insert(self.last_ticket, waiter);
         self.last_ticket
     }
@@ -107,7 +107,8 @@ impl Line {
         let Some(waiter) = self.waiters.get_mut(&ticket) else { return };
         debug_assert!(found.iter().any(Option::is_some));
         let shortages = found.iter().zip(waiter.keys()).map(|(shortage, key)| {
-            let is_behind = self.keys.get(key).and_then(KeyLine::first).unwrap_or(ticket) < ticket;
+            let first = self.keys.get(key).and_then(KeyLine::first);
+            let is_behind = first.is_some_and(|first| first < ticket);
             shortage.map(|own| match own.cause {
                 Cause::Time if is_behind => Shortage { cause: Cause::OtherCallers, ..own },
                 _ => own,
@@ -166,7 +167,7 @@ impl Line {
     /// For a key that has been suspended: has its waiters give up what they claim of other keys.
     pub fn call_those_of_several_keys(&mut self, key: &KeyName, now_ms: u64) {
         let all = self.keys.get(key).into_iter().flat_map(|line| &line.all).copied();
-        let tickets: Vec<_> = all.filter(|ticket| self.keys_of(*ticket).nth(1).is_some()).collect();
+        let tickets: Vec<_> = all.filter(|ticket| self.keys_of(*ticket).count() > 1).collect();
         tickets.into_iter().for_each(|ticket| self.call_with_news(ticket, now_ms));
     }
 

@@ -142,8 +142,7 @@ fn find(code: u64, known: &[Param]) -> Option<&Param> {
 }
 
 fn keywords(known: &[Param]) -> Vec<&'static str> {
-    let of =
-        |param: &Param| param.token.map_or_else(|| keywords(param.shape.parts()), |it| vec![it]);
+    let of = |it: &Param| it.token.map_or_else(|| keywords(it.shape.parts()), |word| vec![word]);
     known.iter().flat_map(of).collect()
 }
 

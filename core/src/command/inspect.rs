@@ -170,7 +170,7 @@ fn cursor_at(next: &Entry) -> String {
 fn read_cursor(cursor: &[u8]) -> Result<Place> {
     let read = || {
         let (due_ms, id) = str::from_utf8(cursor).ok()?.split_once('-')?;
-        let id = hex::decode(id).ok().filter(|id| id.len() <= crate::key::MAX_ID_BYTES)?;
+        let id = (id.len() <= 2 * crate::key::MAX_ID_BYTES).then(|| hex::decode(id).ok())??;
         Some(Place { due_ms: due_ms.parse().ok()?, id })
     };
     let place = if cursor == b"0" { Some(Place::default()) } else { read() };

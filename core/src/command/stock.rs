@@ -83,8 +83,9 @@ fn set(key: &mut Key, unsold: u64, only_if_new: bool) -> Result<Reason> {
 fn add(key: &mut Key, delta: i64) -> Result<Reason> {
     let capacity = key.counts.stock().and_then(|stock| stock.capacity().checked_add_signed(delta));
     let Some(capacity) = capacity else { return Ok(Reason::Limited) };
+    let wait = if delta < 0 { key.holds().wait_for_pool(capacity)? } else { Some(Wait::NONE) };
     let [.., sold] = levels(&key.counts);
-    match if delta < 0 { key.holds().wait_for_pool(capacity)? } else { Some(Wait::NONE) } {
+    match wait {
         Some(Wait::NONE) => set_unsold(capacity.saturating_sub(sold), &mut key.counts),
         Some(_) => Ok(Reason::Limited),
         None => Ok(Reason::Busy),

@@ -131,11 +131,12 @@ pub fn write_inline(id: &[u8], record: &Record, out: &mut Vec<u8>) {
     if queue == Queue::Holds {
         out.instant(record.forgotten_ms());
     }
+    // A byte is set aside for the record's length, and filled in once that is known.
     let length_at = out.len();
     write_record(record, out.byte(0));
-    let length = out.len() - length_at - 1;
-    debug_assert!(length <= u8::MAX.into());
-    out.iter_mut().skip(length_at).take(1).for_each(|byte| *byte = length as u8);
+    let Some([length, written @ ..]) = out.get_mut(length_at..) else { return };
+    debug_assert!(written.len() <= u8::MAX.into());
+    *length = written.len() as u8;
 }
 
 #[inline(always)]

@@ -20,8 +20,6 @@ const CALENDAR: u8 = b'c';
 const TOTAL: u8 = b't';
 const CONCURRENT: u8 = b'n';
 const STOCK: u8 = b'k';
-/// Any other pool is a `total`.
-const POOLS: [(u8, PoolKind); 2] = [(CONCURRENT, PoolKind::Concurrent), (STOCK, PoolKind::Stock)];
 
 /// A unit's place here is its stored number.
 const CALENDAR_UNITS: [Unit; 7] =
@@ -31,11 +29,11 @@ pub fn is_rule(tag: u8) -> bool {
     matches!(tag, GCRA | WIDE_GCRA | FIXED | SLIDING | CALENDAR | TOTAL | CONCURRENT | STOCK)
 }
 
-pub fn count(value: u64) -> Option<u64> {
+pub fn as_count(value: u64) -> Option<u64> {
     (value <= MAX_COUNT).then_some(value)
 }
 
-pub fn period(ms: u64) -> Option<u64> {
+pub fn as_period(ms: u64) -> Option<u64> {
     (1..=MAX_MS).contains(&ms).then_some(ms)
 }
 
@@ -68,7 +66,11 @@ pub fn write_count(count: &Count, out: &mut Vec<u8>) {
             out.varint(log.packed.len() as u64).raw(&log.packed);
         }
         Count::Pool(rule, used) => {
-            let tag = POOLS.iter().find(|pool| pool.1 == rule.kind).map_or(TOTAL, |pool| pool.0);
+            let tag = match rule.kind {
+                PoolKind::Total => TOTAL,
+                PoolKind::Concurrent => CONCURRENT,
+                PoolKind::Stock => STOCK,
+            };
             out.byte(tag).round(rule.count).fixed(*used);
         }
     }
@@ -87,16 +89,16 @@ pub fn read_count(tag: u8, input: &mut Reader) -> Option<Count> {
     let first = input.round()?;
     Some(match tag {
         GCRA | WIDE_GCRA => {
-            let (period_ms, burst) = (period(input.round()?)?, count(input.round()?)?);
+            let (period_ms, burst) = (as_period(input.round()?)?, as_count(input.round()?)?);
             let debt = if tag == GCRA {
                 input.short::<7>()?.into()
             } else {
                 u128::from_be_bytes(input.array()?)
             };
-            Count::Gcra(Gcra { count: count(first)?, period_ms, burst }, debt)
+            Count::Gcra(Gcra { count: as_count(first)?, period_ms, burst }, debt)
         }
         FIXED => {
-            let rule = Fixed { count: count(first)?, period_ms: period(input.round()?)? };
+            let rule = Fixed { count: as_count(first)?, period_ms: as_period(input.round()?)? };
             Count::Fixed(rule, read_window(input)?)
         }
         CALENDAR => Count::Calendar(read_calendar(first, true, input)?, read_window(input)?),
@@ -112,7 +114,7 @@ pub fn read_calendar(units: u64, has_minute: bool, input: &mut Reader) -> Option
     let day = input.byte().filter(|day| (1..=31).contains(day))?;
     let at_minute = if has_minute { input.varint().filter(|it| *it < 24 * 60)? as u16 } else { 0 };
     let zone = Zone::from_stored(input.counted()?)?;
-    Some(Calendar { count: count(units)?, unit, day, at_minute, zone })
+    Some(Calendar { count: as_count(units)?, unit, day, at_minute, zone })
 }
 
 #[inline(always)]
@@ -123,13 +125,17 @@ pub fn read_sliding(units: u64, period_ms: u64, input: &mut Reader) -> Option<Co
     let newest = Instant { at_ms: input.instant()?, units: input.varint()? };
     // With room for the instant that a take adds.
     let log = Log { used, len, newest, oldest_ms, packed: with_room(input.counted()?, 20) };
-    let rule = Sliding { count: count(units)?, period_ms: period(period_ms)?, slots };
+    let rule = Sliding { count: as_count(units)?, period_ms: as_period(period_ms)?, slots };
     Some(Count::Sliding(rule, log))
 }
 
 #[inline(always)]
 pub fn read_pool(tag: u8, count: u64, input: &mut Reader) -> Option<Count> {
-    let kind = POOLS.iter().find(|(own, _)| *own == tag).map_or(PoolKind::Total, |(_, kind)| *kind);
+    let kind = match tag {
+        CONCURRENT => PoolKind::Concurrent,
+        STOCK => PoolKind::Stock,
+        _ => PoolKind::Total,
+    };
     let used = input.fixed().filter(|used| count.max(*used) <= MAX_USED)?;
     Some(Count::Pool(Pool { kind, count }, used))
 }
@@ -161,8 +167,8 @@ pub fn read_limit(input: &mut Reader) -> Option<Limit> {
     let clauses = (0..len).map(|_| {
         let rule = read_count(input.byte().filter(|tag| *tag != STOCK)?, input)?.rule();
         let (shadow, min_ms, max_ms) = (input.byte()? != 0, input.round()?, input.round()?);
-        let lockout = period(min_ms).and(period(max_ms)).map(|_| Lockout { min_ms, max_ms });
-        let clause = Clause { rule, shadow, lockout, warmup_ms: period(input.round()?) };
+        let lockout = as_period(min_ms).and(as_period(max_ms)).map(|_| Lockout { min_ms, max_ms });
+        let clause = Clause { rule, shadow, lockout, warmup_ms: as_period(input.round()?) };
         (len == 1 || rule.pool_kind().is_none()).then_some(clause)
     });
     Some(Limit { clauses: clauses.collect::<Option<_>>()?, is_off_on_trial: false })

@@ -1,6 +1,6 @@
 //! Version 1, which had one rule in a key and every id in a sorted set.
 
-use super::rules::{self, count, period};
+use super::rules::{self, as_count, as_period};
 use super::{IdsAt, Reader};
 use crate::key::{Key, Role, Summary};
 use crate::limit::{Count, Doubling, Fixed, Gcra, Lock, Window};
@@ -62,12 +62,12 @@ fn read_count(input: &mut Reader, tag: u8) -> Option<Count> {
     let first = input.varint()?;
     Some(match tag {
         b'g' => {
-            let (period_ms, burst) = (period(input.varint()?)?, count(input.varint()?)?);
-            let rule = Gcra { count: count(first)?, period_ms, burst };
+            let (period_ms, burst) = (as_period(input.varint()?)?, as_count(input.varint()?)?);
+            let rule = Gcra { count: as_count(first)?, period_ms, burst };
             Count::Gcra(rule, u128::from_be_bytes(input.array()?))
         }
         b'f' => {
-            let rule = Fixed { count: count(first)?, period_ms: period(input.varint()?)? };
+            let rule = Fixed { count: as_count(first)?, period_ms: as_period(input.varint()?)? };
             Count::Fixed(rule, read_window(input)?)
         }
         b'c' => Count::Calendar(rules::read_calendar(first, false, input)?, read_window(input)?),

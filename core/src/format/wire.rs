@@ -50,8 +50,8 @@ pub trait Sink: AsMut<Vec<u8>> {
         if value == 0 { self } else { self.byte(tag).varint(value) }
     }
 
-    /// A number that people chose, which mostly ends in zeros: 60,000 takes one byte. It must be
-    /// below 2^61. Inlining it saves 1% of a take.
+    /// A number that people chose, and so is mostly round: 60,000 takes one byte. Nothing is lost.
+    /// It must be below 2^61. Inlining it saves 1% of a take.
     #[inline(always)]
     fn round(&mut self, mut value: u64) -> &mut Self {
         debug_assert!(value < 1 << 61);
@@ -162,7 +162,6 @@ mod tests {
             out.varint(value).instant(value).seal();
             let mut input = Reader::unseal(&out).unwrap();
             assert_eq!(input.varint(), Some(value));
-
             assert_eq!(input.instant(), Some(value.min(0xffff_ffff_ffff)));
             assert!(input.0.is_empty());
         }

@@ -63,10 +63,9 @@ impl Holds<'_, '_> {
         if !self.ids.is_full() {
             return Ok(Wait::NONE);
         }
-        let firsts =
-            [self.ids.due(Queue::Holds, u64::MAX, 1)?, self.ids.due(Queue::Kept, u64::MAX, 1)?];
-        let waits =
-            firsts.iter().flatten().map(|it| Wait::until(it.record.forgotten_ms(), self.now));
+        let mut first = |queue| self.ids.due(queue, u64::MAX, 1);
+        let firsts = first(Queue::Holds)?.into_iter().chain(first(Queue::Kept)?);
+        let waits = firsts.map(|it| Wait::until(it.record.forgotten_ms(), self.now));
         Ok(waits.fold(Wait::Never, Wait::min))
     }
 

@@ -151,8 +151,7 @@ fn carry_over(mut usage: Usage, predecessor: Option<&Usage>, old: &Counts, now: 
     let rule = usage.count.rule();
     let period = |rule: Rule| rule.period_ms().unwrap_or(u64::MAX);
     // A remembered month says nothing about a new minute, but a remembered minute lies within a month.
-    let matters =
-        |other: &&Usage| other.is_in_force() || period(other.count.rule()) <= period(rule);
+    let matters = |it: &&Usage| it.is_in_force() || period(it.count.rule()) <= period(rule);
     let largest = || old.iter().filter(matters).map(Usage::real_count).max().unwrap_or(0);
     let real = predecessor.map_or_else(largest, Usage::real_count);
     // The rule whose units available carry over. That is no trial, unless only trials were in force.
@@ -164,7 +163,7 @@ fn carry_over(mut usage: Usage, predecessor: Option<&Usage>, old: &Counts, now: 
     let dated;
     (usage.count, dated) = match rule {
         Rule::Gcra(_) => (bucket_with(used, &rule, before, old, now), now),
-        _ => (window_with(used, &rule, old, now), old.last_grant),
+        _ => (window_from_last_grant(used, &rule, old, now), old.last_grant),
     };
     usage.forgive(real - used, dated, now);
     let are_all_incomplete = before.is_some() && old.deciding().all(Usage::is_incomplete);
@@ -220,7 +219,7 @@ fn bucket_with(used: u64, rule: &Rule, before: Option<&Usage>, old: &Counts, now
 }
 
 /// Units dated from the last grant. Dated from now, a window would start anew with each refused call.
-fn window_with(used: u64, rule: &Rule, old: &Counts, now: Time) -> Count {
+fn window_from_last_grant(used: u64, rule: &Rule, old: &Counts, now: Time) -> Count {
     let count = charged_at(rule, used, old.last_grant, now);
     let follows_bucket = old.deciding().any(|before| before.count.rule().is_gcra());
     let earlier = old.earlier.filter(|_| !follows_bucket);

@@ -33,7 +33,6 @@ pub enum StoredValue<'a> {
 }
 
 /// What is to become of one key. A key that changes its type keeps its TTL under [`Expiry::Keep`].
-
 #[derive(Debug)]
 pub enum Change {
     Delete,

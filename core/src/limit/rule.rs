@@ -23,7 +23,7 @@ pub trait Meter: Copy {
     fn name(&self) -> &'static str;
     /// What follows that word in its one spelling: its figures and options.
     fn figures(&self) -> String;
-    /// The most units that can be in use without debt.
+    /// The field that has the most units that can be in use without debt, to read or to resize.
     fn capacity_mut(&mut self) -> &mut u64;
     /// The period as it was written, or `None` if time never refills the rule. DETAIL reports it,
     /// and a change of limit carries a count over to a rule of the same kind and period.
@@ -37,7 +37,8 @@ pub trait Meter: Copy {
     fn wait_until_used(&self, used: &Self::Used, units: u64, now: Time) -> Wait;
     /// Charges `units` whether or not they fit. A charge of none only opens a window.
     fn charge(&self, used: &mut Self::Used, units: u64, now: Time);
-    /// Gives back up to `units` of `charge`, but none that time has given back already.
+    /// Gives back up to `units` of `charge`, but none that time has given back already. If time
+    /// can't be traced to one charge, count all that came back since `charge.at` as this one's.
     fn refund(&self, used: &mut Self::Used, units: u64, charge: Charge, now: Time);
 
     /// Only for a rule whose count drops to zero when a window ends: the present window, open or

@@ -34,9 +34,8 @@ impl Zone {
 
     /// A stored name that this build's zone data lacks counts as UTC.
     pub fn rules(&self) -> TimeZone {
-        match offset_minutes(self.name())
-            .and_then(|minutes| Offset::from_seconds(minutes * 60).ok())
-        {
+        let minutes = offset_minutes(self.name());
+        match minutes.and_then(|minutes| Offset::from_seconds(minutes * 60).ok()) {
             Some(offset) => offset.to_time_zone(),
             None if self.len == 0 => TimeZone::UTC,
             None => TimeZone::get(self.name()).unwrap_or(TimeZone::UTC),

@@ -143,15 +143,15 @@ impl Limits {
     pub fn update_shared(&mut self, source: std::result::Result<Fields, String>) -> bool {
         const MOST_LOGGED: usize = 10;
         let known = self.shared.faults.clone();
-        let applied = source.map(|fields| self.shared.apply(&fields));
-        let changes = applied.map_err(|fault| self.shared.reject(fault)).unwrap_or_default();
+        let mut changes = Vec::new();
+        match source {
+            Ok(fields) => changes = self.shared.apply(&fields),
+            Err(fault) => self.shared.reject(fault),
+        }
         let faults = self.shared.faults.iter().filter(|fault| known.binary_search(fault).is_err());
         let faults = faults.take(MOST_LOGGED).map(|it| format!("ignored in weir:policies: {it}"));
-        changes
-            .iter()
-            .cloned()
-            .chain(faults)
-            .for_each(|line| _ = self.warn.map(|warn| warn(&line)));
+        let warn = self.warn.unwrap_or(|_| ());
+        changes.iter().cloned().chain(faults).for_each(|line| warn(&line));
         if !changes.is_empty() {
             self.resolved.clear();
         }

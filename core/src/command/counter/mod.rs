@@ -114,8 +114,9 @@ fn ttl_ms(options: &Options) -> Result<Option<u64>> {
 fn parse_batch(given: &Arguments) -> Result<Vec<Step<i128>>> {
     let (pairs, rest) = given.pairs("a delta and a bound")?;
     let options = Options::of(rest, given.syntax.params)?;
-    let (init, ttl) = ((!options.has(&XX)).then_some(0), ttl_ms(&options));
-    let (mut steps, ttl_ms) = (Vec::with_capacity(pairs.len()), ttl.clone().unwrap_or(None));
+    let (init, mut steps) = ((!options.has(&XX)).then_some(0), Vec::with_capacity(pairs.len()));
+    let ttl_or_fault = ttl_ms(&options);
+    let ttl_ms = ttl_or_fault.clone().unwrap_or(None);
     for [delta, bound] in pairs.iter().map(|pair| pair.map(Quoted)) {
         // `applied` could not show the size of the lowest 64-bit number.
         let (by, most) = (decimal::signed(delta.0).unwrap_or(i64::MIN), i64::MAX);
@@ -128,7 +129,7 @@ fn parse_batch(given: &Arguments) -> Result<Vec<Step<i128>>> {
         steps.push(Step { direction, size, bound, saturate: false, init, if_equal: None, ttl_ms });
     }
     // A fault in a step is named before one in the options that follow it.
-    ttl.map(|_| steps)
+    ttl_or_fault.map(|_| steps)
 }
 
 impl<N: Number> Step<N> {

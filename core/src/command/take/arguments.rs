@@ -139,17 +139,18 @@ impl<'a> Take<'a> {
     fn read_options(&mut self, words: &[&'a [u8]], syntax: &Syntax) -> Result<u64> {
         let mut given = Options::default();
         given.read(words, syntax.params)?;
-        let modes = [&PARTIAL, &FORCE, &MAXWAIT, &BLOCK].map(|mode| given.has(mode));
-        self.options.mode = match modes {
-            [false, false, false, _] => self.options.mode,
-            [true, false, false, false] => Mode::Partial,
-            [false, true, false, false] => Mode::Force,
-            [false, false, true, false] => {
-                Mode::MaxWaitMs(given.duration_ms(&MAXWAIT, 0)?.unwrap_or(0))
-            }
-            _ if self.is_batch => return Err(invalid!("give only one of FORCE and BLOCK")),
-            [.., false] => return Err(invalid!("give only one of PARTIAL, FORCE and MAXWAIT")),
-            _ => return Err(invalid!("give only one of PARTIAL, FORCE, MAXWAIT and BLOCK")),
+        let modes = [&PARTIAL, &FORCE, &MAXWAIT, &BLOCK].into_iter().filter(|it| given.has(it));
+        let choices = match self.is_batch {
+            true => "FORCE and BLOCK",
+            false if given.has(&BLOCK) => "PARTIAL, FORCE, MAXWAIT and BLOCK",
+            false => "PARTIAL, FORCE and MAXWAIT",
+        };
+        ensure!(modes.count() <= 1, "give only one of {choices}");
+        self.options.mode = match given.duration_ms(&MAXWAIT, 0)? {
+            Some(ms) => Mode::MaxWaitMs(ms),
+            None if given.has(&PARTIAL) => Mode::Partial,
+            None if given.has(&FORCE) => Mode::Force,
+            None => self.options.mode,
         };
         let cost = given.get(&COST).map_or(Ok(1), |text| arguments::units("COST", text))?;
         let (is_held, amends) = (given.has(&HOLD), given.has(&AMEND));
@@ -160,7 +161,7 @@ impl<'a> Take<'a> {
             self.options.id = Some(IdOptions { id, hold_ms, keep_ms, amends });
         }
         ensure!(!amends || is_held, "AMEND changes a hold, so give ID and HOLD with it");
-        let can_amend = matches!(modes, [false, _, false, false]);
+        let can_amend = !(given.has(&PARTIAL) || given.has(&MAXWAIT) || given.has(&BLOCK));
         ensure!(!amends || can_amend, "AMEND can't go with PARTIAL, MAXWAIT or BLOCK");
         self.options.wants_detail = given.has(&DETAIL);
         self.block_ms = given.duration_ms(&BLOCK, 1)?;

@@ -20,7 +20,6 @@ pub struct Ask<'a> {
     pub cost: u64,
     /// Whether a key whose cost is `rest` follows, so that this one gives only what it has.
     pub may_fall_short: bool,
-
     pub options: &'a TakeOptions<'a>,
     pub uptime_ms: &'a dyn Fn() -> u64,
 }
@@ -72,9 +71,9 @@ impl<'a> Ask<'a> {
             mode => mode,
         };
         if let Some(kind) = self.limit.pool_kind().filter(|_| mode != Mode::Peek) {
-            let is_overdrawn =
-                mode == Mode::Force && kind.counts_real_things() && !self.may_fall_short;
-            ensure!(!is_overdrawn, "FORCE is not for {}, which can't go into debt", kind.name());
+            let is_forced = mode == Mode::Force && !self.may_fall_short;
+            let is_allowed = !(is_forced && kind.counts_real_things());
+            ensure!(is_allowed, "FORCE is not for {}, which can't go into debt", kind.name());
             let has_hold = kind != PoolKind::Concurrent || is_held();
             ensure!(has_hold, "a take from a concurrent limit needs ID and HOLD");
         }
@@ -101,7 +100,7 @@ pub fn judge(key: &mut Key, ask: &mut Ask) -> Result<Judgement> {
     let can_wait = mode != Mode::Force && is_enforced;
     let is_adopted = change::adopt(key, &ask.limit, can_wait)? && !is_stockless;
     let (verdict, trial) = (Verdict::refusal(Reason::Missing, Wait::Never), None);
-    let [is_repeat, is_amendment, is_over_capacity] = [false; 3];
+    let (is_repeat, is_amendment, is_over_capacity) = (false, false, false);
     let mut it =
         Judgement { verdict, trial, is_adopted, is_repeat, is_amendment, is_over_capacity };
     if let Some(options) = &ask.options.id
@@ -169,7 +168,7 @@ fn judge_repeat(key: &Key, ask: &Ask, id: &[u8], first: &Record) -> Result<Verdi
         }
         Status::Expired => refusal(Reason::Expired),
         Status::Released => refusal(Reason::Released),
-        // It is no hold to amend, and any slot of it has gone to somebody else.
+        // Its slot has gone to somebody else, or it is no longer a hold that could be amended.
         Status::Settled(_) if has_slots || ask.options.amends() => refusal(Reason::Settled),
         Status::Held | Status::Settled(_) => {
             let waited_ms = key.now().ns_since(first.charged_at) / NS_PER_MS;

@@ -1,6 +1,6 @@
-//! A short cut for the usual take or peek: no id or mode on the call, no option on its rules, and keys that
-//! hold nothing but those rules' counts. It builds no [`Key`](crate::key::Key), which saves 7% of a
-//! call, and it must answer and write just as the long way does.
+//! A short cut for the usual take or peek: no id or mode on the call, no option on its rules, and
+//! keys that hold nothing but those rules' counts. It builds no [`Key`](crate::key::Key), which
+//! saves 7% of a call, and it must answer and write just as the long way does.
 
 use super::{Decision, Detail, Figures, KeyRequest, Mode, Remedy, Take, TakeOptions};
 use crate::command::{PerKey, Reply};
@@ -99,7 +99,7 @@ impl<'a> UsualKey<'a> {
         (self.counts.len() == clauses.len() && self.wait != Wait::Never).then_some(())
     }
 
-    /// Charges the key if the costs of `all_fit`, and gives its reply.
+    /// Gives the key's reply. It charges the key only if the cost fits on every key of the call.
     #[inline(never)]
     fn conclude<S>(&mut self, take: &Take, all_fit: bool, on: &mut Transaction<S>) -> Decision {
         let (request, now) = (self.request, self.clock.now());
@@ -111,10 +111,9 @@ impl<'a> UsualKey<'a> {
             if granted > 0 {
                 count.charge(granted, now);
             }
-            let (limit, used, refill) =
-                (count.capacity(), count.used(), count.wait_until_used(0, now));
-            let own =
-                Figures { remaining: limit.saturating_sub(used), reset: Reverse(refill), limit };
+            let (limit, used) = (count.capacity(), count.used());
+            let (remaining, refill) = (limit.saturating_sub(used), count.wait_until_used(0, now));
+            let own = Figures { remaining, reset: Reverse(refill), limit };
             (tightest, longest_refill) = (tightest.min(own), longest_refill.max(refill));
             if wants_detail {
                 let next = count.wait_until_used(used.min(limit).saturating_sub(1), now);

@@ -102,6 +102,7 @@ impl Throttle {
         let (mut bucket, units) = (before, self.quantity.unsigned_abs());
         let (mut limited, mut retry_ns) = (false, None);
         match self.limit.checked_sub(units).map(|room| bucket.excess_over(room)) {
+            // A refund leaves whatever debt is over the refunded units.
             _ if self.quantity < 0 => bucket.debt = bucket.excess_over(units),
             Some(0) => bucket = bucket.charged(units),
             // An excess is at most the debt, which came from 64 bits.

@@ -32,7 +32,7 @@ pub struct Draft<'a> {
     stored: &'a dyn Members,
     /// The stored set's first member, if there is a stored set.
     header: Option<Vec<u8>>,
-    /// Whether each of these members is there now, which is not as it is stored.
+    /// The members that were added (`true`) or removed (`false`) since the set was stored.
     changes: BTreeMap<Vec<u8>, bool>,
 }
 

@@ -194,11 +194,12 @@ impl<'a> Ids<'a> {
 
     /// `record` must be what is there under `id`.
     pub(super) fn remove(&mut self, id: &[u8], record: &Record) {
-        let Some(set) = &mut self.set else {
-            return self.summary = inline::remove_if(&mut self.packed, |entry| entry.id == id);
-        };
-        set::change(set, id, record, false);
-        self.summary.count_out(record.place(), || set::last_deadline_ms(set));
+        if let Some(set) = &mut self.set {
+            set::change(set, id, record, false);
+            self.summary.count_out(record.place(), || set::last_deadline_ms(set));
+        } else {
+            self.summary = inline::remove_if(&mut self.packed, |entry| entry.id == id);
+        }
     }
 
     /// Up to `count` places of `queue`, from `from` on.

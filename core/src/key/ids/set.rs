@@ -11,21 +11,18 @@ pub fn change(set: &mut Draft, id: &[u8], record: &Record, is_there: bool) {
 }
 
 pub fn get(set: &Draft, id: &[u8]) -> Result<Option<Record>> {
-    let mut end = format::record_prefix(id);
-    end.push(u8::MAX);
-    let found = set.list(end.strip_suffix(&[u8::MAX]).unwrap_or_default()..&end, 1).pop();
+    let start = format::record_prefix(id);
+    let found = set.list(&start..&[&start[..], &[u8::MAX]].concat(), 1).pop();
     found.map(|member| Ok(format::read_record_member(&member)?.1)).transpose()
 }
 
 /// Up to `count` places of `queue`, from `from` on.
 pub fn places(set: &Draft, queue: Queue, from: &Place, count: usize) -> Result<Vec<Place>> {
     let start = format::place_member(queue, from.due_ms, &from.id);
-    let places =
-        set.list(&start..&[format::queue_tag(queue) + 1], count).into_iter().map(|member| {
-            let place = format::read_place_member(&member);
-            place.filter(|place| (1..=MAX_ID_BYTES).contains(&place.id.len())).ok_or(Error::Damaged)
-        });
-    places.collect()
+    let members = set.list(&start..&[format::queue_tag(queue) + 1], count);
+    let has_id = |place: &Place| (1..=MAX_ID_BYTES).contains(&place.id.len());
+    let read = |member: &[u8]| format::read_place_member(member).filter(has_id);
+    members.iter().map(|member| read(member).ok_or(Error::Damaged)).collect()
 }
 
 pub fn last_deadline_ms(set: &Draft) -> Option<u64> {

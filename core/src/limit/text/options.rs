@@ -5,7 +5,7 @@ use super::{amount, duration};
 use crate::limit::{Clause, Lockout, MAX_COUNT, PoolKind, Rule, Sliding, Spelled, Unit, Zone};
 use crate::{Quoted, Result, decimal, ensure, invalid};
 
-/// Each option, an example of it, and the rules that take it.
+/// Each option, an example, and for errors the rules that take it. [`read_value`] decides that.
 const OPTIONS: [(&str, &str, &str); 8] = [
     ("burst", "burst=20", "gcra"),
     ("slots", "slots=256", "sliding"),

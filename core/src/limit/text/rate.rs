@@ -53,7 +53,7 @@ impl Rate {
         Ok((numerator, period_ms, self.count.rounded_up()))
     }
 
-    /// The count and the period of a rule that counts whole units. Its `name` is for errors.
+    /// The count and the period of a window, which counts whole units. `name` is for errors.
     pub fn whole(self, name: &str, input: &mut Scanner) -> Result<(u64, u64)> {
         let (count, period_ms) = (self.count.numerator, self.period_ms(input)?);
         let longer = Spelled(period_ms.saturating_mul(self.count.denominator));
@@ -82,18 +82,16 @@ impl Rate {
 
     fn period_ms(&self, input: &mut Scanner) -> Result<u64> {
         let (number, unit) = self.span(&mut input.clone())?;
-        let (count, name) = (self.count.numerator, unit.name());
-        let in_days =
-            || format!("count in days, as in {count}/{}d", duration::in_days(number, unit));
-        match unit.ms() {
-            Some(ms) if self.named.is_some() => Ok(ms),
-            Some(_) => duration::read(input, 1),
-            None if number == Amount::ONE => Err(invalid!(
-                "a {name} has no fixed length; write 'calendar {count}/{name}', or {}",
-                in_days()
-            )),
-            None => Err(invalid!("a {name} has no fixed length; {}", in_days())),
+        if let Some(ms) = unit.ms() {
+            return if self.named.is_some() { Ok(ms) } else { duration::read(input, 1) };
         }
+        let (count, name) = (self.count.numerator, unit.name());
+        let mut advice =
+            format!("count in days, as in {count}/{}d", duration::in_days(number, unit));
+        if number == Amount::ONE {
+            advice = format!("write 'calendar {count}/{name}', or {advice}");
+        }
+        Err(invalid!("a {name} has no fixed length; {advice}"))
     }
 }
 
