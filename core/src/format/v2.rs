@@ -54,10 +54,11 @@ pub fn encode(key: &Key) -> Vec<u8> {
     bytes
 }
 
-/// The first bytes of a header, with room for a few rules or a short log, and so many bytes `more`.
+/// The first bytes of a header, with room for a short log, or for a few rules and so many bytes
+/// `more`. Room that isn't used costs too, since the server's allocator tidies up by the byte.
 #[inline(always)]
 fn start(now: Time, more: usize) -> Vec<u8> {
-    let mut out = Vec::with_capacity(320 + more);
+    let mut out = Vec::with_capacity((96 + more).max(320));
     out.raw(TAG).byte(VERSION).fixed(now.ns());
     out
 }

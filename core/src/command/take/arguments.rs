@@ -139,17 +139,19 @@ impl<'a> Take<'a> {
     fn read_options(&mut self, words: &[&'a [u8]], syntax: &Syntax) -> Result<u64> {
         let mut given = Options::default();
         given.read(words, syntax.params)?;
-        let modes = [&PARTIAL, &FORCE, &MAXWAIT, &BLOCK].into_iter().filter(|it| given.has(it));
-        let choices = match self.is_batch {
-            true => "FORCE and BLOCK",
-            false if given.has(&BLOCK) => "PARTIAL, FORCE, MAXWAIT and BLOCK",
+        let (is_partial, is_forced) = (given.has(&PARTIAL), given.has(&FORCE));
+        let (books, blocks) = (given.has(&MAXWAIT), given.has(&BLOCK));
+        let choices = match blocks {
+            _ if self.is_batch => "FORCE and BLOCK",
+            true => "PARTIAL, FORCE, MAXWAIT and BLOCK",
             false => "PARTIAL, FORCE and MAXWAIT",
         };
-        ensure!(modes.count() <= 1, "give only one of {choices}");
+        let modes: u8 = [is_partial, is_forced, books, blocks].map(u8::from).iter().sum();
+        ensure!(modes <= 1, "give only one of {choices}");
         self.options.mode = match given.duration_ms(&MAXWAIT, 0)? {
             Some(ms) => Mode::MaxWaitMs(ms),
-            None if given.has(&PARTIAL) => Mode::Partial,
-            None if given.has(&FORCE) => Mode::Force,
+            None if is_partial => Mode::Partial,
+            None if is_forced => Mode::Force,
             None => self.options.mode,
         };
         let cost = given.get(&COST).map_or(Ok(1), |text| arguments::units("COST", text))?;
@@ -161,7 +163,7 @@ impl<'a> Take<'a> {
             self.options.id = Some(IdOptions { id, hold_ms, keep_ms, amends });
         }
         ensure!(!amends || is_held, "AMEND changes a hold, so give ID and HOLD with it");
-        let can_amend = !(given.has(&PARTIAL) || given.has(&MAXWAIT) || given.has(&BLOCK));
+        let can_amend = !(is_partial || books || blocks);
         ensure!(!amends || can_amend, "AMEND can't go with PARTIAL, MAXWAIT or BLOCK");
         self.options.wants_detail = given.has(&DETAIL);
         self.block_ms = given.duration_ms(&BLOCK, 1)?;

@@ -99,7 +99,7 @@ pub struct Ids<'a> {
 impl<'a> Ids<'a> {
     pub fn restore_inline(&mut self, stored: &[u8]) -> Result<()> {
         // With room for the id that a take adds.
-        self.packed = crate::format::wire::with_room(stored, 128);
+        self.packed = crate::format::wire::with_room(stored, 96);
         inline::summary(stored).map(|summary| self.summary = summary)
     }
 
