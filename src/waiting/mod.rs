@@ -167,7 +167,7 @@ impl Line {
     /// For a key that has been suspended: has its waiters give up what they claim of other keys.
     pub fn call_those_of_several_keys(&mut self, key: &KeyName, now_ms: u64) {
         let all = self.keys.get(key).into_iter().flat_map(|line| &line.all).copied();
-        let tickets: Vec<_> = all.filter(|ticket| self.keys_of(*ticket).count() > 1).collect();
+        let tickets: Vec<_> = all.filter(|ticket| self.keys_of(*ticket).nth(1).is_some()).collect();
         tickets.into_iter().for_each(|ticket| self.call_with_news(ticket, now_ms));
     }
 

@@ -11,8 +11,9 @@ pub fn change(set: &mut Draft, id: &[u8], record: &Record, is_there: bool) {
 }
 
 pub fn get(set: &Draft, id: &[u8]) -> Result<Option<Record>> {
-    let start = format::record_prefix(id);
-    let found = set.list(&start..&[&start[..], &[u8::MAX]].concat(), 1).pop();
+    let mut end = format::record_prefix(id);
+    end.push(u8::MAX);
+    let found = set.list(end.strip_suffix(&[u8::MAX]).unwrap_or_default()..&end, 1).pop();
     found.map(|member| Ok(format::read_record_member(&member)?.1)).transpose()
 }
 

@@ -85,9 +85,8 @@ impl Rate {
         if let Some(ms) = unit.ms() {
             return if self.named.is_some() { Ok(ms) } else { duration::read(input, 1) };
         }
-        let (count, name) = (self.count.numerator, unit.name());
-        let mut advice =
-            format!("count in days, as in {count}/{}d", duration::in_days(number, unit));
+        let (count, days) = (self.count.numerator, duration::in_days(number, unit));
+        let (name, mut advice) = (unit.name(), format!("count in days, as in {count}/{days}d"));
         if number == Amount::ONE {
             advice = format!("write 'calendar {count}/{name}', or {advice}");
         }
