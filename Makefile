@@ -86,8 +86,8 @@ lint:
 # The Rust client's part builds the weir-cli that the replay then runs.
 bench: build
 	@scripts/setup.sh bench
-	scripts/build-released.sh 0.2
-	ulimit -n 12000 && python -m scripts.bench $(LIBRARY) target/released/0.2/libweir.so \
+	scripts/build-released.sh 0.3
+	ulimit -n 12000 && python -m scripts.bench $(LIBRARY) target/released/0.3/libweir.so \
 		$(if $(CELL),--cell '$(CELL)') $(if $(ONLY),--only '$(ONLY)')
 	$(if $(ONLY),,python -m scripts.bench.python_client $(LIBRARY))
 	$(if $(ONLY),,python -m scripts.bench.rust_client $(LIBRARY))

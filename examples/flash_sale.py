@@ -19,8 +19,6 @@ REPLICAS = int(os.environ.get("REPLICAS", 1))
 STOCK = {item: key_for("{sale}:stock", item) for item in ("hat", "mug", "shirt")}
 CAP = "total 4"
 CART_SECONDS = 600
-# A payment provider may repeat its notice for days, and each repeat must find the cart.
-KEEP_SECONDS = 3 * 86_400
 weir = Weir.from_url(os.environ.get("REDIS_URL", "redis://localhost"))
 
 
@@ -37,7 +35,7 @@ def persist(call: Callable[..., T]) -> T:
 
 
 def open_sale(units: dict[str, int]) -> None:
-    """Stocks each item once, however often it is called within five minutes."""
+    """Stocks each item once, however often it is called within 30 days."""
     for item, key in STOCK.items():
         persist(partial(weir.set_stock, key, 0, only_if_new=True))
         add = partial(weir.add_stock, key, units[item], id="opening", wait_for_replicas=REPLICAS)
@@ -78,7 +76,6 @@ class Cart:
                 cost=self.costs(items),
                 id=self.id,
                 hold=CART_SECONDS,
-                keep=KEEP_SECONDS,
                 amend=True,
                 wait_for_replicas=REPLICAS,
             )

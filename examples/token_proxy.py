@@ -15,7 +15,7 @@ from weir_client import REST, Cost, Refused, Weir, hashed
 
 weir = Weir.from_url(os.environ.get("REDIS_URL", "redis://localhost"), on_error="refuse")
 RATE, SLOTS = "sliding 20000/1m", "concurrent 4"
-ALLOWANCE, WALLET = "calendar 5000/month", "total 0"
+ALLOWANCE, WALLET = "calendar 5000/month", "wallet"
 STEP = 1_000
 """The estimate for an answer, and how much more is held each time that it outgrows that."""
 
@@ -25,8 +25,8 @@ def key(team: str, name: str) -> str:
 
 
 def top_up(team: str, tokens: int, payment_id: str) -> bool:
-    """The payment provider may repeat its notice for three days."""
-    return weir.credit(key(team, "wallet"), WALLET, tokens, id=payment_id, keep=3 * 86_400).ok
+    """The payment provider may repeat its notice, which then adds nothing."""
+    return weir.credit(key(team, "wallet"), WALLET, tokens, id=payment_id).ok
 
 
 def stream(team: str, answer: Iterable[tuple[str, int]]) -> Generator[str, None, None]:

@@ -3,7 +3,7 @@
 # leaves its source beside it. Without arguments it builds them all.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-declare -A commits=([0.1]=21267f4 [0.2]=a417a3a)
+declare -A commits=([0.1]=21267f4 [0.3]=1f893ee)
 (($#)) || set -- "${!commits[@]}"
 
 for version in "$@"; do

@@ -2,6 +2,7 @@
 
 use crate::error::Result;
 use crate::host::{self, Key, Scope, Use};
+use crate::store::KeyName;
 use crate::{node, store};
 use std::time::{Duration, Instant};
 use weir_core::{Backlog, Change, Request};
@@ -26,6 +27,22 @@ pub fn run_slice(scope: &mut Scope) {
             _ => node.watched.remove(&key),
         });
     }
+}
+
+/// One step on a sorted set that a sweep has found, which need not be Weir's. The key is watched from
+/// then on if there is room. If there is none and more of it is due, the key is handed back.
+pub fn clean_unwatched(scope: &mut Scope, key: KeyName) -> Option<KeyName> {
+    if node::with(|node| node.watched.has(&key)) {
+        return None;
+    }
+    let (left, _) = scope.with_key(key.database, &key.name, Use::Upkeep, step)?.ok()??;
+    node::with(|node| {
+        if left.due_ms <= scope.now.ms() && node.watched.is_full_for(&key) {
+            return Some(key);
+        }
+        node.watched.note(key, left);
+        None
+    })
 }
 
 /// Returns what the key still has to clean, and when it must be deleted.

@@ -2,6 +2,7 @@
 
 pub mod cleaning;
 pub mod sharing;
+mod sweeping;
 pub mod waking;
 
 use crate::host::{self, Scope};
@@ -10,14 +11,29 @@ use std::time::Instant;
 
 pub fn data_loaded(scope: &mut Scope) {
     node::with(|node| node.started = Some(Instant::now()));
+    node::with(|node| node.watched.note_missed(0));
     sharing::read_after_loading(scope);
 }
 
 pub fn tick(scope: &mut Scope) {
     if !scope.is_loading() {
         sharing::tick(scope);
+        warn_of_eviction(scope);
+        sweeping::run_slice(scope);
         node::with(|node| node.watched.gather(scope.now.ms()));
         alarm(scope);
+    }
+}
+
+/// Logs once each time that the server takes up an evicting policy.
+fn warn_of_eviction(scope: &Scope) {
+    let evicts = scope.evicts();
+    let did_evict = node::with(|node| std::mem::replace(&mut node.does_server_evict, evicts));
+    if evicts && !did_evict {
+        host::warn(
+            "this server evicts keys when its memory is full, and an evicted limit starts afresh. \
+             Under allkeys-* that can take wallets and stock too. Set maxmemory-policy noeviction",
+        );
     }
 }
 

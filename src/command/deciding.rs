@@ -39,7 +39,7 @@ fn run_as(command: &Command, has_one_key: bool, call: &Call, keys: DeclaredKeys)
     if let Some(take) = request.as_take_mut() {
         take.uptime_ms = &|| node::uptime().as_millis() as u64;
         if has_waiters {
-            waiting::find_those_ahead(call, take);
+            waiting::find_place_in_line(call, take);
         }
     }
 

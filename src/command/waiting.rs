@@ -6,17 +6,22 @@ use crate::host::{Call, Reply, Scope};
 use crate::node::{self, LastRefusal};
 use crate::store::KeyName;
 use crate::waiting::{NEWCOMER, Ticket, worth_waiting_for};
-use weir_core::Wait;
 use weir_core::command::take::{Decision, KeyRequest, Take};
+use weir_core::{Time, Wait};
 
 fn key_names(call: &Call) -> impl Iterator<Item = KeyName> {
     let database = call.scope.database();
     call.given.keys.iter().map(move |name| KeyName { database, name: (*name).into() })
 }
 
-/// Tells a take who came before it on each of its keys.
-pub fn find_those_ahead(call: &Call, take: &mut Take) {
+/// Tells a take since when it has waited, and who came before it on each of its keys.
+pub fn find_place_in_line(call: &Call, take: &mut Take) {
     let ticket = call.woken.unwrap_or(NEWCOMER);
+    if let Some(deadline_ms) = node::with(|node| node.line.deadline_ms(ticket)) {
+        // It came within this millisecond, and so had come by the next.
+        let came_ms = deadline_ms.saturating_sub(take.block_ms.unwrap_or(0));
+        take.waiting_since = Some(Time::from_ms(came_ms.saturating_add(1)));
+    }
     for (key, name) in take.keys.iter_mut().zip(key_names(call)) {
         key.ahead = node::with(|node| node.line.ahead(&name, ticket, call.scope.now.ms()));
     }

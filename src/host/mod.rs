@@ -26,6 +26,7 @@ mod native;
 mod register;
 mod replication;
 mod reply;
+mod scan;
 mod scope;
 mod sorted_set;
 mod timer;
@@ -49,6 +50,7 @@ pub use definition::{Access, Action, Command, Handler, Module, Setting};
 pub use key::{Key, Kind, Use};
 pub use lifecycle::{load, unload};
 pub use reply::Reply;
+pub use scan::Cursor;
 pub use scope::Scope;
 
 // Weir's memory counts toward `used_memory`. Tests have no server to allocate from.

@@ -36,6 +36,11 @@ impl<'a> Scope<'a> {
         self.has_flag(raw::REDISMODULE_CTX_FLAGS_CLUSTER)
     }
 
+    /// Whether the server has a `maxmemory`, and a policy that evicts keys to keep to it.
+    pub fn evicts(&self) -> bool {
+        self.has_flag(raw::REDISMODULE_CTX_FLAGS_EVICT)
+    }
+
     pub fn is_loading(&self) -> bool {
         self.has_flag(raw::REDISMODULE_CTX_FLAGS_LOADING | raw::REDISMODULE_CTX_FLAGS_ASYNC_LOADING)
     }
@@ -71,9 +76,7 @@ impl<'a> Scope<'a> {
         purpose: Use,
         work: impl for<'k> FnOnce(&Scope<'k>, &mut [Key<'k>; 1]) -> T,
     ) -> Option<T> {
-        // SAFETY: the context is live.
-        let has_database = unsafe { api!(RedisModule_SelectDb)(self.ctx.raw(), database) } == OK;
-        let name = Owned::new(name);
+        let (has_database, name) = (self.has_database(database), Owned::new(name));
         has_database.then(|| work(self, &mut [Key::open(self.ctx, name.as_str(), purpose)]))
     }
 

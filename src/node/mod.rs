@@ -4,6 +4,7 @@
 mod watch_list;
 
 use crate::error::Result;
+use crate::host::Cursor;
 use crate::stats::Stats;
 use crate::store::KeyName;
 use crate::waiting::{Line, Ticket};
@@ -25,12 +26,25 @@ pub struct Node {
     /// on the server asks for the reply only later in its loop.
     pub refusals: BTreeMap<Ticket, LastRefusal>,
     pub watched: WatchList,
+    pub sweep: Option<Sweep>,
+    /// As of the last tick.
+    pub does_server_evict: bool,
     pub inbox: Inbox,
     /// When the shared policies were last read from their hash, and last announced by another node.
     pub shared_read: Option<Instant>,
     pub shared_heard: Option<Instant>,
     /// Whether CL.SHARE has changed the table, and waiters and other nodes are yet to hear of it.
     pub has_untold_share: bool,
+}
+
+/// A walk over the keyspace that is under way, for the keys that the watch list has missed.
+pub struct Sweep {
+    pub database: i32,
+    pub cursor: Cursor,
+    /// Whether the cursor has yet to reach the database's end.
+    pub has_more: bool,
+    /// The sorted sets that the last step found, and that are yet to be cleaned.
+    pub found: Vec<Box<[u8]>>,
 }
 
 /// What a waiting caller is told if its time runs out.

@@ -38,30 +38,50 @@ pub struct WatchList {
     next_delete_ms: Option<u64>,
     /// No key has fewer ids. It spares a search for the smallest that would find none to drop.
     fewest_ids: u32,
+    /// From when a key that is not in the list may have something to clean.
+    missed_due_ms: Option<u64>,
 }
 
 impl WatchList {
-    /// A key that finds no room is cleaned only by the calls on it.
+    pub fn has(&self, key: &KeyName) -> bool {
+        self.keys.contains_key(key)
+    }
+
+    pub fn is_full_for(&self, key: &KeyName) -> bool {
+        let name_bytes = self.name_bytes.saturating_add(key.name.len());
+        self.keys.len() >= MOST_KEYS || name_bytes > MOST_NAME_BYTES
+    }
+
+    /// Notes that some key which is not in the list has something to clean from `due_ms` on.
+    pub fn note_missed(&mut self, due_ms: u64) {
+        self.missed_due_ms = Some(self.missed_due_ms.unwrap_or(due_ms).min(due_ms));
+    }
+
+    /// Says whether a missed key is due. The caller must then find them all.
+    pub fn take_missed(&mut self, now_ms: u64) -> bool {
+        self.missed_due_ms.take_if(|due_ms| *due_ms <= now_ms).is_some()
+    }
+
+    /// A key that finds no room is left to a sweep.
     pub fn note(&mut self, key: KeyName, backlog: Backlog) {
         if let Some(watched) = self.keys.get_mut(&key) {
             watched.backlog = backlog;
             self.fewest_ids = self.fewest_ids.min(backlog.ids);
             return;
         }
-        let is_full = |list: &Self| {
-            let name_bytes = list.name_bytes.saturating_add(key.name.len());
-            list.keys.len() >= MOST_KEYS || name_bytes > MOST_NAME_BYTES
-        };
-        if is_full(self) && backlog.ids > FEW_IDS && self.fewest_ids < backlog.ids / 2 {
-            let sizes = self.keys.iter().map(|(key, watched)| (watched.backlog.ids, key));
-            if let Some((ids, smallest)) = sizes.min_by_key(|(ids, _)| *ids) {
-                self.fewest_ids = ids;
-                if ids < backlog.ids / 2 {
+        if self.is_full_for(&key) && backlog.ids > FEW_IDS && self.fewest_ids < backlog.ids / 2 {
+            let backlogs = self.keys.iter().map(|(key, watched)| (watched.backlog, key));
+            if let Some((least, smallest)) = backlogs.min_by_key(|(backlog, _)| backlog.ids) {
+                self.fewest_ids = least.ids;
+                if least.ids < backlog.ids / 2 {
                     self.remove(&smallest.clone());
+                    self.note_missed(least.due_ms);
                 }
             }
         }
-        if !is_full(self) {
+        if self.is_full_for(&key) {
+            self.note_missed(backlog.due_ms);
+        } else {
             self.fewest_ids = self.fewest_ids.min(backlog.ids);
             self.name_bytes = self.name_bytes.saturating_add(key.name.len());
             self.keys.insert(key, Watched { backlog, looked_ms: 0, delete_ms: None });
@@ -73,7 +93,7 @@ impl WatchList {
             self.name_bytes = self.name_bytes.saturating_sub(key.name.len());
         }
         if self.keys.is_empty() {
-            *self = Self::default();
+            *self = Self { missed_due_ms: self.missed_due_ms, ..Self::default() };
         }
     }
 

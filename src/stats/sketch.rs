@@ -3,6 +3,9 @@
 //! The heaviest so far are listed, and counted exactly from then on. Every other key falls into a
 //! bucket, where its weight votes for it and against whichever key is there. A key whose lead in its
 //! bucket passes the lightest listed one takes that one's place. So a count is never too high.
+//!
+//! Two heavy keys that took turns in one bucket would cancel each other's votes for good. So each key
+//! has two buckets, and while it holds neither, it picks one by chance.
 
 use ahash::RandomState;
 use nohash_hasher::IntMap;
@@ -26,13 +29,16 @@ pub struct Sketch {
     buckets: Box<[Bucket]>,
     /// A lead up to this can't get a key listed.
     threshold: u64,
+    /// What the next pick of a bucket goes by.
+    chance: u64,
 }
 
 impl Default for Sketch {
     #[cold]
     fn default() -> Self {
         let buckets = vec![Bucket::default(); BUCKETS].into();
-        Self { hasher: RandomState::new(), listed: IntMap::default(), buckets, threshold: 0 }
+        let (hasher, listed) = (RandomState::new(), IntMap::default());
+        Self { hasher, listed, buckets, threshold: 0, chance: 0 }
     }
 }
 
@@ -47,8 +53,14 @@ impl Sketch {
         }
     }
 
+    /// The bucket that the key holds, or else one of its two.
     fn bucket(&mut self, hash: u64) -> Option<&mut Bucket> {
-        self.buckets.get_mut(hash as usize % BUCKETS)
+        const MIXER: u64 = 0x9e37_79b9_7f4a_7c15;
+        let [one, other] = [hash as usize % BUCKETS, (hash >> 32) as usize % BUCKETS];
+        let holds = |place: usize| self.buckets.get(place).is_some_and(|it| it.hash == hash);
+        let is_first = holds(one) || !holds(other) && self.chance >> 63 == 0;
+        self.chance = self.chance.wrapping_add(hash).wrapping_mul(MIXER);
+        self.buckets.get_mut(if is_first { one } else { other })
     }
 
     /// Returns the key's lead in its bucket, which is 0 if another key has the bucket.
@@ -91,6 +103,18 @@ impl Sketch {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn heavy_keys_that_take_turns_are_all_listed() {
+        for seed in 0..300 {
+            let mut sketch =
+                Sketch { hasher: RandomState::with_seeds(seed, 1, 2, 3), ..Sketch::default() };
+            (0..100u32).for_each(|light| sketch.add(&light.to_be_bytes(), 1));
+            (0..50 * 40u32).for_each(|call| sketch.add(&[(call % 50) as u8], 1));
+            let heavy = sketch.list().filter(|(key, count)| key.len() == 1 && *count >= 25);
+            assert_eq!(heavy.count(), 50, "seed {seed}");
+        }
+    }
 
     #[test]
     fn heavy_keys_stand_out_by_their_calls_or_by_their_weight() {

@@ -16,6 +16,9 @@ pub struct KeyLine {
     pub kept_for: BTreeMap<Ticket, u64>,
     /// The cost of each waiter whose claim is `Kept` or `Open`.
     pub open_for: BTreeSet<(u64, Ticket)>,
+    /// The waiters of several keys whose last try didn't find this one suspended. A suspension is
+    /// news only to them, so that a run of suspensions doesn't call everybody each time.
+    pub unaware_of_suspension: BTreeSet<Ticket>,
     signalled_ms: u64,
 }
 

@@ -117,8 +117,11 @@ impl Line {
         waiter.due_ms = waiter.renew_claims(&shortages.collect::<Vec<_>>(), now_ms);
         waiter.has_news = false;
         let (mut look_ms, mut opened) = (u64::MAX, Vec::new());
-        for need in &waiter.needs {
+        for (need, shortage) in waiter.needs.iter().zip(found) {
             let Some(line) = self.keys.get_mut(&need.key) else { continue };
+            if waiter.needs.len() > 1 && shortage.is_none_or(|it| it.cause != Cause::Suspension) {
+                line.unaware_of_suspension.insert(ticket);
+            }
             if line.set_claim(ticket, need.cost, need.claim) {
                 opened.push(need.key.clone());
             }
@@ -149,6 +152,7 @@ impl Line {
             let Some(line) = self.keys.get_mut(key) else { continue };
             let was_in_the_way = line.set_claim(ticket, *cost, Claim::Aside);
             line.all.remove(&ticket);
+            line.unaware_of_suspension.remove(&ticket);
             if line.all.is_empty() {
                 self.keys.remove(key);
             } else if was_in_the_way {
@@ -166,9 +170,10 @@ impl Line {
 
     /// For a key that has been suspended: has its waiters give up what they claim of other keys.
     pub fn call_those_of_several_keys(&mut self, key: &KeyName, now_ms: u64) {
-        let all = self.keys.get(key).into_iter().flat_map(|line| &line.all).copied();
-        let tickets: Vec<_> = all.filter(|ticket| self.keys_of(*ticket).nth(1).is_some()).collect();
-        tickets.into_iter().for_each(|ticket| self.call_with_news(ticket, now_ms));
+        let Some(line) = self.keys.get_mut(key) else { return };
+        for ticket in std::mem::take(&mut line.unaware_of_suspension) {
+            self.call_with_news(ticket, now_ms);
+        }
     }
 
     /// Has every waiter try again, a few at a time. After a change of policy, one who is not first

@@ -255,3 +255,15 @@ fn a_waiter_watches_and_signals_only_its_own_key_and_a_long_line_is_signalled_se
         |key: &KeyName| (0..1_000).filter(|ms| line.may_signal(key, 7, now_ms + ms)).count();
     assert_eq!([signals(&own(7)), signals(&site)], [1_000, 10]);
 }
+
+#[test]
+fn a_run_of_suspensions_calls_each_waiter_once() {
+    let (mut line, now_ms) = (Line::default(), NOW.ms());
+    let short = Some(Shortage { wait: Wait::Ms(9_000), cause: Cause::Time });
+    for own in 1..=200 {
+        let ticket = line.join(vec![(name(own), 1), (name(0), 1)], None, now_ms + 60_000);
+        line.note_refusal(ticket, &[short, None], now_ms);
+    }
+    (0..1_000).for_each(|_| line.call_those_of_several_keys(&name(0), now_ms));
+    assert_eq!(line.keys_called, 2 * 200);
+}

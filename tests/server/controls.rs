@@ -173,15 +173,15 @@ fn credit_for_a_total_reaches_it_under_any_override() {
     for own in ["calendar 1000/month", "fixed 9/1s and 5/1s", "10/1s", "off", "total 7"] {
         let (server, mut client) = Server::with_stopped_clock();
         client.script(&format!(
-            "CL.CREDIT w 'total 0' 100
+            "CL.CREDIT w 'total 3' 100
              CL.OVERRIDE w SET '{own}' FOR 1s
-             CL.TAKE w 'total 0' COST 0
-             CL.CREDIT w 'total 0' 5000 ID paid => [0, *, *, ok]
-             CL.CREDIT w 'total 0' 5000 ID paid => [0, *, *, replayed]"
+             CL.TAKE w 'total 3' COST 0
+             CL.CREDIT w 'total 3' 5000 ID paid => [0, *, *, ok]
+             CL.CREDIT w 'total 3' 5000 ID paid => [0, *, *, replayed]"
         ));
-        assert!(client.ok("CL.PEEK w 'total 0' DETAIL")[7].is("override"));
+        assert!(client.ok("CL.PEEK w 'total 3' DETAIL")[7].is("override"));
         server.set_clock(90 * 86_400_000);
-        client.expect("CL.PEEK w 'total 0'", "[0, 5100, 5100, 0, 0, 0, ok]");
+        client.expect("CL.PEEK w 'total 3'", "[0, 5103, 5103, 0, 0, 0, ok]");
     }
 }
 

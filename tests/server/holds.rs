@@ -50,7 +50,7 @@ fn a_hold_ends_once_and_every_later_call_says_how() {
          CL.RENEW 1 k b 1h => [1, released]
          CL.TAKE k stock COST 7 ID b HOLD 1m => [1, 10, 7, -1, -1, 0, released]
          CL.RELEASE 1 k never => [1, unknown]
-         CL.SETTLE 2 k other b 1 !! one actual cost for each
+         CL.SETTLE 2 k other b 1 1 1 !! one actual cost for each
          CL.RELEASE 1 k a b !! one id must follow
          CL.RENEW 1 k a 0 !! duration:
          CL.MTAKE 3 k rate quota stock 7 'fixed 9/1d' 7 'total 9' 7 ID c HOLD 30",
@@ -221,13 +221,13 @@ fn a_cancelled_order_is_refunded_on_every_key_or_none() {
          CL.SETTLE 2 seats buyer order 3 3
          CL.REFUND 3 seats buyer other order => [1, unknown]
          CL.REFUND 2 seats buyer order 1 4 !! can't raise that to 4 (key 'buyer')
-         CL.REFUND 2 seats buyer order 1 !! one actual cost for each
+         CL.REFUND 2 seats buyer order 1 1 1 !! one actual cost for each
          CL.STOCK seats ADD 0 => [0, 2, 0, 3, ok]
          CL.REFUND 2 seats buyer order 1 1 => [0, ok]
          CL.REFUND 2 seats buyer order 1 1 => [0, replayed]
          CL.SETTLE 2 seats buyer order 3 3 => [0, replayed]
          CL.STOCK seats ADD 0 => [0, 4, 0, 1, ok]
-         CL.HOLDS seats ID order => [order, settled, 1, ~300000]
+         CL.HOLDS seats ID order => [order, settled, 1, ~604800000]
          CL.REFUND 2 seats buyer order => [0, ok]
          CL.PEEK buyer 'total 4' => [0, 4, 4, 0, 0, 0, ok]",
     );

@@ -7,6 +7,7 @@ mod carts;
 mod clean_up;
 mod controls;
 mod counters;
+mod defaults;
 mod failures;
 mod holds;
 mod jobs;

@@ -14,7 +14,11 @@ fn files(folders: &[&str], extension: &str) -> Vec<PathBuf> {
 }
 
 fn pages() -> Vec<PathBuf> {
-    [files(&["docs"], "md"), vec!["README.md".into(), "clients/python/README.md".into()]].concat()
+    [
+        files(&["docs"], "md"),
+        vec!["README.md".into(), "CHANGELOG.md".into(), "clients/python/README.md".into()],
+    ]
+    .concat()
 }
 
 fn read(path: &Path) -> String {

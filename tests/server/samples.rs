@@ -43,6 +43,9 @@ pub fn writes() -> Vec<(String, String)> {
         ("plan", "CL.TAKE plan '9/1d and fixed 2/1d and 1/1d shadow' COST 2 DETAIL"),
         ("plan", "CL.CREDIT plan '9/1d and fixed 2/1d' 1 ID gift"),
         ("plan", "CL.TAKE plan '9/1d and fixed 2/1d' BLOCK 1s"),
+        ("purse", "CL.CREDIT purse wallet 5 ID payment"),
+        ("purse", "CL.TAKE purse wallet COST 3"),
+        ("purse", "CL.GIVEBACK purse wallet 1"),
         ("banned", "CL.OVERRIDE banned SET 5/1d FOR 1d"),
         ("banned", "CL.SUSPEND banned FOREVER"),
         ("banned", "CL.TAKE banned off FORCE"),
@@ -118,7 +121,8 @@ pub fn refusals() -> Vec<String> {
 }
 
 /// After [`writes`], each of these succeeds and has nothing to write.
-pub const LOOKS: [&str; 22] = [
+pub const LOOKS: [&str; 23] = [
+    "CL.GIVEBACK none 5/1s 1",
     "CL.THROTTLE throttle 1 1 86400 0",
     "CL.THROTTLE none 1 1 86400 0",
     "CL.THROTTLE none 1 1 86400 -1",
@@ -144,7 +148,8 @@ pub const LOOKS: [&str; 22] = [
 ];
 
 /// After [`writes`], each of these is an error, found only once a key is open.
-pub const ERRORS: [&str; 14] = [
+pub const ERRORS: [&str; 15] = [
+    "CL.TAKE purse 5/1s",
     "CL.THROTTLE rule0 1 1 1",
     "CL.INCR big",
     "CL.MINCR 2 up rule0 1 none 1 none",

@@ -1,6 +1,6 @@
 //! The command line.
 
-use crate::{controls, explain, policies, replay, stats, top, usage};
+use crate::{controls, doctor, explain, policies, replay, stats, top, usage};
 use anyhow::Context;
 use clap::builder::BoolishValueParser;
 use clap::{Args, Parser, Subcommand};
@@ -37,7 +37,7 @@ pub enum Command {
     /// What limits would have done to the traffic in a log. It needs no server.
     Replay(replay::Options),
     /// Looks for faults, says what to do about each, and exits with 1 if it finds one
-    Doctor,
+    Doctor(doctor::Options),
 }
 
 impl Command {
@@ -50,7 +50,7 @@ impl Command {
             Self::Top(_) => {
                 Some("top needs the module, which ranks the keys; without it, try usage")
             }
-            Self::Doctor => Some("doctor needs the module, since it checks how that is set up"),
+            Self::Doctor(_) => Some("doctor needs the module, since it checks how that is set up"),
             _ => None,
         }
     }

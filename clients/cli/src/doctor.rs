@@ -2,16 +2,27 @@
 
 use crate::stats::{self, Tallies};
 use crate::survey::{self, Survey};
-use crate::text::printable;
+use crate::text::{self, printable};
+use crate::wallets::ExpiringWallets;
 use console::style;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 use std::process::ExitCode;
 use weir_client::redis::{InfoDict, cmd};
-use weir_client::{Error, Node};
+use weir_client::{Error, Node, Role};
 
 /// The names that `CL.STATS` has room for. Any further ones count as "(other)".
 const MOST_NAMES: usize = 1_024;
+
+/// The wallets that a finding names. It counts the rest.
+const MOST_NAMED: usize = 20;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Look at every key for wallets that would expire, and not just at those of five seconds
+    #[arg(long)]
+    every_key: bool,
+}
 
 /// What one node says about itself.
 struct Chart {
@@ -36,7 +47,11 @@ fn fault(what: String, advice: impl Into<String>) -> Finding {
     Finding { is_fault: true, what, advice: advice.into() }
 }
 
-pub async fn run(nodes: &[Node], out: &mut impl Write) -> anyhow::Result<ExitCode> {
+pub async fn run(
+    nodes: &[Node],
+    options: &Options,
+    out: &mut impl Write,
+) -> anyhow::Result<ExitCode> {
     let Survey { answers: charts, failures } = Survey::of(nodes, Chart::of).await;
     let mut findings: Vec<_> = failures.iter().map(|(node, error)| unwell(node, error)).collect();
     findings.extend(mixed_versions(&charts));
@@ -44,6 +59,8 @@ pub async fn run(nodes: &[Node], out: &mut impl Write) -> anyhow::Result<ExitCod
     findings.extend(bad_shared_policies(&charts));
     findings.extend(eviction(&charts, true).chain(eviction(&charts, false)));
     findings.extend(slow_expiry(&charts));
+    let answering = charts.iter().map(|(node, _)| *node).filter(|it| it.role() == Role::Primary);
+    findings.extend(expiring_wallets(answering, options).await);
     // The calls that use a name may all have gone to a node that didn't answer.
     if failures.is_empty() {
         findings.extend(unused_policies(&charts));
@@ -185,6 +202,45 @@ fn slow_expiry(charts: &Charts) -> impl Iterator<Item = Finding> {
         what: format!("lazyfree-lazy-expire {state} on {nodes}, so a key with very many ids and a TTL of your own can stall the server when it expires"),
         advice: "Run CONFIG SET lazyfree-lazy-expire yes there, and put it in the config.".into(),
     })
+}
+
+async fn expiring_wallets<'a>(
+    primaries: impl Iterator<Item = &'a Node>,
+    options: &Options,
+) -> Vec<Finding> {
+    let look = async |node: &Node| ExpiringWallets::on(node, options.every_key).await;
+    let Survey { answers, failures } = Survey::of(primaries, look).await;
+    let mut findings = Vec::new();
+    let mut wallets: Vec<_> = answers.iter().flat_map(|(_, wallets)| &wallets.found).collect();
+    wallets.sort_by_key(|(key, ttl)| (*ttl, key));
+    if !wallets.is_empty() {
+        let named = wallets.iter().take(MOST_NAMED).map(|(key, ttl)| {
+            format!(
+                "{} in {}",
+                String::from_utf8_lossy(key),
+                text::duration(ttl.as_millis() as u64)
+            )
+        });
+        let (count, named) = (text::counted(wallets.len() as u64, "wallet"), Vec::from_iter(named));
+        findings.push(fault(
+            format!("{count} will expire with a balance or a debt, first {}", named.join(", ")),
+            "Run PERSIST on each that is meant to last, and then run doctor again.",
+        ));
+    }
+    let gaps = failures.iter().map(|(node, error)| survey::trouble(node, error));
+    findings.extend(gaps.map(|trouble| Finding {
+        is_fault: false,
+        what: format!("wallets could not be looked for: {trouble}"),
+        advice: "Log in as a user who may run SCAN and CL.INFO on every key.".into(),
+    }));
+    if answers.iter().any(|(_, wallets)| wallets.is_cut_short) {
+        findings.push(Finding {
+            is_fault: false,
+            what: "only some keys were looked at for wallets that would expire".into(),
+            advice: "Run doctor --every-key once, at a quiet time.".into(),
+        });
+    }
+    findings
 }
 
 fn unused_policies(charts: &Charts) -> Vec<Finding> {

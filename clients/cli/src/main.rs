@@ -14,6 +14,7 @@ mod survey;
 mod text;
 mod top;
 mod usage;
+mod wallets;
 
 use arguments::{Arguments, Command};
 use clap::Parser;
@@ -57,7 +58,7 @@ async fn run(arguments: Arguments, out: &mut impl Write) -> anyhow::Result<ExitC
             controls::run(&weir, &weir.nodes().await?, &options, out).await?
         }
         Command::Policies(options) => return policies::run(&weir, &options, out).await,
-        Command::Doctor => return doctor::run(&weir.nodes().await?, out).await,
+        Command::Doctor(options) => return doctor::run(&weir.nodes().await?, &options, out).await,
         Command::Replay(_) => unreachable!("it needs no server, and has run above"),
     }
     Ok(ExitCode::SUCCESS)

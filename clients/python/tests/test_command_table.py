@@ -25,6 +25,7 @@ def use_every_option(weir):
     weir.settle(chain, "chain", shared)
     weir.refund(chain, "chain", shared)
     weir.take("k", "9/s", partial=True)
+    assert weir.give_back("k", "9/s", 1).granted == 1
     weir.book("k", "9/s", 1)
     weir.throttle("old", 1, 1, 1)
     steps = {"saturate": True, "if_equal": 1, "ttl": 60, "big": True}
@@ -40,12 +41,12 @@ def use_every_option(weir):
     weir.id_status("k", "id0")
     weir.holds("k", after=b"0", count=1)
     weir.set_stock("seats", 1, only_if_new=True)
-    weir.add_stock("seats", 1, id="truck")
+    weir.add_stock("seats", 1, id="truck", keep=60)
     weir.suspend("k", None)
     weir.resume("k")
     weir.set_override("k", "1/s", duration=60)
     weir.delete_override("k")
-    weir.credit("wallet", "total 0", 1, id="paid", keep=60)
+    weir.credit("purse", "wallet", 1, id="paid", keep=60)
     weir.reset("k")
     weir.info("k")
     weir.set_policy("own", "1/s")

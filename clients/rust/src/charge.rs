@@ -79,7 +79,7 @@ impl<'a> Charge<'a> {
     /// # use weir_client::{Charge, Weir};
     /// # async fn example(weir: Weir) -> weir_client::Result<()> {
     /// let plan = Charge::new("{ann}plan", "calendar 1000/month").cost(30);
-    /// let decision = weir.take_all(&[plan, Charge::new("{ann}wallet", "total 0").rest()]).await?;
+    /// let decision = weir.take_all(&[plan, Charge::new("{ann}wallet", "wallet").rest()]).await?;
     /// let paid_from_wallet = decision.parts()[1].granted;
     /// # Ok(()) }
     /// ```

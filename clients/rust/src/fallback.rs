@@ -128,11 +128,12 @@ impl Fallback {
     }
 }
 
-/// Time doesn't refill a `total`, so there is only what the key has left of it to share.
+/// Time doesn't refill a `total` or a `wallet`, so there is only what the key has left of it to share.
 fn left_of_total(decision: &Decision) -> Option<u64> {
     let pool = decision.rules().first().filter(|rule| rule.period.is_none())?;
     let clause = pool.clause().filter(|clause| !clause.shadow)?;
-    pool.remaining.filter(|_| clause.rule.pool_kind() == Some(PoolKind::Total))
+    let is_balance = matches!(clause.rule.pool_kind(), Some(PoolKind::Total | PoolKind::Wallet));
+    pool.remaining.filter(|_| is_balance)
 }
 
 /// The enforced rules, each with `share` of its capacity, but at least 1. A warm-up is the server's own.

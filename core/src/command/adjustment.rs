@@ -1,7 +1,21 @@
 //! What `CL.CREDIT` and `CL.STOCK ADD` share: an id that makes them safe to repeat.
 
-use crate::key::{Key, Record};
+use super::syntax::{Param, sequence, text};
+use super::{Options, arguments};
+use crate::key::{Keep, Key, Record};
 use crate::{Quoted, Reason, Result, ensure};
+
+const ID: Param = text("id").after("ID");
+const KEEP: Param = text("d").after("KEEP").optional();
+pub const OPTIONS: Param = sequence("id_options", &[ID, KEEP]).optional();
+
+/// The id, and how long to remember it.
+pub fn read_options<'a>(words: &[&'a [u8]]) -> Result<(Option<&'a [u8]>, Keep)> {
+    let options = Options::of(words, &[OPTIONS])?;
+    ensure!(options.has(&ID) || !options.has(&KEEP), "KEEP needs an ID");
+    let id = options.get(&ID).map(arguments::id).transpose()?;
+    Ok((id, options.duration_ms(&KEEP, 0)?.map_or(Keep::ADJUSTMENT, Keep::exactly)))
+}
 
 /// Runs `adjust`, unless `id` shows that this is a repeat, or the key has no room for the id. If
 /// that gives `Ok`, the key remembers `record` under the id.

@@ -84,6 +84,11 @@ impl Control {
                     !has_stock,
                     "an override neither supplies nor replaces stock; use CL.STOCK"
                 );
+                let has_wallet = limit.is_wallet() || key.counts.is_wallet();
+                ensure!(
+                    !has_wallet,
+                    "an override neither supplies nor replaces a wallet; use CL.CREDIT"
+                );
                 // An override that the key can't change to would make every take an error.
                 change::ensure_can_become(key, limit)?;
                 key.controls.set_override(limit.clone(), *length, now);
@@ -101,6 +106,7 @@ fn reset(key: &mut Key) -> Result<bool> {
         let advice = "release its holds, or DEL the key";
         return Err(invalid!("{} counts real things and can't be reset; {advice}", kind.name()));
     }
+    ensure!(!key.counts.is_wallet(), "a wallet can't be reset; use CL.CREDIT, or DEL the key");
     if key.stored_version.is_some() {
         key.counts.reset(key.clock.now());
         (key.locks, key.bookings) = Default::default();

@@ -1,20 +1,16 @@
 //! `CL.CREDIT`: extra capacity for one rule of a key.
 
-use super::syntax::{KEY, Param, Syntax, integer, sequence, text};
-use super::{Action, Arguments, Command, Options, Value, adjustment, arguments, list};
-use crate::key::{Counts, Key, Record, Role, Status, Usage, change};
-use crate::limit::{Count, Limit, MAX_COUNT, PoolKind, Rule};
+use super::syntax::{KEY, Syntax, integer, text};
+use super::{Action, Arguments, Command, Value, adjustment, arguments, list};
+use crate::key::{Counts, Keep, Key, Record, Role, Status, change, credit, limit_in_force, wallet};
+use crate::limit::{Limit, MAX_COUNT, PoolKind, Rule};
 use crate::policy::{CallLimit, Limits};
 use crate::{Reason, Result, Time, ensure, invalid};
 use std::sync::Arc;
 
-const ID: Param = text("id").after("ID");
-const KEEP: Param = text("d").after("KEEP").optional();
-const ID_OPTIONS: Param = sequence("id_options", &[ID, KEEP]).optional();
-
 pub const CREDIT: Command = Command {
-    syntax: Syntax::new(c"cl.credit", -4, &[KEY, text("limit"), integer("n"), ID_OPTIONS])
-        .about("Adds units to a key's quota, or takes them back."),
+    syntax: Syntax::new(c"cl.credit", -4, &[KEY, text("limit"), integer("n"), adjustment::OPTIONS])
+        .about("Adds units to a wallet or a quota, or takes them back."),
     parse,
 };
 
@@ -22,43 +18,49 @@ pub struct Credit<'a> {
     pub asked: Arc<CallLimit>,
     pub delta: i64,
     pub id: Option<&'a [u8]>,
-    pub keep_ms: u64,
+    pub keep: Keep,
 }
 
 fn parse<'a>(given: &Arguments<'a>, limits: &mut Limits) -> Result<Action<'a>> {
     let [text, n, rest @ ..] = given.rest else { return Err(invalid!("usage: {}", given.syntax)) };
     let (asked, delta) = (limits.resolve(text)?, arguments::delta(n)?);
-    let options = Options::of(rest, given.syntax.params)?;
-    ensure!(options.has(&ID) || !options.has(&KEEP), "KEEP needs an ID");
-    let id = options.get(&ID).map(arguments::id).transpose()?;
-    let keep_ms = options.duration_ms(&KEEP, 0)?.unwrap_or(Record::DEFAULT_KEEP_MS);
-    Ok(Action::Credit(Credit { asked, delta, id, keep_ms }))
+    let (id, keep) = adjustment::read_options(rest)?;
+    Ok(Action::Credit(Credit { asked, delta, id, keep }))
 }
 
 impl Credit<'_> {
     /// Replies with the rule that got the credit, as it stands afterwards.
     pub fn apply(&self, key: &mut Key) -> Result<Value> {
-        let asked = self.asked.limit.as_deref();
-        let Some(own) = key.controls.override_for(asked).cloned() else {
-            return self.apply_under(self.asked.required()?, key);
+        if self.asked.may_mean_wallet && self.delta > 0 {
+            wallet::open(key, &self.asked)?;
+        }
+        let (in_force, _) = limit_in_force(key, &self.asked)?;
+        // Each of these replaces the one before it.
+        let limits = [self.asked.written.as_ref(), self.asked.limit.as_ref(), Some(&in_force)];
+        let limits = limits.into_iter().flatten();
+        let named = limits.clone().find_map(|limit| creditable_rule(limit));
+        let heir = named.and_then(|named| {
+            limits.rev().find_map(|it| Some((it, credit::successor(&named, deciding_rules(it))?)))
+        });
+        let Some((limit, place)) = heir else {
+            let instead = if in_force.is_stock() { "CL.STOCK ADD" } else { "CL.OVERRIDE" };
+            return Err(invalid!(
+                "credit is for a fixed, calendar or total rule, and '{in_force}' has none; use {instead}"
+            ));
         };
-        // Credit for a `total` is paid for and never ends, so it must outlast any other override.
-        let is_total = |limit: &Limit| limit.pool_kind() == Some(PoolKind::Total);
-        let Some(total) = asked.filter(|limit| is_total(limit) && !is_total(&own)) else {
-            return self.apply_under(&own, key);
-        };
-        let reply = self.apply_under(total, key)?;
-        change::adopt(key, &own, false).map(|_| reply)
+        let reply = self.apply_under(limit, place, key)?;
+        // If no rule in force has taken the named one's place, the key remembers that with its credit.
+        change::adopt(key, &in_force, false).map(|_| reply)
     }
 
-    fn apply_under(&self, limit: &Limit, key: &mut Key) -> Result<Value> {
-        let (place, now) = (creditable_rule(limit)?, key.now());
+    fn apply_under(&self, limit: &Limit, place: usize, key: &mut Key) -> Result<Value> {
+        let now = key.now();
         if !change::adopt(key, limit, true)? {
             return Ok(list![true, 0, 0, Reason::Busy.name()]);
         }
         let refusal = if key.holds().count_out_expired()? { Reason::Limited } else { Reason::Busy };
         let status = if self.delta < 0 { Status::CreditRemoved } else { Status::CreditAdded };
-        let record = Record::new(status, self.delta.unsigned_abs(), self.keep_ms, now);
+        let record = Record::new(status, self.delta.unsigned_abs(), self.keep, now);
         let reason = adjustment::once(key, self.id, &record, |key| {
             Ok(if add(&mut key.counts, place, self.delta, now)? { Reason::Ok } else { refusal })
         })?;
@@ -76,23 +78,23 @@ fn add(counts: &mut Counts, place: usize, delta: i64, now: Time) -> Result<bool>
     ensure!(fits, "a rule has at most {MAX_COUNT} units of unspent credit");
     let rule = usage.count.rule();
     if delta != 0 {
-        // Credit stays when only the capacity changes, so each usage of that timing has it.
-        let has_timing = |usage: &&mut Usage| usage.count.rule().has_timing_of(&rule);
-        counts.change().iter_mut().filter(has_timing).for_each(|it| it.add_credit(delta, now));
+        credit::add(counts, &rule, delta, now);
     }
     Ok(true)
 }
 
-/// The place of the longest rule with windows that decides, or of a `total`.
-fn creditable_rule(limit: &Limit) -> Result<usize> {
-    let is_total = limit.pool_kind() == Some(PoolKind::Total);
-    let takes_credit = |rule: &Rule| is_total || Count::new(rule).window().is_some();
+/// Each rule that decides, with its place in the limit.
+fn deciding_rules(limit: &Limit) -> impl Iterator<Item = (usize, Rule)> {
     let deciding = Role::deciding(limit.is_enforced());
-    let longest = (limit.clauses.iter().enumerate())
-        .filter(|(_, clause)| Role::of(clause) == deciding && takes_credit(&clause.rule))
-        .max_by_key(|(_, clause)| (clause.rule.period_ms(), clause.rule.name()));
-    let instead = if limit.is_stock() { "CL.STOCK ADD" } else { "CL.OVERRIDE" };
-    let advice = || format!("'{limit}' has none; use {instead}");
-    let place = longest.map(|(place, _)| place);
-    place.ok_or_else(|| invalid!("credit is for a fixed, calendar or total rule, and {}", advice()))
+    let clauses = limit.clauses.iter().enumerate();
+    clauses.filter(move |(_, it)| Role::of(it) == deciding).map(|(place, it)| (place, it.rule))
+}
+
+/// The longest rule with windows that decides, or else a `total` or a `wallet`.
+fn creditable_rule(limit: &Limit) -> Option<Rule> {
+    let is_balance = matches!(limit.pool_kind(), Some(PoolKind::Total | PoolKind::Wallet));
+    let rules = deciding_rules(limit).map(|(_, rule)| rule);
+    rules
+        .filter(|rule| is_balance || rule.has_windows())
+        .max_by_key(|it| (it.period_ms(), it.name()))
 }

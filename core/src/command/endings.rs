@@ -1,8 +1,8 @@
 //! `CL.SETTLE`, `CL.RELEASE`, `CL.RENEW` and `CL.REFUND`, on the keys that have the id.
 
 use super::syntax::{KEYS, NUMKEYS, Param, Syntax, text};
-use super::{Action, Arguments, Command, PerKey, arguments, stock};
-use crate::key::{Key, Record, Role, Status, Usage, refunds};
+use super::{Action, Arguments, Command, PerKey, arguments, shares, stock};
+use crate::key::{Key, Record, Status, refunds};
 use crate::limit::duration;
 use crate::{Quoted, Reason, Result, ensure, invalid};
 
@@ -42,17 +42,14 @@ pub const REFUND: Command = Command {
     },
 };
 
-/// Among actual costs, this stands for `rest`. No cost is as large.
-pub const REST: u64 = u64::MAX;
-
 #[derive(Clone, Debug)]
 pub enum Ending {
-    /// With the actual cost on each key.
+    /// With the actual cost on each key, or one for them all.
     Settle(PerKey<u64>),
     Release,
     /// With the time from now to the new deadline.
     RenewMs(u64),
-    /// With the lower actual cost on each key.
+    /// With the lower actual costs, given in the same way.
     Refund(PerKey<u64>),
 }
 
@@ -62,13 +59,13 @@ fn end(id: &[u8], ending: Result<Ending>) -> Result<Action<'_>> {
 
 fn with_actuals<'a>(given: &Arguments<'a>, kind: fn(PerKey<u64>) -> Ending) -> Result<Action<'a>> {
     let count = given.keys.len();
-    let fits = given.rest.len() == count + 1;
+    let fits = given.rest.len() == count + 1 || given.rest.len() == 2;
     ensure!(fits, "an id and one actual cost for each of the {count} keys must follow the keys");
     let (id, mut actuals) = (arguments::id(given.first())?, PerKey::new());
     for text in given.rest.iter().skip(1) {
         let is_rest = arguments::is_rest(text);
         ensure!(!(is_rest && actuals.is_empty()), "{}", arguments::REST_IS_FIRST);
-        actuals.push(if is_rest { REST } else { arguments::units("actual", text)? });
+        actuals.push(if is_rest { shares::REST } else { arguments::units("actual", text)? });
     }
     Ok(Action::End(id, kind(actuals)))
 }
@@ -85,11 +82,11 @@ impl Ending {
 
     pub fn apply(&self, id: &[u8], keys: &mut [Key]) -> Result<Reason> {
         if let Self::Settle(actuals) | Self::Refund(actuals) = self
-            && actuals.contains(&REST)
+            && shares::are_needed(actuals, keys)
         {
             let is_settle = matches!(self, Self::Settle(_));
             let kind = if is_settle { Self::Settle } else { Self::Refund };
-            return kind(shares(actuals, id, keys, is_settle)?).apply(id, keys);
+            return kind(shares::of_each_key(actuals, id, keys, is_settle)?).apply(id, keys);
         }
         let mut found = PerKey::<Found>::new();
         for (place, key) in keys.iter_mut().enumerate() {
@@ -115,48 +112,6 @@ impl Ending {
         }
         Ok(Reason::Ok)
     }
-}
-
-/// Shares the cost of each chain among its keys. Less than they have comes off the last key first.
-/// More is taken down the chain again, and the last key gets whatever is left.
-#[cold]
-fn shares(actuals: &[u64], id: &[u8], keys: &mut [Key], is_settle: bool) -> Result<PerKey<u64>> {
-    let mut standings = Vec::new();
-    for (place, key) in keys.iter_mut().enumerate() {
-        standings.push(standing(key, id, is_settle).map_err(|error| error.at_key(place))?);
-    }
-    let (mut shares, mut standings) = (PerKey::new(), &standings[..]);
-    for chain in actuals.chunk_by(|_, next| *next == REST) {
-        let own = standings.split_off(..chain.len()).unwrap_or_default();
-        let mut unpaid = chain.first().copied().unwrap_or(0);
-        let mut extra = own.iter().fold(unpaid, |extra, (paid, _)| extra.saturating_sub(*paid));
-        for (paid, spare) in own.iter().take(chain.len() - 1) {
-            let more = extra.min(*spare);
-            let share = unpaid.min(paid.saturating_add(more));
-            (extra, unpaid) = (extra - more, unpaid - share);
-            shares.push(share);
-        }
-        shares.push(unpaid);
-    }
-    Ok(shares)
-}
-
-/// What the key has paid for `id`, and how much more it could.
-fn standing(key: &mut Key, id: &[u8], is_settle: bool) -> Result<(u64, u64)> {
-    key.holds().count_out_expired()?;
-    let Some(record) = key.holds().recall(id)? else { return Ok((0, 0)) };
-    let available = key.counts.in_role(Role::Enforced).map(Usage::available).min();
-    let available = available.filter(|_| record.era.is_some()).unwrap_or(u64::MAX);
-    let is_stock = key.counts.stock().is_some();
-    Ok(match record.status {
-        Status::Settled(first) if is_settle => (first, 0),
-        // A pool has taken an expired hold back, and others may have used its units.
-        Status::Expired if key.counts.pool().is_some_and(|pool| record.is_in(pool)) => {
-            (record.granted.min(available), available.saturating_sub(record.granted))
-        }
-        Status::Held | Status::Expired if !is_stock => (record.granted, available),
-        _ => (record.present_cost(), 0),
-    })
 }
 
 fn examine(key: &mut Key, id: &[u8], ending: &Ending, place: usize) -> Result<Found> {

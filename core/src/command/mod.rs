@@ -8,8 +8,10 @@ pub(crate) mod controls;
 pub mod counter;
 pub(crate) mod credit;
 pub(crate) mod endings;
+mod give_back;
 pub(crate) mod inspect;
 mod reply;
+pub(crate) mod shares;
 pub(crate) mod stock;
 pub mod syntax;
 pub mod take;
@@ -35,6 +37,7 @@ pub const COMMANDS: &[Command] = &[
     take::PEEK,
     take::MTAKE,
     take::MPEEK,
+    give_back::GIVEBACK,
     endings::SETTLE,
     endings::RELEASE,
     endings::RENEW,
@@ -73,6 +76,7 @@ enum Action<'a> {
     CountBig(Box<counter::Step<num_bigint::BigInt>>),
     CountEach(Vec<counter::Step<i128>>),
     Take(take::Take<'a>),
+    GiveBack(give_back::GiveBack),
     End(&'a [u8], endings::Ending),
     Stock(stock::Restock<'a>),
     Control(controls::Control),
@@ -122,9 +126,9 @@ impl<'a> Request<'a> {
 
     /// Whether it can make units available, so that callers who wait should try again.
     pub fn may_free_units(&self) -> bool {
-        use Action::{Control, Credit, End, Stock};
+        use Action::{Control, Credit, End, GiveBack, Stock};
         self.as_take().is_some_and(|take| take.options.amends())
-            || matches!(self.action, End(..) | Stock(_) | Control(_) | Credit(_))
+            || matches!(self.action, End(..) | GiveBack(_) | Stock(_) | Control(_) | Credit(_))
     }
 
     pub fn suspends(&self) -> bool {
@@ -172,6 +176,11 @@ pub fn execute_into(
         Action::CountBig(step) => step.decide_on(on),
         Action::CountEach(steps) => counter::decide_each(steps, on).map(Reply::Counters),
         Action::Take(take) => take.decide(on),
+        Action::GiveBack(units) => {
+            let decision = on.on_key(|key| units.apply(key));
+            // As any other reply, it is no decision in the statistics.
+            decision.map(|decision| Reply::Other(Reply::Take(decision).to_value()))
+        }
         Action::End(id, ending) if keys.len() == 1 => {
             on.on_key(|key| ending.apply(id, std::slice::from_mut(key))).map(Reply::Ending)
         }

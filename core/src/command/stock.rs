@@ -1,15 +1,14 @@
 //! `CL.STOCK`: putting stock into a key.
 
-use super::syntax::{KEY, Param, Syntax, flag, integer, one_of, sequence, text};
+use super::syntax::{KEY, Param, Syntax, flag, integer, one_of, sequence};
 use super::{Action, Arguments, Command, Options, Value, adjustment, arguments, list};
-use crate::key::{Counts, Key, Record, Status, Usage, change};
-use crate::limit::{Clause, Limit, MAX_COUNT, MAX_USED, Pool, Rule};
+use crate::key::{Counts, Keep, Key, Record, Status, Usage, change};
+use crate::limit::{Limit, MAX_COUNT, MAX_USED, Pool};
 use crate::{Quoted, Reason, Result, Wait, decimal, ensure, invalid};
 
 const NX: Param = flag("NX").optional();
-const ID: Param = text("id").after("ID").optional();
 const SET: Param = sequence("set", &[integer("n").after("SET"), NX]);
-const ADD: Param = sequence("add", &[integer("n").after("ADD"), ID]);
+const ADD: Param = sequence("add", &[integer("n").after("ADD"), adjustment::OPTIONS]);
 
 pub const STOCK: Command = Command {
     syntax: Syntax::new(c"cl.stock", -4, &[KEY, one_of("action", &[SET, ADD])])
@@ -20,7 +19,7 @@ pub const STOCK: Command = Command {
 
 pub enum Restock<'a> {
     Set { unsold: u64, only_if_new: bool },
-    Add { delta: i64, id: Option<&'a [u8]> },
+    Add { delta: i64, id: Option<&'a [u8]>, keep: Keep },
 }
 
 fn parse<'a>(given: &Arguments<'a>) -> Result<Restock<'a>> {
@@ -30,8 +29,8 @@ fn parse<'a>(given: &Arguments<'a>) -> Result<Restock<'a>> {
             Ok(Restock::Set { unsold: decimal::within("n", n, 0..=MAX_COUNT)?, only_if_new })
         }
         [action, n, rest @ ..] if action.eq_ignore_ascii_case(b"ADD") => {
-            let id = Options::of(rest, &[ID])?.get(&ID);
-            Ok(Restock::Add { delta: arguments::delta(n)?, id: id.map(arguments::id).transpose()? })
+            let (id, keep) = adjustment::read_options(rest)?;
+            Ok(Restock::Add { delta: arguments::delta(n)?, id, keep })
         }
         _ => Err(invalid!("SET n or ADD n must follow the key, not {}", Quoted(given.first()))),
     }
@@ -50,16 +49,14 @@ impl Restock<'_> {
     }
 
     pub fn decide(&self, key: &mut Key) -> Result<Reason> {
-        let clauses = vec![Clause::plain(Rule::Pool(Pool::STOCK))];
-        change::ensure_can_become(key, &Limit { clauses, is_off_on_trial: false })?;
+        change::ensure_can_become(key, &Limit::of_pool(Pool::STOCK))?;
         key.holds().count_out_expired()?;
         match *self {
             Self::Set { unsold, only_if_new } => set(key, unsold, only_if_new),
             Self::Add { .. } if key.counts.stock().is_none() => Ok(Reason::Missing),
-            Self::Add { delta, id } => {
+            Self::Add { delta, id, keep } => {
                 let status = if delta < 0 { Status::StockRemoved } else { Status::StockAdded };
-                let (units, keep_ms) = (delta.unsigned_abs(), Record::DEFAULT_KEEP_MS);
-                let record = Record::new(status, units, keep_ms, key.now());
+                let record = Record::new(status, delta.unsigned_abs(), keep, key.now());
                 adjustment::once(key, id, &record, |key| add(key, delta))
             }
         }

@@ -4,23 +4,30 @@
 //! filled needs no rewriting, and a record that was read gives the same member when it is written.
 
 use super::wire::{Reader, Sink};
-use crate::key::{Place, Queue, Record, Status, TopUp, TrialCharge};
+use crate::key::{Keep, Link, Place, Queue, Record, Status, TopUp, TrialCharge};
 use crate::{Error, Result, Time};
 
 /// The first bytes of members. The header's `W` sorts before them all.
 pub const RECORDS: u8 = b'i';
 const HOLDS: u8 = b'h';
 const KEPT: u8 = b'k';
+const LASTING: u8 = b'l';
 
 const TRIAL: u8 = b'?';
 const REFUNDED: u8 = b'r';
 const BOOKED: u8 = b'b';
 const STARTED_LOCK: u8 = b'l';
+const LASTING_DAYS: u8 = b'd';
+const LINK: u8 = b'c';
 /// A trial or a lock that follows this is the top-up's.
 const TOP_UP: u8 = b'a';
 
 pub fn queue_tag(queue: Queue) -> u8 {
-    if queue == Queue::Holds { HOLDS } else { KEPT }
+    match queue {
+        Queue::Holds => HOLDS,
+        Queue::Kept => KEPT,
+        Queue::Lasting => LASTING,
+    }
 }
 
 fn write_id<'a>(id: &[u8], out: &'a mut Vec<u8>) -> &'a mut Vec<u8> {
@@ -45,14 +52,19 @@ fn write_record(record: &Record, out: &mut Vec<u8>) {
     };
     out.varint(record.era.map_or(0, |era| era.saturating_add(1)));
     out.varint(record.cost).varint(record.granted).varint(record.charged);
-    out.fixed(record.charged_at.ns()).varint(record.wait_ms).varint(record.keep_ms);
+    out.fixed(record.charged_at.ns()).varint(record.wait_ms).varint(record.keep.ms);
     out.varint(record.ends_ms.saturating_sub(record.charged_at.ms()));
     write_trial(record.trial, out);
     if let Some(actual) = record.refunded_to {
         out.byte(REFUNDED).varint(actual);
     }
     out.unless_zero(BOOKED, record.booked_place)
-        .unless_zero(STARTED_LOCK, record.units_before_lock);
+        .unless_zero(STARTED_LOCK, record.units_before_lock)
+        .unless_zero(LASTING_DAYS, record.keep.lasting_days.into());
+    if record.link.is_in_chain() {
+        let Link { first, place, last } = record.link;
+        out.byte(LINK).varint(first.into()).varint(place.into()).varint(last.into());
+    }
     if let Some(TopUp { units, era, at, trial, units_before_lock }) = record.top_up {
         out.byte(TOP_UP).varint(units).varint(era.map_or(0, |era| era.saturating_add(1)));
         write_trial(trial, out.fixed(at.ns()));
@@ -90,6 +102,13 @@ pub fn read_record(bytes: &[u8]) -> Result<Record> {
             }
             REFUNDED => record.refunded_to = Some(number()?),
             BOOKED => record.booked_place = number()?,
+            LASTING_DAYS => {
+                record.keep.lasting_days = number()?.try_into().map_err(|_| Error::Damaged)?;
+            }
+            LINK => {
+                let mut place = || number()?.try_into().map_err(|_| Error::Damaged);
+                record.link = Link { first: place()?, place: place()?, last: place()? };
+            }
             STARTED_LOCK => match &mut record.top_up {
                 Some(top_up) => top_up.units_before_lock = number()?,
                 None => record.units_before_lock = number()?,
@@ -110,7 +129,7 @@ fn read_fixed_fields(status: Status, input: &mut Reader) -> Option<Record> {
     let (granted, charged, at) = (input.varint()?, input.varint()?, Time(input.fixed()?));
     let (wait_ms, keep_ms) = (input.varint()?, input.varint()?);
     let ends_ms = at.ms().checked_add(input.varint()?)?;
-    let blank = Record::new(status, cost, keep_ms, at);
+    let blank = Record::new(status, cost, Keep::exactly(keep_ms), at);
     Some(Record { era, granted, charged, wait_ms, ends_ms, ..blank })
 }
 
@@ -145,6 +164,7 @@ pub fn read_inline<'a>(input: &mut Reader<'a>) -> Option<InlineEntry<'a>> {
     let (queue, forgotten_ms) = match tag {
         HOLDS => (Queue::Holds, input.instant()?),
         KEPT => (Queue::Kept, due_ms),
+        LASTING => (Queue::Lasting, due_ms),
         _ => return None,
     };
     let length = input.byte()?;

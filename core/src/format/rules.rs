@@ -18,6 +18,7 @@ const FIXED: u8 = b'f';
 const SLIDING: u8 = b's';
 const CALENDAR: u8 = b'c';
 const TOTAL: u8 = b't';
+const WALLET: u8 = b'm';
 const CONCURRENT: u8 = b'n';
 const STOCK: u8 = b'k';
 
@@ -26,7 +27,10 @@ const CALENDAR_UNITS: [Unit; 7] =
     [Unit::Minute, Unit::Hour, Unit::Day, Unit::Week, Unit::Month, Unit::Year, Unit::Quarter];
 
 pub fn is_rule(tag: u8) -> bool {
-    matches!(tag, GCRA | WIDE_GCRA | FIXED | SLIDING | CALENDAR | TOTAL | CONCURRENT | STOCK)
+    matches!(
+        tag,
+        GCRA | WIDE_GCRA | FIXED | SLIDING | CALENDAR | TOTAL | WALLET | CONCURRENT | STOCK
+    )
 }
 
 pub fn as_count(value: u64) -> Option<u64> {
@@ -68,6 +72,7 @@ pub fn write_count(count: &Count, out: &mut Vec<u8>) {
         Count::Pool(rule, used) => {
             let tag = match rule.kind {
                 PoolKind::Total => TOTAL,
+                PoolKind::Wallet => WALLET,
                 PoolKind::Concurrent => CONCURRENT,
                 PoolKind::Stock => STOCK,
             };
@@ -103,7 +108,7 @@ pub fn read_count(tag: u8, input: &mut Reader) -> Option<Count> {
         }
         CALENDAR => Count::Calendar(read_calendar(first, true, input)?, read_window(input)?),
         SLIDING => read_sliding(first, input.round()?, input)?,
-        TOTAL | CONCURRENT | STOCK => read_pool(tag, first, input)?,
+        TOTAL | WALLET | CONCURRENT | STOCK => read_pool(tag, first, input)?,
         _ => return None,
     })
 }
@@ -134,6 +139,7 @@ pub fn read_pool(tag: u8, count: u64, input: &mut Reader) -> Option<Count> {
     let kind = match tag {
         CONCURRENT => PoolKind::Concurrent,
         STOCK => PoolKind::Stock,
+        WALLET => PoolKind::Wallet,
         _ => PoolKind::Total,
     };
     let used = input.fixed().filter(|used| count.max(*used) <= MAX_USED)?;
@@ -165,10 +171,12 @@ pub fn write_limit(limit: &Limit, out: &mut Vec<u8>) {
 pub fn read_limit(input: &mut Reader) -> Option<Limit> {
     let len = input.byte().filter(|len| usize::from(*len) <= MAX_RULES)?;
     let clauses = (0..len).map(|_| {
-        let rule = read_count(input.byte().filter(|tag| *tag != STOCK)?, input)?.rule();
+        let rule =
+            read_count(input.byte().filter(|tag| ![STOCK, WALLET].contains(tag))?, input)?.rule();
         let (shadow, min_ms, max_ms) = (input.byte()? != 0, input.round()?, input.round()?);
         let lockout = as_period(min_ms).and(as_period(max_ms)).map(|_| Lockout { min_ms, max_ms });
-        let clause = Clause { rule, shadow, lockout, warmup_ms: as_period(input.round()?) };
+        let warmup_ms = as_period(input.round()?);
+        let clause = Clause { shadow, lockout, warmup_ms, ..Clause::plain(rule) };
         (len == 1 || rule.pool_kind().is_none()).then_some(clause)
     });
     Some(Limit { clauses: clauses.collect::<Option<_>>()?, is_off_on_trial: false })

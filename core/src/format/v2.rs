@@ -4,10 +4,14 @@
 use super::rules::{is_rule, read_count, read_earlier, read_limit, write_count, write_limit};
 use super::wire::{Reader, Sink};
 use super::{IdsAt, TAG, VERSION};
-use crate::key::{Forgiven, Key, MAX_USAGES, Override, ReplacedTtl, Role, Summary, Turns, Usage};
+use crate::key::{
+    Forgiven, Key, Lows, MAX_USAGES, MOST_STEPS, Override, ReplacedTtl, Role, Step, Summary, Turns,
+    Usage,
+};
 use crate::limit::{Count, Doubling, Lock, MAX_RULES, MAX_USED};
 use crate::{Clock, Error, Result, Time};
 use arrayvec::ArrayVec;
+use std::sync::Arc;
 
 // These describe the usage that comes before them.
 const ON_TRIAL: u8 = b'?';
@@ -18,6 +22,7 @@ const FORGIVEN: u8 = b'-';
 const INCOMPLETE: u8 = b'%';
 const SINCE_ERA: u8 = b'#';
 const COPIED: u8 = b'&';
+const LOWS: u8 = b'_';
 // These describe the key.
 const LAST_GRANT: u8 = b'G';
 const ERA: u8 = b'E';
@@ -25,12 +30,15 @@ const LOCK: u8 = b'L';
 const TRIAL_LOCK: u8 = b'T';
 const SUSPENDED: u8 = b'S';
 const OVERRIDE: u8 = b'O';
+const OVERRIDE_IN_UTC: u8 = b'U';
 const RULES_OF_OVERRIDE: u8 = b'V';
 const BOOKINGS: u8 = b'B';
 const USERS_EXPIRY: u8 = b'X';
+const OWN_EXPIRY: u8 = b'Y';
 const EARLIER_COUNT: u8 = b'R';
 const INLINE_IDS: u8 = b'I';
 const IDS_IN_SET: u8 = b'Z';
+const LASTING_IDS: u8 = b'N';
 
 /// Inlining this and [`decode`] saves 1% of a take.
 #[inline(always)]
@@ -39,6 +47,9 @@ pub fn encode(key: &Key) -> Vec<u8> {
     let (counts, out) = (&key.counts, &mut bytes);
     for (place, usage) in counts.iter().enumerate() {
         write_usage(usage, place as u8, out);
+        if !usage.lows.steps.is_empty() && !key.ids.is_empty() {
+            write_lows(&usage.lows, out);
+        }
     }
     if counts.last_grant != key.now() && !counts.is_empty() {
         out.byte(LAST_GRANT).varint(key.now().ns_since(counts.last_grant));
@@ -49,6 +60,9 @@ pub fn encode(key: &Key) -> Vec<u8> {
         _ if key.ids.is_empty() => {}
         [] => write_summary(key.ids.summary(), out.byte(IDS_IN_SET)),
         entries => _ = out.byte(INLINE_IDS).varint(entries.len() as u64).raw(entries),
+    }
+    if let Summary { lasting: lasting @ 1.., lasting_due_ms, .. } = *key.ids.summary() {
+        out.byte(LASTING_IDS).varint(lasting.into()).instant(lasting_due_ms);
     }
     out.seal();
     bytes
@@ -108,6 +122,23 @@ fn write_usage(usage: &Usage, place: u8, out: &mut Vec<u8>) {
     }
 }
 
+fn write_lows(lows: &Lows, out: &mut Vec<u8>) {
+    out.byte(LOWS).byte(lows.steps.len() as u8);
+    lows.steps.iter().for_each(|step| _ = out.fixed(step.at.ns()).fixed(step.debt));
+}
+
+fn read_lows(input: &mut Reader) -> Option<Lows> {
+    let count = usize::from(input.byte()?);
+    let numbers = input.raw(16 * count).filter(|_| count <= MOST_STEPS)?.as_chunks::<8>().0;
+    // With room for the step that a take adds.
+    let mut steps = Vec::with_capacity(MOST_STEPS + 1);
+    steps.extend(numbers.as_chunks().0.iter().map(|[at, debt]| Step {
+        at: Time(u64::from_be_bytes(*at)),
+        debt: u64::from_be_bytes(*debt),
+    }));
+    Some(Lows { steps })
+}
+
 fn write_lock(tag: u8, lock: &Lock, out: &mut Vec<u8>) {
     out.byte(tag).instant(lock.ends_ms).varint(lock.ends_ms.saturating_sub(lock.served_ms));
     out.varint(lock.doubling.length_ms).instant(lock.doubling.forgotten_ms);
@@ -126,6 +157,10 @@ fn write_what_few_keys_have(key: &Key, out: &mut Vec<u8>) {
     }
     if let Some(own) = &key.controls.override_limit {
         write_limit(&own.limit, out.byte(OVERRIDE).instant(own.until_ms));
+        let clauses = own.limit.clauses.iter().enumerate();
+        for (place, _) in clauses.filter(|(_, clause)| clause.insists_on_utc) {
+            out.byte(OVERRIDE_IN_UTC).byte(place as u8);
+        }
     }
     if key.controls.has_rules_of_override {
         out.byte(RULES_OF_OVERRIDE);
@@ -134,8 +169,11 @@ fn write_what_few_keys_have(key: &Key, out: &mut Vec<u8>) {
         out.byte(BOOKINGS).varint(bookings.last_place).byte(bookings.gaps.len() as u8);
         bookings.gaps.iter().for_each(|(before, last)| _ = out.varint(*before).varint(*last));
     }
-    if let Some(ttl) = key.users_ttl.replaced {
-        out.byte(USERS_EXPIRY).fixed(ttl.users_ms).fixed(ttl.by_ms.unwrap_or(0));
+    if let Some(ReplacedTtl { users_ms, by_ms }) = key.users_ttl.replaced {
+        match users_ms {
+            Some(users_ms) => out.byte(USERS_EXPIRY).fixed(users_ms).fixed(by_ms.unwrap_or(0)),
+            None => out.byte(OWN_EXPIRY).instant(by_ms.unwrap_or(0)),
+        };
     }
     if let Some(it) = key.counts.earlier {
         out.byte(EARLIER_COUNT).varint(it.used).fixed(it.dated.ns()).instant(it.ends_ms);
@@ -199,6 +237,7 @@ fn read<'a>(tag: u8, input: &mut Reader<'a>, key: &mut Key, ids: &mut IdsAt<'a>)
             let (era, marks) = (input.varint()?, input.varint()?.try_into().ok()?);
             counts.last_restored()?.copied = Some((era, marks));
         }
+        LOWS => counts.last_restored()?.lows = read_lows(input)?,
         LAST_GRANT => counts.last_grant = Time(now.ns().checked_sub(input.varint()?)?),
         ERA => counts.era = input.varint()?,
         EARLIER_COUNT => counts.earlier = Some(read_earlier(input, now)?),
@@ -209,6 +248,10 @@ fn read<'a>(tag: u8, input: &mut Reader<'a>, key: &mut Key, ids: &mut IdsAt<'a>)
             let (until_ms, limit) = (read_deadline(input)?, read_limit(input)?.into());
             controls.override_limit = Some(Override { until_ms, limit });
         }
+        OVERRIDE_IN_UTC => {
+            let limit = Arc::get_mut(&mut controls.override_limit.as_mut()?.limit)?;
+            limit.clauses.get_mut(usize::from(input.byte()?))?.insists_on_utc = true;
+        }
         RULES_OF_OVERRIDE => controls.has_rules_of_override = true,
         BOOKINGS => {
             let last_place = input.varint()?;
@@ -218,7 +261,19 @@ fn read<'a>(tag: u8, input: &mut Reader<'a>, key: &mut Key, ids: &mut IdsAt<'a>)
         }
         USERS_EXPIRY => {
             let (users_ms, by_ms) = (input.fixed()?, Some(input.fixed()?).filter(|ms| *ms != 0));
-            key.users_ttl.replaced = Some(ReplacedTtl { users_ms, by_ms });
+            key.users_ttl.replaced = Some(ReplacedTtl { users_ms: Some(users_ms), by_ms });
+        }
+        OWN_EXPIRY => {
+            let by_ms = Some(input.instant()?);
+            key.users_ttl.replaced = Some(ReplacedTtl { users_ms: None, by_ms });
+        }
+        LASTING_IDS => {
+            let (lasting, due_ms) = (input.varint()?.try_into().ok()?, input.instant()?);
+            // Ids in the header are counted as they are read. There, this section only tells an
+            // earlier Weir that it can't read them.
+            if let Some(summary) = &mut ids.in_set {
+                (summary.lasting, summary.lasting_due_ms) = (lasting, due_ms);
+            }
         }
         INLINE_IDS => ids.inline = input.counted()?,
         IDS_IN_SET => read_summary(input, ids.in_set.insert(Summary::default()))?,

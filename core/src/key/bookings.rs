@@ -68,6 +68,7 @@ impl Bookings {
         for usage in counts.change().iter_mut().filter(|own| own.has_turns() && record.is_in(own)) {
             let units = record.held_in(usage);
             usage.refund(units, Charge { units, at: record.turn() }, now);
+            usage.lows.forget_before(now);
             // The turns in the gap may have passed meanwhile, and their units with them.
             if let Count::Gcra(rule, debt) = &mut usage.count {
                 rule.clear_overdraft(debt, (last - before).saturating_sub(record.granted));

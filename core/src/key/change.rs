@@ -5,13 +5,13 @@
 //! rule that is new to the key starts from the others, as `start.rs` describes.
 
 use super::start::{self, Shift, Start};
-use super::{Counts, Key, Role, Usage};
+use super::{Counts, Key, Lows, Role, Usage, credit};
 use crate::limit::{Clause, Count, Limit, PoolKind};
 use crate::{Result, Time, ensure};
 use std::cmp::Reverse;
 
 /// Makes the first usages those of the clauses of `limit`, in its order. `off` leaves the usages
-/// alone. `stock` is only checked; CL.STOCK creates it.
+/// alone. `stock` and `wallet` are only checked: CL.STOCK and `wallet.rs` create them.
 ///
 /// A pool with a backlog of expired holds has no exact count to start a new rule from. If the
 /// caller `can_wait` for the clean-up, this then changes nothing and returns false.
@@ -33,6 +33,7 @@ fn change(key: &mut Key, limit: &Limit, can_wait: bool) -> Result<bool> {
     // What was taken under an override must not keep the calls from their own `concurrent` limit.
     let returns_to_slots = limit.pool_kind() == Some(PoolKind::Concurrent)
         && key.counts.stock().is_none()
+        && !key.counts.is_wallet()
         && key.controls.has_rules_of_override;
     if !returns_to_slots {
         ensure_can_become(key, limit)?;
@@ -61,14 +62,15 @@ fn change(key: &mut Key, limit: &Limit, can_wait: bool) -> Result<bool> {
     Ok(true)
 }
 
-/// `stock` and `concurrent` count real things, so no count passes between them and other rules.
+/// `stock`, `wallet` and `concurrent` count money or real things, so no count passes between them and
+/// other rules. A key that has stock or a wallet has it for good.
 pub fn ensure_can_become(key: &mut Key, limit: &Limit) -> Result<()> {
     let (stored, wanted) = (key.counts.pool_kind(), limit.pool_kind());
-    let has_real_things = stored.into_iter().chain(wanted).any(PoolKind::counts_real_things);
+    let stands_apart = stored.into_iter().chain(wanted).any(|kind| kind != PoolKind::Total);
     let is_barred = match stored {
         _ if stored == wanted => false,
-        Some(PoolKind::Stock) => true,
-        _ => has_real_things && !limit.is_off() && is_in_use(key)?,
+        Some(PoolKind::Stock | PoolKind::Wallet) => true,
+        _ => stands_apart && !limit.is_off() && is_in_use(key)?,
     };
     let stored = key.counts.first().map_or("off", |usage| usage.count.rule().name());
     let wanted = limit.clauses.first().map_or("off", |clause| clause.rule.name());
@@ -95,6 +97,13 @@ fn usages_under(limit: &Limit, old: &Counts, now: Time) -> Vec<Usage> {
         usages.push(start.apply(clause, mark, old, now));
     }
     start::complete_counts(&mut usages, old, now);
+    credit::follow(&mut usages, old, now);
+    for bucket in usages.iter_mut().filter(|usage| usage.count.rule().is_gcra()) {
+        let goes_on = |own: &Usage| own.mark == bucket.mark && own.count == bucket.count;
+        if !old.in_force().any(goes_on) {
+            bucket.lows.forget_before(now);
+        }
+    }
 
     let is_kept = |usage: &&Usage| !old.is_idle() && is_worth_remembering(usage, old, &usages);
     let leaving = shift.leaving.into_iter().filter(is_kept);
@@ -120,13 +129,16 @@ fn is_worth_remembering(usage: &Usage, old: &Counts, in_force: &[Usage]) -> bool
 }
 
 fn remember(usage: &Usage, old: &Counts, now: Time) -> Usage {
-    let has_credit_for_good = usage.unspent_credit() > 0 && usage.count.window().is_none();
+    // A `total 0` with nothing in it has only shut the key for a while.
+    let is_for_good = usage.count.pool_kind().is_some()
+        && (usage.credit > 0
+            || usage.role == Role::Enforced && (usage.capacity() > 0 || usage.count.used() > 0));
     let role = match usage.role {
         Role::RememberedUntil(_) => usage.role,
-        _ if has_credit_for_good => Role::RememberedUntil(u64::MAX),
+        _ if is_for_good => Role::RememberedUntil(u64::MAX),
         _ => Role::RememberedUntil(usage.memory_ends_ms(now, now)),
     };
-    Usage { role, was_trial: old.is_mere_trial(usage), ..usage.clone() }
+    Usage { role, was_trial: old.is_mere_trial(usage), lows: Lows::default(), ..usage.clone() }
 }
 
 /// For each clause, the usage of that very rule that goes on as its own, if the key has one.

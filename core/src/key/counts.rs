@@ -57,7 +57,7 @@ impl Counts {
         usage.was_trial || usage.role == Role::Trial && self.is_enforced()
     }
 
-    /// The `total`, `concurrent` or `stock` in force, which is then the only rule in force.
+    /// The pool in force, which is then the only rule in force.
     pub fn pool(&self) -> Option<&Usage> {
         self.first().filter(|usage| usage.count.pool_kind().is_some() && usage.is_in_force())
     }
@@ -68,6 +68,10 @@ impl Counts {
 
     pub fn stock(&self) -> Option<&Usage> {
         self.pool().filter(|pool| pool.count.pool_kind() == Some(PoolKind::Stock))
+    }
+
+    pub fn is_wallet(&self) -> bool {
+        self.pool_kind() == Some(PoolKind::Wallet)
     }
 
     /// Whether the rule in force leaves the key's TTL to the user.
@@ -149,6 +153,25 @@ impl Counts {
         }
     }
 
+    /// To be called before each charge. Only a key that `has_ids` can get a refund.
+    #[inline(always)]
+    pub fn note_lows(&mut self, has_ids: bool, now: Time) {
+        for usage in &mut self.usages {
+            match &usage.count {
+                Count::Gcra(rule, debt) if has_ids && usage.is_in_force() => {
+                    usage.lows.note(rule.coarse(*debt), self.last_grant, now);
+                }
+                _ => usage.lows.steps.clear(),
+            }
+        }
+    }
+
+    /// To be called after a charge that is a booking.
+    pub fn note_turn(&mut self, turn: Time) {
+        let is_bucket = |usage: &&mut Usage| usage.is_in_force() && usage.count.rule().is_gcra();
+        self.usages.iter_mut().filter(is_bucket).for_each(|bucket| bucket.lows.forget_before(turn));
+    }
+
     /// Puts other rules in force. A mere change of their order or roles, or any change on an idle
     /// key, is stored with the next write.
     pub(super) fn replace(&mut self, usages: Vec<Usage>, has_same_rules: bool) {
@@ -187,12 +210,14 @@ impl Counts {
         }
     }
 
-    /// Forgets what was taken. Credit that was spent stays spent, and what is left keeps its window.
+    /// Forgets what was taken. Credit that was spent stays spent, and what is left or only held keeps
+    /// its window.
     pub fn reset(&mut self, now: Time) {
         (self.era, self.earlier) = (self.era.saturating_add(1), None);
         let since_era = self.era;
         for usage in self.change() {
-            let (credit, mut count) = (usage.unspent_credit(), Count::new(&usage.count.rule()));
+            let (credit, mut count) =
+                (usage.credit_not_spent_for_good(), Count::new(&usage.count.rule()));
             if let (Some(window), 1..) = (usage.count.window(), credit) {
                 count = usage.count.clone();
                 count.refund(window.used, Charge { units: window.used, at: now }, now);
@@ -204,9 +229,13 @@ impl Counts {
 
     /// Puts an empty stock in the place of every rule.
     pub fn become_stock(&mut self) {
-        (self.era, self.earlier, self.is_changed) = (self.era.saturating_add(1), None, true);
+        (self.era, self.is_changed) = (self.era.saturating_add(1), true);
         let stock = Usage::new(Count::Pool(Pool::STOCK, 0), Role::Enforced, 0);
-        self.usages = [Usage { since_era: self.era, ..stock }].into_iter().collect();
+        self.keep_only(Usage { since_era: self.era, ..stock });
+    }
+
+    pub(super) fn keep_only(&mut self, usage: Usage) {
+        (self.usages, self.earlier) = ([usage].into(), None);
     }
 
     /// Sets the capacity of the stock, which is its units available, held and sold.

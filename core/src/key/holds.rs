@@ -2,7 +2,7 @@
 //! one, and expiring holds. No call reads more than a bounded number of them. What is left over
 //! goes to the background, which calls [`Holds::clean_slice`].
 
-use super::{Counts, Entry, Ids, Place, Queue, Record, Status, Usage};
+use super::{Bounds, Counts, Entry, Ids, Keep, Place, Queue, Record, Status, Usage};
 use crate::{Exact, Result, Time, Wait};
 
 /// Holds that a call expires unasked, and ids that a write forgets. A write adds at most one id,
@@ -27,7 +27,8 @@ impl Holds<'_, '_> {
         let (summary, now_ms) = (*self.ids.summary(), self.now.ms());
         if self.ids.is_inline() {
             self.expire_first(usize::MAX)?;
-            if summary.earliest_due_ms(Queue::Kept).is_some_and(|due_ms| due_ms <= now_ms) {
+            let is_due = |queue| summary.earliest_due_ms(queue).is_some_and(|ms| ms <= now_ms);
+            if is_due(Queue::Kept) || is_due(Queue::Lasting) {
                 self.ids.forget_due(now_ms, SHARE)?;
             }
         } else if summary.open_holds() > 0 && summary.last_deadline_ms <= now_ms {
@@ -43,7 +44,7 @@ impl Holds<'_, '_> {
         Ok(match record.place() {
             (_, due_ms) if due_ms > self.now.ms() => Some(record),
             (Queue::Holds, _) => self.expire(id, &record),
-            (Queue::Kept, _) => {
+            (Queue::Kept | Queue::Lasting, _) => {
                 self.ids.remove(id, &record);
                 None
             }
@@ -63,10 +64,24 @@ impl Holds<'_, '_> {
         if !self.ids.is_full() {
             return Ok(Wait::NONE);
         }
-        let mut first = |queue| self.ids.due(queue, u64::MAX, 1);
-        let firsts = first(Queue::Holds)?.into_iter().chain(first(Queue::Kept)?);
-        let waits = firsts.map(|it| Wait::until(it.record.forgotten_ms(), self.now));
+        let mut firsts = self.oldest_lasting()?;
+        if let Some(spare) = firsts.iter().find(|it| it.record.may_give_way_ms() <= now_ms) {
+            self.ids.remove(&spare.id, &spare.record);
+            return Ok(Wait::NONE);
+        }
+        for queue in [Queue::Holds, Queue::Kept] {
+            firsts.extend(self.ids.due(queue, u64::MAX, 1)?);
+        }
+        let waits = firsts.iter().map(|it| Wait::until(it.record.may_give_way_ms(), self.now));
         Ok(waits.fold(Wait::Never, Wait::min))
+    }
+
+    /// The oldest order, and the oldest adjustment that is kept for longer than any order.
+    fn oldest_lasting(&self) -> Result<Vec<Entry>> {
+        let after_orders = Place::after_ms(self.now.ms() + Keep::ORDER.lasting_ms());
+        let mut places = self.ids.places(Queue::Lasting, &Place::default(), 1)?;
+        places.extend(self.ids.places(Queue::Lasting, &after_orders, 1)?);
+        self.ids.entries_at(Queue::Lasting, places)
     }
 
     /// Remembers the id of a call that was granted. A caller that can be refused has waited for
@@ -76,12 +91,12 @@ impl Holds<'_, '_> {
         if record.forgotten_ms() <= self.now.ms() {
             return Ok(());
         }
-        for queue in [Queue::Kept, Queue::Holds] {
+        for queue in [Queue::Kept, Queue::Lasting, Queue::Holds] {
             if self.ids.is_full()
                 && let Some(oldest) = self.ids.due(queue, u64::MAX, 1)?.pop()
                 && let Some(kept) = match queue {
                     Queue::Holds => self.expire(&oldest.id, &oldest.record),
-                    Queue::Kept => Some(oldest.record),
+                    Queue::Kept | Queue::Lasting => Some(oldest.record),
                 }
             {
                 self.ids.remove(&oldest.id, &kept);
@@ -123,7 +138,8 @@ impl Holds<'_, '_> {
 
     /// This key's part of the holds that one call may read.
     fn part_of(&self, holds: usize) -> usize {
-        (holds / self.ids.bounds.keys_in_call as usize).max(SHARE)
+        let Bounds { keys_with_backlog, has_share, .. } = self.ids.bounds;
+        (holds / keys_with_backlog as usize).max(if has_share { SHARE } else { 0 })
     }
 
     /// A call's share of the holds that a pool is waiting to get back.
@@ -131,7 +147,7 @@ impl Holds<'_, '_> {
         if self.ids.summary().holds == 0 || self.counts.pool().is_none() {
             return Ok(());
         }
-        self.expire_overdue(SHARE)
+        self.expire_overdue(self.part_of(SHARE))
     }
 
     /// Counts out every expired hold, if the expired or the live ones are few enough to read.
@@ -200,7 +216,7 @@ impl Holds<'_, '_> {
 
     /// A write's share of the clean-up.
     pub(super) fn tidy(&mut self) -> Result<()> {
-        if !self.ids.is_inline() && !self.forget_all() {
+        if !self.ids.is_inline() && !self.forget_all() && self.ids.bounds.has_share {
             self.expire_first(SHARE)?;
             self.ids.forget_due(self.now.ms(), SHARE)?;
         }

@@ -1,8 +1,9 @@
 //! How long a key must stay.
 //!
-//! Most keys expire when their state ceases to matter. The TTL of a `total` or `stock` key is the
-//! user's. If a control or another rule needs such a key for longer, Weir replaces that TTL, and
-//! notes it so that the count still ends when the user meant it to.
+//! Most keys expire when their state ceases to matter. The TTL of a `total`, `wallet` or `stock` key
+//! is the user's. Weir replaces it if a control or another rule needs the key for longer, or if the
+//! user gave none and the key has nothing to lose. It then notes what it replaced, so that the count
+//! still ends when the user meant it to, or never.
 
 use super::{Backlog, Key, Role, Usage};
 use crate::{Expiry, Time};
@@ -20,7 +21,8 @@ pub struct UsersTtl {
 /// In Unix milliseconds.
 #[derive(Clone, Copy, Debug)]
 pub struct ReplacedTtl {
-    pub users_ms: u64,
+    /// `None` if the user gave the key no TTL.
+    pub users_ms: Option<u64>,
     /// What Weir set in its place. If the key has any other, the user has changed it since.
     pub by_ms: Option<u64>,
 }
@@ -33,7 +35,7 @@ impl UsersTtl {
             (Some(set_ms), Some(found_ms)) => set_ms.abs_diff(found_ms) < DRIFT_MS,
             (set_ms, found_ms) => set_ms == found_ms,
         };
-        let is_over = replaced.users_ms < now.ms();
+        let is_over = replaced.users_ms.is_some_and(|users_ms| users_ms < now.ms());
         self.replaced.take_if(|_| is_over || !is_untouched);
         is_untouched && is_over
     }
@@ -44,19 +46,23 @@ impl UsersTtl {
 pub fn expiry(key: &mut Key, expires_ms: &dyn Fn() -> Option<u64>) -> Option<Expiry> {
     let (has_users_ttl, controls_ms) = (key.counts.has_users_ttl(), key.controls.ends_ms());
     let UsersTtl { replaced, was_keys_ttl } = key.users_ttl;
-    if has_users_ttl && was_keys_ttl && replaced.is_none() && controls_ms == 0 {
+    let is_untouched = has_users_ttl && was_keys_ttl && replaced.is_none() && controls_ms == 0;
+    if is_untouched && key.counts.iter().any(Usage::must_last) {
         return Some(Expiry::Keep);
     }
     key.users_ttl.replaced = None;
-    let users_ms = replaced.map(|ttl| ttl.users_ms).or_else(|| was_keys_ttl.then(expires_ms)?);
-    let ends_ms = match users_ms {
-        _ if !has_users_ttl => state_ends_ms(key).max(controls_ms),
-        None => u64::MAX,
+    let users_ms = replaced.map_or_else(|| was_keys_ttl.then(expires_ms)?, |ttl| ttl.users_ms);
+    let ends_ms = match users_ms.filter(|_| has_users_ttl) {
+        None => state_ends_ms(key).max(controls_ms),
         Some(users_ms) if controls_ms <= users_ms => return Some(Expiry::AtMs(users_ms)),
         Some(_) => controls_ms,
     };
     let by_ms = (ends_ms != u64::MAX).then_some(ends_ms);
-    if let Some(users_ms) = users_ms.filter(|_| key.counts.iter().any(Usage::has_users_ttl)) {
+    let must_note = match users_ms {
+        Some(_) => key.counts.iter().any(Usage::has_users_ttl),
+        None => has_users_ttl && by_ms.is_some(),
+    };
+    if must_note {
         key.users_ttl.replaced = Some(ReplacedTtl { users_ms, by_ms });
     }
     let grace_ms = if key.ids.is_large() { Backlog::GRACE_MS } else { 0 };
@@ -71,12 +77,19 @@ pub fn expiry(key: &mut Key, expires_ms: &dyn Fn() -> Option<u64>) -> Option<Exp
 #[inline(always)]
 fn state_ends_ms(key: &Key) -> u64 {
     let ends_ms = key.counts.iter().map(|usage| {
+        if usage.must_last() {
+            return u64::MAX;
+        }
         let mut ends_ms = key.refill_wait(usage).ends_ms(key.now());
         if usage.forgiven.units > 0 {
             ends_ms = ends_ms.max(usage.forgiven.until_ms);
         }
         if usage.credit > 0 {
             ends_ms = ends_ms.max(usage.count.window().map_or(u64::MAX, |open| open.ends_ms));
+        }
+        if ends_ms == u64::MAX && usage.has_users_ttl() {
+            // What is left of a total here is a trial's count, or units that it was only told of.
+            ends_ms = usage.memory_ends_ms(key.counts.last_grant, key.counts.last_grant);
         }
         match usage.role {
             Role::RememberedUntil(until_ms) => ends_ms.min(until_ms),

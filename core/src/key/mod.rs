@@ -2,35 +2,44 @@
 //!
 //! A [`Key`] is loaded, brought up to the present, worked on in memory, and then stored or dropped.
 //! Each of its parts keeps its own invariants, and knows nothing of the others. The few jobs that
-//! need several parts have a file each: `change.rs`, `holds.rs`, `refunds.rs` and `lifetime.rs`.
+//! need several parts have a file each: `in_force.rs`, `change.rs`, `credit.rs`, `wallet.rs`,
+//! `holds.rs`, `refunds.rs` and `lifetime.rs`.
 
 mod bookings;
 pub mod change;
 mod controls;
 mod counts;
+pub mod credit;
 mod holds;
 mod ids;
+mod in_force;
+mod keep;
 mod lifetime;
 mod locks;
+mod lows;
 mod record;
 pub mod refunds;
 mod start;
 mod transact;
 mod usage;
+pub mod wallet;
 
 pub use bookings::{Bookings, Turns};
 pub use controls::{Controls, Override};
 pub use counts::{Counts, EarlierCount};
 pub use holds::{BUSY_WAIT, Holds};
 pub use ids::{Backlog, Bounds, Edits, Entry, Ids, MAX_ID_BYTES, Members, Place, Summary};
+pub use in_force::limit_in_force;
+pub use keep::Keep;
 pub use lifetime::{ReplacedTtl, UsersTtl};
 pub use locks::Locks;
-pub use record::{Queue, Record, Status, TopUp, TrialCharge};
+pub use lows::{Lows, MOST_STEPS, Step};
+pub use record::{Link, Queue, Record, Status, TopUp, TrialCharge};
 pub use transact::{Change, Snapshot, StoredValue, Transaction, Writes};
 pub use usage::{Forgiven, MAX_USAGES, Role, Usage};
 
 use crate::limit::Count;
-use crate::{Clock, Result, Time, Wait};
+use crate::{Clock, NS_PER_MS, Result, Time, Wait};
 
 /// The default is a missing key.
 #[derive(Default)]
@@ -52,6 +61,8 @@ impl<'a> Key<'a> {
     pub fn advance(&mut self, now: Time, expires_ms: &dyn Fn() -> Option<u64>) -> Result<()> {
         let from = self.clock.advance(now);
         let now = self.now();
+        self.users_ttl.was_keys_ttl = self.counts.has_users_ttl();
+        wallet::recognize(self);
         self.counts.advance(from, now);
         self.locks.advance(now);
         self.controls.advance(now);
@@ -61,8 +72,8 @@ impl<'a> Key<'a> {
                 self.ids.clear();
             }
             self.counts.drop_those_with_users_ttl();
+            self.users_ttl.was_keys_ttl = false;
         }
-        self.users_ttl.was_keys_ttl = self.counts.has_users_ttl();
         if self.ids.is_empty() { Ok(()) } else { self.holds().advance() }
     }
 
@@ -95,12 +106,17 @@ impl<'a> Key<'a> {
         }
     }
 
-    /// The key as it will be at `then` if nobody touches it, without its ids and its override.
-    pub fn later_without_override(&self, then: Time) -> Result<Key<'static>> {
+    /// The key as it will be after `ms` if nobody touches it, without its ids. An override that is
+    /// still running then is there for good, so that a look ahead need not look further.
+    pub fn after(&self, ms: u64) -> Result<Key<'static>> {
+        let then = Time(self.now().ns().saturating_add(ms.saturating_mul(NS_PER_MS)));
         let mut copy = Key { locks: self.locks, users_ttl: self.users_ttl, ..Key::default() };
         (copy.clock, copy.counts) = (Clock::at(self.now()), self.counts.without_holds());
         (copy.bookings, copy.controls) = (self.bookings.clone(), self.controls.clone());
-        copy.controls.delete_override();
-        copy.advance(then, &|| self.users_ttl.replaced?.by_ms).map(|()| copy)
+        copy.advance(then, &|| self.users_ttl.replaced?.by_ms)?;
+        if let Some(own) = &mut copy.controls.override_limit {
+            own.until_ms = u64::MAX;
+        }
+        Ok(copy)
     }
 }

@@ -1,6 +1,6 @@
 //! What a key remembers under an id.
 
-use super::Usage;
+use super::{Keep, Usage};
 use crate::{Exact, NS_PER_MS, Time};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -19,13 +19,34 @@ pub enum Status {
     CreditRemoved,
 }
 
-/// The two orders that ids are kept in.
+/// The orders that ids are kept in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Queue {
     /// Holds, by deadline.
     Holds,
-    /// Every other id, by the time it is forgotten.
+    /// The ids that outlast their [`Keep`] while there is room, by the time they are forgotten.
+    Lasting,
+    /// Every other id, by that time.
     Kept,
+}
+
+/// Where a key stood in a chain: the places, in the take, of itself and of the chain's two ends.
+/// The default is a key that was in no chain.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Link {
+    pub first: u16,
+    pub place: u16,
+    pub last: u16,
+}
+
+impl Link {
+    pub fn is_in_chain(self) -> bool {
+        self.first < self.last
+    }
+
+    pub fn is_in_chain_of(self, other: Self) -> bool {
+        self.is_in_chain() && (self.first, self.last) == (other.first, other.last)
+    }
 }
 
 /// What the `shadow` rules were charged for a take that they would not have granted in full.
@@ -48,7 +69,8 @@ pub struct Record {
     pub charged_at: Time,
     /// A booking's wait, from the time of the charge.
     pub wait_ms: u64,
-    pub keep_ms: u64,
+    pub keep: Keep,
+    pub link: Link,
     /// A hold's deadline; for any other status, the time since which it has had it.
     pub ends_ms: u64,
     pub trial: Option<TrialCharge>,
@@ -73,16 +95,27 @@ pub struct TopUp {
 }
 
 impl Record {
-    /// How long an id is remembered if the call doesn't say.
-    pub const DEFAULT_KEEP_MS: u64 = 300_000;
-
     /// For a call that has charged nothing.
-    pub fn new(status: Status, cost: u64, keep_ms: u64, now: Time) -> Self {
-        Self { status, cost, charged_at: now, keep_ms, ends_ms: now.ms(), ..Self::default() }
+    pub fn new(status: Status, cost: u64, keep: Keep, now: Time) -> Self {
+        Self { status, cost, charged_at: now, keep, ends_ms: now.ms(), ..Self::default() }
+    }
+
+    /// A cart that is abandoned is no order, and nobody will ask about it days later.
+    fn is_lasting(&self) -> bool {
+        self.keep.lasting_days > 0
+            && !matches!(self.status, Status::Held | Status::Expired | Status::Released)
     }
 
     pub fn forgotten_ms(&self) -> u64 {
-        self.ends_ms.saturating_add(self.keep_ms)
+        match self.is_lasting() {
+            true => self.ends_ms.saturating_add(self.keep.lasting_ms()),
+            false => self.may_give_way_ms(),
+        }
+    }
+
+    /// From when a key that is full may forget it.
+    pub fn may_give_way_ms(&self) -> u64 {
+        self.ends_ms.saturating_add(self.keep.ms)
     }
 
     /// What the take stands at: what was granted or, once it has settled, its real cost.
@@ -103,6 +136,7 @@ impl Record {
     pub fn place(&self) -> (Queue, u64) {
         match self.status {
             Status::Held => (Queue::Holds, self.ends_ms),
+            _ if self.is_lasting() => (Queue::Lasting, self.forgotten_ms()),
             _ => (Queue::Kept, self.forgotten_ms()),
         }
     }
@@ -136,7 +170,7 @@ impl Record {
     pub fn top_up_part(&self) -> Option<Self> {
         let TopUp { units, era, at, trial, units_before_lock } = self.top_up?;
         let (charged, ends_ms) = (era.map_or(0, |_| units), self.ends_ms);
-        let blank = Self::new(self.status, units, self.keep_ms, at);
+        let blank = Self::new(self.status, units, self.keep, at);
         Some(Self { era, granted: units, charged, ends_ms, trial, units_before_lock, ..blank })
     }
 

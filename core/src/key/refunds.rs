@@ -1,12 +1,45 @@
 //! Making each rule's charge match what a take really cost. It touches the counts, and the lock or
 //! the booking that came of the take.
 
-use super::{Bookings, Key, Record, Status, Usage};
+use super::{Bookings, Key, Record, Role, Status, Usage};
 use crate::limit::{Charge, PoolKind};
 use crate::{Exact, Time};
 
 /// What a take stood at, and what it is lowered to.
 type Costs = (u64, u64);
+
+/// What a refund to one rule must know of the rest of its key.
+struct Surroundings<'k> {
+    turns: &'k Bookings,
+    last_grant: Time,
+    now: Time,
+}
+
+/// Runs `work` on each of the key's usages.
+fn for_each_usage(key: &mut Key, mut work: impl FnMut(&mut Usage, &Surroundings)) {
+    let (last_grant, now) = (key.counts.last_grant, key.now());
+    let around = Surroundings { turns: &key.bookings, last_grant, now };
+    key.counts.change().iter_mut().for_each(|usage| work(usage, &around));
+}
+
+/// Returns up to `units` to each rule, and leaves what live holds have to them. It says how many the
+/// rules that decide got, at most.
+pub fn give_back(key: &mut Key, units: u64) -> u64 {
+    let due = |usage: &Usage, turns: &Bookings| match turns.withhold_from(usage) {
+        true => 0,
+        false => units.min(usage.used_for_good()),
+    };
+    let deciding = key.counts.in_role(Role::deciding(key.counts.is_enforced()));
+    let returned = deciding.map(|usage| due(usage, &key.bookings)).max().unwrap_or(0);
+    if returned > 0 {
+        for_each_usage(key, |usage, around| {
+            let units = due(usage, around.turns).min(returned);
+            let at = usage.count.log().map_or(around.now, |log| Time::from_ms(log.oldest_ms));
+            usage.refund(units, Charge { units, at }, around.now);
+        });
+    }
+    returned
+}
 
 /// Ends a hold, live or expired, at its `actual` cost. A release is a cost of 0.
 pub fn close_hold(key: &mut Key, record: &Record, actual: u64) {
@@ -17,9 +50,15 @@ pub fn close_hold(key: &mut Key, record: &Record, actual: u64) {
 }
 
 fn close_part(key: &mut Key, record: &Record, actual: u64) {
-    let (now, mut has_charged) = (key.now(), false);
-    for usage in key.counts.change() {
-        let Some(mut charged) = record.cost_under(usage) else { continue };
+    let now = key.now();
+    // A settle that may charge more counts as a grant.
+    let may_charge = actual > record.charged || record.trial.is_some();
+    let mut has_charged = false;
+    if may_charge {
+        key.counts.note_lows(true, now);
+    }
+    for_each_usage(key, |usage, around| {
+        let Some(mut charged) = record.cost_under(usage) else { return };
         let kind = usage.count.pool_kind();
         if record.status == Status::Held {
             usage.held = usage.held.minus(record.held_in(usage));
@@ -29,12 +68,12 @@ fn close_part(key: &mut Key, record: &Record, actual: u64) {
         }
         let owed = if kind == Some(PoolKind::Concurrent) { 0 } else { actual };
         if owed < charged {
-            refund_take(usage, record, (charged, owed), &key.bookings, now);
+            refund_take(usage, record, (charged, owed), around);
         } else if owed > charged && !kind.is_some_and(PoolKind::counts_real_things) {
             usage.charge(owed - charged, now);
             has_charged = true;
         }
-    }
+    });
     if has_charged {
         key.counts.last_grant = now;
     }
@@ -58,33 +97,34 @@ pub fn shrink_hold(key: &mut Key, hold: &Record, units: u64) -> Record {
 }
 
 fn shrink_part(key: &mut Key, part: &Record, units: u64) -> Record {
-    let (left, now) = (part.cut_to(units), key.now());
+    let left = part.cut_to(units);
     if left.granted < part.granted {
-        for usage in key.counts.change() {
+        for_each_usage(key, |usage, around| {
             if let Some(costs) = part.cost_under(usage).zip(left.cost_under(usage)) {
                 usage.held = usage.held.minus(part.held_in(usage) - left.held_in(usage));
-                refund_take(usage, part, costs, &key.bookings, now);
+                refund_take(usage, part, costs, around);
             }
-        }
+        });
         follow_lower_cost(key, part, part.charged, units);
     }
     left
 }
 
 fn refund_part(key: &mut Key, record: &Record, from: u64, to: u64) {
-    let (now, settled_at) = (key.now(), Time::from_ms(record.ends_ms));
-    for usage in key.counts.change() {
-        let Some(charged) = record.cost_under(usage) else { continue };
+    let settled_at = Time::from_ms(record.ends_ms);
+    for_each_usage(key, |usage, around| {
+        let Some(charged) = record.cost_under(usage) else { return };
         if !record.is_in(usage) || usage.count.pool_kind() == Some(PoolKind::Concurrent) {
-            continue;
+            return;
         }
         // What a higher settle added has the settle's date, and goes back first.
         let added = from.saturating_sub(charged.max(record.granted));
-        if !key.bookings.withhold_from(usage) {
-            usage.refund(added.min(from - to), Charge { units: added, at: settled_at }, now);
+        if !around.turns.withhold_from(usage) {
+            let charge = Charge { units: added, at: settled_at };
+            usage.refund_in_hindsight(added.min(from - to), charge, around.last_grant, around.now);
         }
-        refund_take(usage, record, (charged.min(from), to), &key.bookings, now);
-    }
+        refund_take(usage, record, (charged.min(from), to), around);
+    });
     follow_lower_cost(key, record, from, to);
 }
 
@@ -98,7 +138,8 @@ fn follow_lower_cost(key: &mut Key, record: &Record, from: u64, to: u64) {
 }
 
 /// Lowers what the take itself charged to `usage`.
-fn refund_take(usage: &mut Usage, record: &Record, (from, to): Costs, turns: &Bookings, now: Time) {
+fn refund_take(usage: &mut Usage, record: &Record, (from, to): Costs, around: &Surroundings) {
+    let Surroundings { turns, last_grant, now } = *around;
     let at = match usage.has_turns() {
         true if turns.withhold_from(usage) || has_later_turns(usage, record, now) => return,
         true => record.turn(),
@@ -106,7 +147,12 @@ fn refund_take(usage: &mut Usage, record: &Record, (from, to): Costs, turns: &Bo
         false => record.charged_at,
     };
     if record.is_in(usage) {
-        usage.refund(from.saturating_sub(to), Charge { units: from, at }, now);
+        let (units, charge) = (from.saturating_sub(to), Charge { units: from, at });
+        usage.refund_in_hindsight(units, charge, last_grant, now);
+        // A booking was in the debt before its turn, and that part of the history is now wrong.
+        if at != record.charged_at {
+            usage.lows.forget_before(now);
+        }
     }
 }
 

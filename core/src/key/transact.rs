@@ -7,6 +7,9 @@ use smallvec::SmallVec;
 /// The instants of `sliding` logs that one call may have to walk: a full log on each of 1,000 keys.
 const MOST_INSTANTS: u64 = 4_096_000;
 
+/// In a call on many keys, only so many clean up unasked. The background does that for the others.
+const MOST_KEYS_THAT_CLEAN: usize = 32;
+
 /// One key of a store, as it stands.
 pub trait Snapshot {
     /// [`Error::WrongType`] for a key that is neither a string nor a sorted set.
@@ -84,9 +87,9 @@ impl<'a, S: Snapshot> Transaction<'a, S> {
     where
         K: AsMut<[Key<'a>]>,
     {
-        let (mut instants, keys_in_call) = (0, keys.as_mut().len() as u32);
+        let (mut instants, keys_in_call) = (0, keys.as_mut().len());
         for (place, (key, stored)) in keys.as_mut().iter_mut().zip(self.stored).enumerate() {
-            key.ids.bounds = Bounds { keys_in_call, ..self.bounds };
+            key.ids.bounds = self.bounds;
             load(key, stored, self.now).map_err(|error| error.at_key(place))?;
             if keys_in_call > 1 {
                 let logs = key.counts.iter().filter_map(|usage| usage.count.log());
@@ -96,6 +99,9 @@ impl<'a, S: Snapshot> Transaction<'a, S> {
                 instants <= MOST_INSTANTS,
                 "the keys have over {MOST_INSTANTS} instants in their logs; use fewer keys in a call"
             );
+        }
+        if keys_in_call > 1 {
+            share_the_clean_up(keys.as_mut());
         }
         let answer = decide(keys)?;
         for (place, (key, stored)) in keys.as_mut().iter_mut().zip(self.stored).enumerate() {
@@ -107,6 +113,16 @@ impl<'a, S: Snapshot> Transaction<'a, S> {
             }
         }
         Ok(answer)
+    }
+}
+
+/// Divides what one call may clean up among the keys that have a backlog.
+fn share_the_clean_up(keys: &mut [Key]) {
+    let is_due = |key: &Key| key.ids.backlog().is_some_and(|left| left.due_ms <= key.now().ms());
+    let sharers = keys.iter().filter(|key| is_due(key)).count();
+    for (turn, key) in keys.iter_mut().filter(|key| is_due(key)).enumerate() {
+        key.ids.bounds.keys_with_backlog = sharers as u16;
+        key.ids.bounds.has_share = turn < MOST_KEYS_THAT_CLEAN;
     }
 }
 

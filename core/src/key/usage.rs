@@ -1,5 +1,6 @@
 //! One rule's standing in a key.
 
+use super::Lows;
 use crate::limit::{Charge, Clause, Count, PoolKind, add_used};
 use crate::{Exact, Time, Wait};
 
@@ -61,6 +62,8 @@ pub struct Usage {
     /// If it began as a copy of another usage: the first era after that, and a bit for each mark
     /// by which earlier records know it.
     pub copied: Option<(u64, u16)>,
+    /// Of a bucket in force, while its key has ids.
+    pub lows: Lows,
 }
 
 impl Usage {
@@ -103,7 +106,7 @@ impl Usage {
         if is_stock { self.capacity().max(self.count.used()) } else { self.capacity() }
     }
 
-    /// Of a pool: the units in use that no hold will give back.
+    /// The units in use that no hold will give back.
     pub fn used_for_good(&self) -> u64 {
         self.count.used().saturating_sub(self.held)
     }
@@ -111,6 +114,26 @@ impl Usage {
     /// A rule's own count is spent first.
     pub fn unspent_credit(&self) -> u64 {
         self.credit.min(self.available())
+    }
+
+    /// The credit that is unspent, or that live holds may yet give back.
+    pub fn credit_not_spent_for_good(&self) -> u64 {
+        self.credit.min(self.capacity().saturating_sub(self.used_for_good()))
+    }
+
+    /// Whether it has something that time never makes up for. Its key then has no TTL, which also
+    /// keeps it from a server that evicts the keys that have one.
+    pub fn must_last(&self) -> bool {
+        match self.count.pool_kind() {
+            None => self.credit > 0 && self.credit_not_spent_for_good() > 0,
+            Some(PoolKind::Concurrent) => false,
+            Some(PoolKind::Stock) => true,
+            Some(PoolKind::Total | PoolKind::Wallet) => {
+                let was_enforced =
+                    matches!(self.role, Role::Enforced | Role::RememberedUntil(u64::MAX));
+                self.credit > 0 || was_enforced && self.used_for_good() > 0
+            }
+        }
     }
 
     pub fn add_credit(&mut self, delta: i64, now: Time) {
@@ -122,7 +145,7 @@ impl Usage {
 
     /// Whether its key's TTL is the user's business.
     pub fn has_users_ttl(&self) -> bool {
-        matches!(self.count.pool_kind(), Some(PoolKind::Total | PoolKind::Stock))
+        matches!(self.count.pool_kind(), Some(PoolKind::Total | PoolKind::Wallet | PoolKind::Stock))
     }
 
     /// Whether this is a bucket with turns still to come: one that is overdrawn, in force or not.
@@ -224,6 +247,24 @@ impl Usage {
         self.forgiven.units = self.forgiven.units.minus(overflow);
         self.count.refund(units - overflow, charge, now);
         self.close_empty_window();
+    }
+
+    /// As [`Usage::refund`]. A bucket in force is left as if `charge` had been lower from the start.
+    pub fn refund_in_hindsight(&mut self, units: u64, charge: Charge, last_grant: Time, now: Time) {
+        // While it was away, a bucket was not charged all that was granted.
+        let has_all_charges = self.is_in_force() && !self.forgiven.is_overflow;
+        match &mut self.count {
+            _ if units == 0 => {}
+            Count::Gcra(rule, debt) if has_all_charges => {
+                let lowest = self.lows.lowest_since(charge.at, last_grant);
+                let refund = rule.refund_down_to_low(debt, units, charge, lowest, now);
+                self.lows.lower(charge.at, refund);
+            }
+            _ => {
+                self.refund(units, charge, now);
+                self.lows = Lows::default();
+            }
+        }
     }
 
     /// The next take then opens a new one, as if nothing had been taken.

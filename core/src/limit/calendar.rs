@@ -46,6 +46,11 @@ impl Windowed for Calendar {
 }
 
 impl Calendar {
+    /// Whether its windows begin at midnight UTC, and its months on the first.
+    pub fn has_default_boundaries(&self) -> bool {
+        (self.day, self.at_minute, self.zone) == (1, 0, Zone::default())
+    }
+
     fn bounds_ms(&self, now_ms: i64) -> Option<(i64, i64)> {
         let (now, zone) = (Timestamp::from_millisecond(now_ms).ok()?, self.zone.rules());
         if matches!(self.unit, Unit::Minute | Unit::Hour) {

@@ -1,6 +1,6 @@
 //! A limit: up to five rules, each with its options.
 
-use super::{Lockout, PoolKind, Rule, Spelled};
+use super::{Lockout, Pool, PoolKind, Rule, Spelled};
 use std::fmt;
 
 pub const MAX_RULES: usize = 5;
@@ -13,6 +13,9 @@ pub struct Clause {
     pub shadow: bool,
     pub lockout: Option<Lockout>,
     pub warmup_ms: Option<u64>,
+    /// Whether a `calendar` has `tz=`, `day=` or `at=`, and yet only their defaults. It then keeps
+    /// those in the place of a rule that has others.
+    pub insists_on_utc: bool,
 }
 
 /// The clauses are in the order written. `off` has none, and a pool is always the only one.
@@ -26,11 +29,20 @@ pub struct Limit {
 impl Clause {
     /// With no options.
     pub fn plain(rule: Rule) -> Self {
-        Self { rule, shadow: false, lockout: None, warmup_ms: None }
+        Self { rule, shadow: false, lockout: None, warmup_ms: None, insists_on_utc: false }
+    }
+
+    /// As a part of an override or a policy, where it matters whether the defaults were written.
+    fn spelled_in_full(&self) -> String {
+        if self.insists_on_utc { format!("{self} tz=UTC") } else { self.to_string() }
     }
 }
 
 impl Limit {
+    pub fn of_pool(pool: Pool) -> Self {
+        Self { clauses: vec![Clause::plain(Rule::Pool(pool))], is_off_on_trial: false }
+    }
+
     pub fn is_off(&self) -> bool {
         self.clauses.is_empty()
     }
@@ -41,6 +53,16 @@ impl Limit {
 
     pub fn is_stock(&self) -> bool {
         self.pool_kind() == Some(PoolKind::Stock)
+    }
+
+    pub fn is_wallet(&self) -> bool {
+        self.pool_kind() == Some(PoolKind::Wallet)
+    }
+
+    /// Whether it is `wallet`, or `total 0`, which means the same on a key that has been credited.
+    pub fn may_mean_wallet(&self) -> bool {
+        let is_empty_total = |clause: &Clause| clause.rule.is_total_of_nothing() && !clause.shadow;
+        self.is_wallet() || self.clauses.iter().any(is_empty_total)
     }
 
     /// Whether any rule may refuse a take.
@@ -61,7 +83,7 @@ impl Limit {
 
     /// Equal for limits that mean the same, in whatever order their rules were written.
     pub fn meaning(&self) -> String {
-        let mut clauses: Vec<_> = self.clauses.iter().map(Clause::to_string).collect();
+        let mut clauses: Vec<_> = self.clauses.iter().map(Clause::spelled_in_full).collect();
         clauses.sort();
         if self.is_off() { self.to_string() } else { clauses.join(" and ") }
     }
@@ -84,7 +106,8 @@ impl fmt::Display for Clause {
 impl fmt::Display for Limit {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let off = if self.is_off_on_trial { "off shadow" } else { "off" };
-        let clauses = Vec::from_iter(self.clauses.iter().map(Clause::to_string)).join(" and ");
+        let clauses =
+            Vec::from_iter(self.clauses.iter().map(Clause::spelled_in_full)).join(" and ");
         out.write_str(if self.is_off() { off } else { &clauses })
     }
 }

@@ -34,6 +34,46 @@ impl Gcra {
         *debt = debt.saturating_sub(bucket.ticks(units).min(bucket.excess_over(self.burst)));
     }
 
+    /// How long until the bucket has `units`, or `None` if it never will.
+    pub fn ns_until_it_has(&self, units: u64, debt: u128) -> Option<u64> {
+        let excess = self.bucket(debt).excess_over(self.burst.checked_sub(units)?);
+        (self.count > 0).then(|| quotient(excess, self.count.into()))
+    }
+
+    /// The low bits of a debt that [`Gcra::coarse`] drops, so that an empty bucket's fits with room.
+    fn fine_bits(&self) -> u32 {
+        (self.bucket(0).ticks(self.burst) >> 62).checked_ilog2().map_or(0, |bit| bit + 1)
+    }
+
+    /// A debt in 64 bits, rounded down. It is exact unless the bucket holds over 2^62 ticks.
+    pub fn coarse(&self, debt: u128) -> u64 {
+        (debt >> self.fine_bits()).try_into().unwrap_or(u64::MAX)
+    }
+
+    /// Gives back `units` of `charge`, but no more than the `lowest` coarse debt since it, if other
+    /// charges have come since. It returns what it gave, as a coarse debt that is rounded up.
+    pub fn refund_down_to_low(
+        &self,
+        debt: &mut u128,
+        units: u64,
+        charge: Charge,
+        lowest: Option<u64>,
+        now: Time,
+    ) -> u64 {
+        let fine_bits = self.fine_bits();
+        let lowest = lowest.map_or(*debt, |coarse| u128::from(coarse) << fine_bits);
+        // The lows may be known only roughly, but the charge itself was in the debt all along.
+        let most = lowest.max(self.unrefilled(charge, now)).min(*debt);
+        let refund = self.bucket(0).ticks(units).min(most);
+        *debt -= refund;
+        self.coarse(refund + ((1 << fine_bits) - 1))
+    }
+
+    /// What would be left of `charge` if all refill since had gone to it.
+    fn unrefilled(&self, charge: Charge, now: Time) -> u128 {
+        self.bucket(0).ticks(charge.units).saturating_sub(self.refill_in(now.ns_since(charge.at)))
+    }
+
     /// The part of a unit that `old` has refilled, in this rule's ticks. A new bucket keeps it, or
     /// limits that follow one another quickly would never finish a unit.
     pub fn fraction_from(&self, old: &Self, old_debt: u128) -> u128 {
@@ -85,8 +125,6 @@ impl Meter for Gcra {
     }
 
     fn refund(&self, debt: &mut u128, units: u64, charge: Charge, now: Time) {
-        let (bucket, refilled) = (self.bucket(*debt), self.refill_in(now.ns_since(charge.at)));
-        let outstanding = bucket.ticks(charge.units).saturating_sub(refilled);
-        *debt = debt.saturating_sub(bucket.ticks(units).min(outstanding));
+        *debt = debt.saturating_sub(self.bucket(0).ticks(units).min(self.unrefilled(charge, now)));
     }
 }

@@ -8,6 +8,7 @@ mod gcra;
 mod lockout;
 mod period;
 mod pool;
+mod replacement;
 mod rule;
 mod sliding;
 mod text;

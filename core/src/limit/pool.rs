@@ -1,4 +1,5 @@
-//! `total`, `concurrent` and `stock`: units that time never gives back, but an expired hold does.
+//! `total`, `wallet`, `concurrent` and `stock`: units that time never gives back, but an expired hold
+//! does.
 
 use super::{Charge, Meter, add_used};
 use crate::{Time, Wait};
@@ -7,6 +8,7 @@ use crate::{Time, Wait};
 #[strum(serialize_all = "lowercase")]
 pub enum PoolKind {
     Total,
+    Wallet,
     Concurrent,
     Stock,
 }
@@ -22,6 +24,19 @@ pub struct Pool {
 impl Pool {
     /// As a limit asks for it: only the key knows how much stock there is.
     pub const STOCK: Self = Self { kind: PoolKind::Stock, count: 0 };
+    /// All that it has is credit.
+    pub const WALLET: Self = Self { kind: PoolKind::Wallet, count: 0 };
+    pub const TOTAL_OF_NOTHING: Self = Self { kind: PoolKind::Total, count: 0 };
+
+    /// Whether this stored pool is the one that `asked` stands for, though the two differ. `stock`
+    /// names no count, and `total 0` is another way to write `wallet`.
+    pub(super) fn also_answers_to(&self, asked: &Self) -> bool {
+        match self.kind {
+            PoolKind::Stock => asked.kind == PoolKind::Stock,
+            PoolKind::Wallet => *asked == Self::TOTAL_OF_NOTHING,
+            PoolKind::Total | PoolKind::Concurrent => false,
+        }
+    }
 }
 
 impl Meter for Pool {
@@ -32,7 +47,10 @@ impl Meter for Pool {
     }
 
     fn figures(&self) -> String {
-        if self.kind == PoolKind::Stock { String::new() } else { self.count.to_string() }
+        match self.kind {
+            PoolKind::Stock | PoolKind::Wallet => String::new(),
+            PoolKind::Total | PoolKind::Concurrent => self.count.to_string(),
+        }
     }
 
     fn capacity_mut(&mut self) -> &mut u64 {

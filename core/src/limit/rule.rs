@@ -1,7 +1,7 @@
 //! Every kind of rule. A [`Rule`] is what a limit asks for, and a [`Count`] is what has been taken
 //! under one. Each kind has a file that implements [`Meter`], and a line in each of the lists here.
 
-use super::{Calendar, Fixed, Gcra, Log, Pool, PoolKind, Sliding, Window};
+use super::{Calendar, Fixed, Gcra, Log, Pool, PoolKind, Sliding, Unit, Window};
 use crate::{Time, Wait};
 use std::fmt;
 
@@ -127,6 +127,25 @@ impl Rule {
         self.with_capacity(0) == other.with_capacity(0)
     }
 
+    /// Whether it has a period of a day or more.
+    pub fn is_quota(&self) -> bool {
+        self.period_ms().is_some_and(|ms| ms >= Unit::Day.longest_ms())
+    }
+
+    /// Whether it has a shorter period than a quota.
+    pub fn is_rate(&self) -> bool {
+        self.period_ms().is_some() && !self.is_quota()
+    }
+
+    /// Whether its count drops to zero when a window ends.
+    pub fn has_windows(&self) -> bool {
+        Count::new(self).window().is_some()
+    }
+
+    pub fn is_total_of_nothing(&self) -> bool {
+        matches!(self, Self::Pool(Pool::TOTAL_OF_NOTHING))
+    }
+
     /// A bucket carries the units available through a change of limit, and can book turns.
     pub fn is_gcra(&self) -> bool {
         matches!(self, Self::Gcra(_))
@@ -162,10 +181,10 @@ impl Count {
         for_each_kind!(*self, Count(rule, _) => RuleOfKind(rule))
     }
 
-    /// Whether `asked` is this count's rule. A `stock` limit names no count, so any stock is it.
+    /// Whether `asked` is this count's rule.
     pub fn is_under(&self, asked: &Rule) -> bool {
         for_each_kind!(self, Count(own, _) => matches!(asked, RuleOfKind(asked) if own == asked))
-            || [self.pool_kind(), asked.pool_kind()] == [Some(PoolKind::Stock); 2]
+            || matches!((self, asked), (Self::Pool(own, _), Rule::Pool(asked)) if own.also_answers_to(asked))
     }
 
     pub fn pool_kind(&self) -> Option<PoolKind> {

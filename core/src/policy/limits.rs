@@ -24,8 +24,12 @@ pub enum Source {
 #[derive(Debug)]
 pub struct CallLimit {
     pub name: Option<Name>,
-    /// `None` for a bare `@name` that has no policy.
+    /// The policy of that name, or else the rules in the text. `None` if there is neither.
     pub limit: Option<Arc<Limit>>,
+    /// The rules in the text, whether or not a policy replaces them.
+    pub written: Option<Arc<Limit>>,
+    /// See [`Limit::may_mean_wallet`]. Only the key can tell.
+    pub(crate) may_mean_wallet: bool,
     pub source: Source,
     /// Each clause in its one spelling, for DETAIL.
     pub(crate) spellings: Vec<Arc<str>>,
@@ -34,10 +38,21 @@ pub struct CallLimit {
 }
 
 impl CallLimit {
-    pub fn new(name: Option<Name>, limit: Option<Limit>, source: Source) -> Self {
+    /// `policy` is what replaces the `written` rules, and where it came from.
+    pub fn new(
+        name: Option<Name>,
+        written: Option<Limit>,
+        policy: Option<(Limit, Source)>,
+    ) -> Self {
+        let written = written.map(Arc::new);
+        let (limit, source) = match policy {
+            Some((limit, source)) => (Some(Arc::new(limit)), source),
+            None => (written.clone(), Source::Inline),
+        };
         let clauses = limit.iter().flat_map(|limit| &limit.clauses);
         let spellings = clauses.map(|clause| clause.to_string().into()).collect();
-        Self { name, limit: limit.map(Arc::new), source, spellings, row: OnceLock::new() }
+        let may_mean_wallet = written.as_deref().is_some_and(Limit::may_mean_wallet);
+        Self { name, limit, written, may_mean_wallet, source, spellings, row: OnceLock::new() }
     }
 
     #[inline]
@@ -77,17 +92,20 @@ impl Limits {
 
     #[cold]
     fn resolve_anew(&mut self, text: &[u8]) -> Result<Arc<CallLimit>> {
-        let Named { name, limit: inline, .. } = self.parse(text)?;
-        let is_stock = inline.as_ref().is_some_and(Limit::is_stock);
-        let policy = name.as_ref().filter(|_| !is_stock).and_then(|name| self.policy(name));
-        let (limit, source) = match policy.map(|(policy, source)| (policy.text.clone(), source)) {
-            Some((text, source)) => (self.parse(text.as_bytes())?.limit, source),
-            None => (inline, Source::Inline),
-        };
+        let Named { name, limit: written, .. } = self.parse(text)?;
+        let is_guarded = written.as_ref().is_some_and(|it| it.is_stock() || it.is_wallet());
+        let found = name.as_ref().filter(|_| !is_guarded).and_then(|name| self.policy(name));
+        let mut policy = None;
+        if let Some((Policy { text, limit }, source)) = found.map(|(it, from)| (it.clone(), from)) {
+            // This warns if the policy is odd.
+            self.parse(text.as_bytes())?;
+            let merged = written.as_ref().map_or(Ok(None), |own| limit.in_place_of(own))?;
+            policy = Some((merged.unwrap_or(limit), source));
+        }
         if self.resolved.len() >= MAX_RESOLVED {
             self.resolved.clear();
         }
-        let resolved = Arc::new(CallLimit::new(name, limit, source));
+        let resolved = Arc::new(CallLimit::new(name, written, policy));
         self.resolved.insert(text.into(), resolved.clone());
         Ok(resolved)
     }

@@ -67,6 +67,7 @@ impl Policy {
         ensure!(own == name, "its limit can't name another policy, such as @{own}");
         let limit = named.limit.ok_or_else(|| invalid!("it needs a limit, such as 100/1m"))?;
         ensure!(!limit.is_stock(), "a policy can't be stock, which only CL.STOCK sets");
+        ensure!(!limit.is_wallet(), "a policy can't be a wallet; write wallet in the calls");
         let text = String::from_utf8_lossy(text);
         let text = text.trim_end().trim_end_matches(';').replace(';', " and ");
         let mut words = Vec::from_iter(text.split_whitespace().skip(named.name.iter().count()));

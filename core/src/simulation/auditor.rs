@@ -39,7 +39,12 @@ pub fn take(world: &mut World, limit: &Limit, cost: u64, mode: Mode) -> Decision
 
 pub fn held(id: &[u8], hold_ms: u64, keep_ms: u64) -> TakeOptions<'_> {
     TakeOptions {
-        id: Some(IdOptions { id, hold_ms: Some(hold_ms), keep_ms: Some(keep_ms), amends: false }),
+        id: Some(IdOptions {
+            id,
+            hold_ms: Some(hold_ms),
+            keep: Some(crate::Keep::exactly(keep_ms)),
+            amends: false,
+        }),
         ..TakeOptions::of(Mode::Refuse)
     }
 }

@@ -3,7 +3,7 @@
 use super::auditor::{held, limit};
 use super::testing::{NOW, each_seed};
 use super::{Ending, World};
-use crate::command::endings::REST;
+use crate::command::shares::REST;
 use crate::command::take::{Decision, Mode, TakeOptions};
 use crate::reason::Reason;
 use crate::time::{NS_PER_MS, Wait};

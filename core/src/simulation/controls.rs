@@ -47,7 +47,7 @@ fn a_credit_is_spent_once_and_each_control_ends_on_time() {
     let mut seen = BTreeSet::new();
     each_seed(600, |random| {
         let quota = limit(
-            random.choice(["total 20", "calendar 20/year", "fixed 20/1d and 999/1s"]).unwrap(),
+            random.choice(["total 20", "calendar 20/year", "fixed 20/9h and 999/1s"]).unwrap(),
         );
         let (other, asked) = (limit("sliding 99999/1s"), inline(&quota));
         let mut world = World::new(1, NOW).with_most_inline(random.choice([0, 4, 16]).unwrap());
@@ -82,7 +82,8 @@ fn a_credit_is_spent_once_and_each_control_ends_on_time() {
                 3 if !is_overridden => {
                     world.take(&[(&quota, 0)], &TakeOptions::of(Mode::Refuse)).unwrap();
                     world.change(|keys| keys[0].reset()).unwrap();
-                    let credit = books.credit.min(books.left());
+                    let held = books.holds.iter().map(|hold| hold.1).sum::<u64>();
+                    let credit = books.credit.min((books.left() + held).min(QUOTA + books.credit));
                     books = Books {
                         credit,
                         suspended_until_ms: books.suspended_until_ms,

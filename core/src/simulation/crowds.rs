@@ -2,7 +2,7 @@
 
 use super::World;
 use super::auditor::{held, limit};
-use super::world::{MEMBERS_READ, inline};
+use super::world::{MEMBERS_READ, inline, with_options};
 use crate::command::inspect::Question;
 use crate::command::take::{Mode, TakeOptions};
 use crate::error::Result;
@@ -158,4 +158,47 @@ fn the_keys_of_one_call_share_its_bound() {
     let said = many.take(&[(&total, 990); 100], &TakeOptions::of(Mode::Peek)).unwrap();
     assert!(said.iter().all(|one| one.reason == Reason::Ok));
     assert!(MEMBERS_READ.get() < 100 * 100, "{}", MEMBERS_READ.get());
+}
+
+#[test]
+fn a_call_on_a_thousand_keys_cleans_up_no_more_than_one_on_a_few() {
+    let (mut one, total) = (World::new(1, NOW), limit("total 999"));
+    for n in 0..300u16 {
+        let hold_ms = if n % 2 == 0 { 1_000 } else { 9_000 };
+        one.take(&[(&total, 1)], &held(&n.to_be_bytes(), hold_ms, 9_000)).unwrap();
+    }
+    let mut many = World { keys: vec![one.keys[0].clone(); 1_000], ..one };
+    many.pass_ns(2_000 * NS_PER_MS);
+    for (cost, reason) in [(1, Reason::Ok), (800, Reason::Busy)] {
+        MEMBERS_READ.set(0);
+        let said = many.take(&[(&total, cost); 1_000], &TakeOptions::of(Mode::Refuse)).unwrap();
+        assert_eq!(said[999].reason, reason);
+        assert!(MEMBERS_READ.get() < 9_000, "{}", MEMBERS_READ.get());
+    }
+}
+
+#[test]
+fn orders_and_deliveries_give_way_in_a_full_key_once_their_five_minutes_are_over() {
+    for most_inline in [0, 16] {
+        let mut world = World::new(1, NOW).with_most_ids(4).with_most_inline(most_inline);
+        let order = |world: &mut World, options: &str| {
+            let said = with_options(options, |_, it| world.take(&[(&limit("stock"), 1)], it));
+            said.map(|said| (said[0].reason, said[0].wait)).unwrap()
+        };
+        world.change(|keys| keys[0].set_stock(99, false)).unwrap();
+        world.change(|keys| keys[0].add_stock(1, Some(b"van"))).unwrap();
+        order(&mut world, "ID chosen KEEP 3d");
+        order(&mut world, "ID first");
+        world.pass_ns(200_000 * NS_PER_MS);
+        order(&mut world, "ID second");
+        assert_eq!(order(&mut world, "ID third"), (Reason::Busy, Wait::Ms(100_000)));
+        world.pass_ns(100_000 * NS_PER_MS);
+        for (id, reason) in [("third", Reason::Ok), ("fourth", Reason::Ok), ("fifth", Reason::Busy)]
+        {
+            assert_eq!(order(&mut world, &format!("ID {id}")).0, reason, "{id}");
+        }
+        for id in ["chosen", "second"] {
+            assert_eq!(order(&mut world, &format!("ID {id}")).0, Reason::Replayed);
+        }
+    }
 }

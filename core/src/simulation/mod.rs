@@ -19,7 +19,11 @@ mod crowds;
 mod damage;
 pub mod fuzz;
 #[cfg(test)]
+mod hindsight;
+#[cfg(test)]
 mod holds;
+#[cfg(test)]
+mod money;
 #[cfg(test)]
 mod rules;
 #[cfg(test)]

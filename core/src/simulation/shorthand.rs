@@ -6,7 +6,7 @@ use crate::command::credit::Credit;
 use crate::command::inspect::Question;
 use crate::command::stock::{self, Restock};
 use crate::error::Result;
-use crate::key::Key;
+use crate::key::{Keep, Key};
 use crate::limit::Limit;
 use crate::policy::CallLimit;
 use crate::reason::Reason;
@@ -26,7 +26,7 @@ impl Key<'_> {
     }
 
     pub fn add_stock(&mut self, delta: i64, id: Option<&[u8]>) -> Result<Reason> {
-        Restock::Add { delta, id }.decide(self)
+        Restock::Add { delta, id, keep: Keep::ADJUSTMENT }.decide(self)
     }
 
     pub fn levels(&self) -> Levels {
@@ -41,7 +41,7 @@ impl Key<'_> {
         id: Option<&[u8]>,
         keep_ms: u64,
     ) -> Result<Value> {
-        Credit { asked: asked.clone(), delta, id, keep_ms }.apply(self)
+        Credit { asked: asked.clone(), delta, id, keep: Keep::exactly(keep_ms) }.apply(self)
     }
 
     pub fn suspend(&mut self, length: Wait) -> Value {

@@ -1,12 +1,13 @@
 //! Keys in memory, with any bounds. State goes through its stored form between any two calls.
 
-use crate::command::endings::{Ending, REST};
+use crate::command::endings::Ending;
+use crate::command::shares::REST;
 use crate::command::take::{Ahead, Decision, KeyRequest, Mode, Take, TakeOptions};
 use crate::error::Result;
 use crate::key::{Bounds, Key, Members, Snapshot, StoredValue, Transaction, Writes};
 use crate::limit::Limit;
 use crate::memory::StoredKey;
-use crate::policy::{CallLimit, Source};
+use crate::policy::CallLimit;
 use crate::reason::Reason;
 use crate::time::Time;
 use std::cell::Cell;
@@ -58,7 +59,7 @@ pub struct World {
 }
 
 pub fn inline(limit: &Limit) -> Arc<CallLimit> {
-    CallLimit::new(None, Some(limit.clone()), Source::Inline).into()
+    CallLimit::new(None, Some(limit.clone()), None).into()
 }
 
 /// Gives `work` the cost and the options that the words after a limit of CL.TAKE ask for.
@@ -151,6 +152,7 @@ impl World {
                 .collect(),
             options: *options,
             block_ms: None,
+            waiting_since: None,
             is_batch: asked.len() > 1,
             uptime_ms: &|| uptime_ms,
         };

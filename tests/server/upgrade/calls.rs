@@ -44,9 +44,10 @@ pub fn any_of_first_release(random: &mut Rng) -> Call {
     let ticket = pick(&[
         "",
         "",
-        "ID",
+        // By default, an order of stock now keeps its id for longer.
+        "ID KEEP 5m",
         "ID KEEP 0",
-        "ID HOLD 5s",
+        "ID HOLD 5s KEEP 5m",
         "ID HOLD 30s KEEP 10s",
         "ID HOLD 2m KEEP 1s",
     ]);
@@ -71,7 +72,7 @@ pub fn any_of_first_release(random: &mut Rng) -> Call {
             format!("STOCK {} SET {} {}", key(stock), 3 * n, ["", "NX"][usize::from(m == 0)]),
             vec![stock],
         ),
-        31 => (format!("STOCK {} ADD {} ID {id}", key(stock), i16::from(n) - 2), vec![stock]),
+        31 => (format!("STOCK {} ADD {} ID van-{id}", key(stock), i16::from(n) - 2), vec![stock]),
         32..35 => (format!("THROTTLE throttle{number} 4 3 20 {}", i16::from(n) - 1), vec![]),
         35 | 36 => (format!("INCR counter{number} {n} {step}"), vec![]),
         37 => (format!("DECR counter{number} {n} {}", step.replace("MAX", "MIN")), vec![]),
@@ -96,7 +97,7 @@ const LATER_LIMITS: [&str; 8] = [
     "3/1m",
 ];
 
-/// Also the commands of the second release, changes of limit, and keys with many ids.
+/// Also the commands of the last release, changes of limit, and keys with many ids.
 pub fn any(random: &mut Rng) -> Call {
     let first = random.usize(..LIMITS.len());
     let (one, keys) = (key(first), vec![first]);

@@ -55,6 +55,37 @@ fn a_hold_that_the_first_release_settled_late_can_be_refunded() {
 }
 
 #[test]
+fn a_wallet_that_the_last_release_left_with_a_ttl_loses_that_at_its_next_write() {
+    let mut server = LAST.launch().with_stopped_clock().start();
+    server.client().script(
+        "CL.CREDIT held 'total 0' 1000
+         CL.TAKE held 'total 0' COST 1000 ID a HOLD 1h
+         CL.OVERRIDE held SET 5/m FOR 1m
+         CL.TAKE held 'total 0' COST 0
+         CL.RELEASE 1 held a
+         TTL held => ~2678401
+         CL.CREDIT empty 'total 0' 10
+         CL.OVERRIDE empty SET 600/m
+         CL.TAKE empty 'total 0' COST 500 ID free
+         CL.CREDIT promotion 'total 0' 10
+         EXPIRE promotion 3600
+         SAVE",
+    );
+    LAST.upgrade(&mut server);
+    let mut client = server.client();
+    assert!(client.ok("CL.INFO held").field("type").is("wallet"));
+    client.script(
+        "CL.TAKE held 'total 0' => [0, 1000, 999, 0, -1, 1, ok]
+         TTL held => -1
+         CL.TAKE empty 'total 0' => [1, 10, 0, -1, -1, 0, limited]
+         CL.REFUND 1 empty free
+         CL.CREDIT empty wallet 5 => [0, 15, 5, ok]
+         CL.TAKE promotion 'total 0'
+         TTL promotion => 3600",
+    );
+}
+
+#[test]
 fn the_manuals_upgrade_under_load_loses_no_count_or_hold() {
     let mut primary = LAST.launch().on_loopback().start();
     let mut replica = LAST.launch().on_loopback().replica_of(&primary);

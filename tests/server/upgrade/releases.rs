@@ -7,32 +7,36 @@ use fastrand::Rng;
 pub struct Release {
     version: &'static str,
     pub any_call: fn(&mut Rng) -> Call,
-    pub differences: &'static [Difference],
+    differences: &'static [&'static [Difference]],
     /// The fields of CL.INFO that are meant to differ, each with its reason.
     pub changed_fields: &'static [(&'static str, &'static str)],
-    /// Whether it stores the very bytes that this build does.
+    /// Whether it stores the very bytes that this build does, for a key with no ids and no total.
     pub has_same_format: bool,
 }
 
 pub const FIRST: Release = Release {
     version: "0.1",
     any_call: calls::any_of_first_release,
-    differences: SINCE_0_1,
+    differences: &[SINCE_0_1, &[LASTING_ADDITIONS, IDLE_TOTALS]],
     changed_fields: FIELDS_SINCE_0_1,
     has_same_format: false,
 };
 
 pub const LAST: Release = Release {
-    version: "0.2",
+    version: "0.3",
     any_call: calls::any,
-    differences: SINCE_0_2,
-    changed_fields: &[("rules", "it is new")],
+    differences: &[SINCE_0_3, &[HINDSIGHT, LASTING_ADDITIONS, IDLE_TOTALS]],
+    changed_fields: &[("ids", "a stock addition keeps its id for 30 days")],
     has_same_format: true,
 };
 
 impl Release {
     fn library(&self) -> String {
         format!("{}/target/released/{}/libweir.so", env!("CARGO_MANIFEST_DIR"), self.version)
+    }
+
+    pub fn differences(&self) -> impl Iterator<Item = &Difference> {
+        self.differences.iter().copied().flatten()
     }
 
     pub fn launch(&self) -> Launch {
@@ -98,20 +102,72 @@ const FIELDS_SINCE_0_1: &[(&str, &str)] = &[
     ("ttl_ms", "a key with few ids knows just when the last is forgotten, and may go sooner"),
 ];
 
-const SINCE_0_2: &[Difference] = &[
+/// A number in the reply of CL.INFO, or 0.
+fn figure(info: &Reply, name: &str) -> i64 {
+    if says(info, &format!(" {name}, ")) { info.field(name).int() } else { 0 }
+}
+
+const HINDSIGHT: Difference = Difference {
+    reason: "a bucket gives back all that it would have had at the lower cost",
+    applies: |call, _, look| {
+        let is_lower = |[old, new]: &[Reply; 2]| {
+            let (old_ms, new_ms) = (figure(old, "reset_ms"), figure(new, "reset_ms"));
+            let differs_in_another_rule = says(old, " and ") && old != new;
+            says(old, "gcra") && (new_ms < old_ms || differs_in_another_rule)
+        };
+        (is_ending(call) || call.line.starts_with("CL.REFUND")) && look.iter().any(is_lower)
+    },
+};
+
+const LASTING_ADDITIONS: Difference = Difference {
+    reason: "a stock addition keeps its id for 30 days",
+    applies: |call, [old, new], _| call.line.contains(" ADD ") && old != new && !says(new, "ok"),
+};
+
+const IDLE_TOTALS: Difference = Difference {
+    reason: "a total that is on trial, or has nothing used for good, lets its key expire",
+    applies: |_, _, look| {
+        look.iter().any(|[old, new]| {
+            let expires = *new == Reply::Nil || figure(new, "ttl_ms") >= 0;
+            says(old, "type, total") && figure(old, "ttl_ms") == -1 && expires
+        })
+    },
+};
+
+const SINCE_0_3: &[Difference] = &[
     Difference {
-        reason: "credit for a total reaches it under any override",
-        applies: |call, _, look| {
-            call.line.starts_with("CL.CREDIT")
-                && call.line.contains("'total")
-                && look.iter().any(|[old, _]| says(old, "override"))
+        reason: "a credited total 0 is a wallet",
+        applies: |_, _, look| look.iter().any(|[_, new]| says(new, "wallet")),
+    },
+    Difference {
+        reason: "a key with unspent credit, or an enforced total's count, has no TTL",
+        applies: |_, _, look| {
+            look.iter().any(|[old, new]| {
+                let has_cause =
+                    says(new, "credit") || says(new, "total") || says(new, "remembered");
+                figure(old, "ttl_ms") > 0 && figure(new, "ttl_ms") == -1 && has_cause
+            })
         },
     },
     Difference {
-        reason: "a wait is -1 if the credit or the override that the cost needs ends before it",
-        applies: |_, [old, new], look| {
-            look.iter().any(|[old, _]| says(old, "credit") || says(old, "override"))
-                && new.to_string().matches("-1,").count() > old.to_string().matches("-1,").count()
+        reason: "a total is remembered while other limits are used, and keeps its key",
+        applies: |_, _, look| {
+            look.iter().any(|[old, new]| {
+                let remembers_total = |info: &Reply| {
+                    says(info, "remembered") && says(info.field("remembered"), "total")
+                };
+                old != new && (remembers_total(old) || remembers_total(new))
+            })
+        },
+    },
+    Difference {
+        reason: "a credit goes to the rule that the call names, and follows it",
+        applies: |call, [old, new], look| {
+            let is_overridden = look.iter().any(|[old, _]| says(old, "override"));
+            call.line.starts_with("CL.CREDIT")
+                && is_overridden
+                && (old != new || look[0][0] != look[0][1])
+                || look.iter().any(|[old, new]| figure(old, "credit") < figure(new, "credit"))
         },
     },
 ];

@@ -56,15 +56,18 @@ pub fn compare(
         };
         let look = on_each_key(&mut clients, "CL.INFO {key}");
         if let Some(difference) =
-            release.differences.iter().find(|known| (known.applies)(&call, [&old, &new], &look))
+            release.differences().find(|known| (known.applies)(&call, [&old, &new], &look))
         {
             seen.insert(difference.reason.to_owned());
             on_each_key(&mut clients, "DEL {key}");
             both(&mut clients, "CL.STATS RESET");
             continue;
         }
-        let stored =
-            if release.has_same_format { on_each_key(&mut clients, STORED) } else { vec![] };
+        let is_plain = |[_, new]: &[Reply; 2]| {
+            *new == Reply::Nil || new.field("ids").is("0") && !new.to_string().contains("total")
+        };
+        let has_same_bytes = release.has_same_format && look.iter().all(is_plain);
+        let stored = if has_same_bytes { on_each_key(&mut clients, STORED) } else { vec![] };
         if comparable(release, &call, &old) != comparable(release, &call, &new)
             || stored.iter().any(|[old, new]| old != new || old.is_error())
         {
@@ -91,7 +94,7 @@ fn assert_same_replies(release: &Release, more_reasons: &str) {
     let seen = compare(release, servers.each_ref(), &mut Rng::with_seed(1), &mut 0, 60_000);
     let reasons = "ok partial booked forced shadow replayed limited never locked missing mismatch \
                    exists conflict settled released expired unknown";
-    let differences = release.differences.iter().map(|known| known.reason);
+    let differences = release.differences().map(|known| known.reason);
     for reason in reasons.split(' ').chain(more_reasons.split_whitespace()).chain(differences) {
         assert!(seen.contains(reason), "the stream never met: {reason}");
     }

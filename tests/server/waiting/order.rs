@@ -186,3 +186,23 @@ fn a_key_that_becomes_short_for_a_caller_of_several_is_closed_from_then_on() {
     );
     assert!(both.receive().unwrap().is_allowed());
 }
+
+#[test]
+fn a_late_timer_costs_a_bucket_without_a_burst_none_of_its_rate() {
+    const TAKE: &str = "CL.TAKE k '700/s burst=1'";
+    let (server, mut client) = Server::with_stopped_clock();
+    client.ok(TAKE);
+    let mut waiters = [(); 8].map(|()| waiter(&server, &format!("{TAKE} BLOCK 5s"))).into_iter();
+    // A turn comes every 1.43 ms.
+    for (at_ms, turns) in [(2, 1), (3, 1), (6, 2), (9, 2)] {
+        server.set_clock(at_ms);
+        for mut next in waiters.by_ref().take(turns) {
+            assert_gets(&mut next, "[0, 1, 0, 0, 2, 1, ok]");
+        }
+        await_waiting(&server, waiters.len());
+    }
+    // After a pause they don't all go at once.
+    server.set_clock(100);
+    assert_gets(&mut waiters.next().unwrap(), "[0, 1, 0, 0, 2, 1, ok]");
+    await_waiting(&server, 1);
+}

@@ -59,7 +59,9 @@ fn verdict(key: &[u8], standing: &Standing) -> Vec<String> {
     let waits_for_holds = standing.reason == Reason::Limited
         && standing.holds > 0
         && standing.rules.iter().any(|rule| {
-            ["concurrent", "stock", "total"].iter().any(|kind| rule.text.starts_with(kind))
+            ["concurrent", "stock", "total", "wallet"]
+                .iter()
+                .any(|kind| rule.text.starts_with(kind))
         });
     let until = match standing.wait_ms {
         None => "Waiting won't help.".into(),

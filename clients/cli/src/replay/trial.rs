@@ -53,7 +53,10 @@ impl Trial {
             format!("'{text}' is only a name, and a replay has no policies; give the limit itself")
         })?;
         ensure!(
-            !matches!(limit.pool_kind(), Some(PoolKind::Concurrent | PoolKind::Stock)),
+            !matches!(
+                limit.pool_kind(),
+                Some(PoolKind::Concurrent | PoolKind::Stock | PoolKind::Wallet)
+            ),
             "can't replay '{text}', since a log doesn't say when units were held or added"
         );
         // A request borrows its words, and these few are needed until the program ends.

@@ -132,3 +132,16 @@ fn expired_keys_that_are_freed_on_the_main_thread() {
     server.client().ok("CONFIG SET lazyfree-lazy-expire no");
     assert_finding(&run(&server.url(), "doctor"), "Warning", "lazyfree-lazy-expire is off", advice);
 }
+
+#[test]
+fn a_wallet_that_would_expire() {
+    let server = well().start();
+    server.client().script(
+        "CL.CREDIT lasting wallet 5
+         CL.CREDIT doomed wallet 5
+         EXPIRE doomed 7200
+         CL.TAKE rate 5/h",
+    );
+    let what = "1 wallet will expire with a balance or a debt, first doomed in";
+    assert_finding(&run(&server.url(), "doctor"), "Fault", what, "PERSIST");
+}

@@ -30,6 +30,8 @@ class Request:
     id: Key | None = None
     hold_ms: int | None = None
     keep_ms: int | None = None
+    is_order: bool = False
+    """The call takes stock in some slot, which the server of another slot can't tell."""
     amend: bool = False
     block_until: float | None = None
     replicas: int = 0
@@ -67,6 +69,8 @@ class Request:
             words += (b"HOLD", self.hold_ms)
         if self.keep_ms is not None:
             words += (b"KEEP", self.keep_ms)
+        elif self.is_order:
+            words += (b"KEEP", b"order")
         if self.amend:
             words.append(b"AMEND")
         words.append(b"DETAIL")
@@ -91,9 +95,11 @@ class Request:
             return self.peek
         return outlasts_resends(self.keep_ms, timeout, (self.hold_ms or 0) - self.block_ms())
 
+    def takes_stock(self) -> bool:
+        return any(STOCK.search(charge.limit) for charge in self.charges)
+
     def may_fail_open(self) -> bool:
-        is_stock = any(STOCK.search(charge.limit) for charge in self.charges)
-        return (self.hold_ms is None or self.follows_on_error) and not is_stock
+        return (self.hold_ms is None or self.follows_on_error) and not self.takes_stock()
 
 
 def outlasts_resends(keep_ms: int | None, timeout: float, extra_ms: int = 0) -> bool:

@@ -106,6 +106,7 @@ class Taker:
                     "keys that are amended together need a common hash tag in a cluster"
                 )
             check_slots(request.costs(), [*earlier, last])
+            request = replace(request, is_order=request.id is not None and request.takes_stock())
         provisional = self._provisional(request) if earlier else request
         parts: dict[Key, Decision] = {}
         held: list[Key] = []

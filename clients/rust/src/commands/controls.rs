@@ -69,11 +69,11 @@ impl Weir {
     }
 
     /// Adds `units` to the key's capacity under `limit`, or takes some back. An id makes it safe
-    /// to repeat.
+    /// to repeat for 30 days.
     ///
     /// ```
     /// # async fn example(weir: weir_client::Weir) -> weir_client::Result<()> {
-    /// let wallet = weir.credit("wallet:1", "total 0", 500, Some(b"payment-9")).await?;
+    /// let wallet = weir.credit("wallet:1", "wallet", 500, Some(b"payment-9")).await?;
     /// println!("{:?} to spend", wallet.remaining);
     /// # Ok(()) }
     /// ```
@@ -87,13 +87,13 @@ impl Weir {
         self.send_credit(crediting(key.as_ref(), limit, units).id(id)).await
     }
 
-    /// As [`credit`](Self::credit), with the id remembered for `keep` in place of 5 minutes. That
-    /// must outlast every repeat, such as a payment provider's.
+    /// As [`credit`](Self::credit), with the id remembered for `keep`. That must outlast every
+    /// repeat, such as a payment provider's.
     ///
     /// ```
     /// # async fn example(weir: weir_client::Weir) -> weir_client::Result<()> {
-    /// let three_days = std::time::Duration::from_secs(3 * 86_400);
-    /// weir.credit_with_keep("wallet:1", "total 0", 500, "payment-9", three_days).await?;
+    /// let a_year = std::time::Duration::from_secs(365 * 86_400);
+    /// weir.credit_with_keep("wallet:1", "wallet", 500, "payment-9", a_year).await?;
     /// # Ok(()) }
     /// ```
     pub async fn credit_with_keep(
@@ -104,13 +104,17 @@ impl Weir {
         id: impl AsRef<[u8]>,
         keep: Duration,
     ) -> Result<Credit> {
-        let call = crediting(key.as_ref(), limit, units).id(Some(id.as_ref()));
-        let mut call = call.arg(("KEEP", millis(keep)));
+        let call = crediting(key.as_ref(), limit, units);
+        self.send_credit(self.with_kept_id(call, id.as_ref(), keep)).await
+    }
+
+    pub(super) fn with_kept_id(&self, call: Call, id: &[u8], keep: Duration) -> Call {
+        let mut call = call.id(Some(id)).arg(("KEEP", millis(keep)));
         // A resend that came after the id was forgotten would count again.
         if keep < self.timeout * 2 {
             call.effect = Effect::Once;
         }
-        self.send_credit(call).await
+        call
     }
 
     async fn send_credit(&self, call: Call) -> Result<Credit> {

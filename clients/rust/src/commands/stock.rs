@@ -3,6 +3,7 @@
 use crate::reply::Elements;
 use crate::transport::{Call, Effect};
 use crate::{Reason, Result, Weir};
+use std::time::Duration;
 
 /// The levels of a stock, after a change.
 ///
@@ -42,7 +43,7 @@ impl Weir {
         self.levels(change(key.as_ref(), "SET").arg(units).arg("NX")).await
     }
 
-    /// Adds available units, or removes some.  An id makes it safe to repeat.
+    /// Adds available units, or removes some. An id makes it safe to repeat for 30 days.
     pub async fn add_stock(
         &self,
         key: impl AsRef<[u8]>,
@@ -50,6 +51,18 @@ impl Weir {
         id: Option<&[u8]>,
     ) -> Result<Stock> {
         self.levels(change(key.as_ref(), "ADD").arg(units).id(id)).await
+    }
+
+    /// As [`add_stock`](Self::add_stock), with the id remembered for `keep`.
+    pub async fn add_stock_with_keep(
+        &self,
+        key: impl AsRef<[u8]>,
+        units: i64,
+        id: impl AsRef<[u8]>,
+        keep: Duration,
+    ) -> Result<Stock> {
+        let call = change(key.as_ref(), "ADD").arg(units);
+        self.levels(self.with_kept_id(call, id.as_ref(), keep)).await
     }
 
     /// The levels as they are. A missing key is refused.

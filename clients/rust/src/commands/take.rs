@@ -58,6 +58,26 @@ impl Weir {
         })
     }
 
+    /// Returns up to `units` of what `key` has in use, for a caller that has no id to refund. The
+    /// decision has the key's rules as they stand afterwards, and in `granted` the units that went back.
+    ///
+    /// ```
+    /// # async fn example(weir: weir_client::Weir) -> weir_client::Result<()> {
+    /// let returned = weir.give_back("upload:1", "1000/h", 25).await?.granted;
+    /// # Ok(()) }
+    /// ```
+    pub async fn give_back(
+        &self,
+        key: impl AsRef<[u8]>,
+        limit: &str,
+        units: u64,
+    ) -> Result<Decision> {
+        let call = Call::on_key("CL.GIVEBACK", key.as_ref(), Effect::Once);
+        let mut decision = Decision::read(self.send(&call.arg((limit, units, "DETAIL"))).await?)?;
+        decision.lists_mut().name = Charge::new(&key, limit).name().map(str::to_owned);
+        Ok(decision)
+    }
+
     /// One command, for charges that one server can decide together.
     pub(crate) async fn ask(
         &self,
@@ -104,6 +124,8 @@ pub(crate) struct Options<'a> {
     pub id: Option<&'a [u8]>,
     pub hold: Option<Duration>,
     pub keep: Option<Duration>,
+    /// Whether the call takes stock in some slot, which the server of another slot can't tell.
+    pub is_order: bool,
 }
 
 impl Options<'_> {
@@ -126,6 +148,7 @@ impl Options<'_> {
             .id(self.id)
             .option("HOLD", self.hold.map(millis))
             .option("KEEP", self.id.and(self.keep).map(millis))
+            .option("KEEP", (self.is_order && self.keep.is_none()).then_some("order"))
             .flag("AMEND", self.amend)
     }
 

@@ -130,7 +130,8 @@ impl Holding {
                 (self.owner == Owner::Client).then(|| Action::Release.call(&keys, group, &self.id));
             let mut lease = Lease::new(weir, group.clone(), ttl, release);
             let own = of_group(charges, group);
-            let result = weir.ask(&own, options, started).await;
+            let is_order = groups.len() > 1 && charges.iter().any(Charge::is_on_stock);
+            let result = weir.ask(&own, &Options { is_order, ..*options }, started).await;
             if !result.as_ref().map_or_else(Error::may_have_charged, |decision| decision.allowed) {
                 lease.end_with(None);
             }

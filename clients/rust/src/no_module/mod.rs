@@ -131,7 +131,7 @@ impl NoModule {
 fn may_name_a_policy(words: &[&[u8]]) -> bool {
     let starts_with_name =
         |word: &&[u8]| str::from_utf8(word).is_ok_and(|text| text.trim_start().starts_with('@'));
-    matches!(words, [b"CL.TAKE" | b"CL.PEEK" | b"CL.MTAKE" | b"CL.MPEEK" | b"CL.CREDIT", _, rest @ ..] if rest.iter().any(starts_with_name))
+    matches!(words, [b"CL.TAKE" | b"CL.PEEK" | b"CL.MTAKE" | b"CL.MPEEK" | b"CL.GIVEBACK" | b"CL.CREDIT", _, rest @ ..] if rest.iter().any(starts_with_name))
 }
 
 impl Store for Arc<NoModule> {

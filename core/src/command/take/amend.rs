@@ -5,7 +5,7 @@ use super::IdOptions;
 use crate::key::{Counts, Key, Record, refunds};
 use crate::{Quoted, Result, invalid};
 
-/// `added` is the record of the difference, with the hold's new cost and deadline.
+/// `added` is the record of the difference, with the hold's new cost, deadline and KEEP.
 #[cold]
 pub fn apply(key: &mut Key, options: &IdOptions, added: &Record) -> Result<()> {
     let Some(hold) = key.holds().recall(options.id)? else { return Ok(()) };
@@ -21,8 +21,8 @@ pub fn apply(key: &mut Key, options: &IdOptions, added: &Record) -> Result<()> {
     };
     // A booked turn is for the units that were booked, and can't be given up in part.
     let booked_place = if amended.granted == hold.granted { hold.booked_place } else { 0 };
-    let keep_ms = options.keep_ms.unwrap_or(hold.keep_ms);
-    let renewed = Record { ends_ms: added.ends_ms, keep_ms, booked_place, ..amended };
+    let Record { ends_ms, keep, .. } = *added;
+    let renewed = Record { ends_ms, keep, booked_place, ..amended };
     key.ids.replace(options.id, &hold, &renewed, key.clock.now());
     Ok(())
 }

@@ -8,8 +8,9 @@ use crate::command::syntax::{
     KEY, KEYS, NUMKEYS, Param, Syntax, flag, integer, one_of, sequence, text,
 };
 use crate::command::{Action, Command, PerKey};
+use crate::key::Keep;
 use crate::policy::{CallLimit, Limits};
-use crate::{Result, ensure, invalid};
+use crate::{Result, Time, ensure, invalid};
 use std::sync::Arc;
 
 const LIMIT: Param = text("limit");
@@ -60,6 +61,8 @@ pub struct Take<'a> {
     pub keys: PerKey<KeyRequest>,
     pub options: TakeOptions<'a>,
     pub block_ms: Option<u64>,
+    /// When the caller began to wait. A store that keeps callers in line fills this in.
+    pub waiting_since: Option<Time>,
     /// Whether the reply lists the keys, as that of CL.MTAKE does.
     pub is_batch: bool,
     /// How long the store has been up. It is asked only by a rule that has a warm-up.
@@ -113,7 +116,7 @@ pub enum Mode {
 pub struct IdOptions<'a> {
     pub id: &'a [u8],
     pub hold_ms: Option<u64>,
-    pub keep_ms: Option<u64>,
+    pub keep: Option<Keep>,
     pub amends: bool,
 }
 
@@ -131,8 +134,14 @@ impl<'a> Take<'a> {
     /// With no keys and no options yet.
     fn plain(given: &Arguments, is_batch: bool) -> Self {
         let mode = if given.syntax.is_read_only { Mode::Peek } else { Mode::Refuse };
-        let options = TakeOptions::of(mode);
-        Self { keys: PerKey::new(), options, block_ms: None, is_batch, uptime_ms: &|| u64::MAX }
+        Self {
+            keys: PerKey::new(),
+            options: TakeOptions::of(mode),
+            block_ms: None,
+            waiting_since: None,
+            is_batch,
+            uptime_ms: &|| u64::MAX,
+        }
     }
 
     /// Reads whichever options the command's syntax has, and returns the COST.
@@ -159,8 +168,11 @@ impl<'a> Take<'a> {
         ensure!(given.has(&ID) || !(is_held || given.has(&KEEP)), "HOLD and KEEP need an ID");
         if let Some(id) = given.get(&ID) {
             let (id, hold_ms) = (arguments::id(id)?, given.duration_ms(&HOLD, 1)?);
-            let keep_ms = given.duration_ms(&KEEP, 0)?;
-            self.options.id = Some(IdOptions { id, hold_ms, keep_ms, amends });
+            let keep = match given.get(&KEEP) {
+                Some(word) if word.eq_ignore_ascii_case(b"order") => Some(Keep::ORDER),
+                _ => given.duration_ms(&KEEP, 0)?.map(Keep::exactly),
+            };
+            self.options.id = Some(IdOptions { id, hold_ms, keep, amends });
         }
         ensure!(!amends || is_held, "AMEND changes a hold, so give ID and HOLD with it");
         let can_amend = !(is_partial || books || blocks);

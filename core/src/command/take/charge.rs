@@ -3,7 +3,7 @@
 use super::{Ask, IdOptions, Judgement, amend, trial};
 use crate::key::{Key, Record, Role, Status};
 use crate::limit::Lockout;
-use crate::{Reason, Result};
+use crate::{Reason, Result, Time, Wait};
 
 /// Returns the units for the statistics: what was really charged or, under `off`, granted.
 #[inline(always)]
@@ -17,6 +17,7 @@ pub fn charge(key: &mut Key, ask: &Ask, judgement: &Judgement) -> Result<u64> {
         key.locks.shorten(&key.counts, now);
         let has_id = ask.options.id.is_some();
         let locking = locking_rule(key, ask, judgement);
+        key.counts.note_lows(!key.ids.is_empty(), now);
         key.counts.charge(units, trial_units, now);
         if let Some((lockout, place, units_left)) = locking {
             key.locks.start(lockout, &key.counts, place, has_id, now);
@@ -27,6 +28,8 @@ pub fn charge(key: &mut Key, ask: &Ask, judgement: &Judgement) -> Result<u64> {
         // A booking without an id can't be released, so it is noted only if the key has some that can.
         if is_booked && (has_id || !key.ids.is_empty()) {
             booked_place = key.bookings.book(units);
+            let wait = judgement.trial.map_or(Wait::NONE, |it| it.wait).max(judgement.verdict.wait);
+            key.counts.note_turn(Time::from_ms(wait.ends_ms(now).saturating_add(1)));
         }
     }
     if let Some(options) = &ask.options.id {
@@ -57,7 +60,6 @@ fn locking_rule(key: &Key, ask: &Ask, judgement: &Judgement) -> Option<(Lockout,
 fn record(key: &Key, ask: &Ask, judgement: &Judgement, options: &IdOptions) -> Record {
     let (granted, now, is_metered) = (judgement.verdict.granted, key.now(), !ask.limit.is_off());
     let status = if options.hold_ms.is_some() { Status::Held } else { Status::Settled(granted) };
-    let keep_ms = options.keep_ms.unwrap_or(Record::DEFAULT_KEEP_MS);
     Record {
         era: is_metered.then_some(key.counts.era),
         granted,
@@ -65,6 +67,7 @@ fn record(key: &Key, ask: &Ask, judgement: &Judgement, options: &IdOptions) -> R
         wait_ms: judgement.verdict.wait.as_reply().unsigned_abs(),
         ends_ms: now.ms() + options.hold_ms.unwrap_or(0),
         trial: trial::for_record(judgement, &key.counts),
-        ..Record::new(status, ask.request.cost, keep_ms, now)
+        link: ask.link,
+        ..Record::new(status, ask.request.cost, ask.keep, now)
     }
 }

@@ -134,7 +134,7 @@ pub fn decision(key: &Key, ask: &Ask, judgement: &Judgement) -> Result<Decision>
             let next = usage.map(|usage| next_unit(key, ask, clause, usage, figures.remaining));
             let (next, spellings) =
                 (next.unwrap_or(Ok(Wait::Never))?, &ask.request.asked.spellings);
-            let known = spellings.get(place).filter(|_| ask.source != Source::Override);
+            let known = spellings.get(place).filter(|_| ask.is_under_the_calls_limit());
             let text = known.cloned().unwrap_or_else(|| clause.to_string().into());
             rules.push(figures.detail(text, &clause.rule, next, key.clock));
         }
@@ -155,9 +155,9 @@ pub fn decision(key: &Key, ask: &Ask, judgement: &Judgement) -> Result<Decision>
 #[inline(always)]
 fn remedy(key: &Key, judgement: &Judgement) -> Remedy {
     use Reason::{Busy, Limited, Locked, Missing, Never, Suspended};
+    let can_grow = || key.counts.stock().is_some() || key.counts.is_wallet();
     match judgement.verdict.reason {
-        // Stock can grow.
-        _ if judgement.is_over_capacity && key.counts.stock().is_none() => Remedy::None,
+        _ if judgement.is_over_capacity && !can_grow() => Remedy::None,
         Limited | Never | Locked | Suspended | Busy | Missing => match key.counts.pool() {
             Some(_) => Remedy::OtherCallers,
             None if key.ids.is_empty() => Remedy::OnlyTime,

@@ -2,7 +2,7 @@
 
 use super::rules::{Rules, Verdict};
 use super::{KeyRequest, Mode, TakeOptions, chain, outlook, trial};
-use crate::key::{BUSY_WAIT, Key, Record, Role, Status, change};
+use crate::key::{BUSY_WAIT, Keep, Key, Link, Record, Role, Status, change, limit_in_force};
 use crate::limit::{Limit, PoolKind};
 use crate::policy::Source;
 use crate::{NS_PER_MS, Quoted, Reason, Result, Wait, ensure, invalid};
@@ -20,6 +20,10 @@ pub struct Ask<'a> {
     pub cost: u64,
     /// Whether a key whose cost is `rest` follows, so that this one gives only what it has.
     pub may_fall_short: bool,
+    /// Where the key stands in a chain, if the take has an id.
+    pub link: Link,
+    /// How long the key is to remember the id.
+    pub keep: Keep,
     pub options: &'a TakeOptions<'a>,
     pub uptime_ms: &'a dyn Fn() -> u64,
 }
@@ -41,17 +45,33 @@ pub struct Judgement {
 impl<'a> Ask<'a> {
     #[inline(always)]
     pub fn new(
-        key: &Key,
+        key: &mut Key,
         request: &'a KeyRequest,
         options: &'a TakeOptions,
         uptime_ms: &'a dyn Fn() -> u64,
     ) -> Result<Self> {
-        let KeyRequest { asked, cost, .. } = request;
-        let (limit, source) = match key.controls.override_for(asked.limit.as_deref()) {
-            Some(own) => (own.clone(), Source::Override),
-            None => (asked.required()?.clone(), asked.source),
+        let (limit, source) = limit_in_force(key, &request.asked)?;
+        let keep = match options.id.and_then(|id| id.keep) {
+            Some(keep) => keep,
+            None if limit.is_stock() => Keep::ORDER,
+            None => Keep::DEFAULT,
         };
-        Ok(Self { limit, source, request, cost: *cost, may_fall_short: false, options, uptime_ms })
+        Ok(Self {
+            limit,
+            source,
+            request,
+            cost: request.cost,
+            may_fall_short: false,
+            link: Link::default(),
+            keep,
+            options,
+            uptime_ms,
+        })
+    }
+
+    /// Whether the key is under the very limit that the call's text resolved to.
+    pub fn is_under_the_calls_limit(&self) -> bool {
+        self.request.asked.limit.as_ref().is_some_and(|limit| Arc::ptr_eq(limit, &self.limit))
     }
 
     pub fn rules(&self, role: Role) -> Rules<'_> {
@@ -112,6 +132,9 @@ pub fn judge(key: &mut Key, ask: &mut Ask) -> Result<Judgement> {
             return Ok(Judgement { verdict, is_repeat: !options.amends, ..it });
         }
         (it.is_amendment, ask.cost) = (true, ask.cost.saturating_sub(first.granted));
+        if options.keep.is_none() {
+            ask.keep = first.keep;
+        }
         if ask.cost == 0 && is_adopted {
             // Like the end of a hold, this goes on under a lock or a suspension.
             let is_same = ask.request.cost == first.granted;

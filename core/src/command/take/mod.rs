@@ -10,6 +10,7 @@ mod chain;
 mod charge;
 mod decision;
 mod judge;
+mod lateness;
 mod outlook;
 mod rules;
 mod trial;
@@ -21,7 +22,7 @@ pub(super) use decision::Figures;
 pub use decision::{Decision, Detail, Remedy, RuleDetail};
 
 use super::{PerKey, Reply};
-use crate::key::{Key, Snapshot, Transaction};
+use crate::key::{Keep, Key, Link, Snapshot, Transaction};
 use crate::{Error, Reason, Result, Wait};
 use judge::{Ask, Judgement};
 use rules::Verdict;
@@ -31,6 +32,14 @@ type Judged<'a> = PerKey<(Ask<'a>, Judgement)>;
 impl Take<'_> {
     #[inline(always)]
     pub(crate) fn decide(&self, on: &mut Transaction<impl Snapshot>) -> Result<Reply> {
+        match self.waiting_since {
+            None => self.decide_now(on),
+            Some(since) => lateness::decide(self, since, on),
+        }
+    }
+
+    #[inline(always)]
+    fn decide_now(&self, on: &mut Transaction<impl Snapshot>) -> Result<Reply> {
         match (usual::decide(self, on), &self.keys[..]) {
             (Some(reply), _) => Ok(reply),
             (None, [request]) if !self.is_batch => self.decide_one(on, request),
@@ -80,8 +89,16 @@ impl Take<'_> {
             judged.push((ask, judgement));
             if request.is_rest && !is_followed {
                 let chain = judged.get_mut(first..).unwrap_or_default();
-                chain::correct_wait(keys.get_mut(first..=place).unwrap_or_default(), chain)?;
+                let keys = keys.get_mut(first..=place).unwrap_or_default();
+                chain::correct_wait(keys, chain)?;
+                outlook::correct_wait_of_chain(keys, chain);
+                for (own, (ask, _)) in (first..).zip(chain) {
+                    ask.link = Link { first: first as u16, place: own as u16, last: place as u16 };
+                }
             }
+        }
+        if self.options.id.is_some_and(|id| id.keep.is_none()) {
+            share_the_longest_keep(judged);
         }
         // A call is a replay only if it is one on every key.
         let is_replay = |it: &Judgement| it.is_repeat || it.verdict.reason == Reason::Replayed;
@@ -97,6 +114,38 @@ impl Take<'_> {
         }
         Ok(())
     }
+}
+
+/// An id is of use only while all of its keys know it. So the keys of an order keep it as long as the
+/// stock does, and a key that joins a hold as long as the hold's other keys.
+fn share_the_longest_keep(judged: &mut Judged) {
+    let of_holds = judged.iter().filter(|(_, it)| it.is_amendment).map(|(ask, _)| ask.keep);
+    let chosen = of_holds.filter(|keep| keep.is_chosen()).max();
+    let longest = chosen.or(judged.iter().map(|(ask, _)| ask.keep).max()).unwrap_or(Keep::DEFAULT);
+    for (ask, judgement) in judged {
+        if !(judgement.is_amendment && ask.keep.is_chosen()) {
+            ask.keep = longest;
+        }
+    }
+}
+
+/// The reply for a key that is asked for nothing, and is under the limit already.
+pub(super) fn standing(
+    key: &mut Key,
+    request: &KeyRequest,
+    options: &TakeOptions,
+    reason: Reason,
+) -> Result<Decision> {
+    let ask = Ask::new(key, request, options, &|| u64::MAX)?;
+    let judgement = Judgement {
+        verdict: Verdict::grant(reason, 0),
+        trial: None,
+        is_adopted: true,
+        is_repeat: false,
+        is_amendment: false,
+        is_over_capacity: false,
+    };
+    decision::decision(key, &ask, &judgement)
 }
 
 /// Charges the key, unless this or another key `is_refused`, and gives its reply.

@@ -1,10 +1,11 @@
 //! A refusal's wait is first worked out from the key as it stands. An override or a credit may end
 //! before that wait does, and then the answer is another.
 
-use super::{Ask, Judgement, KeyRequest, Mode, TakeOptions, Verdict};
+use super::{Ask, Judgement, KeyRequest, Mode, Take, TakeOptions, Verdict};
+use crate::command::PerKey;
 use crate::key::{Key, Role};
 use crate::policy::Source;
-use crate::{NS_PER_MS, Reason, Result, Time, Wait};
+use crate::{Reason, Result, Wait};
 
 /// A rule that is new to the key starts when it is first used, so its wait may grow on the way.
 const MOST_PEEKS: usize = 4;
@@ -51,10 +52,60 @@ fn wait_after_override(key: &Key, ask: &Ask, shut_ms: u64) -> Wait {
 
 #[inline(never)]
 fn peek_after(key: &Key, ask: &Ask, ms: u64) -> Result<Judgement> {
-    let then = Time(key.now().ns().saturating_add(ms.saturating_mul(NS_PER_MS)));
     let request = KeyRequest { cost: ask.least(), ahead: None, ..ask.request.clone() };
     let (options, uptime_ms) =
         (TakeOptions::of(Mode::Peek), || (ask.uptime_ms)().saturating_add(ms));
-    let key = &mut key.later_without_override(then)?;
-    super::judge::judge(key, &mut Ask::new(key, &request, &options, &uptime_ms)?)
+    let key = &mut key.after(ms)?;
+    let mut ask = Ask::new(key, &request, &options, &uptime_ms)?;
+    super::judge::judge(key, &mut ask)
+}
+
+/// As [`correct_wait`], for a chain whose last key lacks the remainder. Any key's override may end.
+#[cold]
+pub fn correct_wait_of_chain(keys: &[Key], chain: &mut [(Ask, Judgement)]) {
+    let Some((_, last)) = chain.last() else { return };
+    let Verdict { reason: Reason::Limited | Reason::Never, wait, .. } = last.verdict else {
+        return;
+    };
+    let next_end_after = |ms: u64| {
+        let ends = keys.iter().map(|key| key.controls.override_wait(key.now()));
+        ends.filter(|end| *end > Wait::Ms(ms)).min().unwrap_or(Wait::Never)
+    };
+    let Wait::Ms(mut wait_ms) = next_end_after(0) else { return };
+    if wait < Wait::Ms(wait_ms) {
+        return;
+    }
+    for _ in 0..MOST_PEEKS {
+        let more = match peek_at_chain_after(keys, chain, wait_ms) {
+            Ok(Wait::NONE) => break,
+            Ok(Wait::Ms(more_ms)) => Wait::Ms(wait_ms.saturating_add(more_ms)),
+            Ok(Wait::Never) | Err(_) => Wait::Never,
+        };
+        let Wait::Ms(next_ms) = more.min(next_end_after(wait_ms)) else { return };
+        wait_ms = next_ms;
+    }
+    if let Some((_, last)) = chain.last_mut() {
+        last.verdict = Verdict::refusal(Reason::Limited, Wait::Ms(wait_ms));
+        last.is_over_capacity = false;
+    }
+}
+
+/// The wait that the chain would be told after `ms`.
+fn peek_at_chain_after(keys: &[Key], chain: &[(Ask, Judgement)], ms: u64) -> Result<Wait> {
+    let mut keys = keys.iter().map(|key| key.after(ms)).collect::<Result<Vec<_>>>()?;
+    let uptime_ms = chain.first().map_or(0, |(ask, _)| (ask.uptime_ms)()).saturating_add(ms);
+    let peek = Take {
+        keys: chain
+            .iter()
+            .map(|(ask, _)| KeyRequest { ahead: None, ..ask.request.clone() })
+            .collect(),
+        options: TakeOptions::of(Mode::Peek),
+        block_ms: None,
+        waiting_since: None,
+        is_batch: true,
+        uptime_ms: &|| uptime_ms,
+    };
+    let mut judged = PerKey::new();
+    peek.judge_each(&mut keys, &mut judged)?;
+    Ok(judged.iter().map(|(_, judgement)| judgement.verdict.wait).fold(Wait::NONE, Wait::max))
 }

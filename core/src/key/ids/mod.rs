@@ -27,13 +27,21 @@ pub struct Bounds {
     /// An expiry is rounded up to the last millisecond of a grid with this step, a power of two.
     /// So a busy key's expiry seldom changes, which spares most writes that work.
     pub expiry_grid_ms: u32,
-    /// How many keys share the work that one call may do.
-    pub(crate) keys_in_call: u32,
+    /// How many keys share the holds that one call may read.
+    pub(crate) keys_with_backlog: u16,
+    /// Whether this key is among those that clean up a little in any case.
+    pub(crate) has_share: bool,
 }
 
 impl Default for Bounds {
     fn default() -> Self {
-        Self { most_ids: 1_000_000, most_inline: 16, expiry_grid_ms: 512, keys_in_call: 1 }
+        Self {
+            most_ids: 1_000_000,
+            most_inline: 16,
+            expiry_grid_ms: 512,
+            keys_with_backlog: 1,
+            has_share: true,
+        }
     }
 }
 
@@ -143,7 +151,8 @@ impl<'a> Ids<'a> {
     /// `None` unless the ids are in a sorted set.
     pub fn backlog(&self) -> Option<Backlog> {
         self.set.as_ref()?;
-        let due = [Queue::Holds, Queue::Kept].map(|queue| self.summary.earliest_due_ms(queue));
+        let due = [Queue::Holds, Queue::Kept, Queue::Lasting]
+            .map(|queue| self.summary.earliest_due_ms(queue));
         Some(Backlog { ids: self.summary.ids, due_ms: due.into_iter().flatten().min()? })
     }
 
@@ -230,6 +239,7 @@ impl<'a> Ids<'a> {
         match queue {
             Queue::Holds => self.summary.holds_due_ms = first_ms,
             Queue::Kept => self.summary.kept_due_ms = first_ms,
+            Queue::Lasting => self.summary.lasting_due_ms = first_ms,
         }
         places.retain(|place| place.due_ms <= by_ms);
         self.entries_at(queue, places)
@@ -240,12 +250,14 @@ impl<'a> Ids<'a> {
     pub(super) fn forget_due(&mut self, by_ms: u64, count: usize) -> Result<bool> {
         let before = self.summary.ids;
         if self.is_inline() {
-            let is_due = |it: &format::InlineEntry| it.queue == Queue::Kept && it.due_ms <= by_ms;
+            let is_due = |it: &format::InlineEntry| it.queue != Queue::Holds && it.due_ms <= by_ms;
             self.summary = inline::remove_if(&mut self.packed, is_due);
         }
-        for entry in self.due(Queue::Kept, by_ms, count)? {
-            self.remove(&entry.id, &entry.record);
+        let mut due = self.due(Queue::Kept, by_ms, count)?;
+        if self.summary.lasting > 0 && due.len() < count {
+            due.extend(self.due(Queue::Lasting, by_ms, count - due.len())?);
         }
+        due.iter().for_each(|entry| self.remove(&entry.id, &entry.record));
         Ok(self.summary.ids < before)
     }
 

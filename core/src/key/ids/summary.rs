@@ -8,6 +8,8 @@ pub struct Summary {
     pub ids: u32,
     /// Members of the queue of holds.
     pub holds: u32,
+    /// Members of the queue of lasting ids.
+    pub lasting: u32,
     /// Every hold with a deadline up to here has given its units back, even if it is still in the
     /// queue of holds. That is how a million expired holds are counted out in one step.
     pub returned_through_ms: u64,
@@ -18,6 +20,7 @@ pub struct Summary {
     /// No member of the queue is due before this.
     pub holds_due_ms: u64,
     pub kept_due_ms: u64,
+    pub lasting_due_ms: u64,
     /// Upper bounds over the holds, since there last were none.
     pub longest_keep_ms: u64,
     pub holds_forgotten_ms: u64,
@@ -26,7 +29,7 @@ pub struct Summary {
 
 impl Summary {
     pub fn is_sound(&self) -> bool {
-        self.returned <= self.holds && self.holds <= self.ids
+        self.returned <= self.holds && self.holds.saturating_add(self.lasting) <= self.ids
     }
 
     /// Holds that still have their units.
@@ -45,7 +48,8 @@ impl Summary {
     pub fn earliest_due_ms(&self, queue: Queue) -> Option<u64> {
         match queue {
             Queue::Holds => (self.holds > 0).then_some(self.holds_due_ms),
-            Queue::Kept => (self.ids > self.holds).then_some(self.kept_due_ms),
+            Queue::Kept => (self.ids > self.holds + self.lasting).then_some(self.kept_due_ms),
+            Queue::Lasting => (self.lasting > 0).then_some(self.lasting_due_ms),
         }
     }
 
@@ -53,8 +57,13 @@ impl Summary {
     pub fn count_in(&mut self, queue: Queue, due_ms: u64, forgotten_ms: u64) {
         let earliest_ms = self.earliest_due_ms(queue).unwrap_or(due_ms).min(due_ms);
         self.ids = self.ids.saturating_add(1);
-        if queue == Queue::Kept {
-            self.kept_due_ms = earliest_ms;
+        if queue != Queue::Holds {
+            if queue == Queue::Kept {
+                self.kept_due_ms = earliest_ms;
+            } else {
+                self.lasting = self.lasting.saturating_add(1);
+                self.lasting_due_ms = earliest_ms;
+            }
             self.kept_forgotten_ms = self.kept_forgotten_ms.max(due_ms);
             return;
         }
@@ -69,6 +78,7 @@ impl Summary {
     pub fn count_out(&mut self, (queue, due_ms): (Queue, u64), last_ms: impl Fn() -> Option<u64>) {
         let was_last_hold = queue == Queue::Holds && due_ms == self.last_deadline_ms;
         self.ids = self.ids.minus(1);
+        self.lasting = self.lasting.minus((queue == Queue::Lasting).into());
         if queue == Queue::Holds {
             self.holds = self.holds.minus(1);
             self.returned = self.returned.minus((due_ms <= self.returned_through_ms).into());

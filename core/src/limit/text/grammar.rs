@@ -9,7 +9,7 @@ use crate::limit::{
 use crate::{Quoted, Result, ensure, invalid};
 
 const MAX_BYTES: usize = 512;
-const RULES: &str = "gcra, fixed, sliding, calendar, total, concurrent, stock and off";
+const RULES: &str = "gcra, fixed, sliding, calendar, total, wallet, concurrent, stock and off";
 const WHAT_IS_NO_RULE: &str = "A name starts with @, and an option follows its rule after a space";
 
 /// At least one of the name and the limit is there.
@@ -87,17 +87,13 @@ fn read_rule(input: &mut Scanner) -> Result<Rule> {
             Rule::Sliding(Sliding { count, period_ms, slots: Sliding::DEFAULT_SLOTS })
         }
         "calendar" => {
-            let (count, unit) = Rate::read(input)?.by_calendar(input)?;
+            let (count, unit) = Rate::read_or_unlimited(input)?.by_calendar(input)?;
             Rule::Calendar(Calendar { count, unit, day: 1, at_minute: 0, zone: Zone::default() })
         }
         "total" => read_pool(PoolKind::Total, input)?,
         "concurrent" => read_pool(PoolKind::Concurrent, input)?,
-        "stock" => {
-            let (next, advice) = (input.culprit(), "CL.STOCK puts the units there");
-            let has_count = next.0.first().is_some_and(u8::is_ascii_digit);
-            ensure!(!has_count, "stock takes no count such as {next}; {advice}");
-            Rule::Pool(Pool::STOCK)
-        }
+        "stock" => read_filled_pool(Pool::STOCK, "CL.STOCK", input)?,
+        "wallet" => read_filled_pool(Pool::WALLET, "CL.CREDIT", input)?,
         "off" | "unlimited" => {
             return Err(invalid!("off stands alone, and can't join other rules"));
         }
@@ -105,6 +101,14 @@ fn read_rule(input: &mut Scanner) -> Result<Rule> {
             return Err(invalid!("{culprit} is no rule; the rules are {RULES}. {WHAT_IS_NO_RULE}"));
         }
     })
+}
+
+/// A pool that has no count in its text, since `command` fills it.
+fn read_filled_pool(pool: Pool, command: &str, input: &mut Scanner) -> Result<Rule> {
+    let (name, next) = (pool.kind.name(), input.culprit());
+    let has_count = next.0.first().is_some_and(u8::is_ascii_digit);
+    ensure!(!has_count, "{name} takes no count such as {next}; {command} puts the units there");
+    Ok(Rule::Pool(pool))
 }
 
 fn read_pool(kind: PoolKind, input: &mut Scanner) -> Result<Rule> {

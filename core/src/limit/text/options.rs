@@ -2,7 +2,7 @@
 
 use super::scanner::Scanner;
 use super::{amount, duration};
-use crate::limit::{Clause, Lockout, MAX_COUNT, PoolKind, Rule, Sliding, Spelled, Unit, Zone};
+use crate::limit::{Clause, Lockout, MAX_COUNT, Pool, Rule, Sliding, Spelled, Unit, Zone};
 use crate::{Quoted, Result, decimal, ensure, invalid};
 
 /// Each option, an example, and for errors the rules that take it. [`read_value`] decides that.
@@ -14,7 +14,7 @@ const OPTIONS: [(&str, &str, &str); 8] = [
     ("at", "at=13:40", "a calendar of a day or longer"),
     ("lockout", "lockout=1m..1h", "gcra, fixed, sliding and calendar"),
     ("warmup", "warmup=30s", "gcra, fixed and sliding"),
-    ("shadow", "shadow", "every rule but stock"),
+    ("shadow", "shadow", "every rule but stock and wallet"),
 ];
 
 /// Passes over whatever joins the next option to its rule, and says whether an option is next. No
@@ -56,6 +56,9 @@ pub fn read(rule: Rule, input: &mut Scanner) -> Result<Clause> {
         let advice = "put 'and' between rules, and no period in an option";
         ensure!(!input.eat("/"), "{culprit} can be read two ways; {advice}");
     }
+    let has_boundaries = seen.iter().any(|name| ["tz", "day", "at"].contains(name));
+    clause.insists_on_utc =
+        has_boundaries && matches!(clause.rule, Rule::Calendar(it) if it.has_default_boundaries());
     Ok(clause)
 }
 
@@ -74,7 +77,8 @@ fn read_value(clause: &mut Clause, name: &str, input: &mut Scanner) -> Result<bo
         ("warmup", Rule::Gcra(_) | Rule::Fixed(_) | Rule::Sliding(_)) => {
             clause.warmup_ms = Some(duration::read(input, 1).map_err(|error| error.about(name))?);
         }
-        ("shadow", rule) if rule.pool_kind() != Some(PoolKind::Stock) => clause.shadow = true,
+        ("shadow", Rule::Pool(Pool::STOCK | Pool::WALLET)) => return Ok(false),
+        ("shadow", _) => clause.shadow = true,
         _ => return Ok(false),
     }
     Ok(true)

@@ -32,6 +32,18 @@ pub struct Rate {
 impl Rate {
     pub fn read(input: &mut Scanner) -> Result<Self> {
         let count = amount::read_count(input, "the count", &(0..=MAX_COUNT))?;
+        Self::read_period(count, input)
+    }
+
+    /// As [`Rate::read`], where `unlimited` stands for the largest count.
+    pub fn read_or_unlimited(input: &mut Scanner) -> Result<Self> {
+        match input.eat_word(&["unlimited"]) {
+            true => Self::read_period(Amount::ONE.times(MAX_COUNT), input),
+            false => Self::read(input),
+        }
+    }
+
+    fn read_period(count: Amount, input: &mut Scanner) -> Result<Self> {
         skip_noun(input);
         if let Some((_, unit)) = PERIODS.iter().find(|(words, _)| input.eat_word(words)) {
             return Ok(Self { count, named: Some(*unit) });

@@ -62,7 +62,7 @@ fn spellings_come_to_one_form() {
             &["calendar 9 per 1 Month day=31 TZ=europe/berlin"],
         ),
         ("calendar 9/day tz=+08:00", &["calendar 9/d tz=+8", "calendar 9/1d tz=+0800"]),
-        ("calendar 9/minute", &["calendar 9/m tz=utc", "calendar 9/min tz=-00:00"]),
+        ("calendar 9/minute tz=UTC", &["calendar 9/m tz=utc", "calendar 9/min tz=-00:00"]),
         ("calendar 9/year tz=-18:00", &["calendar 9/yr tz=-18"]),
         ("concurrent 3 shadow", &["Concurrent 03 shadow"]),
         ("total 7", &["TOTAL  7 "]),

@@ -58,18 +58,29 @@ fn credit_ends_with_its_window_and_a_wallet_can_settle_above_its_estimate() {
         (0, "total 0 | COST 8 ID a HOLD 1s", "2 0 1000 ok"),
         (0, "settle a 12", "ok"),
         (0, "credit 5 total 0", "15 3 ok"),
-        (0, "reset", ""),
         (0, "refund a 0", "ok"),
-        (0, "credit 0 total 0", "3 3 ok"),
+        (0, "credit 0 total 0", "15 15 ok"),
+    ]);
+}
+
+#[test]
+fn a_reset_keeps_the_credit_that_is_only_held() {
+    check(&[
+        (0, "credit 100 fixed 5/1d", "105 105 ok"),
+        (0, "fixed 5/1d | COST 15", "90 0 86400000 ok"),
+        (0, "fixed 5/1d | COST 80 ID a HOLD 1s", "10 0 86400000 ok"),
+        (0, "reset", ""),
+        (0, "release a", "ok"),
+        (0, "credit 0 fixed 5/1d", "95 95 ok"),
     ]);
 }
 
 #[test]
 fn credit_is_the_same_under_every_capacity_and_is_not_eaten_by_another_limits_grants() {
     check(&[
-        (0, "credit 100 total 0", "100 100 ok"),
+        (0, "credit 100 total 1", "101 101 ok"),
         (0, "total 5 shadow", "104 0 -1 ok"),
-        (0, "credit -90 total 0", "10 9 ok"),
+        (0, "credit -90 total 1", "11 10 ok"),
         (0, "total 5", "13 0 -1 ok"),
     ]);
     check(&[

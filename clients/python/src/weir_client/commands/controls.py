@@ -50,9 +50,9 @@ class ControlCommands(Commands):
         keep: float | None = None,
         wait_for_replicas: int = 0,
     ) -> Credit:
-        """Adds to the capacity of a window or a `total`, or takes credit back if negative.
+        """Adds to a wallet, a window or a `total`, or takes credit back if negative.
 
-        An `id` makes the call safe to repeat for `keep` seconds, or else for five minutes.
+        An `id` makes the call safe to repeat for `keep` seconds, or else for 30 days.
         """
         limited, capacity, remaining, reason = await self._write(
             "CL.CREDIT",

@@ -1,6 +1,6 @@
 """Ids, holds that outlive a `with` block, and stock. In an outage these raise Unavailable."""
 
-from ..arguments import Cost, Costs, Keys, flag, key_list, milliseconds, option
+from ..arguments import Cost, Costs, Keys, flag, keep_ms, key_list, milliseconds, option
 from ..chains import costs_by_key
 from ..ending import end
 from ..keys import Key
@@ -64,10 +64,21 @@ class IdCommands(Commands):
 
     @operation
     async def add_stock(
-        self, key: Key, change: int, *, id: Key | None = None, wait_for_replicas: int = 0
+        self,
+        key: Key,
+        change: int,
+        *,
+        id: Key | None = None,
+        keep: float | None = None,
+        wait_for_replicas: int = 0,
     ) -> Stock:
-        """Adds units, or removes them if `change` is negative."""
-        reply = await self._write("CL.STOCK", key, "ADD", change, id=id, replicas=wait_for_replicas)
+        """Adds units, or removes them if `change` is negative.
+
+        An `id` makes the call safe to repeat for `keep` seconds, or else for 30 days.
+        """
+        reply = await self._write(
+            "CL.STOCK", key, "ADD", change, id=id, keep_ms=keep_ms(keep), replicas=wait_for_replicas
+        )
         return read_stock(reply)
 
 

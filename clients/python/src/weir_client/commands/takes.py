@@ -3,7 +3,7 @@
 from time import monotonic
 
 from ..arguments import Costs, duration, keep_ms, milliseconds, new_id, units
-from ..decision import Decision, Rule
+from ..decision import Decision, Rule, read_decision, with_charge
 from ..errors import Unavailable
 from ..keys import Key
 from ..request import Charge, Request
@@ -50,6 +50,15 @@ class TakeCommands(Commands):
         """The verdict that `take` would give, without charging anything."""
         request = Request(charges_of(key, limit, cost), peek=True)
         return await self._taker.take(request, is_mapping=limit is None)
+
+    @operation
+    async def give_back(self, key: Key, limit: str, count: int) -> Decision:
+        """Returns up to `count` of the units in use, for a caller that has no id to refund.
+
+        The decision's `granted` is what went back. In an outage this raises Unavailable.
+        """
+        reply = await self._write("CL.GIVEBACK", key, limit, units("count", count), "DETAIL")
+        return with_charge(read_decision(reply, None), 0)
 
     @operation
     async def book(
