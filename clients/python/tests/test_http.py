@@ -62,6 +62,10 @@ def test_callers_choose_neither_their_address_nor_a_hash_tag(http, server):
             ("203.0.113.7:4711", "203.0.113.7"),
             ("::ffff:203.0.113.7", "203.0.113.7"),
             ("[2001:db8::1]:4711", "2001%3Adb8%3A%3A/64"),
+            ("64:ff9b::192.0.2.1", "192.0.2.1"),
+            ("64:ff9b::192.0.2.2", "192.0.2.2"),
+            ("64:ff9b:1::192.0.2.1", "64%3Aff9b%3A1%3A%3Ac000%3A201/128"),
+            ("2001:0:4136:e378:8000:63bf:3fff:fdd2", "192.0.2.45"),
             ("203.0.113.7, {tag}", "127.0.0.2"),
         ]:
             assert key_of(proxy, x_forwarded_for=forwarded) == f"http:address:{address}"

@@ -2,10 +2,11 @@
 
 use crate::{Error, Result, key_for};
 use ipnet::{IpNet, Ipv6Net};
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
 
 /// How to find a request's caller, and which addresses count as one. By default the caller is the
-/// peer, and an IPv6 /64 is one caller. It works with any HTTP library.
+/// peer, and an IPv6 /64 is one caller. An IPv4 caller who comes through NAT64 or Teredo counts by
+/// the IPv4 address. It works with any HTTP library.
 ///
 /// ```
 /// # use weir_client::Addresses;
@@ -130,9 +131,13 @@ impl Addresses {
 
     /// The caller that has this address.
     pub fn group(&self, address: IpAddr) -> Caller {
-        let address = address.to_canonical();
+        let address = behind_translator(address.to_canonical());
         let network = match address {
             IpAddr::V4(address) => address.to_string(),
+            // A site's own translator (RFC 8215) has the IPv4 address in a place of its choosing.
+            IpAddr::V6(address) if matches!(address.segments(), [0x64, 0xff9b, 1, ..]) => {
+                Ipv6Net::from(address).to_string()
+            }
             IpAddr::V6(address) => {
                 Ipv6Net::new_assert(address, self.ipv6_prefix).trunc().to_string()
             }
@@ -140,8 +145,24 @@ impl Addresses {
         Caller { address, network }
     }
 
+    /// The caller whose address a proxy has written so, perhaps with brackets, a port or a zone.
+    pub fn read(&self, text: &[u8]) -> Option<Caller> {
+        parse(text).map(|address| self.group(address))
+    }
+
     fn is_proxy(&self, address: IpAddr) -> bool {
         self.proxies.iter().any(|proxy| proxy.contains(&address))
+    }
+}
+
+/// NAT64 and Teredo put unrelated IPv4 callers into one /64, each with its address at the end.
+fn behind_translator(address: IpAddr) -> IpAddr {
+    let IpAddr::V6(translated) = address else { return address };
+    let last_bits = translated.to_bits() as u32;
+    match translated.segments() {
+        [0x64, 0xff9b, 0, 0, 0, 0, ..] => Ipv4Addr::from_bits(last_bits).into(),
+        [0x2001, 0, ..] => Ipv4Addr::from_bits(!last_bits).into(),
+        _ => address,
     }
 }
 

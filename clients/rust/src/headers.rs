@@ -65,7 +65,8 @@ impl Decision {
         if let (false, Some(wait)) = (self.allowed, self.retry_after) {
             headers.push(("retry-after", seconds(wait).max(1).to_string()));
         }
-        let (Some(limit), Some(remaining)) = (self.limit, self.remaining) else { return headers };
+        let lead = self.lead();
+        let (Some(limit), Some(remaining)) = (lead.limit, lead.remaining) else { return headers };
         let mut quotas = self.quotas();
         if self.parts().iter().all(|part| part.rules().is_empty()) {
             let window = if self.allowed { self.reset_after } else { self.retry_after };
@@ -85,7 +86,7 @@ impl Decision {
         headers.push(("x-ratelimit-limit", limit.to_string()));
         headers.push(("x-ratelimit-remaining", remaining.to_string()));
         headers
-            .extend(self.reset_after.map(|time| ("x-ratelimit-reset", seconds(time).to_string())));
+            .extend(lead.reset_after.map(|time| ("x-ratelimit-reset", seconds(time).to_string())));
         // Some readers look only at the first item. Ties fall as they do in the Python client.
         quotas.reverse();
         quotas.sort_by_key(|quota| quota.available);
@@ -101,6 +102,17 @@ impl Decision {
         headers.push(("ratelimit-policy", list(&|quota| quota.policy())));
         headers.push(("ratelimit", list(&|quota| quota.state(style))));
         headers
+    }
+
+    /// The key whose figures the client is told. One that is only on trial may have the fewest units
+    /// left, but it won't stop the client.
+    fn lead(&self) -> &Self {
+        let is_enforced = |decision: &Self| decision.rules().iter().any(Rule::is_enforced);
+        if !self.allowed || self.parts().len() == 1 || is_enforced(self) {
+            return self;
+        }
+        let enforced = self.parts().iter().filter(|part| is_enforced(part));
+        enforced.min_by_key(|part| part.remaining).unwrap_or(self)
     }
 
     fn quotas(&self) -> Vec<Quota<'_>> {

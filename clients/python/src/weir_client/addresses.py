@@ -10,6 +10,9 @@ from .keys import key_for
 Address = IPv4Address | IPv6Address
 # One subscriber has a whole /64, and could take a fresh address for each request.
 USUAL_IPV6_PREFIX = 64
+NAT64 = ip_network("64:ff9b::/96")
+# A site's own translator (RFC 8215) has the IPv4 address in a place of its choosing.
+LOCAL_NAT64 = ip_network("64:ff9b:1::/48")
 HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
@@ -35,9 +38,16 @@ def check_ipv6_prefix(length: int) -> int:
 
 def grouped(address: Address | None, ipv6_prefix: int) -> str:
     """The addresses that count as one caller: an IPv4 address alone, or an IPv6 network."""
-    if isinstance(address, IPv6Address):
-        return str(ip_network((address, ipv6_prefix), strict=False))
-    return "" if address is None else str(address)
+    if not isinstance(address, IPv6Address):
+        return "" if address is None else str(address)
+    # NAT64 and Teredo put unrelated IPv4 callers into one /64, each with its address at the end.
+    if address in NAT64:
+        return str(IPv4Address(address.packed[-4:]))
+    if address.teredo:
+        _server, client = address.teredo
+        return str(client)
+    length = 128 if address in LOCAL_NAT64 else ipv6_prefix
+    return str(ip_network((address, length), strict=False))
 
 
 def address_key(address: str, *, prefix: str = "http", ipv6_prefix: int = USUAL_IPV6_PREFIX) -> str:

@@ -66,6 +66,10 @@ async fn a_forwarded_address_counts_only_from_a_trusted_proxy() {
         (ours, "198.51.100.9\r\nX-Forwarded-For: ::ffff:192.0.2.1", "192.0.2.1"),
         (ours, "192.0.2.1, nonsense", "127.0.0.1"),
         (ours, "2001:db8::1:2", "2001%3Adb8%3A%3A/64"),
+        (ours, "64:ff9b::192.0.2.1", "192.0.2.1"),
+        (ours, "64:ff9b::192.0.2.2", "192.0.2.2"),
+        (ours, "64:ff9b:1::192.0.2.1", "64%3Aff9b%3A1%3A%3Ac000%3A201/128"),
+        (ours, "2001:0:4136:e378:8000:63bf:3fff:fdd2", "192.0.2.45"),
     ];
     for (proxies, forwarded, address) in cases {
         let site = Site::serve(application(layer.clone().trusted_proxies(proxies).unwrap())).await;
