@@ -16,7 +16,9 @@ static_resources:
                     - name: app
                       domains: ["*"]
                       routes:
-                        - match: {path: /login}
+                        - match:
+                            safe_regex: {regex: "(?i).*(/|%2f|%5c)login([/;%].*)?"}
+                            headers: [{name: ":method", string_match: {exact: POST}}]
                           route:
                             cluster: app
                             rate_limits:
@@ -30,6 +32,21 @@ static_resources:
                               - actions:
                                   - remote_address: {}
                 http_filters:
+                  # If the application sends these headers too, its own stand.
+                  - name: envoy.filters.http.header_mutation
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
+                      mutations:
+                        response_mutations:
+                          - append:
+                              header: {key: x-ratelimit-limit, value: "%RESP(x-ratelimit-limit)%"}
+                              append_action: OVERWRITE_IF_EXISTS
+                          - append:
+                              header: {key: x-ratelimit-remaining, value: "%RESP(x-ratelimit-remaining)%"}
+                              append_action: OVERWRITE_IF_EXISTS
+                          - append:
+                              header: {key: x-ratelimit-reset, value: "%RESP(x-ratelimit-reset)%"}
+                              append_action: OVERWRITE_IF_EXISTS
                   - name: envoy.filters.http.ratelimit
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.filters.http.ratelimit.v3.RateLimit

@@ -1,9 +1,18 @@
 http:
   middlewares:
     weir:
+      chain:
+        middlewares: [weir-clean, weir-ask]
+    weir-clean:
+      headers:
+        customRequestHeaders:
+          X-Forwarded-Method: ""
+          X-Forwarded-Host: ""
+          X-Forwarded-Uri: ""
+    weir-ask:
       forwardAuth:
         address: http://127.0.0.1:8080/auth
-        trustForwardHeader: false
+        trustForwardHeader: true
   routers:
     app:
       rule: PathPrefix(`/`)

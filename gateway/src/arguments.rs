@@ -5,6 +5,7 @@ use clap::{Args, Parser, ValueEnum};
 use std::num::{NonZeroU16, NonZeroU32};
 use std::path::PathBuf;
 use std::time::Duration;
+use weir_client::Addresses;
 
 /// Weir's rate limits for Envoy, nginx, Traefik, Caddy and any Redis client.
 #[derive(Parser)]
@@ -16,6 +17,9 @@ pub struct Arguments {
     /// Check the rules and exit
     #[arg(long, env = "WEIR_CHECK", requires = "config", value_parser = BoolishValueParser::new())]
     pub check: bool,
+    /// With --check, a request whose routes and keys to show, such as: POST /login 'X-Plan: pro'
+    #[arg(value_name = "METHOD URL HEADER", requires = "check")]
+    pub request: Vec<String>,
     /// The least that is logged: error, warn, info or debug
     #[arg(long, env = "WEIR_LOG", value_name = "LEVEL", default_value = "info")]
     pub log: tracing::Level,
@@ -84,7 +88,7 @@ pub struct Answering {
     pub dynamic_metadata: bool,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Counting")]
 pub struct Counting {
     /// A server, a node of a cluster, or a Sentinel: redis://, rediss:// or unix://. Repeat it to
@@ -148,6 +152,15 @@ pub enum OnError {
     Local,
     /// The proxy gets an error, and decides
     Raise,
+}
+
+impl Answering {
+    /// How to find a request's caller.
+    pub fn addresses(&self) -> weir_client::Result<Addresses> {
+        let proxies = self.trusted_proxies.iter().filter(|proxy| !proxy.trim().is_empty());
+        // The peer is the proxy, whatever its address is.
+        Addresses::default().trusted_hops(1).trusted_proxies(proxies)
+    }
 }
 
 impl From<HeaderStyle> for weir_client::HeaderStyle {

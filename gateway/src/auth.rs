@@ -5,12 +5,16 @@ use crate::rules::Visit;
 use crate::store::Action;
 use axum::Extension;
 use axum::extract::{Request, State};
-use axum::http::StatusCode;
+use axum::http::header::{ACCEPT, CONTENT_TYPE};
+use axum::http::{HeaderMap, StatusCode};
 use axum::response::{AppendHeaders, IntoResponse, Response};
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Instant;
 use weir_client::{Charge, Error};
+
+/// A refusal as RFC 9457 has it. The figures are in the headers.
+const PROBLEM: &str = r#"{"type":"about:blank","title":"Too Many Requests","status":429}"#;
 
 pub async fn answer(
     State(gateway): State<Arc<Gateway>>,
@@ -23,15 +27,13 @@ pub async fn answer(
 
 async fn decide(gateway: &Gateway, peer: SocketAddr, request: Request) -> Response {
     let (started, (request, _)) = (Instant::now(), request.into_parts());
-    let header = |name: &str| request.headers.get_all(name);
-    let caller = gateway.addresses.caller(Some(peer.ip()), header);
-    let visit = Visit::new(&request.headers, caller.expect("a peer is a caller"));
     let rules = gateway.rules.load_full();
-    let routes = match rules.routes.find(&visit) {
+    let routes = rules.routes.find(&Visit::new(&request.headers, peer.ip(), &gateway.addresses));
+    let routes = match routes {
         Ok(routes) => routes,
-        Err(missing) => {
+        Err(fault) => {
             gateway.metrics.bad_requests.inc();
-            return (StatusCode::BAD_REQUEST, format!("{missing}\n")).into_response();
+            return (StatusCode::BAD_REQUEST, format!("{fault}\n")).into_response();
         }
     };
     if routes.is_empty() {
@@ -60,6 +62,26 @@ async fn decide(gateway: &Gateway, peer: SocketAddr, request: Request) -> Respon
     }
     // A proxy may add the caller's own query, so no other status can be asked for.
     let wants_403 = request.uri.query().unwrap_or("").split('&').any(|pair| pair == "refuse=403");
-    let status = if wants_403 { StatusCode::FORBIDDEN } else { StatusCode::TOO_MANY_REQUESTS };
-    (status, headers, "Too Many Requests\n").into_response()
+    if wants_403 {
+        // nginx reads no body from this answer, and drops the connection if there is one.
+        (StatusCode::FORBIDDEN, headers).into_response()
+    } else if accepts_json(&request.headers) {
+        let content_type = [(CONTENT_TYPE, "application/problem+json")];
+        (StatusCode::TOO_MANY_REQUESTS, headers, content_type, PROBLEM).into_response()
+    } else {
+        (StatusCode::TOO_MANY_REQUESTS, headers, "Too Many Requests\n").into_response()
+    }
+}
+
+/// Whether `Accept` names a JSON type. A browser's `*/*` doesn't count.
+fn accepts_json(headers: &HeaderMap) -> bool {
+    let lines = headers.get_all(ACCEPT).into_iter().filter_map(|line| line.to_str().ok());
+    lines.flat_map(|line| line.split(',')).any(|range| {
+        let range = range.to_ascii_lowercase();
+        let mut parts = range.split(';').map(str::trim);
+        let is_json =
+            parts.next().is_some_and(|it| it == "application/json" || it.ends_with("+json"));
+        is_json
+            && !parts.any(|part| part.strip_prefix("q=").is_some_and(|it| it.parse() == Ok(0.0)))
+    })
 }

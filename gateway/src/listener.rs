@@ -4,9 +4,9 @@ use crate::arguments::Serving;
 use crate::envoy::Services;
 use crate::metrics::Metrics;
 use crate::resp;
+use crate::tls::Tls;
 use anyhow::Context;
 use axum::Router;
-use futures_util::FutureExt;
 use hyper::server::conn::{http1, http2};
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
@@ -15,25 +15,20 @@ use hyper_util::service::TowerToHyperService;
 use socket2::{SockRef, TcpKeepalive};
 use std::io;
 use std::net::SocketAddr;
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Semaphore, watch};
 use tokio::time::{sleep, timeout};
-use tokio_rustls::TlsAcceptor;
-use tokio_rustls::rustls::crypto::ring;
-use tokio_rustls::rustls::pki_types::pem::PemObject;
-use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use tokio_rustls::rustls::server::WebPkiClientVerifier;
-use tokio_rustls::rustls::{RootCertStore, ServerConfig};
 use tracing::{debug, warn};
 
 /// Proxies close an idle connection after two minutes at most. If the gateway closed it first, a
 /// request could be on its way.
 const IDLE_TIME: Duration = Duration::from_secs(180);
 const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
+/// The first byte of every TLS connection.
+const TLS_HANDSHAKE: u8 = 0x16;
 const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(100);
 const MOST_HEADER_BYTES: usize = 128 * 1024;
 const MOST_HEADERS: usize = 256;
@@ -47,11 +42,13 @@ struct Connection {
     stream: TokioIo<Box<dyn Stream>>,
     peer: SocketAddr,
     watcher: Watcher,
+    /// It speaks no TLS on a port that does. Health probes are often so, and nothing else may be.
+    is_probe: bool,
 }
 
 pub struct Listener {
     socket: TcpListener,
-    tls: Option<TlsAcceptor>,
+    tls: Option<Arc<Tls>>,
     places: Arc<Semaphore>,
     shutdown: GracefulShutdown,
     /// For the connections that hyper doesn't serve.
@@ -60,14 +57,12 @@ pub struct Listener {
 }
 
 impl Listener {
-    /// `protocol` is the name that TLS announces, if it has one.
     pub async fn bind(
         address: &str,
         options: &Serving,
-        protocol: Option<&str>,
+        tls: Option<Arc<Tls>>,
         metrics: Arc<Metrics>,
     ) -> anyhow::Result<Self> {
-        let tls = tls(options, protocol)?;
         let socket = TcpListener::bind(address.trim()).await;
         Ok(Self {
             socket: socket.with_context(|| format!("can't listen on {address:?} as HOST:PORT"))?,
@@ -84,20 +79,22 @@ impl Listener {
     }
 
     pub async fn serve_grpc(&self, services: Services) {
-        self.serve(move |Connection { stream, watcher, .. }| {
+        self.serve(Some("h2"), move |Connection { stream, watcher, is_probe, .. }| {
+            let services = if is_probe { services.only_health() } else { services.clone() };
             let mut server = http2::Builder::new(TokioExecutor::new());
             server.timer(TokioTimer::new()).keep_alive_interval(IDLE_TIME).auto_date_header(false);
             server.max_concurrent_streams(MOST_CALLS_ON_A_CONNECTION);
             // Envoy resets every call that it gives up on. That is no reason to fail its others.
             server.max_pending_accept_reset_streams(MOST_CALLS_ON_A_CONNECTION as usize);
-            watcher.watch(server.serve_connection(stream, services.clone()))
+            watcher.watch(server.serve_connection(stream, services))
         })
         .await
     }
 
     /// Handlers find the peer's `SocketAddr` among a request's extensions.
-    pub async fn serve_http(&self, router: Router) {
-        self.serve(move |Connection { stream, peer, watcher }| {
+    pub async fn serve_http(&self, router: Router, for_probes: Router) {
+        self.serve(Some("http/1.1"), move |Connection { stream, peer, watcher, is_probe }| {
+            let router = if is_probe { &for_probes } else { &router };
             let router = TowerToHyperService::new(router.clone());
             let service = service_fn(move |mut request: hyper::Request<_>| {
                 request.extensions_mut().insert(peer);
@@ -113,10 +110,16 @@ impl Listener {
 
     pub async fn serve_resp(&self, port: Arc<resp::Port>) {
         let is_draining = self.is_draining.subscribe();
-        self.serve(move |Connection { stream, watcher, .. }| {
-            let talk = port.clone().talk(stream.into_inner(), is_draining.clone());
-            // The drain waits for as long as a watcher lives.
-            talk.inspect(|_| drop(watcher))
+        self.serve(None, move |Connection { stream, watcher, is_probe, .. }| {
+            let (port, is_draining) = (port.clone(), is_draining.clone());
+            async move {
+                // The drain waits for as long as a watcher lives.
+                let _watcher = watcher;
+                if is_probe {
+                    return Err(io::Error::other("the client speaks no TLS"));
+                }
+                port.talk(stream.into_inner(), is_draining).await
+            }
         })
         .await
     }
@@ -128,8 +131,12 @@ impl Listener {
         self.shutdown.shutdown().await;
     }
 
-    async fn serve<F, E>(&self, talk: impl Fn(Connection) -> F + Clone + Send + 'static)
-    where
+    /// `protocol` is the name that TLS announces, if it has one.
+    async fn serve<F, E>(
+        &self,
+        protocol: Option<&'static str>,
+        talk: impl Fn(Connection) -> F + Clone + Send + 'static,
+    ) where
         F: Future<Output = Result<(), E>> + Send,
         E: std::error::Error + Send + Sync + 'static,
     {
@@ -149,8 +156,10 @@ impl Listener {
             let (tls, watcher, talk) = (self.tls.clone(), self.shutdown.watcher(), talk.clone());
             tokio::spawn(async move {
                 let talked = async move {
-                    let stream = TokioIo::new(open(stream, tls).await?);
-                    anyhow::Ok(talk(Connection { stream, peer, watcher }).await?)
+                    let opened = timeout(HANDSHAKE_TIME, open(stream, tls, protocol)).await;
+                    let (stream, is_probe) = opened??;
+                    let stream = TokioIo::new(stream);
+                    anyhow::Ok(talk(Connection { stream, peer, watcher, is_probe }).await?)
                 };
                 if let Err(error) = talked.await {
                     debug!("the connection from {peer} failed: {error:#}");
@@ -161,44 +170,20 @@ impl Listener {
     }
 }
 
-async fn open(stream: TcpStream, tls: Option<TlsAcceptor>) -> io::Result<Box<dyn Stream>> {
+/// Gives the stream, and whether it lacks the port's TLS.
+async fn open(
+    stream: TcpStream,
+    tls: Option<Arc<Tls>>,
+    protocol: Option<&str>,
+) -> io::Result<(Box<dyn Stream>, bool)> {
     stream.set_nodelay(true)?;
     // A Redis client may be idle for ever, so only this frees the place of one whose host is gone.
     SockRef::from(&stream).set_tcp_keepalive(&TcpKeepalive::new().with_time(IDLE_TIME))?;
-    Ok(match tls {
-        Some(tls) => Box::new(timeout(HANDSHAKE_TIME, tls.accept(stream)).await??),
-        None => Box::new(stream),
-    })
-}
-
-fn tls(options: &Serving, protocol: Option<&str>) -> anyhow::Result<Option<TlsAcceptor>> {
-    let (Some(cert), Some(key)) = (&options.tls_cert, &options.tls_key) else { return Ok(None) };
-    #[allow(deprecated, reason = "the client uses ring, and one provider is enough to build")]
-    let provider = Arc::new(ring::default_provider());
-    let config = ServerConfig::builder_with_provider(provider.clone());
-    let config = config.with_safe_default_protocol_versions()?;
-    let config = match &options.tls_client_ca {
-        None => config.with_no_client_auth(),
-        Some(path) => {
-            let mut roots = RootCertStore::empty();
-            certificates(path)?.into_iter().try_for_each(|root| roots.add(root))?;
-            let verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), provider);
-            config.with_client_cert_verifier(verifier.build()?)
-        }
-    };
-    let private_key = PrivateKeyDer::from_pem_file(key)
-        .with_context(|| format!("can't read a private key from {}", key.display()))?;
-    let mut config = config
-        .with_single_cert(certificates(cert)?, private_key)
-        .with_context(|| format!("can't serve {} with {}", cert.display(), key.display()))?;
-    config.alpn_protocols = protocol.into_iter().map(Vec::from).collect();
-    Ok(Some(Arc::new(config).into()))
-}
-
-fn certificates(path: &Path) -> anyhow::Result<Vec<CertificateDer<'static>>> {
-    let found: Vec<_> = CertificateDer::pem_file_iter(path)
-        .and_then(Iterator::collect)
-        .with_context(|| format!("can't read certificates from {}", path.display()))?;
-    anyhow::ensure!(!found.is_empty(), "{} has no certificate in PEM", path.display());
-    Ok(found)
+    let Some(tls) = tls else { return Ok((Box::new(stream), false)) };
+    let mut first_byte = [0];
+    stream.peek(&mut first_byte).await?;
+    if first_byte != [TLS_HANDSHAKE] {
+        return Ok((Box::new(stream), true));
+    }
+    Ok((Box::new(tls.acceptor(protocol).accept(stream).await?), false))
 }

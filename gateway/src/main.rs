@@ -8,6 +8,7 @@
 
 mod arguments;
 mod auth;
+mod check;
 mod envoy;
 mod http;
 mod listener;
@@ -16,6 +17,8 @@ mod reload;
 mod resp;
 mod rules;
 mod store;
+mod tls;
+mod warnings;
 
 use arc_swap::ArcSwap;
 use arguments::{Answering, Arguments};
@@ -26,13 +29,16 @@ use metrics::Metrics;
 use reload::Reloader;
 use rules::{Files, Rules};
 use std::io::Write;
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 use store::Store;
+use tls::Tls;
 use tokio::runtime;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::{info, warn};
+use warnings::Warnings;
 use weir_client::Addresses;
 
 #[global_allocator]
@@ -48,6 +54,8 @@ pub struct Gateway {
     metrics: Arc<Metrics>,
     addresses: Addresses,
     answering: Answering,
+    reports: envoy::Reports,
+    bad_request_warnings: Warnings,
 }
 
 fn main() -> ExitCode {
@@ -67,7 +75,11 @@ fn main() -> ExitCode {
 fn run(arguments: Arguments) -> anyhow::Result<()> {
     if let (true, Some(path)) = (arguments.check, &arguments.config) {
         let rules = Rules::compile(&Files::read(path)?, arguments.counting.no_module)?;
-        return Ok(write!(std::io::stdout(), "{}", rules.listing())?);
+        let report = match &arguments.request[..] {
+            [] => rules.listing(),
+            request => check::routes_of(request, &rules, &arguments.answering.addresses()?)?,
+        };
+        return Ok(write!(std::io::stdout(), "{report}")?);
     }
     rlimit::increase_nofile_limit(u64::MAX)?;
     let mut runtime = runtime::Builder::new_current_thread();
@@ -88,36 +100,36 @@ async fn serve(arguments: Arguments) -> anyhow::Result<()> {
         Some(path) => Reloader::start(path, counting.no_module)
             .map(|(reloader, rules)| (Some(reloader), rules))?,
         None => {
+            refuse_to_ignore_runtime_root()?;
             warn!("there is no --config, so /auth allows each address 60 requests a minute");
             (None, Rules::compile(&Files::built_in(), counting.no_module)?)
         }
     };
     info!("loaded {rules}");
-    // The peer is the proxy, whatever its address is.
-    let addresses = Addresses::default().trusted_hops(1);
-    let proxies = answering.trusted_proxies.iter().filter(|proxy| !proxy.trim().is_empty());
     let metrics = Arc::new(Metrics::new());
     let gateway = Arc::new(Gateway {
         rules: ArcSwap::from_pointee(rules),
-        store: Store::new(counting, metrics.clone())?,
+        store: Store::open(counting, metrics.clone()).await?,
         metrics,
-        addresses: addresses.trusted_proxies(proxies)?,
+        addresses: answering.addresses()?,
         answering,
+        reports: envoy::Reports::default(),
+        bad_request_warnings: Warnings::default(),
     });
     if let Some(reloader) = reloader {
         tokio::spawn(reloader.run(gateway.clone(), hangup));
     }
 
-    let grpc = Listener::bind(&serving.grpc, &serving, Some("h2"), gateway.metrics.clone()).await?;
-    let http =
-        Listener::bind(&serving.http, &serving, Some("http/1.1"), gateway.metrics.clone()).await?;
+    let tls = Tls::start(&serving)?;
+    let bind = |address| Listener::bind(address, &serving, tls.clone(), gateway.metrics.clone());
+    let (grpc, http) = (bind(&serving.grpc).await?, bind(&serving.http).await?);
     let services = envoy::Services::new(gateway.clone()).await?;
     let mut ports = format!("gRPC on {} and HTTP on {}", grpc.address()?, http.address()?);
     let mut resp = None;
     if let Some(address) = serving.resp.as_deref().filter(|address| !address.trim().is_empty()) {
         let password = serving.resp_password.as_deref();
         let port = resp::Port::new(gateway.clone(), address, password).await?;
-        let listener = Listener::bind(address, &serving, None, gateway.metrics.clone()).await?;
+        let listener = bind(address).await?;
         ports += &format!(" and RESP on {}", listener.address()?);
         resp = Some((listener, port));
     }
@@ -125,7 +137,7 @@ async fn serve(arguments: Arguments) -> anyhow::Result<()> {
     let serve_resp = resp.as_ref().map(|(listener, port)| listener.serve_resp(port.clone()));
     tokio::select! {
         () = grpc.serve_grpc(services.clone()) => {}
-        () = http.serve_http(http::router(gateway)) => {}
+        () = http.serve_http(http::router(gateway.clone()), http::router_for_probes()) => {}
         Some(()) = OptionFuture::from(serve_resp) => {}
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
@@ -139,4 +151,14 @@ async fn serve(arguments: Arguments) -> anyhow::Result<()> {
         warn!("some connections were still open after {DRAIN_TIME:?}");
     }
     Ok(())
+}
+
+/// With the settings of envoyproxy/ratelimit and no rules, every request of Envoy's would pass.
+fn refuse_to_ignore_runtime_root() -> anyhow::Result<()> {
+    let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
+    let Some(root) = variable("RUNTIME_ROOT") else { return Ok(()) };
+    let mut folder = PathBuf::from(root);
+    folder.extend(variable("RUNTIME_SUBDIRECTORY"));
+    folder.push(variable("RUNTIME_APPDIRECTORY").unwrap_or("config".into()));
+    anyhow::bail!("RUNTIME_ROOT is set, but the gateway doesn't read it: give --config {folder:?}")
 }

@@ -1,11 +1,14 @@
 routes:
+  - name: visitors
+    except: {path: /health}
+    by: [address]
+    limit: 600/m
   - name: login
     match: {methods: [POST], path: /login}
     by: [address]
     limit: sliding 5/15m lockout=1m..1h
   - name: api
     match: {path: /api/*}
-    except: {addresses: [10.0.0.0/8]}
     by: [secret:x-api-key]
     limit: 10/s and calendar 100000/month
   - name: banned

@@ -13,37 +13,67 @@ use envoy_types::pb::envoy::service::ratelimit::v3::rate_limit_response::{
 };
 use envoy_types::pb::google::protobuf;
 use std::cmp::Reverse;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
+use tokio::sync::oneshot;
 use tonic::Status;
 use weir_client::{Error, HeaderStyle};
 
-pub async fn answer(gateway: &Gateway, request: &Request) -> Result<RateLimitResponse, Status> {
-    let Gateway { store, metrics, answering, .. } = gateway;
+/// The longest that Protobuf's `Duration` may be: 10,000 years.
+const MOST_SECONDS: i64 = 315_576_000_000;
+
+pub async fn answer(gateway: &Arc<Gateway>, request: Request) -> Result<RateLimitResponse, Status> {
+    if !request.concerns_a_hold() {
+        return decide(gateway, &request, || false).await;
+    }
+    // Envoy cancels its call if the caller hangs up. A task of its own can then still end the holds.
+    let (gateway, (sender, receiver)) = (gateway.clone(), oneshot::channel());
+    tokio::spawn(async move {
+        let response = decide(&gateway, &request, || sender.is_closed()).await;
+        let _ = sender.send(response);
+    });
+    receiver.await.map_err(|_| Status::internal("the decision was cut short"))?
+}
+
+/// Envoy takes an error for an outage and may fail open, which a flood must not bring about.
+pub fn refusal_in_overload(gateway: &Gateway, descriptors: usize) -> RateLimitResponse {
+    RateLimitResponse {
+        overall_code: code(!gateway.answering.shadow_mode),
+        statuses: vec![DescriptorStatus { code: code(true), ..Default::default() }; descriptors],
+        ..Default::default()
+    }
+}
+
+async fn decide(
+    gateway: &Gateway,
+    request: &Request,
+    is_cancelled: impl Fn() -> bool,
+) -> Result<RateLimitResponse, Status> {
+    let Gateway { metrics, answering, reports, .. } = gateway;
     let (started, rules) = (Instant::now(), gateway.rules.load_full());
+    let domain = rules.domain(&request.domain);
     let plan = (request.check())
-        .and_then(|()| Plan::new(request, rules.domain(&request.domain), answering.quota_mode))
+        .and_then(|()| Plan::new(request, domain, answering.quota_mode, reports))
         .map_err(|fault| {
             metrics.bad_requests.inc();
+            gateway.bad_request_warnings.warn(format_args!("a bad request: {fault}"));
             Status::invalid_argument(fault)
         })?;
     if plan.fates.iter().all(|fate| matches!(fate, Fate::Unmatched)) {
         metrics.unmatched.inc();
     }
-    let overall_code = |is_refused: bool| code(is_refused && !answering.shadow_mode);
 
-    let reached = Verdicts::reach(&plan.items, store, answering.response_headers).await;
+    let reached = Verdicts::reach(&plan.items, gateway).await;
     metrics.latency.observe(started.elapsed().as_secs_f64());
     let verdicts = match reached {
         Ok(verdicts) => verdicts,
-        // Envoy takes an error for an outage and may fail open, which a flood must not bring about.
-        Err(Error::Overloaded(_)) => {
-            let status = DescriptorStatus { code: code(true), ..Default::default() };
-            let (overall_code, statuses) = (overall_code(true), vec![status; plan.fates.len()]);
-            return Ok(RateLimitResponse { overall_code, statuses, ..Default::default() });
-        }
+        Err(Error::Overloaded(_)) => return Ok(refusal_in_overload(gateway, plan.fates.len())),
         Err(error @ Error::Unavailable(_)) => return Err(Status::unavailable(error.to_string())),
         Err(error) => return Err(Status::internal(error.to_string())),
     };
+    if is_cancelled() {
+        Box::pin(verdicts.release_holds()).await;
+    }
     for (item, verdict) in verdicts.iter() {
         metrics.count_decision(&item.limit.label, verdict.decision.reason);
     }
@@ -56,10 +86,13 @@ pub async fn answer(gateway: &Gateway, request: &Request) -> Result<RateLimitRes
     let statuses = plan.fates.iter().map(|fate| match *fate {
         Fate::Unmatched => passing(0),
         Fate::Unlimited => passing(u32::MAX),
-        Fate::Counted(position) => status(&plan.items[position], verdicts.get(position)),
+        Fate::Counted(position) => match verdicts.get(position) {
+            Some(verdict) => status(&plan.items[position], verdict),
+            None => passing(0),
+        },
     });
     let mut response = RateLimitResponse {
-        overall_code: overall_code(verdicts.is_refused()),
+        overall_code: code(verdicts.is_refused() && !answering.shadow_mode),
         statuses: statuses.collect(),
         ..Default::default()
     };
@@ -93,8 +126,10 @@ fn status(item: &Item, Verdict { decision, is_over }: &Verdict) -> DescriptorSta
         current_limit,
         limit_remaining: decision.remaining.map_or(if *is_over { 0 } else { u32::MAX }, narrowed),
         // Envoy reads only the seconds, and a caller who waits that long must have waited enough.
-        duration_until_reset: wait
-            .map(|wait| protobuf::Duration { seconds: wait.as_secs_f64().ceil() as i64, nanos: 0 }),
+        duration_until_reset: wait.map(|wait| protobuf::Duration {
+            seconds: (wait.as_secs_f64().ceil() as i64).min(MOST_SECONDS),
+            nanos: 0,
+        }),
         quota: None,
     }
 }

@@ -1,10 +1,11 @@
 //! `POST /json`: the same request and response, in Protobuf's JSON form.
 
 use super::answer::answer;
-use super::request::Request;
+use super::body::{self, Unread};
+use super::request::{MOST_BYTES, Request};
 use super::schema::SCHEMA;
 use crate::Gateway;
-use axum::body::Bytes;
+use axum::body::{Body, Bytes};
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
@@ -14,7 +15,16 @@ use prost::Message;
 use prost_reflect::{DynamicMessage, MessageDescriptor};
 use std::sync::Arc;
 
-pub async fn answer_json(State(gateway): State<Arc<Gateway>>, body: Bytes) -> Response {
+pub async fn answer_json(State(gateway): State<Arc<Gateway>>, body: Body) -> Response {
+    let body = match body::read(body, MOST_BYTES, |_| 0).await {
+        Ok(body) => body,
+        Err(Unread::TooLarge) => {
+            let fault = format!("a request has at most {MOST_BYTES} bytes\n");
+            return (StatusCode::PAYLOAD_TOO_LARGE, fault).into_response();
+        }
+        Err(Unread::NoRoom) => return StatusCode::SERVICE_UNAVAILABLE.into_response(),
+        Err(Unread::Unfinished) => return StatusCode::REQUEST_TIMEOUT.into_response(),
+    };
     let request = match from_json(&body) {
         Ok(request) => request,
         Err(fault) => {
@@ -22,7 +32,7 @@ pub async fn answer_json(State(gateway): State<Arc<Gateway>>, body: Bytes) -> Re
             return (StatusCode::BAD_REQUEST, format!("bad request: {fault}\n")).into_response();
         }
     };
-    match answer(&gateway, &request).await {
+    match answer(&gateway, request).await {
         Ok(response) => {
             let is_allowed = response.overall_code() == Code::Ok;
             let status = if is_allowed { StatusCode::OK } else { StatusCode::TOO_MANY_REQUESTS };
@@ -62,8 +72,9 @@ fn a_fuzzed_request_in_either_form_is_planned_on_its_domains_keys_or_refused() {
     use crate::rules::tests::{DESCRIPTORS, compile};
     let rules = compile(DESCRIPTORS.as_bytes()).unwrap();
     let is_planned = |request: Request| {
+        let (domain, reports) = (rules.domain(&request.domain), super::Reports::default());
         let plan = (request.check())
-            .and_then(|()| super::plan::Plan::new(&request, rules.domain(&request.domain), false));
+            .and_then(|()| super::plan::Plan::new(&request, domain, false, &reports));
         for item in plan.iter().flat_map(|plan| &plan.items) {
             assert!(item.key.starts_with("edge:") && !item.key.contains('{'), "{}", item.key);
         }
@@ -72,6 +83,7 @@ fn a_fuzzed_request_in_either_form_is_planned_on_its_domains_keys_or_refused() {
     let json = r#"{"domain": "edge", "hitsAddend": 2, "descriptors": [
         {"entries": [{"key": "path", "value": "/login"}, {"key": "remote_address", "value": "::1"}]},
         {"entries": [{"key": "remote_address", "value": "a"}], "hitsAddend": 7, "isNegativeHits": true},
+        {"entries": [{"key": "remote_address", "value": "b"}, {"key": "weir.hold", "value": "1"}]},
         {"entries": [{"key": "k", "value": "v"}], "limit": {"requestsPerUnit": 5, "unit": "HOUR"}}]}"#;
     weir_harness::fuzz(&[json], |body| from_json(body).is_ok_and(is_planned));
     let binary = from_json(json.as_bytes()).unwrap().encode_to_vec();

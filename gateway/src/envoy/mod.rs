@@ -2,14 +2,18 @@
 //! [`answer`].
 
 mod answer;
+mod body;
 mod grpc;
+mod holds;
 mod json;
 mod metadata;
 mod plan;
+mod reports;
 mod request;
 mod schema;
 mod verdicts;
 
 pub use grpc::Services;
 pub use json::answer_json;
-pub use request::{Entry, MOST_BYTES};
+pub use reports::Reports;
+pub use request::Entry;

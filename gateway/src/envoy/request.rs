@@ -41,7 +41,33 @@ pub struct Entry {
     pub value: Bytes,
 }
 
+/// What the last entry of a descriptor may ask for, with the request's id as its value.
+#[derive(Clone, Copy)]
+pub enum Stage {
+    Hold,
+    Settle,
+}
+
+impl Descriptor {
+    /// The entries to match, and the stage and the id of a hold.
+    pub fn entries_and_stage(&self) -> (&[Entry], Option<(Stage, &[u8])>) {
+        match &self.entries[..] {
+            [entries @ .., last] if last.key == "weir.hold" => {
+                (entries, Some((Stage::Hold, &last.value)))
+            }
+            [entries @ .., last] if last.key == "weir.settle" => {
+                (entries, Some((Stage::Settle, &last.value)))
+            }
+            entries => (entries, None),
+        }
+    }
+}
+
 impl Request {
+    pub fn concerns_a_hold(&self) -> bool {
+        self.descriptors.iter().any(|descriptor| descriptor.entries_and_stage().1.is_some())
+    }
+
     pub fn check(&self) -> Result<(), String> {
         let count = self.descriptors.len();
         if self.domain.is_empty() {

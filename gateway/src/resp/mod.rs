@@ -18,6 +18,7 @@ use session::{Session, Step};
 use std::io;
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 use tokio::io::{AsyncBufRead, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::net::lookup_host;
@@ -76,11 +77,13 @@ impl Port {
         output: &mut (impl AsyncWrite + Unpin),
         mut is_draining: watch::Receiver<bool>,
     ) -> io::Result<()> {
-        // The stream keeps a command that has half arrived, while other things are waited for.
-        let requests =
-            stream::unfold(input, |input| async move { Some((request::read(input).await, input)) });
-        let mut requests = pin!(requests.boxed().peekable());
         let mut session = Session::new(self.password_hash.as_deref());
+        let is_logged_in = &AtomicBool::new(session.is_logged_in);
+        // The stream keeps a command that has half arrived, while other things are waited for.
+        let requests = stream::unfold(input, |input| async move {
+            Some((request::read(input, is_logged_in.load(Relaxed)).await, input))
+        });
+        let mut requests = pin!(requests.boxed().peekable());
         let (mut batch, store) = (Batch::default(), &self.gateway.store);
         let mut login_time = pin!(sleep(PATIENCE));
         loop {
@@ -100,6 +103,7 @@ impl Port {
             let (step, bytes, is_last) = match request.unwrap_or(Err(End::Closed)) {
                 Ok(words) => {
                     let step = session.interpret(&words);
+                    is_logged_in.store(session.is_logged_in, Relaxed);
                     let is_last = matches!(step, Step::Quit);
                     (step, words.iter().map(Vec::len).sum(), is_last)
                 }

@@ -10,6 +10,8 @@ use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt};
 use weir_core::Quoted;
 
 pub const MOST_BYTES: usize = 1 << 20;
+/// Until a client has logged in, which needs room only for a password.
+const MOST_BYTES_BEFORE_LOGIN: usize = 16 * 1024;
 /// A take on the most keys that Weir allows has about 3,000.
 const MOST_WORDS: usize = 4_096;
 /// Of a line that announces a length.
@@ -31,7 +33,10 @@ impl From<io::Error> for End {
     }
 }
 
-pub async fn read(input: &mut (impl AsyncBufRead + Unpin)) -> Result<Words, End> {
+pub async fn read(
+    input: &mut (impl AsyncBufRead + Unpin),
+    is_logged_in: bool,
+) -> Result<Words, End> {
     // `redis-cli --pipe` sends an empty line between commands.
     while matches!(input.fill_buf().await?, [b'\r' | b'\n', ..]) {
         input.consume(1);
@@ -43,7 +48,12 @@ pub async fn read(input: &mut (impl AsyncBufRead + Unpin)) -> Result<Words, End>
     }
     for _ in 0..count {
         let length = read_length(input, b'$', &mut frame).await?.saturating_add(2);
-        if frame.len().saturating_add(length) > MOST_BYTES {
+        let bytes = frame.len().saturating_add(length);
+        if !is_logged_in && bytes > MOST_BYTES_BEFORE_LOGIN {
+            let most = MOST_BYTES_BEFORE_LOGIN;
+            return Err(End::Fault(format!("before AUTH, a command has at most {most} bytes")));
+        }
+        if bytes > MOST_BYTES {
             return Err(End::Fault(format!("a command has at most {MOST_BYTES} bytes")));
         }
         if input.take(length as u64).read_to_end(&mut frame).await? < length {
@@ -96,7 +106,7 @@ fn a_fuzzed_frame_gives_words_that_are_in_it_or_a_fault_of_one_line() {
         weir_client::redis::Cmd::new().arg(Vec::from_iter(line.split(' '))).get_packed_command()
     });
     weir_harness::fuzz(&frames, |frame| {
-        let (fault, is_read) = match read(&mut &*frame).now_or_never().unwrap() {
+        let (fault, is_read) = match read(&mut &*frame, true).now_or_never().unwrap() {
             Ok(words) => {
                 let is_in_frame =
                     |word: &Vec<u8>| (0..frame.len()).any(|at| frame[at..].starts_with(word));

@@ -8,6 +8,8 @@ use weir_client::{Command, hashed};
 use weir_core::Quoted;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
+const NO_TRANSACTIONS: &str = "nothing was run, since this port has no transactions: use CL.MTAKE, \
+    or a pipeline without MULTI, such as redis-py's pipeline(transaction=False)";
 
 /// What to do about a command.
 pub enum Step {
@@ -22,6 +24,8 @@ pub struct Session<'a> {
     password_hash: Option<&'a str>,
     id: i64,
     pub is_logged_in: bool,
+    /// Drivers send a whole transaction before they read a reply, so all of it must be turned down.
+    is_in_transaction: bool,
     pub protocol: Protocol,
 }
 
@@ -33,7 +37,13 @@ impl<'a> Session<'a> {
     pub fn new(password_hash: Option<&'a str>) -> Self {
         static NEXT_ID: AtomicI64 = AtomicI64::new(1);
         let (id, is_logged_in) = (NEXT_ID.fetch_add(1, Relaxed), password_hash.is_none());
-        Self { password_hash, id, is_logged_in, protocol: Protocol::Resp2 }
+        Self {
+            password_hash,
+            id,
+            is_logged_in,
+            is_in_transaction: false,
+            protocol: Protocol::Resp2,
+        }
     }
 
     pub fn interpret(&mut self, words: &[Vec<u8>]) -> Step {
@@ -41,10 +51,23 @@ impl<'a> Session<'a> {
         let is = |word: &[u8], keyword: &str| word.eq_ignore_ascii_case(keyword.as_bytes());
         Step::Answer(match (&name.to_ascii_uppercase()[..], arguments) {
             (b"QUIT", _) => return Step::Quit,
+            (b"EXEC", _) if self.is_in_transaction => {
+                self.is_in_transaction = false;
+                Err(format!("EXECABORT {NO_TRANSACTIONS}"))
+            }
+            (b"DISCARD", _) if self.is_in_transaction => {
+                self.is_in_transaction = false;
+                Ok(Value::Okay)
+            }
+            _ if self.is_in_transaction => Err(format!("ERR {NO_TRANSACTIONS}")),
             (b"HELLO", _) => self.hello(arguments),
             (b"AUTH", [password]) => self.log_in(b"default", password),
             (b"AUTH", [user, password]) => self.log_in(user, password),
             _ if !self.is_logged_in => Err(no_login()),
+            (b"MULTI", _) => {
+                self.is_in_transaction = true;
+                Ok(Value::Okay)
+            }
             (b"PING", []) => Ok(Value::SimpleString("PONG".into())),
             (b"PING" | b"ECHO", [message]) => Ok(Value::BulkString(message.clone())),
             (b"SELECT", [database]) if database == b"0" => Ok(Value::Okay),

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use walkdir::WalkDir;
 
 const MOST_BYTES: u64 = 16 << 20;
+const MOST_YAML_ITEMS: usize = 5_000_000;
 const BUILT_IN: &str = "routes: [{name: default, by: address, limit: 60/1m}]";
 
 /// Each file's path and bytes, as they were at one time.
@@ -57,24 +58,53 @@ impl Files {
         Ok(Self(files))
     }
 
-    /// Parses each file in turn, and stops at the first fault.
+    /// Parses each document of each file in turn, and stops at the first fault.
     pub fn for_each<T: DeserializeOwned>(
         &self,
         mut accept: impl FnMut(T) -> Result<(), Fault>,
     ) -> anyhow::Result<()> {
         for (path, bytes) in &self.0 {
-            let parsed = serde_saphyr::from_reader(&bytes[..]).map_err(|error| Fault {
-                line: error.location().map_or(1, |location| location.line()),
-                message: error
-                    .without_snippet()
-                    .render_with_formatter(&serde_saphyr::UserMessageFormatter),
-            });
-            if let Err(Fault { line, message }) = parsed.and_then(&mut accept) {
+            if let Err(Fault { line, message }) = for_each_document(bytes, &mut accept) {
                 let message = message.replace(char::is_control, " ");
                 return Err(anyhow!("{}:{line}: {message}", path.display()));
             }
         }
         Ok(())
+    }
+}
+
+fn for_each_document<T: DeserializeOwned>(
+    mut bytes: &[u8],
+    mut accept: impl FnMut(T) -> Result<(), Fault>,
+) -> Result<(), Fault> {
+    // A write that was cut short leaves such a file, and it must not lift the limits.
+    if bytes.trim_ascii().is_empty() {
+        let message = "the file is empty: if it should have no rules, write a comment in it";
+        return Err(Fault { line: 1, message: message.into() });
+    }
+    for document in serde_saphyr::read_with_options(&mut bytes, yaml_options()) {
+        accept(document.map_err(|error| Fault {
+            line: error.location().map_or(1, |location| location.line()),
+            message:
+                error.without_snippet().render_with_formatter(&serde_saphyr::UserMessageFormatter),
+        })?)?;
+    }
+    Ok(())
+}
+
+/// The library's own bounds are for small files. These let through what a file of the largest size
+/// can hold, and still stop aliases that multiply without end.
+fn yaml_options() -> serde_saphyr::Options {
+    serde_saphyr::options! {
+        budget: serde_saphyr::budget! {
+            max_events: MOST_YAML_ITEMS,
+            max_nodes: MOST_YAML_ITEMS,
+            max_aliases: MOST_YAML_ITEMS,
+            max_anchors: MOST_YAML_ITEMS,
+            max_merge_keys: MOST_YAML_ITEMS,
+            enforce_alias_anchor_ratio: false,
+        },
+        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MOST_YAML_ITEMS },
     }
 }
 

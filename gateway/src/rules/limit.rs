@@ -25,6 +25,7 @@ pub struct Limit {
     /// Whether it can refuse: some rule of it is not on trial.
     pub is_enforced: bool,
     pub has_warmup: bool,
+    pub is_concurrent: bool,
 }
 
 impl Limit {
@@ -34,8 +35,8 @@ impl Limit {
         let Some(mut limit) = named.limit else {
             return Err(format!("{text:?} needs a limit after it, for when there is no policy"));
         };
-        if matches!(limit.pool_kind(), Some(PoolKind::Concurrent | PoolKind::Stock)) {
-            return Err(format!("{text:?} needs a client: the gateway never sees a request end"));
+        if limit.pool_kind() == Some(PoolKind::Stock) {
+            return Err(format!("{text:?} needs a client, which knows when a unit is sold"));
         }
         for oddity in named.oddities {
             tracing::warn!("in the limit {text:?}, {oddity}");
@@ -52,8 +53,14 @@ impl Limit {
             _ => None,
         };
         let has_warmup = limit.clauses.iter().any(|clause| clause.warmup_ms.is_some());
-        let label = Arc::new(label.into());
-        Ok(Self { text, label, rate, is_enforced: limit.is_enforced(), has_warmup })
+        Ok(Self {
+            text,
+            label: Arc::new(label.into()),
+            rate,
+            is_enforced: limit.is_enforced(),
+            has_warmup,
+            is_concurrent: limit.pool_kind() == Some(PoolKind::Concurrent),
+        })
     }
 
     /// From a count and a unit that is not `Unknown`, as Envoy gives them.
@@ -62,7 +69,14 @@ impl Limit {
             Unit::Second => format!("fixed {count}/1s"),
             _ => format!("calendar {count}/{}", unit_word(unit)),
         };
-        Self { text, label, rate: Some((count.into(), unit)), is_enforced: true, has_warmup: false }
+        Self {
+            text,
+            label,
+            rate: Some((count.into(), unit)),
+            is_enforced: true,
+            has_warmup: false,
+            is_concurrent: false,
+        }
     }
 }
 

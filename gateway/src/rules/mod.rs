@@ -1,21 +1,29 @@
 //! The rules in force, and how they are made from YAML files.
 
+mod condition;
 mod descriptors;
 mod files;
+mod key_part;
 mod limit;
+mod lists;
+mod path_pattern;
 mod pattern;
+mod rate_limit;
+mod readings;
 mod routes;
-mod visit;
+pub mod visit;
 
-pub use descriptors::{DescriptorRule, Domain};
+pub use descriptors::Domain;
 pub use files::Files;
 pub use limit::{Limit, unit_word};
+pub use rate_limit::{Charging, DEFAULT_HOLD_FOR, DescriptorRule};
 pub use visit::Visit;
 
 use descriptors::WrittenDescriptor;
 use files::Fault;
 use routes::{Routes, WrittenRoute};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_saphyr::Spanned;
 use std::collections::BTreeMap;
 use std::fmt;
@@ -32,6 +40,9 @@ struct WrittenFile {
     domain: Option<Spanned<String>>,
     descriptors: Option<Vec<Spanned<WrittenDescriptor>>>,
     routes: Option<Vec<Spanned<WrittenRoute>>>,
+    /// envoyproxy/ratelimit allows it, and tools that write its files add it.
+    #[serde(rename = "name")]
+    _name: Option<IgnoredAny>,
 }
 
 impl Rules {
@@ -49,15 +60,20 @@ impl Rules {
         self.domains.get(name)
     }
 
-    /// A line for each rule, with its limit as Weir understands it.
+    /// Each rule's limit as Weir understands it, and the requests that each route applies to.
     pub fn listing(&self) -> String {
         let line = |limit: &Limit| format!("{}: {}\n", limit.label.escape_debug(), limit.text);
-        self.limits().map(line).collect()
+        let descriptors = self.descriptor_limits().map(line);
+        let routes = self.routes.iter().map(|route| format!("{}{route}", line(&route.limit)));
+        descriptors.chain(routes).collect()
+    }
+
+    fn descriptor_limits(&self) -> impl Iterator<Item = &Limit> {
+        self.domains.values().flat_map(Domain::rules).map(|rule| &rule.limit)
     }
 
     fn limits(&self) -> impl Iterator<Item = &Limit> {
-        let descriptors = self.domains.values().flat_map(Domain::rules).map(|rule| &rule.limit);
-        descriptors.chain(self.routes.iter().map(|route| &route.limit))
+        self.descriptor_limits().chain(self.routes.iter().map(|route| &route.limit))
     }
 
     fn add(&mut self, file: Spanned<WrittenFile>) -> Result<(), Fault> {
@@ -92,7 +108,7 @@ impl Rules {
 impl fmt::Display for Rules {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let (domains, routes) = (self.domains.len(), self.routes.iter().count());
-        let descriptors = self.limits().count() - routes;
+        let descriptors = self.descriptor_limits().count();
         write!(out, "the rules: routes={routes} domains={domains} descriptors={descriptors}")
     }
 }
@@ -133,20 +149,34 @@ pub mod tests {
 
     #[test]
     fn fuzzed_headers_choose_no_hash_tag_and_no_long_key() {
-        let route = "routes: [{name: a, by: [address, host, path, 'header:x-user'], limit: 1/s}]";
+        let route = "routes: [{name: a, by: [address, host, path, 'header:x-user', \
+            'query:b', 'cookie:c'], limit: 1/s}]";
         let rules = compile(route.as_bytes()).unwrap();
-        fuzz(&["/a/../%6cogin?b#c", "Shop.example.:443", "[2001:db8::1]:80, 10.0.0.1"], |text| {
-            let Ok(value) = HeaderValue::from_bytes(text) else { return false };
-            let names = ["x-forwarded-uri", "x-forwarded-host", "x-forwarded-for", "x-user"];
-            let headers =
-                HeaderMap::from_iter(names.map(|it| (it.parse().unwrap(), value.clone())));
-            let addresses = Addresses::default().trusted_hops(1);
-            let caller =
-                addresses.caller(Some([127, 0, 0, 1].into()), |name| headers.get_all(name));
-            let found = rules.routes.find(&Visit::new(&headers, caller.unwrap())).ok().unwrap();
-            let key = &found[0].1;
-            assert!(key.starts_with("a:") && !key.contains('{') && key.len() < 1_000, "{key}");
-            true
-        });
+        fuzz(
+            &[
+                "/a;b/..%2F%6cogin?b=%7B#c",
+                r#"c="\173"; c=d"#,
+                "Shop.example.:443",
+                "[2001:db8::1]:80, 10.0.0.1",
+            ],
+            |text| {
+                let Ok(value) = HeaderValue::from_bytes(text) else { return false };
+                let names =
+                    ["x-forwarded-uri", "x-forwarded-host", "x-forwarded-for", "x-user", "cookie"];
+                let headers =
+                    HeaderMap::from_iter(names.map(|it| (it.parse().unwrap(), value.clone())));
+                let addresses = Addresses::default().trusted_hops(1);
+                let visit = Visit::new(&headers, [127, 0, 0, 1].into(), &addresses);
+                let Ok(found) = rules.routes.find(&visit) else { return false };
+                assert!(!found.is_empty());
+                for (_, key) in found {
+                    assert!(
+                        key.starts_with("a:") && !key.contains('{') && key.len() < 1_500,
+                        "{key}"
+                    );
+                }
+                true
+            },
+        );
     }
 }

@@ -1,24 +1,28 @@
-//! The gateway's one way to its counts. No other file makes a client or calls one.
+//! The gateway's one way to its counts. No other module makes a client or calls one.
 
-use crate::arguments::{Counting, OnError};
+mod connect;
+mod holds;
+mod marks;
+
+pub use holds::Hold;
+pub use marks::Mark;
+
+use crate::arguments::Counting;
 use crate::metrics::Metrics;
-use anyhow::Context;
+use crate::warnings::Warnings;
 use futures_util::future::try_join_all;
-use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
-use tracing::warn;
-use weir_client::redis::{ClientTlsConfig, TlsCertificates, Value};
-use weir_client::{Builder, Charge, Command, Decision, Error, Result, Rule, Weir};
+use holds::HoldsInOutage;
+use std::sync::Arc;
+use std::time::Duration;
+use weir_client::redis::Value;
+use weir_client::{Charge, Command, Decision, Error, Result, Rule, Weir};
 use weir_core::limit::{self, MAX_COUNT};
-
-/// During an outage every request fails, and the log needs only some of them.
-const TIME_BETWEEN_WARNINGS: Duration = Duration::from_secs(10);
 
 pub struct Store {
     weir: Weir,
+    holds_in_outage: HoldsInOutage,
     metrics: Arc<Metrics>,
-    last_warning: Mutex<Option<Instant>>,
+    warnings: Warnings,
 }
 
 /// What to do with a call's charges.
@@ -33,8 +37,11 @@ pub enum Action {
 }
 
 impl Store {
-    pub fn new(options: Counting, metrics: Arc<Metrics>) -> anyhow::Result<Self> {
-        Ok(Self { weir: client(options)?, metrics, last_warning: Mutex::default() })
+    pub async fn open(options: Counting, metrics: Arc<Metrics>) -> anyhow::Result<Self> {
+        connect::try_out(&options).await?;
+        let holds_in_outage = HoldsInOutage::new(&options)?;
+        let weir = connect::client(options)?;
+        Ok(Self { weir, holds_in_outage, metrics, warnings: Warnings::default() })
     }
 
     /// `for_headers` asks for each rule's figures, which costs the server half as much again.
@@ -54,7 +61,12 @@ impl Store {
             (Action::Peek, false) => self.weir.peek_all(charges).into_future(),
             (Action::Peek, true) => self.weir.peek_all(charges).detail().into_future(),
         };
-        let decision = call.await.inspect_err(|error| self.report(error))?;
+        self.observe(call.await)
+    }
+
+    /// Counts and logs a failure or an outage.
+    fn observe(&self, result: Result<Decision>) -> Result<Decision> {
+        let decision = result.inspect_err(|error| self.report(error))?;
         if decision.degraded {
             self.report(&Error::Unavailable("no server answers, so --on-error decides".into()));
         }
@@ -126,14 +138,14 @@ impl Store {
             Error::ModuleMissing { .. } => "module_missing",
             _ => "other",
         });
-        let mut last_warning = self.last_warning.lock().unwrap();
-        if last_warning.is_none_or(|time| time.elapsed() >= TIME_BETWEEN_WARNINGS) {
-            *last_warning = Some(Instant::now());
-            match error {
-                Error::ModuleMissing { .. } => warn!("{error}; if you can't, give --no-module"),
-                _ => warn!("{error}"),
-            }
-        }
+        self.warnings.warn(describe(error));
+    }
+}
+
+fn describe(error: &Error) -> String {
+    match error {
+        Error::ModuleMissing { .. } => format!("{error}; if you can't, give --no-module"),
+        _ => error.to_string(),
     }
 }
 
@@ -149,49 +161,4 @@ fn creditable(rules: &[Rule]) -> Option<(u64, u64)> {
         (has_window, !clause.shadow, rule.period)
     })?;
     Some((clause.rule.capacity(), rule.remaining?))
-}
-
-fn client(options: Counting) -> anyhow::Result<Weir> {
-    let mut urls = options.url.into_iter().filter(|url| !url.is_empty());
-    let builder = match urls.next() {
-        Some(first) => urls.fold(Weir::builder(first), Builder::or_url),
-        None => {
-            warn!("there is no --url, so the counts are this process's own, and end with it");
-            Weir::builder("memory://").max_keys(options.max_keys.get() as usize)
-        }
-    };
-    let mut builder = builder
-        .timeout(options.timeout)
-        .remember_refusals(options.remember_refusals as usize)
-        .on_error(match options.on_error {
-            OnError::Allow => weir_client::OnError::Allow,
-            OnError::Refuse => weir_client::OnError::Refuse,
-            OnError::Local => weir_client::OnError::Local { share: options.local_share },
-            OnError::Raise => weir_client::OnError::Raise,
-        });
-    if options.no_module {
-        builder = builder.without_module();
-    }
-    if let Some(group) = options.sentinel {
-        builder = builder.sentinel(group);
-    }
-    if let Some(user) = options.user {
-        builder = builder.user(user);
-    }
-    if let Some(password) = options.password {
-        builder = builder.password(password);
-    }
-    let root_cert = read(options.cacert)?;
-    let client_tls = read(options.cert)?.zip(read(options.key)?);
-    let client_tls =
-        client_tls.map(|(client_cert, client_key)| ClientTlsConfig { client_cert, client_key });
-    if root_cert.is_some() || client_tls.is_some() {
-        builder = builder.certificates(TlsCertificates { root_cert, client_tls });
-    }
-    Ok(builder.build()?)
-}
-
-fn read(path: Option<PathBuf>) -> anyhow::Result<Option<Vec<u8>>> {
-    path.map(|path| std::fs::read(&path).with_context(|| format!("can't read {}", path.display())))
-        .transpose()
 }

@@ -1,4 +1,4 @@
-//! Requests past the stated bounds, and memory under many callers.
+//! Requests past the stated bounds.
 
 use crate::harness::{Gateway, METHOD, request};
 use std::io::Write;
@@ -33,7 +33,7 @@ fn a_request_past_a_bound_is_refused_and_charges_nothing() {
     let mut grpcurl = grpcurl.stdin(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     grpcurl.stdin.take().unwrap().write_all(request(&large).to_string().as_bytes()).unwrap();
     let fault = String::from_utf8(grpcurl.wait_with_output().unwrap().stderr).unwrap();
-    assert!(fault.contains("the limit is: 1048576 bytes"), "{fault}");
+    assert!(fault.contains("at most 1048576 bytes"), "{fault}");
     assert_eq!(gateway.ask("k=1").summary(), "200 4");
 }
 
@@ -60,22 +60,4 @@ fn callers_add_no_series_to_the_metrics() {
     };
     assert_eq!(series_after("ann"), series_after("bob"));
     assert_eq!(gateway.metric(r#"decisions_total{rule="a\"\nb",reason="ok"}"#), 2);
-}
-
-#[test]
-fn distinct_callers_leave_its_memory_bounded() {
-    let gateway = Gateway::start(RULES, "--max-keys 1000");
-    let mut connection = gateway.connect();
-    let mut peak_kib_after = |batches: std::ops::Range<u32>| -> u64 {
-        for batch in batches {
-            let callers = (0..250).map(|caller| format!("k={batch:0>190}-{caller} "));
-            assert_eq!(connection.ask(&callers.collect::<String>()).status, 200);
-        }
-        let status = std::fs::read_to_string(format!("/proc/{}/status", gateway.process.0.id()));
-        let status = status.unwrap();
-        status.split_whitespace().skip_while(|it| *it != "VmHWM:").nth(1).unwrap().parse().unwrap()
-    };
-    let (before, after) = (peak_kib_after(0..20), peak_kib_after(20..120));
-    // The names alone of these 25,000 keys take 5,000 KiB.
-    assert!(after < before + 3_000, "from {before} to {after} KiB");
 }

@@ -1,6 +1,6 @@
 //! Files as people write and save them, and flags.
 
-use crate::harness::{EXAMPLES, program};
+use crate::harness::{EXAMPLES, failed_start, program};
 use std::fs;
 use weir_harness::output;
 
@@ -23,11 +23,62 @@ fn check_lists_each_rule_as_weir_understands_it() {
         output(program().args(["--check", "--config", &format!("{EXAMPLES}/rules")])),
         "visitors: @visitors calendar 600/minute
 login: @login sliding 5/15m lockout=1m..1h
+visitors: @visitors gcra 600/1m
+  match: every request
+  except: path /health
+  by: address
 login: @login sliding 5/15m lockout=1m..1h
+  match: method POST, and path /login
+  by: address
 api: @api gcra 10/1s and calendar 100000/month
+  match: path /api/*
+  by: secret:x-api-key
 banned: @banned total 0
+  match: address 198.51.100.0/24
+  by: one count for all callers
 "
     );
+}
+
+#[test]
+fn check_gives_the_routes_and_keys_of_a_request() {
+    let run = |rules: &str, request: &[&str]| {
+        let mut command = program();
+        command.args(["--config", &format!("{EXAMPLES}/{rules}"), "--check"]).args(request);
+        command
+    };
+    assert_eq!(
+        output(&mut run(
+            "rules",
+            &["post", "https://a.test/Login?b", "X-Forwarded-For: 192.0.2.1"]
+        )),
+        "visitors: takes 1 from the key visitors:192.0.2.1 under @visitors gcra 600/1m
+login: takes 1 from the key login:192.0.2.1 under @login sliding 5/15m lockout=1m..1h
+"
+    );
+    assert_eq!(output(&mut run("rules", &["GET", "a.test/health"])), "no route applies\n");
+    assert!(output(&mut run("plans", &["GET", "/", "X-Plan: pro"])).starts_with("pro: "));
+    for request in [&["/login"][..], &["/login", "POST"], &["GET", "/", "X-Plan=pro"]] {
+        let fault = String::from_utf8(run("rules", request).output().unwrap().stderr).unwrap();
+        assert!(fault.contains("write a method, a URL"), "{fault}");
+    }
+}
+
+#[test]
+fn large_and_generated_files_load() {
+    let start = "name: generated\ndomain: d\ndescriptors:\n";
+    let first = "- {key: k, rate_limit: &usual {unit: day, requests_per_unit: 5}}\n";
+    let aliases = (1..=100).map(|it| format!("- {{key: k, value: v{it}, rate_limit: *usual}}\n"));
+    let plain = (1..25_000).map(|it| {
+        format!("- {{key: k, value: v{it}, rate_limit: {{unit: day, requests_per_unit: 5}}}}\n")
+    });
+    for (rest, count) in [(aliases.collect::<String>(), 101), (plain.collect(), 25_000)] {
+        let text = format!("{start}{first}{rest}---\n");
+        let files = [("a.yaml", text.as_bytes()), ("b.yaml", b"# None yet.\n")];
+        assert_eq!(check(&files).unwrap().lines().count(), count);
+    }
+    let two_documents = format!("{start}{first}---\n{}{first}", start.replace(": d", ": e"));
+    assert_eq!(check(&[("a.yaml", two_documents.as_bytes())]).unwrap().lines().count(), 2);
 }
 
 #[test]
@@ -40,10 +91,11 @@ fn a_file_means_the_same_however_it_was_saved() {
         text.replace('\n', "\r\n"),
         format!("---\n{text}...\n"),
         r#"{"routes": [{"name": "a", "limit": "10/m"}]}"#.into(),
-        "routes:\n- <<: {limit: 10/m}\n  name: a\n  match:\n  by: []".into(),
+        "routes:\n- <<: {limit: 10/m}\n  name: a\n  except:".into(),
     ];
     for bytes in others.map(String::into_bytes).into_iter().chain([utf16]) {
-        assert_eq!(check(&[("r.yaml", &bytes)]).unwrap(), "a: @a gcra 10/1m\n");
+        let listing = "a: @a gcra 10/1m\n  match: every request\n  by: one count for all callers\n";
+        assert_eq!(check(&[("r.yaml", &bytes)]).unwrap(), listing);
     }
 }
 
@@ -81,6 +133,24 @@ fn a_fault_is_named_with_its_file_and_line() {
         ("{name: a, limit: 1/s, match: {addresses: []}}", "empty list"),
         ("{name: a, limit: 1/s, match: {addresses: }}", "empty list"),
         ("{name: a, limit: 1/s, match: {addresses: [10.0.0/8]}}", "address or a network"),
+        ("{name: a, limit: 1/s, match: {path: /api/.*}}", "write * for any text"),
+        ("{name: a, limit: 1/s, match: {path: '/(a|b)'}}", "a list for choices"),
+        ("{name: a, limit: 1/s, match: {path: '/a, /b'}}", "such as [/a, /b]"),
+        ("{name: a, limit: 1/s, match: {path: '/a/<int:id>'}}", "write {name}"),
+        ("{name: a, limit: 1/s, match: {path: '/a/{id}.json'}}", "one whole segment"),
+        ("{name: a, limit: 1/s, match: {methods: [ANY]}}", "leave `methods` out"),
+        ("{name: a, limit: 1/s, match: {methods: GET|POST}}", "such as [GET, POST]"),
+        ("{name: a, limit: 1/s, match: {hosts: .example.com}}", "'*.example.com'"),
+        ("{name: a, limit: 1/s, match: {hosts: bücher.de}}", "in ASCII"),
+        ("{name: a, limit: 1/s, match: {headers: {}}}", "`headers` is empty"),
+        ("{name: a, limit: 1/s, match: {headers: {x-a: }}}", "empty list"),
+        ("{name: a, limit: 1/s, match: {headers: {x-a: 007}}}", "in quotes"),
+        ("{name: a, limit: 1/s, match: {headers: {'x a': b}}}", "name of a header"),
+        ("{name: a, limit: 1/s, match: /a}", "such as `path`"),
+        ("{name: a, limit: 1/s, match: }", "`match` is empty"),
+        ("{name: a, limit: 1/s, match: [{path: /a}, {}]}", "`match` is empty"),
+        ("{name: a, limit: 1/s, by: }", "write [address]"),
+        ("{name: a, limit: 1/s, by: path:id}", "a segment of that name"),
     ];
     let in_descriptor = [
         ("{key: ''}", "key is empty"),
@@ -93,6 +163,9 @@ fn a_fault_is_named_with_its_file_and_line() {
         ("{key: a, rate_limit: {unit: day, limit: 1/s}}", "just one of"),
         ("{key: a, rate_limit: {limit: 1/s, shadow_mode: true}}", "shadow_mode"),
         ("{key: a, rate_limit: {limit: 1/s, name: n, replaces: [name: n]}}", "another rule"),
+        ("{key: a, rate_limit: {limit: 1/s, charge: later}}", "before or after"),
+        ("{key: a, rate_limit: {limit: 1/s, hold_for: 30}}", "needs a unit"),
+        ("{key: a, rate_limit: {limit: stock}}", "needs a client"),
     ];
     let routes = "routes:\n- {name: first, limit: 1/s}\n- ";
     let descriptors = "domain: d\ndescriptors:\n- key: first\n- ";
@@ -135,14 +208,12 @@ fn a_bad_flag_stops_the_start_and_names_its_cause() {
         ("--tls-cert none.crt --tls-key none.key", "none.key"),
         ("--config none.yaml", "none.yaml"),
         ("--http 8080", "HOST:PORT"),
+        ("--no-module --url=", "--url names none"),
     ] {
-        let mut gateway = program();
-        gateway.envs([("WEIR_GRPC", "127.0.0.1:0"), ("WEIR_HTTP", "127.0.0.1:0")]);
-        let done = gateway.args(flags.split(' ')).output().unwrap();
-        let fault = String::from_utf8(done.stderr).unwrap();
-        assert!(
-            !done.status.success() && fault.contains(cause) && !fault.contains("s3cret"),
-            "{fault}"
-        );
+        let fault = failed_start(program(), flags);
+        assert!(fault.contains(cause) && !fault.contains("s3cret"), "{fault}");
     }
+    let mut migrated = program();
+    migrated.envs([("RUNTIME_ROOT", "/data"), ("RUNTIME_SUBDIRECTORY", "ratelimit")]);
+    assert!(failed_start(migrated, "").contains(r#"give --config "/data/ratelimit/config""#));
 }

@@ -1,6 +1,7 @@
 //! Several gateways, clusters, outages, logins and TLS.
 
-use crate::harness::{Connection, Gateway, METHOD, program, request};
+use crate::grpc;
+use crate::harness::{Connection, Gateway, METHOD, failed_start, program, request};
 use std::process::Command;
 use weir_harness::{
     Certificates, Cluster, Group, Launch, eventually, in_parallel, output, tcp_url, tool,
@@ -127,22 +128,52 @@ fn a_gateway_that_gets_no_cpu_does_not_take_that_for_an_outage() {
 }
 
 #[test]
-fn a_wrong_login_and_a_missing_module_are_errors_and_no_outage() {
-    let (server, plain) = (Launch::weir().start(), Launch::plain().start());
-    server.client().ok("ACL SETUSER gateway on >s3cret ~* +@all");
-    let login =
-        |password| Gateway::on(&server, RULES, &format!("--user gateway --password {password}"));
-    assert_eq!(login("s3cret").auth("GET /", "").status, 200);
-    for (gateway, cause) in
-        [(login("wr0ng"), "denied"), (Gateway::on(&plain, RULES, ""), "load the Weir module")]
-    {
-        assert_eq!([gateway.auth("GET /", "").status, gateway.ask("user=1").status], [500; 2]);
-        assert!(
-            gateway.log().contains(cause) && !gateway.log().contains("wr0ng"),
-            "{}",
-            gateway.log()
-        );
+fn a_wrong_login_and_a_missing_module_stop_the_start_and_an_outage_does_not() {
+    let (mut server, plain) = (Launch::weir().start(), Launch::plain().start());
+    server.client().ok("ACL SETUSER gateway on >s3cret ~site ~user:* +@all");
+    let login = format!("--url {} --timeout 60 --user gateway --password", server.url());
+    for (flags, cause) in [
+        (format!("{login} wr0ng"), "denied"),
+        (format!("{login} wr0ng --no-module"), "denied"),
+        (format!("--url {} --timeout 60", plain.url()), "give --no-module"),
+    ] {
+        let fault = failed_start(program(), &flags);
+        assert!(fault.contains(cause) && !fault.contains("wr0ng"), "{fault}");
     }
+    assert_eq!(Gateway::start(RULES, &format!("{login} s3cret")).auth("GET /", "").status, 200);
+
+    server.kill();
+    let flags = format!("--url {} --timeout 5 --user gateway --password wr0ng", server.url());
+    let gateway = Gateway::start(RULES, &format!("{flags} --on-error refuse"));
+    assert_eq!(gateway.auth("GET /", "").status, 429);
+    server.restart();
+    eventually("the mistake shows", || gateway.auth("GET /", "").status == 500);
+    assert_eq!(gateway.ask("user=1").status, 500);
+}
+
+#[test]
+fn with_tls_a_plain_connection_gets_only_health_and_a_renewed_certificate_is_served() {
+    let (old, new) = (Certificates::new(), Certificates::new());
+    let [cert, key] = ["weir.crt", "weir.key"].map(|name| old.path(name));
+    let gateway =
+        Gateway::start(RULES, &format!("--tls-cert {cert} --tls-key {key} --resp 127.0.0.1:0"));
+    let status = |line| gateway.connect().send(line, "", "").status;
+    assert_eq!(["GET /healthcheck", "GET /auth", "GET /metrics"].map(status), [200, 400, 400]);
+    assert!(plain_grpc_is_served(&gateway, "grpc.health.v1.Health/Check"));
+    assert!(!plain_grpc_is_served(&gateway, METHOD));
+    assert_eq!(gateway.redis_client().try_run("PING"), None);
+
+    let trusts = |certificates: &Certificates| {
+        let mut grpcurl = tool("grpcurl");
+        grpcurl.args(["-cacert", &certificates.path("ca.crt"), &gateway.grpc, "list"]);
+        grpcurl.output().unwrap().status.success()
+    };
+    std::fs::copy(new.path("weir.crt"), cert).unwrap();
+    eventually("half a renewal is seen", || gateway.log().contains("last good certificate stays"));
+    assert!(trusts(&old));
+    std::fs::copy(new.path("weir.key"), key).unwrap();
+    eventually("the renewal is seen", || gateway.log().contains("reloaded the certificate"));
+    assert!(trusts(&new));
 }
 
 #[test]
@@ -178,4 +209,14 @@ print(connection.getresponse().status)";
     let arguments = ["-c", fetch, &gateway.http, &ca, &cert, &key];
     assert_eq!(output(tool("python3").args(arguments)), "200\n");
     assert!(!tool("python3").args(&arguments[..4]).output().unwrap().status.success());
+}
+
+/// Whether the method knows of an empty message that is sent without TLS.
+fn plain_grpc_is_served(gateway: &Gateway, method: &str) -> bool {
+    const UNIMPLEMENTED: &str = "12";
+    tokio::runtime::Runtime::new().unwrap().block_on(async {
+        let (response, mut stream) = grpc::begin(&grpc::connect(gateway).await, method, 0, 0).await;
+        let _ = stream.send_data(Default::default(), true);
+        response.await.unwrap().headers().get("grpc-status").is_none_or(|it| it != UNIMPLEMENTED)
+    })
 }

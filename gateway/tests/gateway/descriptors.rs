@@ -1,6 +1,6 @@
 //! Envoy's protocol, and the matching of envoyproxy/ratelimit.
 
-use crate::harness::{Gateway, METHOD, keys, request};
+use crate::harness::{Gateway, METHOD, keys, request, script};
 use serde_json::{Value, json};
 use weir_harness::{Launch, Server, output, tool};
 
@@ -9,15 +9,6 @@ fn start(descriptors: &str, flags: &str) -> (Server, Gateway) {
     let server = Launch::weir().with_stopped_clock().start();
     let gateway = Gateway::on(&server, &format!("domain: d\ndescriptors:\n{descriptors}"), flags);
     (server, gateway)
-}
-
-/// Each line is a request, `=>` and the summary of its answer.
-#[track_caller]
-fn script(gateway: &Gateway, lines: &str) {
-    for line in lines.trim().lines() {
-        let (descriptors, wanted) = line.split_once("=>").unwrap();
-        assert_eq!(gateway.ask(descriptors).summary(), wanted.trim(), "{line}");
-    }
 }
 
 const TWO_LIMITS: &str = "
@@ -84,7 +75,7 @@ fn a_refusal_charges_nothing_and_a_repeated_descriptor_counts_twice() {
 }
 
 #[test]
-fn own_hits_are_charged_even_when_over_and_zero_only_looks() {
+fn after_a_check_with_zero_own_hits_are_reports_and_are_charged_even_when_over() {
     let (_server, gateway) = start(TWO_LIMITS, "");
     script(
         &gateway,
@@ -96,6 +87,79 @@ fn own_hits_are_charged_even_when_over_and_zero_only_looks() {
          a=2,+4 b=2,+3  => 429 6 over
          a=2,+0 a=2     => 200 6 5
          a=3,+18446744073709551615 => 429 over",
+    );
+}
+
+#[test]
+fn own_hits_with_no_check_are_a_cost_and_a_refusal_charges_nothing() {
+    let rules = "- {key: u, rate_limit: {limit: 10/s and calendar 1000/month}}";
+    let (server, gateway) = start(rules, "--response-headers");
+    let mut grants = [0; 4];
+    for tenth in 0..40 {
+        server.set_clock(100 * tenth as i64);
+        let response = gateway.ask("u=1,+2");
+        match response.status {
+            200 => grants[tenth / 10] += 1,
+            _ => assert_eq!(response.json()["responseHeadersToAdd"][0]["key"], "retry-after"),
+        }
+    }
+    assert_eq!(grants, [9, 5, 5, 5]);
+    assert_eq!(server.client().ok("CL.INFO d:u:1").field("rules")[1][2].int(), 2 * 24);
+}
+
+#[test]
+fn a_report_is_charged_by_a_gateway_that_never_saw_its_check() {
+    let (server, checking) = start(TWO_LIMITS, "");
+    let reporting = Gateway::on(&server, &format!("domain: d\ndescriptors:\n{TWO_LIMITS}"), "");
+    script(&checking, "a=1,+0 b=1,+0 z=1,@5/HOUR,+0 => 200 10 2 5");
+    script(&reporting, "a=1,+4 b=1,+3 => 429 6 over \n z=1,@5/HOUR,+6 => 429 over");
+    script(&checking, "a=1,+0 b=1,+0 z=1,@5/HOUR,+0 => 429 6 over over");
+    server.set_clock(3_601_000);
+    script(&reporting, "b=1,+3 => 429 over \n b=1 => 200 1");
+}
+
+#[test]
+fn charge_settles_what_own_hits_are() {
+    let (_server, gateway) = start(
+        "
+- {key: cost, rate_limit: {limit: total 5, charge: before}}
+- {key: report, rate_limit: {limit: total 5, charge: After}}",
+        "",
+    );
+    script(
+        &gateway,
+        "cost=1,+0              => 200 5
+         cost=1,+6 report=1,+6  => 429 over over
+         cost=1,+0 report=1,+0  => 429 5 over",
+    );
+}
+
+#[test]
+fn a_debt_of_thousands_of_years_is_a_refusal_in_both_forms() {
+    let (_server, gateway) = start("- {key: u, rate_limit: {limit: 1/h, charge: after}}", "");
+    script(&gateway, "u=1,+100000000 => 429 over \n u=1 => 429 over");
+    let answer = output(&mut gateway.grpcurl(METHOD, &request("u=1")));
+    assert!(answer.contains("OVER_LIMIT") && answer.contains("315576000000s"), "{answer}");
+}
+
+#[test]
+fn a_remote_address_counts_by_its_network_unless_a_rule_names_it() {
+    let (_server, gateway) = start(
+        "
+- {key: remote_address, rate_limit: {limit: total 5}}
+- {key: remote_address, value: '2001:db8::9', rate_limit: {limit: total 50}}",
+        "",
+    );
+    script(
+        &gateway,
+        "remote_address=2001:db8::1         => 200 4
+         remote_address=2001:db8::2         => 200 3
+         remote_address=2001:db8::9         => 200 49
+         remote_address=64:ff9b::192.0.2.1  => 200 4
+         remote_address=64:ff9b::192.0.2.2  => 200 4
+         remote_address=192.0.2.2           => 200 3
+         remote_address=2001:db8::1,@9/DAY  => 200 8
+         remote_address=2001:db8::2,@9/DAY  => 200 7",
     );
 }
 
@@ -151,9 +215,10 @@ fn a_rule_replaces_another_and_one_in_shadow_mode_only_counts() {
          staff=1 user=1  => 200 unlimited -
          new=1           => 200 0
          new=1 paid=1    => 200 0 3
+         new=1,+0        => 200 0
          new=1,+9        => 200 0",
     );
-    assert_eq!(gateway.metric(r#"decisions_total{rule="new",reason="shadow"}"#), 1);
+    assert_eq!(gateway.metric(r#"decisions_total{rule="new",reason="shadow"}"#), 2);
     assert_eq!(gateway.metric(r#"decisions_total{rule="d.paid",reason="ok"}"#), 2);
     let name = format!("every_user-{:.8}", weir_client::hashed("every user"));
     let statistics = server.client().ok("CL.STATS");

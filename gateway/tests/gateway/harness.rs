@@ -1,9 +1,10 @@
 //! Starts gateways on loopback, and asks them things.
 
 use serde_json::{Value, json};
+use socket2::{Domain, Socket, Type};
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpStream;
+use std::net::{Shutdown, SocketAddr, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
@@ -27,6 +28,19 @@ pub fn program() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_weir-gateway"));
     command.env_clear();
     command
+}
+
+/// What a gateway says that must not start with these flags.
+#[track_caller]
+pub fn failed_start(mut command: Command, flags: &str) -> String {
+    let log = tempfile::NamedTempFile::new().unwrap();
+    command.envs([("WEIR_GRPC", "127.0.0.1:0"), ("WEIR_HTTP", "127.0.0.1:0")]);
+    let mut process =
+        Process::spawn(command.args(flags.split_whitespace()).stderr(log.reopen().unwrap()));
+    let said = || fs::read_to_string(&log).unwrap();
+    eventually("the gateway ends or serves", || process.has_ended() || said().contains("serving"));
+    assert!(!said().contains("serving") && !process.0.wait().unwrap().success(), "{}", said());
+    said()
 }
 
 /// The flags for a `Launch::managed` server.
@@ -136,6 +150,15 @@ pub fn request(descriptors: &str) -> Value {
     json!({"domain": "d", "descriptors": descriptors})
 }
 
+/// Each line is a request, `=>` and the summary of its answer.
+#[track_caller]
+pub fn script(gateway: &Gateway, lines: &str) {
+    for line in lines.trim().lines() {
+        let (descriptors, wanted) = line.split_once("=>").unwrap();
+        assert_eq!(gateway.ask(descriptors).summary(), wanted.trim(), "{line}");
+    }
+}
+
 /// One HTTP/1.1 connection. It sends a path as it is written, where a library would tidy it.
 pub struct Connection(pub BufReader<TcpStream>);
 
@@ -148,9 +171,22 @@ pub struct Response {
 
 impl Connection {
     pub fn to(address: &str) -> Self {
-        let stream = TcpStream::connect(address).unwrap();
-        stream.set_read_timeout(Some(Duration::from_secs(90))).unwrap();
-        Self(BufReader::new(stream))
+        Self::from("127.0.0.1", address)
+    }
+
+    /// From the loopback address `own`.
+    pub fn from(own: &str, address: &str) -> Self {
+        let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
+        socket.bind(&SocketAddr::new(own.parse().unwrap(), 0).into()).unwrap();
+        socket.connect(&address.parse::<SocketAddr>().unwrap().into()).unwrap();
+        socket.set_read_timeout(Some(Duration::from_secs(90))).unwrap();
+        Self(BufReader::new(socket.into()))
+    }
+
+    /// Stops sending, and waits until the other side has seen that.
+    pub fn hang_up(mut self) {
+        self.0.get_ref().shutdown(Shutdown::Write).unwrap();
+        let _ = self.0.read_to_end(&mut Vec::new());
     }
 
     pub fn auth(&mut self, visit: &str, headers: &str) -> Response {
@@ -170,6 +206,11 @@ impl Connection {
     }
 
     pub fn try_send(&mut self, line: &str, headers: &[u8], body: &str) -> Option<Response> {
+        self.write(line, headers, body);
+        self.receive(!line.starts_with("HEAD "))
+    }
+
+    pub fn write(&mut self, line: &str, headers: &[u8], body: &str) {
         let length = body.len();
         let start = format!("{line} HTTP/1.1\r\nHost: app.test\r\nContent-Length: {length}\r\n");
         let mut bytes = start.into_bytes();
@@ -179,17 +220,19 @@ impl Connection {
         bytes.extend([b"\r\n", body.as_bytes()].concat());
         // A server may answer, and close, before it has read a request that is too large.
         let _ = self.0.get_mut().write_all(&bytes);
-        self.receive()
     }
 
-    fn receive(&mut self) -> Option<Response> {
+    fn receive(&mut self, has_body: bool) -> Option<Response> {
         let mut lines = (&mut self.0).lines().map_while(Result::ok);
         let status = lines.next()?.split(' ').nth(1)?.parse().ok()?;
         let headers = lines.map_while(|line| {
             line.split_once(':').map(|(name, value)| (name.to_lowercase(), value.trim().into()))
         });
         let mut response = Response { status, headers: headers.collect(), body: String::new() };
-        let length = response.header("content-length").map_or(0, |it| it.parse().unwrap());
+        let length = response
+            .header("content-length")
+            .filter(|_| has_body)
+            .map_or(0, |it| it.parse().unwrap());
         (&mut self.0).take(length).read_to_string(&mut response.body).ok()?;
         Some(response)
     }
@@ -197,7 +240,11 @@ impl Connection {
 
 impl Response {
     pub fn header(&self, name: &str) -> Option<&str> {
-        self.headers.iter().find(|(own, _)| own == name).map(|(_, value)| &value[..])
+        self.headers(name).first().copied()
+    }
+
+    pub fn headers(&self, name: &str) -> Vec<&str> {
+        self.headers.iter().filter(|(own, _)| own == name).map(|(_, value)| &value[..]).collect()
     }
 
     #[track_caller]

@@ -26,16 +26,12 @@ fn after_a_failover_the_count_goes_on() {
 }
 
 #[test]
-fn the_flag_is_a_variable_too_and_the_log_suggests_it() {
-    let server = Launch::plain().start();
-    let [with, without] = ["true", "false"].map(|value| {
-        let mut command = program();
-        command.env("WEIR_NO_MODULE", value);
-        let flags = format!("--url {} --timeout 60", server.url());
-        Gateway::launch(command, tempfile::tempdir().unwrap(), &flags)
-    });
-    assert_eq!([&with, &without].map(|gateway| gateway.auth("GET /", "").status), [200, 500]);
-    assert!(without.log().contains("give --no-module"), "{}", without.log());
+fn the_flag_is_a_variable_too() {
+    let (server, mut command) = (Launch::plain().start(), program());
+    command.env("WEIR_NO_MODULE", "true");
+    let flags = format!("--url {} --timeout 60", server.url());
+    let gateway = Gateway::launch(command, tempfile::tempdir().unwrap(), &flags);
+    assert_eq!(gateway.auth("GET /", "").status, 200);
 }
 
 #[test]

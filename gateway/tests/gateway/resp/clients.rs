@@ -87,6 +87,19 @@ asyncio.run(crowd())";
 }
 
 #[test]
+fn a_transaction_charges_nothing_and_says_what_to_write() {
+    let script = "
+import redis
+client = redis.Redis.from_url(url)
+try:
+    client.pipeline().execute_command('CL.TAKE', 'k', 'total 5').execute()
+except redis.ResponseError as error:
+    print('pipeline(transaction=False)' in str(error))
+print(client.pipeline(transaction=False).execute_command('CL.TAKE', 'k', 'total 5').execute()[0][2])";
+    assert_eq!(python(&start(PASSWORD), script), "True\n4\n");
+}
+
+#[test]
 fn weirs_clients_take_a_dead_server_for_an_outage_and_send_nothing_twice() {
     let mut server = Launch::managed().start();
     let gateway = start(&format!("{} {PASSWORD}", without_module(&server.url())));
