@@ -66,6 +66,16 @@ static_resources:
                         - match: {prefix: /}
                           route: {cluster: app, timeout: 240s}
                           typed_per_filter_config:
+                            free-slots:
+                              "@type": type.googleapis.com/envoy.extensions.filters.http.ratelimit.v3.RateLimitPerRoute
+                              rate_limits:
+                                - actions:
+                                    - generic_key: {descriptor_key: job, descriptor_value: open}
+                                    - metadata:
+                                        descriptor_key: user
+                                        metadata_key: {key: envoy.filters.http.jwt_authn, path: [{key: claims}, {key: sub}]}
+                                    - request_headers: {header_name: x-request-id, descriptor_key: weir.settle}
+                                  apply_on_stream_done: true
                             envoy.filters.http.ratelimit:
                               "@type": type.googleapis.com/envoy.extensions.filters.http.ratelimit.v3.RateLimitPerRoute
                               rate_limits:
@@ -75,13 +85,6 @@ static_resources:
                                         descriptor_key: user
                                         metadata_key: {key: envoy.filters.http.jwt_authn, path: [{key: claims}, {key: sub}]}
                                     - request_headers: {header_name: x-request-id, descriptor_key: weir.hold}
-                                - actions:
-                                    - generic_key: {descriptor_key: job, descriptor_value: open}
-                                    - metadata:
-                                        descriptor_key: user
-                                        metadata_key: {key: envoy.filters.http.jwt_authn, path: [{key: claims}, {key: sub}]}
-                                    - request_headers: {header_name: x-request-id, descriptor_key: weir.settle}
-                                  apply_on_stream_done: true
                                 - actions:
                                     - metadata:
                                         descriptor_key: plan
@@ -112,6 +115,16 @@ static_resources:
                         rules:
                           - selectors: [{key: usage}, {key: total_tokens}]
                             on_present: {metadata_namespace: usage, key: tokens, type: NUMBER}
+                  # A filter sends no settle if the caller hangs up during its own call.
+                  - name: free-slots
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.filters.http.ratelimit.v3.RateLimit
+                      domain: accounts
+                      timeout: 5s
+                      rate_limit_service:
+                        transport_api_version: V3
+                        grpc_service:
+                          envoy_grpc: {cluster_name: weir}
                   - name: envoy.filters.http.ratelimit
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.filters.http.ratelimit.v3.RateLimit

@@ -2,6 +2,7 @@
 
 use super::site::{CALLER, Proxy, Setup, Site, example};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::time::Duration;
 use weir_harness::{eventually, in_parallel, output, tool};
 
 fn start(has_balancer: bool) -> Site {
@@ -76,6 +77,21 @@ fn a_user_has_three_open_requests_and_each_frees_its_slot_however_it_ends() {
     // Only the five requests that ran have used the plan.
     let plan = site.server.client().ok("CL.INFO accounts:plan:free:user:ada");
     assert_eq!(plan.field("used").int(), 5);
+}
+
+#[test]
+fn callers_who_hang_up_while_envoy_asks_the_gateway_leave_no_slot_taken() {
+    let (site, ada) = (start(false), signed_in(r#"{"sub": "ada"}"#));
+    site.server.client().ok("CL.SHARE weir:policies SET free off");
+    site.server.client().ok("CL.SHARE weir:policies SET open 'concurrent 1000'");
+    for pause in 0..300 {
+        let mut connection = site.connect();
+        connection.write("GET /slow", ada.as_bytes(), "");
+        std::thread::sleep(Duration::from_micros(pause * 30));
+    }
+    site.let_application_answer();
+    assert_eq!(site.send("GET /slow", &ada).status, 200);
+    await_field(&site, "open:user:ada", "holds", 0);
 }
 
 #[test]
