@@ -9,10 +9,11 @@ import socket
 import statistics
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from .report import table
@@ -23,6 +24,13 @@ IDLE_SERVICE = "target/gateway/examples/idle-service"
 METHOD = "envoy.service.ratelimit.v3.RateLimitService/ShouldRateLimit"
 TURNS = 5
 CALLS = 50_000
+VISIT = [
+    "X-Forwarded-Method: GET",
+    "X-Forwarded-Host: example.com",
+    "X-Forwarded-Uri: /api/items/7?page=2",
+    "X-Forwarded-For: 203.0.113.9",
+    "X-Api-Key: k-1f3a9c",
+]
 # No run reaches these limits.
 RULES = """
 domain: edge
@@ -31,6 +39,9 @@ descriptors:
   - {key: second, rate_limit: {unit: second, requests_per_unit: 1000000000}}
   - {key: smooth, rate_limit: {limit: 100000/1d}}
   - {key: caller, rate_limit: {limit: fixed 10/1d}}
+routes:
+  - {name: login, match: {methods: POST, path: /login}, by: address, limit: 5/m}
+  - {name: api, match: {path: /api/*}, by: secret:x-api-key, limit: calendar 1000000000/hour}
 """
 
 
@@ -75,10 +86,12 @@ def is_listening(port: int) -> bool:
 
 
 @contextmanager
-def gateway(server: Server, in_memory: bool = False) -> Iterator[Service]:
+def gateway(
+    server: Server, in_memory: bool = False, program: Sequence[str] = (GATEWAY,)
+) -> Iterator[Service]:
     rules, grpc, port = server.folder / "rules.yaml", free_port(), free_port()
     rules.write_text(RULES)
-    command = [GATEWAY, "--config", str(rules), "--log", "error", "--timeout", "60"]
+    command = [*program, "--config", str(rules), "--log", "error", "--timeout", "60"]
     command += ["--grpc", f"127.0.0.1:{grpc}", "--http", f"127.0.0.1:{port}"]
     command += [] if in_memory else ["--url", f"unix://{server.folder}/socket"]
     with serving(command, port) as pid:
@@ -92,14 +105,15 @@ def idle_service() -> Iterator[Service]:
         yield Service(pid, port)
 
 
-def grpc_request(key: str) -> bytes:
+def grpc_request(key: str, own_hits: int | None) -> bytes:
     """One descriptor of one entry, in gRPC's frame."""
 
     def field(number: int, value: bytes) -> bytes:
         return bytes([number << 3 | 2, len(value)]) + value
 
     entry = field(1, key.encode()) + field(2, b"203.0.113.9")
-    message = field(1, b"edge") + field(2, field(1, entry))
+    hits = b"" if own_hits is None else field(3, bytes([1 << 3, own_hits]))
+    message = field(1, b"edge") + field(2, field(1, entry) + hits)
     return b"\0" + len(message).to_bytes(4, "big") + message
 
 
@@ -109,14 +123,59 @@ def h2load(calls: int, *arguments: object) -> None:
         raise SystemExit(report)
 
 
-def load(service: Service, folder: Path, calls: int, key: str = "remote_address") -> None:
+def load(
+    service: Service,
+    folder: Path,
+    calls: int,
+    key: str = "remote_address",
+    own_hits: int | None = None,
+) -> None:
     body, before = folder / "request", service.http and service.grants()
-    body.write_bytes(grpc_request(key))
+    body.write_bytes(grpc_request(key, own_hits))
     headers = ["-H", "content-type: application/grpc", "-H", "te: trailers"]
     url = f"http://127.0.0.1:{service.grpc}/{METHOD}"
     h2load(calls, "-c", 4, "-m", 32, "-d", body, *headers, url)
     if service.http and (granted := service.grants() - before) != calls:
         raise SystemExit(f"the gateway granted {granted} of {calls} calls")
+
+
+def load_auth(service: Service, _folder: Path, calls: int) -> None:
+    before = service.grants()
+    headers = [word for header in VISIT for word in ("-H", header)]
+    h2load(calls, "--h1", "-c", 4, *headers, f"http://127.0.0.1:{service.http}/auth")
+    if (granted := service.grants() - before) != calls:
+        raise SystemExit(f"the gateway granted {granted} of {calls} calls")
+
+
+def own_instructions(
+    server: Server, program: str, send: Callable[[Service, Path, int], None], calls: int = 4_000
+) -> float:
+    """The gateway's instructions for each call, once it is warm."""
+    counts = server.folder / "gateway-counts"
+    callgrind = ["valgrind", "--quiet", "--tool=callgrind", f"--callgrind-out-file={counts}"]
+    with gateway(server, program=[*callgrind, program]) as service:
+
+        def control(action: str) -> None:
+            command = ["callgrind_control", action, str(service.pid)]
+            subprocess.run(command, check=True, capture_output=True)
+
+        send(service, server.folder, 500)
+        control("--zero")
+        send(service, server.folder, calls)
+        control("--dump")
+    return int(re.findall(r"summary: (\d+)", Path(f"{counts}.1").read_text())[0]) / calls
+
+
+def against_other(server: Server, other: str) -> Iterator[list[object]]:
+    ways: dict[str, Callable[[Service, Path, int], None]] = {
+        "gRPC": load,
+        "gRPC, a cost": partial(load, own_hits=2),
+        "gRPC, a check": partial(load, key="second", own_hits=0),
+        "/auth": load_auth,
+    }
+    for name, send in ways.items():
+        theirs, ours = (own_instructions(server, program, send) for program in [other, GATEWAY])
+        yield [name, theirs, ours, ours / theirs]
 
 
 def cpu(server: Server) -> Iterator[list[object]]:
@@ -228,10 +287,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("weir", type=Path, help="the path of libweir.so")
     parser.add_argument("--callers", type=int, default=10_000_000, help="for the test of memory")
+    parser.add_argument("--against", help="only compare instructions with this other gateway")
     arguments = parser.parse_args()
     weir = arguments.weir.resolve()
     build = ["cargo", "build", "--profile", "gateway", "--locked", "--target-dir", "target"]
     subprocess.run([*build, "-p", "weir-gateway", "--bins", "--examples"], check=True)
+
+    if arguments.against:
+        with start(weir) as server:
+            columns = ["Call", "The other", "This one", "Ratio"]
+            rows = against_other(server, arguments.against)
+            table("Gateway: instructions for one decision", columns, rows)
+        return
 
     columns = ["Rule", "Instructions", "Against SET PX"]
     table("Gateway: the server's work for one descriptor", columns, server_costs(weir))

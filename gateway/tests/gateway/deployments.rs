@@ -130,7 +130,7 @@ fn a_gateway_that_gets_no_cpu_does_not_take_that_for_an_outage() {
 #[test]
 fn a_wrong_login_and_a_missing_module_stop_the_start_and_an_outage_does_not() {
     let (mut server, plain) = (Launch::weir().start(), Launch::plain().start());
-    server.client().ok("ACL SETUSER gateway on >s3cret ~site ~user:* +@all");
+    server.client().ok("ACL SETUSER gateway on >s3cret ~site ~user:* ~weir:policies +@all");
     let login = format!("--url {} --timeout 60 --user gateway --password", server.url());
     for (flags, cause) in [
         (format!("{login} wr0ng"), "denied"),
@@ -140,7 +140,10 @@ fn a_wrong_login_and_a_missing_module_stop_the_start_and_an_outage_does_not() {
         let fault = failed_start(program(), &flags);
         assert!(fault.contains(cause) && !fault.contains("wr0ng"), "{fault}");
     }
-    assert_eq!(Gateway::start(RULES, &format!("{login} s3cret")).auth("GET /", "").status, 200);
+    for mode in ["", "--no-module"] {
+        let gateway = Gateway::start(RULES, &format!("{login} s3cret {mode}"));
+        assert_eq!(gateway.auth("GET /", "").status, 200, "{}", gateway.log());
+    }
 
     server.kill();
     let flags = format!("--url {} --timeout 5 --user gateway --password wr0ng", server.url());

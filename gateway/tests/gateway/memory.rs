@@ -2,6 +2,7 @@
 
 use crate::grpc::{begin, connect};
 use crate::harness::{Gateway, METHOD};
+use std::time::Duration;
 use weir_harness::eventually;
 
 const RULES: &str = "domain: d\ndescriptors: [{key: k, rate_limit: {limit: 5/1d}}]";
@@ -40,7 +41,8 @@ async fn unfinished_calls_share_64_mib_and_one_past_that_is_refused() {
         responses.push(response);
         streams.push(stream);
     }
-    let (first, ..) = futures_util::future::select_all(responses).await;
+    let first = futures_util::future::select_all(responses);
+    let (first, ..) = tokio::time::timeout(Duration::from_secs(90), first).await.unwrap();
     let message = first.unwrap().into_body().data().await.unwrap().unwrap();
     let over_limit = [0, 0, 0, 0, 2, 1 << 3, 2];
     assert_eq!(message, over_limit[..]);

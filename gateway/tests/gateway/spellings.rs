@@ -143,5 +143,5 @@ fn no_spelling_of_a_request_passes_a_spent_route() {
             status => assert_eq!(status, 429, "{visit}\n{headers}"),
         }
     }
-    assert!(too_ambiguous < 600, "{too_ambiguous} were not judged by their routes");
+    assert!(too_ambiguous < 150, "{too_ambiguous} were not judged by their routes");
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use weir_harness::{eventually, in_parallel, output, tool};
 
 fn start(has_balancer: bool) -> Site {
-    start_with(example("accounts/envoy.yaml"), has_balancer)
+    start_with(example("envoy-accounts.yaml"), has_balancer)
 }
 
 fn start_with(config: String, has_balancer: bool) -> Site {
@@ -98,7 +98,7 @@ fn callers_who_hang_up_while_envoy_asks_the_gateway_leave_no_slot_taken() {
 fn a_caller_who_may_choose_the_id_frees_no_slot_by_repeating_it() {
     let own = "use_remote_address: true";
     let kept = format!("{own}\n                preserve_external_request_id: true");
-    let site = start_with(example("accounts/envoy.yaml").replace(own, &kept), false);
+    let site = start_with(example("envoy-accounts.yaml").replace(own, &kept), false);
     let ada = signed_in(r#"{"sub": "ada"}"#);
     let with_id = |id: u32| format!("{ada}X-Request-Id: {id}");
     std::thread::scope(|scope| {

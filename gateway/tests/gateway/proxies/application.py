@@ -5,6 +5,7 @@ import os
 from collections import Counter
 
 from fastapi import FastAPI, Request, Response
+
 from weir_client import AsyncWeir, asgi
 
 app = FastAPI()

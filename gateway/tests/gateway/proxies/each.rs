@@ -130,6 +130,21 @@ fn behind_a_balancer_a_caller_can_not_name_another_host() {
 }
 
 #[test]
+fn a_balancer_that_is_excepted_but_not_trusted_exempts_nobody_else() {
+    let rules = "routes:
+- {name: api, match: {path: /api/*}, except: {addresses: [127.0.0.2, 127.0.0.4]}, limit: total 0}";
+    for proxy in [Proxy::Nginx, Proxy::Traefik, Proxy::Caddy] {
+        let setup = Setup { has_balancer: true, names_balancer: false, ..Setup::of(proxy) };
+        let (site, _rules) = with_rules(setup, rules);
+        site.send("GET /api/items", "");
+        site.send("GET /api/items", "X-Forwarded-For: 127.0.0.4");
+        assert_eq!(site.ran("api"), 0, "{proxy:?}");
+        Connection::from("127.0.0.4", &site.address).send("GET /api/items", "", "");
+        assert_eq!(site.ran("api"), 1, "{proxy:?}");
+    }
+}
+
+#[test]
 fn caddy_asks_about_the_original_uri_under_try_files() {
     let setup = Setup::of(Proxy::Caddy);
     let config = setup

@@ -31,7 +31,7 @@ fn the_manual_shows_the_files_that_these_tests_run() {
         let block = format!("\n{}```", example(name));
         assert!(REFERENCE.contains(&block), "docs/reference/gateway.md lacks {name}");
     }
-    let files = ["accounts/envoy.yaml", "accounts/rules.yaml", "plans/rules.yaml"];
+    let files = ["envoy-accounts.yaml", "accounts/rules.yaml", "plans/rules.yaml"];
     let files = files.map(|name| unindented(&example(name)));
     let (_, jobs) = GUIDE.split_once("\n## Give each plan its limit").unwrap();
     let blocks = jobs.split("```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap());

@@ -27,8 +27,10 @@ pub struct Setup {
     /// Within the examples, or an absolute path.
     pub rules: String,
     pub flags: &'static str,
-    /// A plain balancer stands before the proxy, and is named as the manual says.
+    /// A plain balancer stands before the proxy.
     pub has_balancer: bool,
+    /// The gateway and Caddy are told to trust it. Traefik and Envoy always are.
+    pub names_balancer: bool,
     /// The application has Weir's middleware.
     pub limits_itself: bool,
 }
@@ -60,6 +62,7 @@ impl Setup {
             rules: "rules".into(),
             flags,
             has_balancer: false,
+            names_balancer: true,
             limits_itself: false,
         }
     }
@@ -68,7 +71,7 @@ impl Setup {
         let server = Launch::weir().on_loopback().with_stopped_clock().start();
         let mut command = program();
         command.env("WEIR_CONFIG", Path::new(EXAMPLES).join(&self.rules));
-        if self.has_balancer {
+        if self.has_balancer && self.names_balancer {
             command.env("WEIR_TRUSTED_PROXIES", BALANCER);
         }
         let flags = format!("--url {} --timeout 60 {}", server.url(), self.flags);
@@ -146,7 +149,8 @@ providers: {{file: {{filename: traefik.yaml}}}}"
             Proxy::Caddy => {
                 // The gateway doesn't need it, but a site behind a balancer has it for its application.
                 let trusted = format!("servers {{\ntrusted_proxies static {BALANCER}\n}}\n");
-                let trusted = if self.has_balancer { &trusted[..] } else { "" };
+                let trusted =
+                    if self.has_balancer && self.names_balancer { &trusted[..] } else { "" };
                 let options = format!("admin off\nauto_https off\npersist_config off\n{trusted}");
                 write("Caddyfile", &format!("{{\n{options}}}\n{}", self.config));
                 command_in(folder, "caddy run --adapter caddyfile --config Caddyfile")

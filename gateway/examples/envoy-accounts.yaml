@@ -1,4 +1,4 @@
-# Plans, open requests, tokens and failed logins, for the rules in rules.yaml.
+# Plans, open requests, tokens and failed logins, for the rules in accounts/rules.yaml.
 # Put the keys that sign your users' tokens into jwks.json.
 static_resources:
   listeners:
