@@ -8,7 +8,6 @@ use crate::store::{Mark, Store};
 use std::collections::HashMap;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
-use weir_client::Result;
 
 /// For so long after its mark was set, a rule gets reports.
 const MARK_LASTS: Duration = Duration::from_secs(3_600);
@@ -18,35 +17,44 @@ const MOST_RULES: usize = 50_000;
 
 #[derive(Default)]
 pub struct Reports {
-    /// When this gateway last set each mark, by its key.
-    marked: Mutex<HashMap<String, Instant>>,
+    /// A recent check of each rule, by the key of its mark.
+    checks: Mutex<HashMap<String, Check>>,
+}
+
+#[derive(Clone, Copy)]
+struct Check {
+    time: Instant,
+    has_set_mark: bool,
 }
 
 impl Reports {
     /// If not, [`are_marked`](Self::are_marked) may know better.
     pub fn are_expected(&self, mark: &str) -> bool {
-        self.was_set_within(MARK_LASTS, mark)
+        self.check_of(mark).is_some_and(|check| check.time.elapsed() < MARK_LASTS)
     }
 
-    pub async fn are_marked(store: &Store, mark: &str) -> Result<bool> {
-        store.has(Mark { key: mark, lasts: MARK_LASTS }).await
+    /// The store logs a failure, which must not turn a refusal into an error.
+    pub async fn are_marked(store: &Store, mark: &str) -> bool {
+        store.has(Mark { key: mark, lasts: MARK_LASTS }).await.unwrap_or(false)
     }
 
-    pub async fn note_check(&self, store: &Store, mark: &str) {
-        if self.was_set_within(TIME_BETWEEN_MARKS, mark) {
+    /// If the mark can't be set now, the next check tries again.
+    pub async fn note_check(&self, store: &Store, mark: &str, is_outage: bool) {
+        let is_fresh =
+            |check: Check| check.has_set_mark && check.time.elapsed() < TIME_BETWEEN_MARKS;
+        if self.check_of(mark).is_some_and(is_fresh) {
             return;
         }
-        // The store logs a failure, and the next check tries again.
-        if let Ok(true) = Box::pin(store.set(Mark { key: mark, lasts: MARK_LASTS })).await {
-            let mut marked = self.marked.lock().unwrap();
-            if marked.len() == MOST_RULES {
-                marked.clear();
-            }
-            marked.insert(mark.into(), Instant::now());
+        let has_set_mark = !is_outage
+            && Box::pin(store.set(Mark { key: mark, lasts: MARK_LASTS })).await.unwrap_or(false);
+        let mut checks = self.checks.lock().unwrap();
+        if checks.len() == MOST_RULES {
+            checks.clear();
         }
+        checks.insert(mark.into(), Check { time: Instant::now(), has_set_mark });
     }
 
-    fn was_set_within(&self, time: Duration, mark: &str) -> bool {
-        self.marked.lock().unwrap().get(mark).is_some_and(|set| set.elapsed() < time)
+    fn check_of(&self, mark: &str) -> Option<Check> {
+        self.checks.lock().unwrap().get(mark).copied()
     }
 }

@@ -162,7 +162,7 @@ impl<'a> Verdicts<'a> {
             let item = &self.items[position];
             if let Some(mark) = &item.reports_mark
                 && (is_refused || self.is_over(position))
-                && Reports::are_marked(&self.gateway.store, mark).await?
+                && Reports::are_marked(&self.gateway.store, mark).await
             {
                 self.known[position] = Some(report(item, self.gateway).await?);
             }
@@ -184,8 +184,8 @@ async fn decide_one(item: &Item<'_>, gateway: &Gateway) -> Result<Option<Verdict
         Kind::Check | Kind::Hold | Kind::Take => {
             let decision =
                 store.decide(Action::Peek, &[item.charge()], answering.response_headers).await?;
-            if let Some(mark) = item.reports_mark.as_ref().filter(|_| !decision.degraded) {
-                reports.note_check(store, mark).await;
+            if let Some(mark) = &item.reports_mark {
+                reports.note_check(store, mark, decision.degraded).await;
             }
             Ok(Some(Verdict { is_over: !decision.allowed, decision }))
         }

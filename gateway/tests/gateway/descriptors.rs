@@ -119,6 +119,16 @@ fn a_report_is_charged_by_a_gateway_that_never_saw_its_check() {
 }
 
 #[test]
+fn a_report_is_charged_in_an_outage_too() {
+    let mut server = Launch::weir().start();
+    server.kill();
+    let rules = "domain: d\ndescriptors: [{key: a, rate_limit: {limit: 10/d}}]";
+    let gateway = Gateway::start(rules, &format!("--url {} --on-error local", server.url()));
+    let statuses = ["a=1,+0", "a=1,+11", "a=1,+0"].map(|request| gateway.ask(request).status);
+    assert_eq!([statuses[0], statuses[2]], [200, 429]);
+}
+
+#[test]
 fn charge_settles_what_own_hits_are() {
     let (_server, gateway) = start(
         "

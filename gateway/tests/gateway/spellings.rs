@@ -3,8 +3,10 @@
 use crate::harness::Gateway;
 use fastrand::Rng;
 
+type Change = fn(&str, &mut Rng) -> String;
+
 /// The servers, each with the changes to a path that it undoes.
-const SERVERS: [&[fn(&str, &mut Rng) -> String]; 6] = [
+const SERVERS: [&[Change]; 6] = [
     // FastAPI decodes everything.
     &[encode_a_letter, encode_a_slash],
     // nginx then tidies the path.
