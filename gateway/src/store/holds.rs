@@ -6,7 +6,7 @@
 use super::Store;
 use crate::arguments::{Counting, OnError};
 use std::time::Duration;
-use weir_client::{Decision, Error, Result, Weir};
+use weir_client::{Decision, Result, Weir};
 use weir_core::limit::MAX_COUNT;
 
 #[derive(Clone, Copy)]
@@ -67,7 +67,8 @@ impl Store {
         Ok(decision)
     }
 
-    /// Ends the hold at its `units`. If there is no such hold, nothing is charged.
+    /// Ends the hold at its `units`. If there is no such hold, nothing is charged. In an outage
+    /// the hold runs to its deadline.
     pub async fn settle(&self, hold: Hold<'_>) -> Result<()> {
         if let HoldsInOutage::Local { memory, share } = &self.holds_in_outage
             && memory.settle(&[hold.key], hold.id, &[hold.units_under(*share)]).await?.allowed
@@ -93,13 +94,5 @@ impl Store {
             return Ok(true);
         }
         Ok(self.unless_away(self.weir.id_status(hold.key, hold.id).await)?.flatten().is_some())
-    }
-
-    /// An outage gives `None`. A hold that can't be ended then runs to its deadline.
-    fn unless_away<T>(&self, result: Result<T>) -> Result<Option<T>> {
-        match result.inspect_err(|error| self.report(error)) {
-            Err(Error::Unavailable(_)) => Ok(None),
-            result => result.map(Some),
-        }
     }
 }

@@ -15,8 +15,7 @@ use holds::HoldsInOutage;
 use std::sync::Arc;
 use std::time::Duration;
 use weir_client::redis::Value;
-use weir_client::{Charge, Command, Decision, Error, Result, Rule, Weir};
-use weir_core::limit::{self, MAX_COUNT};
+use weir_client::{Charge, Command, Decision, Error, Result, Weir};
 
 pub struct Store {
     weir: Weir,
@@ -73,30 +72,20 @@ impl Store {
         Ok(decision)
     }
 
-    /// Gives up to `units` back to the key's window, but never more than has been used. Weir refunds
-    /// only by id, so this is a credit: it raises the window's capacity until the window ends.
-    pub async fn give_back(&self, key: &str, limit: &str, units: u64) -> Result<Decision> {
-        let look = [Charge::new(key, limit).cost(0)];
-        let before = self.decide(Action::Peek, &look, true).await?;
-        let Some((count, remaining)) = creditable(before.rules()) else { return Ok(before) };
-        // With nothing left, the key may be overdrawn by any amount.
-        let used = if remaining == 0 { MAX_COUNT / 2 } else { count.saturating_sub(remaining) };
-        let units = units.min(used);
-        if units == 0 {
-            return Ok(before);
+    /// An outage gives `None`.
+    fn unless_away<T>(&self, result: Result<T>) -> Result<Option<T>> {
+        match result.inspect_err(|error| self.report(error)) {
+            Err(Error::Unavailable(_)) => Ok(None),
+            result => result.map(Some),
         }
-        let credited = async {
-            let credit = self.weir.credit(key, limit, units.cast_signed(), None).await?;
-            let excess = credit.remaining.unwrap_or(0).saturating_sub(count).min(units);
-            if excess > 0 {
-                self.weir.credit(key, limit, -excess.cast_signed(), None).await?;
-            }
-            Ok(())
-        };
-        match credited.await.inspect_err(|error| self.report(error)) {
-            // The last look gives what --on-error says.
-            Ok(()) | Err(Error::Unavailable(_)) => self.decide(Action::Peek, &look, true).await,
-            Err(error) => Err(error),
+    }
+
+    /// Gives up to `units` back, but never more than the key has in use.
+    pub async fn give_back(&self, key: &str, limit: &str, units: u64) -> Result<Decision> {
+        match self.unless_away(self.weir.give_back(key, limit, units).await)? {
+            Some(decision) => Ok(decision),
+            // A look gives what --on-error says.
+            None => self.decide(Action::Peek, &[Charge::new(key, limit).cost(0)], true).await,
         }
     }
 
@@ -147,18 +136,4 @@ fn describe(error: &Error) -> String {
         Error::ModuleMissing { .. } => format!("{error}; if you can't, give --no-module"),
         _ => error.to_string(),
     }
-}
-
-/// The written count and the units left of the rule that a credit goes to, which is the longest
-/// window. Among rules with no window it picks any, so that the server's error says what is wrong.
-fn creditable(rules: &[Rule]) -> Option<(u64, u64)> {
-    let clauses = rules.iter().filter_map(|rule| {
-        let clause = limit::parse(rule.text.as_bytes()).ok()?.limit?.clauses.pop()?;
-        Some((clause, rule))
-    });
-    let (clause, rule) = clauses.max_by_key(|(clause, rule)| {
-        let has_window = matches!(clause.rule.name(), "fixed" | "calendar");
-        (has_window, !clause.shadow, rule.period)
-    })?;
-    Some((clause.rule.capacity(), rule.remaining?))
 }

@@ -2,7 +2,7 @@
 
 use crate::harness::{Gateway, METHOD, keys, request, script};
 use serde_json::{Value, json};
-use weir_harness::{Launch, Server, output, tool};
+use weir_harness::{Launch, Server, in_parallel, output, tool};
 
 /// Its clock stands still, so that no window ends during a test.
 fn start(descriptors: &str, flags: &str) -> (Server, Gateway) {
@@ -187,11 +187,24 @@ fn negative_hits_give_back_what_was_used_and_no_more() {
          a=1,-1000      => 200 10
          b=1 b=1        => 200 0 0
          b=1 b=1,-1     => 200 0 1
-         smooth=1       => 200 4",
+         smooth=1       => 200 4
+         smooth=1,-9    => 200 5",
     );
-    let failure = gateway.ask("smooth=1,-1 a=1");
-    assert!(failure.status == 500 && failure.body.contains("fixed, calendar or total"));
-    script(&gateway, "a=1,+0 => 200 10");
+}
+
+#[test]
+fn negative_hits_among_takes_never_leave_more_than_the_limit() {
+    let (_server, gateway) = start(TWO_LIMITS, "");
+    in_parallel(8, |number| {
+        let mut connection = gateway.connect();
+        for _ in 0..100 {
+            let response = connection.ask(if number % 2 == 0 { "a=1,-1000" } else { "a=1,+10" });
+            let status = &response.json()["statuses"][0];
+            assert_eq!(status["currentLimit"]["requestsPerUnit"], 10, "{response:?}");
+            assert!(status["limitRemaining"].as_u64().unwrap_or(0) <= 10, "{response:?}");
+        }
+    });
+    script(&gateway, "a=1,-1000 => 200 10 \n a=1,+11 => 429 over");
 }
 
 #[test]
