@@ -40,6 +40,7 @@ descriptors:
   - {key: smooth, rate_limit: {limit: 100000/1d}}
   - {key: caller, rate_limit: {limit: fixed 10/1d}}
 routes:
+  - {name: site, by: address, limit: fixed 1000000000/1h}
   - {name: login, match: {methods: POST, path: /login}, by: address, limit: 5/m}
   - {name: api, match: {path: /api/*}, by: secret:x-api-key, limit: calendar 1000000000/hour}
 """
@@ -143,8 +144,8 @@ def load_auth(service: Service, _folder: Path, calls: int) -> None:
     before = service.grants()
     headers = [word for header in VISIT for word in ("-H", header)]
     h2load(calls, "--h1", "-c", 4, *headers, f"http://127.0.0.1:{service.http}/auth")
-    if (granted := service.grants() - before) != calls:
-        raise SystemExit(f"the gateway granted {granted} of {calls} calls")
+    if (granted := service.grants() - before) != 2 * calls:
+        raise SystemExit(f"two routes granted {granted} times in {calls} calls")
 
 
 def own_instructions(
@@ -171,7 +172,7 @@ def against_other(server: Server, other: str) -> Iterator[list[object]]:
         "gRPC": load,
         "gRPC, a cost": partial(load, own_hits=2),
         "gRPC, a check": partial(load, key="second", own_hits=0),
-        "/auth": load_auth,
+        "/auth, two routes": load_auth,
     }
     for name, send in ways.items():
         theirs, ours = (own_instructions(server, program, send) for program in [other, GATEWAY])

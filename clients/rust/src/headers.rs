@@ -3,7 +3,7 @@
 use crate::{Decision, Reason, Rule};
 use std::collections::HashMap;
 use std::time::Duration;
-use weir_core::limit::{self, Gcra};
+use weir_core::limit::{self, Clause, Gcra};
 
 /// The largest integer that a structured field can hold.
 const LARGEST: u64 = 999_999_999_999_999;
@@ -117,22 +117,26 @@ impl Decision {
 
     fn quotas(&self) -> Vec<Quota<'_>> {
         // Two keys may have the same rule. The one with the fewest units left then speaks for both.
-        let mut rules = Vec::<(&Rule, Option<&str>)>::new();
+        let mut rules = Vec::<(&Rule, Option<&str>, Option<Clause>)>::new();
         for part in self.parts() {
             let name = part.lists.as_ref().and_then(|lists| lists.name.as_deref());
-            for rule in part.rules().iter().filter(|rule| rule.is_enforced()) {
-                match rules.iter_mut().find(|(same, _)| same.text == rule.text) {
-                    Some(same) if rule.remaining < same.0.remaining => *same = (rule, name),
+            for rule in part.rules() {
+                match rules.iter_mut().find(|(same, ..)| same.text == rule.text) {
+                    Some(same) if rule.remaining < same.0.remaining => {
+                        (same.0, same.1) = (rule, name)
+                    }
                     Some(_) => {}
-                    None => rules.push((rule, name)),
+                    // Parsing is most of the work here, so each rule is parsed only once.
+                    None => rules.push((rule, name, rule.clause())),
                 }
             }
         }
+        rules.retain(|(.., clause)| !clause.as_ref().is_some_and(|clause| clause.shadow));
         // A suspension or a lock leaves nothing available, whatever the rules have counted.
         let is_barred = matches!(self.reason, Reason::Suspended | Reason::Locked);
-        let quotas = rules.into_iter().filter_map(|(rule, name)| {
+        let quotas = rules.into_iter().filter_map(|(rule, name, clause)| {
             // Only a bucket's capacity differs from its count. A window's includes its credit.
-            let (count, period) = match rule.clause().map(|clause| clause.rule) {
+            let (count, period) = match clause.map(|clause| clause.rule) {
                 Some(limit::Rule::Gcra(Gcra { count, burst, period_ms })) if burst != count => {
                     let seconds_to_fill = period_ms as f64 / 1e3 * burst as f64 / count as f64;
                     (count, Duration::try_from_secs_f64(seconds_to_fill).ok().or(rule.period))
