@@ -93,6 +93,7 @@ bench: build
 	$(if $(ONLY),,python -m scripts.bench.rust_client $(LIBRARY))
 	$(if $(ONLY),,python -m scripts.bench.replay)
 	$(if $(ONLY),,python -m scripts.bench.gateway $(LIBRARY))
+	$(if $(ONLY),,python -m scripts.bench.shared_keys $(LIBRARY))
 
 fuzz:
 	@scripts/setup.sh build

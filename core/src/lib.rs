@@ -40,8 +40,10 @@ mod time;
 
 pub use command::{Reply, ReplyWriter, Request, Value, execute};
 pub use error::{Error, Escaped, Quoted, Result};
-pub use format::blank_header;
-pub use key::{Backlog, Bounds, Change, Edits, Keep, Members, Snapshot, StoredValue, Writes};
+pub use format::{blank_header, is_header};
+pub use key::{
+    Backlog, Bounds, Change, Edits, Keep, Members, Snapshot, StoredValue, Writes, range_of_record,
+};
 pub use memory::{Memory, StoredKey, TestClock};
 pub use policy::Limits;
 pub use reason::Reason;

@@ -110,6 +110,10 @@ pub struct Counting {
     /// The password on the servers, in place of the URL's
     #[arg(long, env = "WEIR_PASSWORD", hide_env_values = true, requires = "url")]
     pub password: Option<String>,
+    /// A file with that password. It is read again every few seconds, for a token that expires
+    #[arg(long, env = "WEIR_PASSWORD_FILE", value_name = "FILE", requires = "url")]
+    #[arg(conflicts_with = "password")]
+    pub password_file: Option<PathBuf>,
     /// The servers' certificate or authority to trust, in place of the system's
     #[arg(long, env = "WEIR_CACERT", value_name = "FILE", requires = "url")]
     pub cacert: Option<PathBuf>,
@@ -124,7 +128,7 @@ pub struct Counting {
     #[arg(value_parser = seconds)]
     pub timeout: Duration,
     /// What a request gets during an outage
-    #[arg(long, env = "WEIR_ON_ERROR", value_name = "ANSWER", default_value = "allow")]
+    #[arg(long, env = "WEIR_ON_ERROR", value_name = "ANSWER", default_value = "local")]
     #[arg(ignore_case = true)]
     pub on_error: OnError,
     /// The part of each limit that this process grants under --on-error local

@@ -51,7 +51,7 @@ async fn decide(gateway: &Gateway, peer: SocketAddr, request: Request) -> Respon
     let decision = match decided {
         Ok(decision) => decision,
         // The proxy may show this to the caller, so the cause is only in the log.
-        Err(Error::Unavailable(_) | Error::Overloaded(_)) => {
+        Err(Error::Unavailable(_) | Error::Full(_) | Error::Overloaded(_)) => {
             return StatusCode::SERVICE_UNAVAILABLE.into_response();
         }
         Err(_) => return StatusCode::INTERNAL_SERVER_ERROR.into_response(),

@@ -30,5 +30,5 @@ fn health() -> Router {
 
 async fn metrics(State(gateway): State<Arc<Gateway>>) -> impl IntoResponse {
     let format = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-    ([(CONTENT_TYPE, format)], gateway.metrics.to_text())
+    ([(CONTENT_TYPE, format)], gateway.metrics.to_text(gateway.store.dropped_keys()))
 }

@@ -8,6 +8,7 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use weir_client::Reason;
 
 type OneLabel = [(&'static str, &'static str); 1];
@@ -19,6 +20,7 @@ pub struct Metrics {
     store_errors: Family<OneLabel, Counter>,
     reloads: Family<OneLabel, Counter>,
     rules_are_current: Gauge,
+    dropped_keys: Counter,
     pub latency: Histogram,
     pub unmatched: Counter,
     pub bad_requests: Counter,
@@ -60,6 +62,11 @@ impl Metrics {
                 "0 while the files have a fault, and older rules are in force",
                 Gauge::default()
             ),
+            dropped_keys: register!(
+                "dropped_keys",
+                "Keys that this process had no room to keep",
+                Counter::default()
+            ),
             latency: register!(
                 "decision_seconds",
                 "The time to decide on a request",
@@ -96,7 +103,9 @@ impl Metrics {
         self.rules_are_current.set(has_worked.into());
     }
 
-    pub fn to_text(&self) -> String {
+    /// The store keeps its own count of `dropped_keys`.
+    pub fn to_text(&self, dropped_keys: u64) -> String {
+        self.dropped_keys.inner().store(dropped_keys, Relaxed);
         let mut page = String::new();
         text::encode(&mut page, &self.registry).expect("a string takes any text");
         page

@@ -90,11 +90,20 @@ def is_listening(port: int) -> bool:
 def gateway(
     server: Server, in_memory: bool = False, program: Sequence[str] = (GATEWAY,)
 ) -> Iterator[Service]:
-    rules, grpc, port = server.folder / "rules.yaml", free_port(), free_port()
+    rules = server.folder / "rules.yaml"
     rules.write_text(RULES)
-    command = [*program, "--config", str(rules), "--log", "error", "--timeout", "60"]
+    flags = [] if in_memory else ["--url", f"unix://{server.folder}/socket"]
+    with gateway_with(rules, flags, program) as service:
+        yield service
+
+
+@contextmanager
+def gateway_with(
+    rules: Path, flags: Sequence[str], program: Sequence[str] = (GATEWAY,)
+) -> Iterator[Service]:
+    grpc, port = free_port(), free_port()
+    command = [*program, "--config", str(rules), "--log", "error", "--timeout", "60", *flags]
     command += ["--grpc", f"127.0.0.1:{grpc}", "--http", f"127.0.0.1:{port}"]
-    command += [] if in_memory else ["--url", f"unix://{server.folder}/socket"]
     with serving(command, port) as pid:
         yield Service(pid, grpc, port)
 

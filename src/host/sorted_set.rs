@@ -2,23 +2,25 @@
 
 use super::*;
 use smallvec::SmallVec;
+use std::ops::Range;
 use weir_core::{Edits, Expiry, Members, ensure};
 
 impl Members for Key<'_> {
-    fn visit_from(&self, start: &[u8], visit: &mut dyn FnMut(&[u8]) -> bool) {
-        let (low, high) = (range_end(b'[', start), Owned::new(b"+"));
+    fn visit(&self, range: Range<&[u8]>, visit: &mut dyn FnMut(&[u8]) -> bool) {
+        // The server would parse and compare an upper end at more cost than this does.
+        let (low, high) = (range_end(b'[', range.start), Owned::new(b"+"));
         // SAFETY: `walk` passes an open handle, and the server copies the range.
         let start =
             |key| unsafe { api!(RedisModule_ZsetFirstInLexRange)(key, low.raw(), high.raw()) };
-        self.walk(start, visit);
+        self.walk(start, &mut |member| member < range.end && visit(member));
     }
 
-    fn last_before(&self, end: &[u8]) -> Option<Vec<u8>> {
-        let (low, high) = (Owned::new(b"-"), range_end(b'(', end));
+    fn last_in(&self, range: Range<&[u8]>) -> Option<Vec<u8>> {
+        let (low, high) = (Owned::new(b"-"), range_end(b'(', range.end));
         // SAFETY: `walk` passes an open handle, and the server copies the range.
-        self.first_of(|key| unsafe {
-            api!(RedisModule_ZsetLastInLexRange)(key, low.raw(), high.raw())
-        })
+        let start =
+            |key| unsafe { api!(RedisModule_ZsetLastInLexRange)(key, low.raw(), high.raw()) };
+        self.first_of(start).filter(|member| &member[..] >= range.start)
     }
 }
 

@@ -1,17 +1,13 @@
 //! Whether a caller who may wait should do so, after one try.
 
 use super::{Cause, Shortage};
+use weir_core::Reason;
 use weir_core::command::take::{Decision, Remedy};
-use weir_core::{Reason, Wait};
 
 /// What the try found on each key: `None` where the cost fitted. There is no list if the caller was
 /// granted, or if nothing can come of the `left_ms` that it would still wait.
 pub fn worth_waiting_for(decisions: &[Decision], left_ms: u64) -> Option<Vec<Option<Shortage>>> {
-    let is_hopeless = |refusal: &Decision| match refusal.remedy {
-        Remedy::None => true,
-        Remedy::OnlyTime => matches!(refusal.wait, Wait::Ms(ms) if ms > left_ms),
-        Remedy::TimeOrRefund | Remedy::OtherCallers => false,
-    };
+    let is_hopeless = |refusal: &Decision| refusal.is_hopeless_within(left_ms);
     let shortage = |decision: &Decision| {
         let cause = match (decision.reason, decision.remedy) {
             (Reason::Suspended, _) => Cause::Suspension,

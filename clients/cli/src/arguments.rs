@@ -50,7 +50,6 @@ impl Command {
             Self::Top(_) => {
                 Some("top needs the module, which ranks the keys; without it, try usage")
             }
-            Self::Doctor(_) => Some("doctor needs the module, since it checks how that is set up"),
             _ => None,
         }
     }
@@ -75,6 +74,10 @@ pub struct Deployment {
     /// The password on the nodes, in place of the URL's
     #[arg(long, global = true, env = "WEIR_PASSWORD", hide_env_values = true)]
     password: Option<String>,
+    /// A file with that password
+    #[arg(long, global = true, env = "WEIR_PASSWORD_FILE", value_name = "FILE")]
+    #[arg(conflicts_with = "password")]
+    password_file: Option<PathBuf>,
     /// The certificate to trust, in place of the system's
     #[arg(long, global = true, value_name = "FILE")]
     cacert: Option<PathBuf>,
@@ -103,6 +106,9 @@ impl Deployment {
         }
         if let Some(password) = self.password {
             builder = builder.password(password);
+        }
+        if let Some(file) = self.password_file {
+            builder = builder.password_file(file);
         }
         let (root_cert, own) =
             (read(self.cacert)?, read(self.cert)?.zip(read(self.key.map(PathBuf::from))?));

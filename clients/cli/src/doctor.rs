@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 use std::process::ExitCode;
 use weir_client::redis::{InfoDict, cmd};
-use weir_client::{Error, Node, Role};
+use weir_client::{Error, Node, Role, Weir};
 
 /// The names that `CL.STATS` has room for. Any further ones count as "(other)".
 const MOST_NAMES: usize = 1_024;
@@ -47,12 +47,10 @@ fn fault(what: String, advice: impl Into<String>) -> Finding {
     Finding { is_fault: true, what, advice: advice.into() }
 }
 
-pub async fn run(
-    nodes: &[Node],
-    options: &Options,
-    out: &mut impl Write,
-) -> anyhow::Result<ExitCode> {
-    let Survey { answers: charts, failures } = Survey::of(nodes, Chart::of).await;
+pub async fn run(weir: &Weir, options: &Options, out: &mut impl Write) -> anyhow::Result<ExitCode> {
+    let nodes = &weir.nodes().await?;
+    let chart = async |node: &Node| Chart::of(node, weir.uses_module()).await;
+    let Survey { answers: charts, failures } = Survey::of(nodes, chart).await;
     let mut findings: Vec<_> = failures.iter().map(|(node, error)| unwell(node, error)).collect();
     findings.extend(mixed_versions(&charts));
     findings.extend(drifting_policies(&charts));
@@ -76,10 +74,14 @@ pub async fn run(
 }
 
 impl Chart {
-    async fn of(node: &Node) -> Result<Self, Error> {
+    async fn of(node: &Node, has_module: bool) -> Result<Self, Error> {
+        let (tallies, policies) = match has_module {
+            true => (node.stats().await?, node.policies().await?),
+            false => Default::default(),
+        };
         Ok(Self {
-            tallies: node.stats().await?,
-            policies: node.policies().await?,
+            tallies,
+            policies,
             weir: node.query(cmd("INFO").arg("weir")).await?,
             memory: node.query(cmd("INFO").arg("memory")).await?,
             lazy_expiry: setting(node, "lazyfree-lazy-expire").await?,

@@ -58,7 +58,7 @@ async fn run(arguments: Arguments, out: &mut impl Write) -> anyhow::Result<ExitC
             controls::run(&weir, &weir.nodes().await?, &options, out).await?
         }
         Command::Policies(options) => return policies::run(&weir, &options, out).await,
-        Command::Doctor(options) => return doctor::run(&weir.nodes().await?, &options, out).await,
+        Command::Doctor(options) => return doctor::run(&weir, &options, out).await,
         Command::Replay(_) => unreachable!("it needs no server, and has run above"),
     }
     Ok(ExitCode::SUCCESS)

@@ -24,7 +24,7 @@ def run(*command, **options):
 
 def a_wheel(folder):
     run(*PIP, "wheel", "--no-deps", "--wheel-dir", folder, PACKAGE)
-    return folder / "weir_client-0.3.0-py3-none-any.whl"
+    return folder / "weir_client-0.4.0-py3-none-any.whl"
 
 
 def a_git_url(folder):

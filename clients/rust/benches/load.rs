@@ -1,11 +1,14 @@
 //! Makes decisions for a while, and prints how many it made, how many were grants, and the seconds.
 //!
 //!     load CASE SOCKET CALLERS UNITS_A_SECOND SECONDS
+//!     load auth HOST:PORT[,...] CONNECTIONS SECONDS
 
 use std::hint::black_box;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::net::TcpStream;
 use tokio::runtime::Runtime;
 use tokio::task::JoinSet;
 use weir_client::Weir;
@@ -55,8 +58,47 @@ where
     runtime.block_on(async { tasks.collect::<JoinSet<_>>().join_all().await })
 }
 
+/// Asks a gateway's `/auth` again and again, as a proxy does for one caller.
+async fn visit(gateway: String, caller: usize, until: Instant) -> Counts {
+    let address = format!("10.0.{}.{}", caller / 256, caller % 256);
+    let request = format!(
+        "GET /auth HTTP/1.1\r\nHost: weir\r\nX-Forwarded-Method: GET\r\nX-Forwarded-Uri: /\r\n\
+         X-Forwarded-Host: example.com\r\nX-Forwarded-For: {address}\r\n\r\n"
+    );
+    let mut socket = BufReader::new(TcpStream::connect(gateway).await.unwrap());
+    let mut counts = Counts::default();
+    while Instant::now() < until {
+        socket.write_all(request.as_bytes()).await.unwrap();
+        let mut head = String::new();
+        while socket.read_line(&mut head).await.unwrap() > 2 {}
+        counts.decisions += 1;
+        counts.grants += u64::from(head.starts_with("HTTP/1.1 200"));
+    }
+    counts
+}
+
+fn report(counts: &[Counts], started: Instant) {
+    let seconds = started.elapsed().as_secs_f64();
+    let sum = |figure: fn(&Counts) -> u64| counts.iter().map(figure).sum::<u64>();
+    println!("{} {} {seconds}", sum(|counts| counts.decisions), sum(|counts| counts.grants));
+}
+
+fn load_gateways(addresses: &str, connections: usize, seconds: f64) {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let started = Instant::now();
+    let until = started + Duration::from_secs_f64(seconds);
+    let callers = addresses.split(',').cycle().zip(0..connections);
+    let visits = callers.map(|(gateway, caller)| visit(gateway.into(), caller, until));
+    report(&runtime.block_on(async { visits.collect::<JoinSet<_>>().join_all().await }), started);
+}
+
 fn main() {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
+    if let [case, addresses, connections, seconds] = &arguments[..]
+        && case == "auth"
+    {
+        return load_gateways(addresses, connections.parse().unwrap(), seconds.parse().unwrap());
+    }
     let [case, socket, callers, rate, seconds] = &arguments[..] else {
         panic!("usage: load CASE SOCKET CALLERS UNITS_A_SECOND SECONDS")
     };
@@ -121,7 +163,5 @@ fn main() {
         }),
         _ => panic!("there is no case {case}"),
     };
-    let seconds = started.elapsed().as_secs_f64();
-    let sum = |figure: fn(&Counts) -> u64| counts.iter().map(figure).sum::<u64>();
-    println!("{} {} {seconds}", sum(|counts| counts.decisions), sum(|counts| counts.grants));
+    report(&counts, started);
 }

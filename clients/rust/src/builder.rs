@@ -6,10 +6,11 @@ use crate::no_module::NoModule;
 use crate::outage::Outages;
 use crate::refusals::Refusals;
 use crate::store::Store;
-use crate::transport::{Directory, Group, Transport};
-use crate::{Error, OnError, Result, TestClock, Weir};
+use crate::transport::{CredentialsHook, Dialer, Directory, Group, Transport};
+use crate::{Credentials, Error, OnError, Result, TestClock, Weir};
 use redis::{ConnectionInfo, IntoConnectionInfo};
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -39,6 +40,7 @@ pub struct Builder {
     group: Option<String>,
     user: Option<String>,
     password: Option<String>,
+    hook: Option<Arc<CredentialsHook>>,
     timeout: Duration,
     on_error: OnError,
     refusals: usize,
@@ -57,6 +59,7 @@ impl Builder {
             group: None,
             user: None,
             password: None,
+            hook: None,
             timeout: Duration::from_secs(1),
             on_error: OnError::Raise,
             refusals: 0,
@@ -90,7 +93,44 @@ impl Builder {
         Self { password: Some(password.into()), ..self }
     }
 
-    /// The root to trust in place of the system's, and the client's own certificate.
+    /// For a password that expires, such as a token of IAM or Entra. The client calls `hook` when it
+    /// connects and every few seconds, so the hook should keep a token for as long as that is good.
+    /// When the answer changes, open connections log in again.
+    ///
+    /// ```
+    /// # use weir_client::{Credentials, Weir};
+    /// # async fn current_token() -> std::io::Result<String> { Ok(String::new()) }
+    /// let hook = || async { current_token().await.map(|password| Credentials { user: None, password }) };
+    /// let weir = Weir::builder("redis://cache.example.com").user("app").credentials(hook).build()?;
+    /// # Ok::<(), weir_client::Error>(())
+    /// ```
+    pub fn credentials<F, E>(self, hook: impl Fn() -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<Credentials, E>> + Send + 'static,
+        E: std::fmt::Display,
+    {
+        Self { hook: Some(Arc::new(CredentialsHook::new(hook))), ..self }
+    }
+
+    /// Takes the password from the first line of a file, which is read again as
+    /// [`credentials`](Self::credentials) describes.
+    pub fn password_file(self, path: impl Into<PathBuf>) -> Self {
+        let path = path.into();
+        self.credentials(move || {
+            let fault = |fault: &dyn std::fmt::Display| format!("{}: {fault}", path.display());
+            let text = std::fs::read_to_string(&path).map_err(|error| fault(&error));
+            std::future::ready(text.and_then(|text| {
+                let line = text.trim_start_matches('\u{feff}').lines().next().unwrap_or_default();
+                match line {
+                    "" => Err(fault(&"its first line is empty")),
+                    password => Ok(Credentials { user: None, password: password.into() }),
+                }
+            }))
+        })
+    }
+
+    /// The root to trust in place of the system's, and the client's own certificate. The root may be
+    /// the server's own self-signed certificate.
     #[cfg(feature = "tls")]
     pub fn certificates(self, certificates: redis::TlsCertificates) -> Self {
         Self { certificates: Some(certificates), ..self }
@@ -121,9 +161,7 @@ impl Builder {
     }
 
     /// For a server that can't load the module, such as a managed one. The client then decides by
-    /// itself, and writes what the module would with a script. That needs `EVAL`, `EVALSHA`, `GET`,
-    /// `SET`, `PTTL`, `TYPE` and `TIME`. It lacks [`block`](crate::Take::block), `warmup`, statistics,
-    /// and room for more than 200 ids on a key.
+    /// itself, and writes what the module would with a script. It lacks `warmup` and statistics.
     pub fn without_module(self) -> Self {
         Self { has_module: false, ..self }
     }
@@ -134,8 +172,8 @@ impl Builder {
         Self { clock: Some(clock), ..self }
     }
 
-    /// For `memory://`: the most keys that it holds. The default is a million. For one more, it
-    /// drops the key that would expire first. A key without an expiry, such as stock, is never dropped.
+    /// For `memory://`: the most keys that it holds. The default is a million. For one more, the
+    /// limit with the most keys loses one. A key without an expiry, such as stock, is never dropped.
     pub fn max_keys(self, count: usize) -> Self {
         Self { max_keys: Some(count), ..self }
     }
@@ -156,6 +194,7 @@ impl Builder {
         let outages = Outages::new(self.on_error)?;
         if self.urls.iter().any(|url| url.trim().to_ascii_lowercase().starts_with(MEMORY)) {
             // There is no server to spare, and a remembered refusal would ignore a test's clock.
+            let outages = Outages::new(OnError::Raise)?;
             return Ok(Weir::new(Arc::new(self.memory()?), self.timeout, outages, None));
         }
         let refusals = NonZeroUsize::new(self.refusals).map(Refusals::new);
@@ -198,24 +237,22 @@ impl Builder {
             };
             *seed = seed.clone().set_redis_settings(settings);
         }
-        let directory = Directory::new(seeds, group, self.timeout);
+        let dialer = Dialer {
+            timeout: self.timeout,
+            hook: self.hook.clone(),
+            #[cfg(feature = "tls")]
+            tls: Arc::new(crate::transport::Tls::new(&seeds, self.certificates.as_ref())?),
+        };
+        let directory = Directory::new(seeds, group, dialer);
         Ok(Transport::new(directory, self.timeout, self.max_connections))
     }
 
     fn seed(&self, url: &str) -> Result<ConnectionInfo> {
         // The URL stays out of the message, since it may hold a password.
-        let info = url.into_connection_info().map_err(|error| {
+        url.into_connection_info().map_err(|error| {
             let forms = "redis://host:port, rediss://host:port, unix:///path or memory://";
             Error::Invalid(format!("bad URL ({}); write {forms}", one_line(error)))
-        })?;
-        #[cfg(feature = "tls")]
-        if let Some(certificates) = &self.certificates {
-            let client = redis::Client::build_with_tls(info, certificates.clone());
-            let fault = |error| format!("can't use the certificates: {}", one_line(error));
-            let client = client.map_err(|error| Error::Invalid(fault(error)))?;
-            return Ok(client.get_connection_info().clone());
-        }
-        Ok(info)
+        })
     }
 
     fn login(&self, seed: &ConnectionInfo) -> redis::RedisConnectionInfo {

@@ -77,6 +77,12 @@ impl Weir {
         self.store.uses_module()
     }
 
+    /// How many keys this process has dropped before their time, for lack of room: those of
+    /// `memory://`, and those that it limits by itself while a server is away or full.
+    pub fn dropped_keys(&self) -> u64 {
+        self.store.dropped_keys() + self.outages.dropped_keys()
+    }
+
     pub(crate) fn send_since<'a>(&'a self, call: &'a Call, started: Instant) -> Pending<'a, Value> {
         self.store.send(call, self.replicas, started)
     }

@@ -13,6 +13,15 @@ pub fn now() -> Time {
     Time(since_1970.as_nanos().try_into().unwrap_or(u64::MAX))
 }
 
+/// What a clock that shows `now` showed at `instant`.
+pub fn time_of(instant: tokio::time::Instant, now: Time) -> Time {
+    Time(now.ns().saturating_sub(instant.elapsed().as_nanos() as u64))
+}
+
+pub fn has_warm_up(limit: &weir_core::limit::Limit) -> bool {
+    limit.clauses.iter().any(|clause| clause.warmup_ms.is_some())
+}
+
 /// The reply as it would have come from the module.
 pub fn reply(value: weir_core::Value) -> Value {
     match value {

@@ -32,12 +32,18 @@ pub enum Error {
     HoldLost {
         /// What had become of it.
         reason: Reason,
-        /// Whether its cost was charged all the same. On stock it never is.
+        /// Whether its cost was charged all the same. On stock it never is. Across the slots of a
+        /// cluster, it may have been in some of them only.
         settled: bool,
     },
     /// The server is silent, or can't serve now. The call may have been carried out, but not twice.
     #[error("Weir is unavailable: {0}")]
     Unavailable(String),
+    /// The server is at its `maxmemory`, and refused to store more. That is no outage: it still
+    /// decides on the keys that it has. A take that needs a new key is decided within the process,
+    /// so this comes only from stock, holds and the other writes.
+    #[error("the server is full: {0}")]
+    Full(String),
     /// This process has no file or connection to spare or, without the module, keeps losing a key to
     /// other processes. That is no outage: a flood can cause it, and
     /// must not switch the limits off.
@@ -78,12 +84,17 @@ pub enum Error {
 impl Error {
     /// Whether the same call may work later.
     pub(crate) fn is_passing(&self) -> bool {
-        matches!(self, Self::Unavailable(_) | Self::Overloaded(_))
+        matches!(self, Self::Unavailable(_) | Self::Full(_) | Self::Overloaded(_))
+    }
+
+    /// Whether the user's ACL lacks one of the command's keys, so that the command has not run.
+    pub(crate) fn denies_a_key(&self) -> bool {
+        matches!(self, Self::Denied(cause) if cause.contains("permissions to access"))
     }
 
     /// Whether the call that failed so may have been carried out all the same.
     pub(crate) fn may_have_charged(&self) -> bool {
-        self.is_passing() || matches!(self, Self::NotReplicated { .. })
+        matches!(self, Self::Unavailable(_) | Self::Overloaded(_) | Self::NotReplicated { .. })
     }
 }
 

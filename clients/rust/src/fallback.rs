@@ -3,76 +3,57 @@
 
 use crate::commands::take::Options;
 use crate::outage::Purpose;
-use crate::{Charge, Decision, Reason, Result, Source, engine};
-use lru::LruCache;
+use crate::reports::Reports;
+use crate::{Charge, Decision, Reason, Result, engine};
 use std::hash::{BuildHasher, RandomState};
-use std::num::NonZeroUsize;
 use std::sync::Mutex;
 use std::time::Duration;
 use weir_core::Memory;
 use weir_core::limit::{self, Clause, Gcra, Limit, MAX_MS, PoolKind, Rule};
 
-/// How many limits are remembered, and how many keys. The one used longest ago makes room.
-const CAPACITY: NonZeroUsize = NonZeroUsize::new(100_000).unwrap();
+const MOST_KEYS: usize = 100_000;
 /// Nothing renews a request's `concurrent` slot here, and its guard always gives it back.
 const SLOT_LASTS: Duration = Duration::from_secs(86_400);
 /// How long any other provisional grant can be given back.
 const REFUNDABLE_FOR: Duration = Duration::from_secs(60);
 
-/// Keys and limits are known by a secret hash, so that long ones take no more memory than short.
+/// Keys are known by a secret hash, so that long ones take no more memory than short.
 pub struct Fallback {
     share: f64,
     hasher: RandomState,
-    /// The rules that the server last reported, by the call's limit text. Rules that are one key's
-    /// own are under the key and the text.
-    reported: Mutex<LruCache<u64, String>>,
-    keys: Mutex<Keys>,
-}
-
-struct Keys {
-    memory: Memory,
-    /// By itself the memory would keep every `total` for good, and at last have room for no key.
-    recent: LruCache<[u8; 8], ()>,
+    pub reports: Reports,
+    memory: Mutex<Memory>,
 }
 
 impl Fallback {
     pub fn new(share: f64) -> Self {
-        let keys = Keys { memory: Memory::new(engine::now), recent: LruCache::new(CAPACITY) };
-        let reported = Mutex::new(LruCache::new(CAPACITY));
-        Self { share, hasher: RandomState::new(), reported, keys: Mutex::new(keys) }
+        let memory = Memory::new(engine::now).with_most_keys(MOST_KEYS).as_a_cache();
+        Self {
+            share,
+            hasher: RandomState::new(),
+            reports: Reports::new(),
+            memory: Mutex::new(memory),
+        }
     }
 
-    /// Where a charge's rules are remembered: for its key alone, and for every key.
-    fn places(&self, charge: &Charge) -> [u64; 2] {
-        [Some(charge.key), None].map(|key| self.hasher.hash_one((key, charge.limit)))
+    pub fn dropped_keys(&self) -> u64 {
+        self.memory.lock().unwrap().dropped_keys()
+    }
+
+    /// `limit` under a name that stands for the call's own text. A full memory then drops the keys
+    /// of the text that has the most, whatever each key's share and balance are.
+    fn text_of(&self, charge: &Charge, limit: &Limit) -> String {
+        format!("@{:x} {limit}", self.hasher.hash_one(charge.limit))
     }
 
     fn name_of(&self, key: &[u8]) -> [u8; 8] {
         self.hasher.hash_one(key).to_le_bytes()
     }
 
-    pub fn learn(&self, charges: &[Charge], decisions: &[Decision]) {
-        for (charge, decision) in charges.iter().zip(decisions) {
-            let Some(source) = decision.source else { continue };
-            let texts: Vec<_> = decision.rules().iter().map(|rule| &rule.text[..]).collect();
-            let text = if texts.is_empty() { "off".into() } else { texts.join(" and ") };
-            let [own, common] = self.places(charge);
-            let left_of_total = left_of_total(decision);
-            let reported = &mut *self.reported.lock().unwrap();
-            reported.pop(&own);
-            reported.put(if source == Source::Override { own } else { common }, text);
-            if let Some(left) = left_of_total {
-                reported.put(own, format!("total {left}"));
-            }
-        }
-    }
-
     /// This process's share of the limit in force. `None` for a bare `@name` that the server has
     /// never explained, and for a rule that is newer than this client.
     fn limit_of(&self, charge: &Charge) -> Result<Option<Limit>> {
-        let reported = &mut *self.reported.lock().unwrap();
-        let known = self.places(charge).iter().find_map(|place| reported.get(place).cloned());
-        let whole = match known {
+        let whole = match self.reports.rules_of(charge) {
             Some(text) => limit::parse(text.as_bytes()).ok().and_then(|named| named.limit),
             None => limit::parse(charge.limit.as_bytes()).map_err(engine::rejection)?.limit,
         };
@@ -86,6 +67,10 @@ impl Fallback {
         options: &Options,
         purpose: Purpose,
     ) -> Result<Option<Vec<Decision>>> {
+        let shut: Vec<_> = charges.iter().map(|charge| self.reports.refusal_of(charge)).collect();
+        if !options.force && shut.iter().any(Option::is_some) {
+            return Ok(Some(shut.into_iter().map(|it| it.unwrap_or(Decision::grant(0))).collect()));
+        }
         let limits = charges.iter().map(|charge| self.limit_of(charge));
         let Some(limits) = limits.collect::<Result<Option<Vec<_>>>>()? else { return Ok(None) };
         let wants_slot = purpose == Purpose::Request
@@ -98,19 +83,18 @@ impl Fallback {
         let options = Options { hold, keep, block: None, detail: false, ..*options };
 
         let names: Vec<_> = charges.iter().map(|charge| self.name_of(charge.key)).collect();
-        let texts: Vec<_> = limits.iter().map(Limit::to_string).collect();
+        let texts: Vec<_> = charges
+            .iter()
+            .zip(&limits)
+            .map(|(charge, limit)| self.text_of(charge, limit))
+            .collect();
         let charges = charges.iter().zip(names.iter().zip(&texts));
         let charges: Vec<_> =
             charges.map(|(charge, (key, limit))| Charge { key, limit, ..*charge }).collect();
         let call = options.call(&charges);
 
-        let Keys { memory, recent } = &mut *self.keys.lock().unwrap();
-        for name in &names {
-            if let Some((oldest, ())) = recent.push(*name, ()).filter(|(old, ())| old != name) {
-                memory.delete(&oldest);
-            }
-        }
-        let reply = memory.run(&call.words().collect::<Vec<_>>()).map_err(engine::rejection)?;
+        let words: Vec<_> = call.words().collect();
+        let reply = self.memory.lock().unwrap().run(&words).map_err(engine::rejection)?;
         let mut parts = options.read(engine::reply(reply), &charges)?.parts().to_vec();
         // A cost that is over this process's share may well fit the whole limit.
         for part in parts.iter_mut().filter(|part| part.reason == Reason::Never) {
@@ -120,20 +104,21 @@ impl Fallback {
     }
 
     /// Undoes the grant that `key` made under `id`, which was either a slot or a plain take.
-    pub fn give_back(&self, key: &[u8], id: &[u8]) {
-        let (name, memory) = (self.name_of(key), &mut self.keys.lock().unwrap().memory);
+    pub fn give_back_by_id(&self, key: &[u8], id: &[u8]) {
+        let (name, memory) = (self.name_of(key), &mut self.memory.lock().unwrap());
         for command in ["CL.RELEASE", "CL.REFUND"] {
             let _ = memory.run(&[command.as_bytes(), b"1", &name, id]);
         }
     }
-}
 
-/// Time doesn't refill a `total` or a `wallet`, so there is only what the key has left of it to share.
-fn left_of_total(decision: &Decision) -> Option<u64> {
-    let pool = decision.rules().first().filter(|rule| rule.period.is_none())?;
-    let clause = pool.clause().filter(|clause| !clause.shadow)?;
-    let is_balance = matches!(clause.rule.pool_kind(), Some(PoolKind::Total | PoolKind::Wallet));
-    pool.remaining.filter(|_| is_balance)
+    pub fn give_back(&self, charge: &Charge, units: u64) {
+        if let Ok(Some(limit)) = self.limit_of(charge) {
+            let name = self.name_of(charge.key);
+            let (text, units) = (self.text_of(charge, &limit), units.to_string());
+            let words = [b"CL.GIVEBACK", &name[..], text.as_bytes(), units.as_bytes()];
+            let _ = self.memory.lock().unwrap().run(&words);
+        }
+    }
 }
 
 /// The enforced rules, each with `share` of its capacity, but at least 1. A warm-up is the server's own.

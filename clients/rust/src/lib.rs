@@ -55,8 +55,12 @@ mod quota;
 mod reason;
 mod refusals;
 mod reply;
+mod reports;
+mod seldom;
+mod slots;
 mod store;
 mod transport;
+mod waiting;
 
 pub use address::{Addresses, Caller, address_key};
 pub use builder::Builder;
@@ -83,6 +87,7 @@ pub use prefetch::Prefetch;
 pub use reason::Reason;
 /// The version of redis-rs whose types this crate takes and returns.
 pub use redis;
+pub use transport::Credentials;
 pub use weir_core::{TestClock, Time};
 
 /// What a request, such as a [`Take`], becomes when it is awaited.

@@ -2,14 +2,18 @@
 
 use crate::store::Store;
 use crate::transport::{Call, Census, Effect};
+use crate::waiting::WaitingRoom;
 use crate::{Error, Pending, Result, TestClock, engine};
 use redis::Value;
 use std::sync::Mutex;
 use tokio::time::Instant;
-use weir_core::Memory;
 use weir_core::policy::Share;
+use weir_core::{Memory, Reply, Request};
 
-pub struct MemoryStore(Mutex<Memory>);
+pub struct MemoryStore {
+    memory: Mutex<Memory>,
+    waiting: WaitingRoom,
+}
 
 impl MemoryStore {
     pub fn new(clock: Option<TestClock>, max_keys: usize) -> Self {
@@ -17,22 +21,29 @@ impl MemoryStore {
             Some(clock) => Memory::new(clock.reader()),
             None => Memory::new(engine::now),
         };
-        Self(Mutex::new(memory.with_most_keys(max_keys)))
+        Self { memory: Mutex::new(memory.with_most_keys(max_keys)), waiting: WaitingRoom::new() }
     }
 
-    fn run(&self, call: &Call) -> Result<weir_core::Value> {
+    fn run(&self, call: &Call, waiting_since: Option<Instant>) -> Result<Reply> {
         let words: Vec<_> = call.words().collect();
-        let memory = &mut *self.0.lock().unwrap();
+        let memory = &mut *self.memory.lock().unwrap();
         match &words[..] {
-            [b"DEL", key] => Ok(memory.delete(key).into()),
+            [b"DEL", key] => Ok(Reply::Other(memory.delete(key).into())),
             [b"CL.SHARE", arguments @ ..] => {
                 let Share(name, policy) = engine::share(&memory.limits, arguments)?;
                 let was_there = memory.limits.shared().table.contains_key(&name);
                 let reply = if policy.is_some() { weir_core::Value::Ok } else { was_there.into() };
                 memory.limits.shared_mut().set(name, policy);
-                Ok(reply)
+                Ok(Reply::Other(reply))
             }
-            _ => memory.run(&words).map_err(engine::rejection),
+            _ => {
+                let request = Request::parse(&words, &mut memory.limits);
+                let mut request = request.map_err(engine::rejection)?;
+                if let Some((take, since)) = request.as_take_mut().zip(waiting_since) {
+                    take.waiting_since = Some(engine::time_of(since, memory.now()));
+                }
+                memory.execute(request).map_err(engine::rejection)
+            }
         }
     }
 }
@@ -42,17 +53,20 @@ fn needs_server<T>(what: &str) -> Result<T> {
 }
 
 impl Store for MemoryStore {
-    fn send<'a>(&'a self, call: &'a Call, replicas: u32, _: Instant) -> Pending<'a, Value> {
+    fn send<'a>(&'a self, call: &'a Call, replicas: u32, started: Instant) -> Pending<'a, Value> {
         Box::pin(async move {
-            if call.block.is_some() {
-                return needs_server("waiting in line with `block`");
-            }
             if replicas > 0 && call.effect != Effect::Read {
                 return needs_server("`wait_for_replicas`");
             }
-            // Nothing here waits, so a loop of calls would otherwise starve the runtime's other tasks.
+            // Most calls never wait, so a loop of them would starve the runtime's other tasks.
             tokio::task::coop::consume_budget().await;
-            self.run(call).map(engine::reply)
+            let ask = |since| std::future::ready(self.run(call, since));
+            let reply = match call.block {
+                Some(block) => Box::pin(self.waiting.wait(call, started, block, ask)).await?,
+                None => self.run(call, None)?,
+            };
+            self.waiting.notice(call);
+            Ok(engine::reply(reply.to_value()))
         })
     }
 
@@ -67,6 +81,10 @@ impl Store for MemoryStore {
 
     fn uses_module(&self) -> bool {
         false
+    }
+
+    fn dropped_keys(&self) -> u64 {
+        self.memory.lock().unwrap().dropped_keys()
     }
 
     fn census(&self) -> Pending<'_, Census> {

@@ -1,9 +1,10 @@
 //! A call that goes out when its owner is dropped, such as the release of a hold.
 
+use crate::seldom::Seldom;
 use crate::transport::Call;
 use crate::{Error, Outcome, Reason, Result, Weir};
 use redis::Value;
-use std::sync::{LazyLock, mpsc};
+use std::sync::{LazyLock, Mutex, mpsc};
 use std::time::Duration;
 use tokio::runtime::{self, Handle};
 use tokio::time::{Instant, sleep};
@@ -92,9 +93,11 @@ impl Errand {
 }
 
 /// A runtime that shuts down, as at the end of `main`, drops its tasks unfinished. The call then
-/// gets one try on another thread, and the shutdown waits for that.
+/// gets one try on another thread, and the shutdown waits for that. Once one such try has failed,
+/// it doesn't wait for those that follow: there may be thousands, all for a server that is away.
 impl Drop for Errand {
     fn drop(&mut self) {
+        static LAST_FAILURE: Mutex<Option<std::time::Instant>> = Mutex::new(None);
         let Some(call) = self.call.take() else { return };
         let patience = self.weir.timeout * 2;
         let (weir, (sender, result)) = (self.weir.clone(), mpsc::channel());
@@ -102,10 +105,15 @@ impl Drop for Errand {
             Ok(runtime) => _ = runtime.spawn(async move { sender.send(weir.send(&call).await) }),
             Err(error) => return warn(error),
         }
-        match result.recv_timeout(patience) {
-            Ok(Ok(_)) => {}
-            Ok(Err(error)) => warn(&error),
-            Err(error) => warn(&error),
+        let last_failure = &mut *LAST_FAILURE.lock().unwrap();
+        if last_failure.is_none_or(|at| at.elapsed() > patience) {
+            match result.recv_timeout(patience) {
+                Ok(Ok(_)) => return,
+                Ok(Err(error)) if !error.is_passing() => return warn(&error),
+                Ok(Err(error)) => warn(&error),
+                Err(error) => warn(&error),
+            }
+            *last_failure = Some(std::time::Instant::now());
         }
     }
 }
@@ -125,6 +133,7 @@ static LAST_RESORT: LazyLock<std::io::Result<Handle>> = LazyLock::new(|| {
     started.recv().map_err(std::io::Error::other)?
 });
 
-fn warn(error: &impl std::fmt::Display) {
-    log::warn!("units were not given back or settled: {error}");
+pub fn warn(error: &impl std::fmt::Display) {
+    static FAILURES: Seldom = Seldom::new();
+    FAILURES.warn(format_args!("units were not given back or settled: {error}"));
 }

@@ -21,6 +21,11 @@ pub trait Store: Send + Sync {
     /// Whether the servers decide, with the module.
     fn uses_module(&self) -> bool;
 
+    /// How many keys it has dropped before their time, for lack of room in this process.
+    fn dropped_keys(&self) -> u64 {
+        0
+    }
+
     /// Every server of the deployment.
     fn census(&self) -> Pending<'_, Census>;
 }

@@ -119,6 +119,20 @@ impl<'a> Request<'a> {
         if let Action::Take(take) = &mut self.action { Some(take) } else { None }
     }
 
+    /// A number that is the same for all keys under the limit that the key at `place` is under:
+    /// the limit's name, or else its rules. `None` for a command that has no limit.
+    pub(crate) fn limit_id(&self, place: usize) -> Option<u64> {
+        let hasher = ahash::RandomState::with_seeds(0, 0, 0, 0);
+        if let Action::Throttle(throttle) = &self.action {
+            return Some(hasher.hash_one(throttle.rate()));
+        }
+        let asked = &self.as_take()?.keys.get(place)?.asked;
+        Some(match &asked.name {
+            Some(name) => hasher.hash_one(name),
+            None => hasher.hash_one(&asked.spellings),
+        })
+    }
+
     /// How long the caller would wait for a grant. Waiting is the store's job.
     pub fn block_ms(&self) -> Option<u64> {
         self.as_take()?.block_ms

@@ -25,6 +25,11 @@ struct IdsAt<'a> {
     in_set: Option<Summary>,
 }
 
+/// Whether a sorted set's `member` is its header, and no id's.
+pub fn is_header(member: &[u8]) -> bool {
+    member.starts_with(TAG)
+}
+
 /// The bytes of a limit's key that counts nothing.
 pub fn blank_header(now: Time) -> Vec<u8> {
     encode_only_counts(now, &[])

@@ -28,7 +28,9 @@ pub use bookings::{Bookings, Turns};
 pub use controls::{Controls, Override};
 pub use counts::{Counts, EarlierCount};
 pub use holds::{BUSY_WAIT, Holds};
-pub use ids::{Backlog, Bounds, Edits, Entry, Ids, MAX_ID_BYTES, Members, Place, Summary};
+pub use ids::{
+    Backlog, Bounds, Edits, Entry, Ids, MAX_ID_BYTES, Members, Place, Summary, range_of_record,
+};
 pub use in_force::limit_in_force;
 pub use keep::Keep;
 pub use lifetime::{ReplacedTtl, UsersTtl};

@@ -43,6 +43,16 @@ pub enum Change {
     Members { edits: Edits, expiry: Expiry },
 }
 
+impl Change {
+    /// `None` if the key is to go.
+    pub fn expiry(&self) -> Option<Expiry> {
+        match self {
+            Self::Delete => None,
+            Self::String { expiry, .. } | Self::Members { expiry, .. } => Some(*expiry),
+        }
+    }
+}
+
 /// What a store must do for a decision to count: all of it, or none. Keys go by their place.
 #[derive(Debug, Default)]
 pub struct Writes {

@@ -22,16 +22,16 @@ thread_local! {
 struct Watched<'a>(&'a StoredKey);
 
 impl Members for Watched<'_> {
-    fn visit_from(&self, start: &[u8], visit: &mut dyn FnMut(&[u8]) -> bool) {
-        self.0.members.visit_from(start, &mut |member| {
+    fn visit(&self, range: std::ops::Range<&[u8]>, visit: &mut dyn FnMut(&[u8]) -> bool) {
+        self.0.members.visit(range, &mut |member| {
             MEMBERS_READ.set(MEMBERS_READ.get() + 1);
             visit(member)
         });
     }
 
-    fn last_before(&self, end: &[u8]) -> Option<Vec<u8>> {
+    fn last_in(&self, range: std::ops::Range<&[u8]>) -> Option<Vec<u8>> {
         MEMBERS_READ.set(MEMBERS_READ.get() + 1);
-        self.0.members.last_before(end)
+        self.0.members.last_in(range)
     }
 }
 

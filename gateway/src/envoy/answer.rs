@@ -67,7 +67,9 @@ async fn decide(
     metrics.latency.observe(started.elapsed().as_secs_f64());
     let verdicts = match reached {
         Ok(verdicts) => verdicts,
-        Err(Error::Overloaded(_)) => return Ok(refusal_in_overload(gateway, plan.fates.len())),
+        Err(Error::Full(_) | Error::Overloaded(_)) => {
+            return Ok(refusal_in_overload(gateway, plan.fates.len()));
+        }
         Err(error @ Error::Unavailable(_)) => return Err(Status::unavailable(error.to_string())),
         Err(error) => return Err(Status::internal(error.to_string())),
     };

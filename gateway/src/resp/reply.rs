@@ -21,6 +21,7 @@ pub fn error_line(error: Error) -> String {
         // Drivers send a command again after a server's own codes, such as LOADING or CLUSTERDOWN.
         // This call may have run, so it needs a code that none of them takes for harmless.
         Error::Unavailable(cause) => format!("UNAVAILABLE {cause}"),
+        Error::Full(cause) => format!("OOM the server is full: {cause}"),
         Error::Overloaded(cause) => format!("OVERLOADED the gateway is overloaded: {cause}"),
         Error::Denied(cause) => format!("NOPERM the server denies the gateway access: {cause}"),
         other => format!("ERR {other}"),

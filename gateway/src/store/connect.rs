@@ -25,7 +25,7 @@ pub async fn try_out(options: &Counting) -> anyhow::Result<()> {
         Ok(Ok(_)) => {}
         // The login worked. The user may well be allowed just the keys of the rules.
         Ok(Err(Error::Denied(cause))) if cause.contains("NOPERM") => {}
-        Ok(Err(Error::Unavailable(_) | Error::Overloaded(_))) | Err(_) => {
+        Ok(Err(Error::Unavailable(_) | Error::Full(_) | Error::Overloaded(_))) | Err(_) => {
             warn!("no server answers yet, so --on-error decides until one does");
         }
         Ok(Err(mistake)) => bail!(describe(&mistake)),
@@ -62,6 +62,9 @@ pub fn client(options: Counting) -> anyhow::Result<Weir> {
     }
     if let Some(password) = options.password {
         builder = builder.password(password);
+    }
+    if let Some(file) = options.password_file {
+        builder = builder.password_file(file);
     }
     let root_cert = read(options.cacert)?;
     let client_tls = read(options.cert)?.zip(read(options.key)?);

@@ -13,7 +13,6 @@ use crate::warnings::Warnings;
 use futures_util::future::try_join_all;
 use holds::HoldsInOutage;
 use std::sync::Arc;
-use std::time::Duration;
 use weir_client::redis::Value;
 use weir_client::{Charge, Command, Decision, Error, Result, Weir};
 
@@ -50,8 +49,7 @@ impl Store {
         charges: &[Charge<'_>],
         for_headers: bool,
     ) -> Result<Decision> {
-        // Across the slots of a cluster the client takes under an id, which nobody will repeat.
-        let take = || self.weir.take_all(charges).keep(Duration::ZERO);
+        let take = || self.weir.take_all(charges);
         let call = match (action, for_headers) {
             (Action::Take, false) => take().into_future(),
             (Action::Take, true) => take().detail().into_future(),
@@ -67,15 +65,21 @@ impl Store {
     fn observe(&self, result: Result<Decision>) -> Result<Decision> {
         let decision = result.inspect_err(|error| self.report(error))?;
         if decision.degraded {
-            self.report(&Error::Unavailable("no server answers, so --on-error decides".into()));
+            self.metrics.count_store_error("unavailable");
+            self.warnings.warn("the server is unavailable or full, so this process decides");
         }
         Ok(decision)
     }
 
-    /// An outage gives `None`.
+    /// The keys that this process has dropped before their time, for lack of room.
+    pub fn dropped_keys(&self) -> u64 {
+        self.weir.dropped_keys()
+    }
+
+    /// An outage gives `None`, and so does a server that has no room for the call.
     fn unless_away<T>(&self, result: Result<T>) -> Result<Option<T>> {
         match result.inspect_err(|error| self.report(error)) {
-            Err(Error::Unavailable(_)) => Ok(None),
+            Err(Error::Unavailable(_) | Error::Full(_)) => Ok(None),
             result => result.map(Some),
         }
     }
@@ -122,6 +126,7 @@ impl Store {
     fn report(&self, error: &Error) {
         self.metrics.count_store_error(match error {
             Error::Unavailable(_) => "unavailable",
+            Error::Full(_) => "full",
             Error::Overloaded(_) => "overloaded",
             Error::Denied(_) => "denied",
             Error::ModuleMissing { .. } => "module_missing",

@@ -57,7 +57,7 @@ fn a_dead_server_gives_what_on_error_says_until_it_is_back() {
     let start =
         |flags| Gateway::start(RULES, &format!("--url {} --timeout 5 {flags}", server.url()));
     let gateways =
-        ["", "--on-error refuse", "--on-error raise", "--on-error local --local-share 0.01"]
+        ["--on-error allow", "--on-error refuse", "--on-error raise", "--local-share 0.01"]
             .map(start);
     let statuses =
         || gateways.each_ref().map(|it| [it.ask("user=1").status, it.auth("GET /", "").status]);

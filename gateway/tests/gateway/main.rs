@@ -4,6 +4,7 @@ mod bounds;
 mod config;
 mod deployments;
 mod descriptors;
+mod floods;
 mod grpc;
 mod harness;
 mod holds;

@@ -2,19 +2,24 @@
 
 use super::{Launch, output, tool};
 
-/// A folder with the authority `ca.crt`, and `weir.crt` with `weir.key`, which it has signed for
-/// 127.0.0.1. rustls doesn't accept a certificate that is its own authority, as that of `with_tls` is.
+/// A folder with the authority `ca.crt`, and `weir.crt` with `weir.key`, which it has signed.
 pub struct Certificates(tempfile::TempDir);
 
 impl Certificates {
     #[expect(clippy::new_without_default, reason = "it runs a program")]
     pub fn new() -> Self {
+        Self::for_subject("IP:127.0.0.1")
+    }
+
+    pub fn for_subject(subject: &str) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes";
         for rest in [
             "-subj /CN=ca -keyout ca.key -out ca.crt",
-            "-subj /CN=weir -keyout weir.key -out weir.crt -CA ca.crt -CAkey ca.key \
-             -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1",
+            &format!(
+                "-subj /CN=weir -keyout weir.key -out weir.crt -CA ca.crt -CAkey ca.key \
+                 -addext basicConstraints=CA:FALSE -addext subjectAltName={subject}"
+            ),
         ] {
             output(
                 tool("openssl")

@@ -36,10 +36,9 @@ impl Launch {
     /// A server without the module, whose user `app`, with the password `secret`, may run only what
     /// the manual says that a client needs there. That is stricter than any managed host.
     pub fn managed() -> Self {
-        Self::plain().config(
-            "user app on >secret ~* -@all +eval +evalsha +get +set +pttl +type +time +del +hgetall \
-             +hset +hdel +cluster|slots +asking +wait",
-        )
+        let guide = include_str!("../../../docs/guides/managed-host.md");
+        let access = guide.lines().find(|line| line.starts_with("on ~")).expect("an access string");
+        Self::plain().config(&format!("user app >secret {access}"))
     }
 
     pub fn weir() -> Self {

@@ -5,15 +5,8 @@ use crate::support::{Input, NO_SERVER, Run, command, run};
 use serde_json::json;
 use weir_client::Weir;
 
-fn managed() -> Launch {
-    Launch::plain().config(
-        "user operator on >secret ~* -@all +eval +evalsha +get +pttl +type +time +hgetall +info \
-         +cluster|slots +cluster|nodes +scan +hlen +watch +multi +exec +hset +hdel",
-    )
-}
-
 fn run_without_module(url: &str, line: &str) -> Run {
-    run(url, &format!("--no-module --user operator --password secret {line}"))
+    run(url, &format!("--no-module --user app --password secret {line}"))
 }
 
 /// Uses some quotas as an application would. In a cluster they lie on several shards.
@@ -30,7 +23,7 @@ async fn use_quotas(weir: Weir) {
 
 #[test]
 fn usage_controls_and_explain_show_a_lone_server_and_a_cluster() {
-    let (lone, cluster) = (managed().start(), Cluster::start_with(3, 0, managed));
+    let (lone, cluster) = (Launch::managed().start(), Cluster::start_with(3, 0, Launch::managed));
     let add_strangers = |server: &Server| {
         server.client().script("ZADD {a}scores 1 ann\nLPUSH {a}list x\nSET {a}text hello");
     };
@@ -50,13 +43,14 @@ fn usage_controls_and_explain_show_a_lone_server_and_a_cluster() {
         assert_eq!(json!([full["reason"], full["rules"][0]["used"]]), json!(["limited", 10]));
         let by_policy = run_without_module(&url, "explain new --limit @api --json").json();
         assert_eq!(by_policy["rules"][0]["rule"], "total 7");
-        run_without_module(&url, "explain {a}scores").failed_with("needs the module");
+        run_without_module(&url, "explain {a}scores").failed_with("wrong kind of value");
     }
 }
 
 #[test]
 fn policies_are_applied_as_the_module_would_write_them() {
-    let (cluster, with_module) = (Cluster::start_with(3, 0, managed), Launch::weir().start());
+    let (cluster, with_module) =
+        (Cluster::start_with(3, 0, Launch::managed), Launch::weir().start());
     let (url, owner) = (cluster.url(), cluster.owner_of("weir:policies"));
     owner.client().ok("HSET weir:policies old 1/s");
     let file = Input::of("api: 100 per minute; 1k/h\n'@web': off\n");
@@ -73,8 +67,20 @@ fn policies_are_applied_as_the_module_would_write_them() {
 }
 
 #[test]
+fn doctor_checks_what_it_may_and_the_password_can_be_in_a_file() {
+    let server = Launch::managed().config("maxmemory 1gb\nmaxmemory-policy allkeys-lru").start();
+    let password = Input::of("secret\n");
+    let found =
+        run(&server.url(), &format!("--no-module --user app --password-file {password} doctor"));
+    assert!(found.code == 1 && found.out.contains("maxmemory-policy is allkeys-lru"), "{found:?}");
+    server.client().ok("CONFIG SET maxmemory-policy noeviction");
+    let well = run_without_module(&server.url(), "doctor");
+    assert!(well.code == 0 && well.out.contains("can't be read with CONFIG GET"), "{well:?}");
+}
+
+#[test]
 fn what_needs_the_module_says_so_before_it_connects() {
-    for name in ["stats", "top", "doctor"] {
+    for name in ["stats", "top"] {
         let words = format!("{name} needs the module");
         run_without_module(NO_SERVER, name).failed_with(&words);
         Run::of(command(NO_SERVER, name).env("WEIR_NO_MODULE", "1")).failed_with(&words);

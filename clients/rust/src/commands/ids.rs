@@ -2,7 +2,8 @@
 
 use crate::reply::{self, Elements, words};
 use crate::transport::{Call, Effect, millis};
-use crate::{Cost, Error, Reason, Result, Weir};
+use crate::{Cost, Error, Info, Reason, Result, Weir};
+use futures_util::future::{join_all, try_join_all};
 use redis::Value;
 use std::time::Duration;
 use tokio::time::Instant;
@@ -25,6 +26,9 @@ pub struct Outcome {
     pub allowed: bool,
     /// Why.
     pub reason: Reason,
+    /// Whether it was refused in one slot of a cluster after it had taken effect in another.
+    /// [`Weir::id_status`] then tells for each key.
+    pub is_partial: bool,
 }
 
 /// What a key remembers about an id. [`Weir::holds`] has an example.
@@ -204,15 +208,60 @@ impl Weir {
         if let Action::Settle(actuals) | Action::Refund(actuals) = action {
             Cost::check_chains(actuals, &groups)?;
         }
-        for group in groups {
-            let outcome =
-                Outcome::read(self.send_since(&action.call(keys, &group, id), started).await?)?;
-            if !outcome.allowed && !matches!(action, Action::Release) {
-                return Ok(outcome);
+        let stages = match action {
+            Action::Settle(_) | Action::Refund(_) if groups.len() > 1 => {
+                Box::pin(self.doubtful_slots_first(keys, id, action, groups)).await?
             }
-            outcomes.push(outcome);
+            _ => vec![groups],
+        };
+        for stage in stages {
+            let calls: Vec<_> = stage.iter().map(|group| action.call(keys, group, id)).collect();
+            for reply in join_all(calls.iter().map(|call| self.send_since(call, started))).await {
+                outcomes.push(Outcome::read(reply?)?);
+            }
+            let refusal = outcomes.iter().find(|outcome| !outcome.allowed);
+            if let Some(refusal) = refusal.filter(|_| !matches!(action, Action::Release)) {
+                let is_partial = outcomes.iter().any(|outcome| outcome.allowed);
+                return Ok(Outcome { is_partial, ..*refusal });
+            }
         }
         Ok(*outcomes.iter().find(|outcome| outcome.reason == Reason::Ok).unwrap_or(&outcomes[0]))
+    }
+
+    /// Looks at the id in every slot. Those that may refuse then go one by one, the likeliest first,
+    /// and all others together after them. So a refusal mostly comes before anything is changed.
+    async fn doubtful_slots_first(
+        &self,
+        keys: &[&[u8]],
+        id: &[u8],
+        action: Action<'_>,
+        groups: Vec<Vec<usize>>,
+    ) -> Result<Vec<Vec<Vec<usize>>>> {
+        let doubts = try_join_all(keys.iter().map(|key| self.doubt_about(key, id, action))).await?;
+        let doubt_of = |group: &Vec<usize>| group.iter().map(|&at| doubts[at]).max();
+        let (sure, mut doubtful): (Vec<_>, Vec<_>) =
+            groups.into_iter().partition(|group| doubt_of(group) == Some(Doubt::None));
+        doubtful.sort_by_key(|group| std::cmp::Reverse(doubt_of(group)));
+        Ok(doubtful.into_iter().map(|group| vec![group]).chain([sure]).collect())
+    }
+
+    async fn doubt_about(&self, key: &[u8], id: &[u8], action: Action<'_>) -> Result<Doubt> {
+        let Some(IdStatus { status, time_left, .. }) = self.id_status(key, id).await? else {
+            return Ok(Doubt::WillRefuse);
+        };
+        Ok(match (status, action) {
+            (Status::Settled, _) => Doubt::None,
+            (Status::Held, Action::Settle(_)) if time_left.is_none_or(|it| it > self.timeout) => {
+                Doubt::None
+            }
+            (Status::Held, Action::Settle(_)) => Doubt::AboutToExpire,
+            // Only stock refuses a late settle.
+            (Status::Expired, Action::Settle(_)) => match self.info(key).await? {
+                Some(Info::Limit(limit)) if limit.kind == "stock" => Doubt::WillRefuse,
+                _ => Doubt::None,
+            },
+            _ => Doubt::WillRefuse,
+        })
     }
 
     /// What `key` remembers about `id`.
@@ -260,6 +309,14 @@ impl Weir {
     }
 }
 
+/// Whether a key will refuse a settle or a refund.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Doubt {
+    None,
+    AboutToExpire,
+    WillRefuse,
+}
+
 fn as_bytes(keys: &[impl AsRef<[u8]>]) -> Vec<&[u8]> {
     keys.iter().map(AsRef::as_ref).collect()
 }
@@ -267,7 +324,7 @@ fn as_bytes(keys: &[impl AsRef<[u8]>]) -> Vec<&[u8]> {
 impl Outcome {
     pub(crate) fn read(reply: Value) -> Result<Self> {
         let mut reply = Elements::of(reply)?;
-        Ok(Self { allowed: reply.allowed()?, reason: reply.read()? })
+        Ok(Self { allowed: reply.allowed()?, reason: reply.read()?, is_partial: false })
     }
 }
 

@@ -217,13 +217,7 @@ impl Node {
 
     async fn infos(&self, keys: &[Vec<u8>]) -> Result<Vec<Result<Option<Info>>>> {
         if !self.weir.uses_module() {
-            // The one thing here that can need the module is a sorted set, which may be anybody's.
-            let unreadable = |error| match error {
-                Error::Invalid(fault) => Error::Command(fault),
-                other => other,
-            };
-            let infos = join_all(keys.iter().map(|key| self.weir.info(key))).await;
-            return Ok(infos.into_iter().map(|info| info.map_err(unreadable)).collect());
+            return Ok(join_all(keys.iter().map(|key| self.weir.info(key))).await);
         }
         let questions: Vec<_> = keys.iter().map(|key| cmd("CL.INFO").arg(key).take()).collect();
         let mut infos = Vec::new();

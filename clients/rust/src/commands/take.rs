@@ -25,8 +25,8 @@ impl Weir {
 
     /// Takes from every key or from none.
     ///
-    /// In a cluster, that is one atomic call if the keys share a slot. Otherwise the slots are held
-    /// in turn, and given back on a refusal.
+    /// In a cluster, that is one atomic call if the keys share a slot. Otherwise the client looks at
+    /// all slots at once, and takes from them only if none would refuse.
     ///
     /// ```
     /// # use weir_client::{Charge, Weir};
@@ -85,12 +85,36 @@ impl Weir {
         options: &Options<'_>,
         started: Instant,
     ) -> Result<Decision> {
-        let mut call =
-            options.call(charges).flag("DETAIL", options.detail || self.outages.need_rules());
+        let mut call = options
+            .call(charges)
+            .flag("DETAIL", options.detail || self.outages.need_rules_of(charges));
         if options.may_be_forgotten_within(self.timeout * 2) {
             call.effect = Effect::Once;
         }
-        options.read(self.send_since(&call, started).await?, charges)
+        match self.send_since(&call, started).await {
+            Err(full @ Error::Full(_)) if !options.is_peek => {
+                Box::pin(self.ask_full_server(charges, options, started)).await?.ok_or(full)
+            }
+            result => options.read(result?, charges),
+        }
+    }
+
+    /// A full server can't store the take, but still knows the rules in force and any reason to
+    /// refuse. This returns that refusal, if there is one.
+    async fn ask_full_server(
+        &self,
+        charges: &[Charge<'_>],
+        options: &Options<'_>,
+        started: Instant,
+    ) -> Result<Option<Decision>> {
+        let peek = Options { is_peek: true, ..Options::default() };
+        let reply = self.send_since(&peek.call(charges).arg("DETAIL"), started).await?;
+        let verdict = peek.read(reply, charges)?;
+        self.outages.learn(charges, &verdict);
+        let may_still_fit = options.force
+            || options.max_wait.is_some()
+            || options.partial && verdict.remaining != Some(0);
+        Ok((!verdict.allowed && !may_still_fit).then_some(verdict))
     }
 }
 
@@ -181,7 +205,7 @@ impl Options<'_> {
         }
     }
 
-    /// Slots are taken in turn and released on a refusal, which would lose the hold that was there.
+    /// Slots are taken apart and released on a refusal, which would lose the hold that was there.
     pub fn amend_across_slots() -> Error {
         Error::Invalid("`amend` needs its keys in one slot; give them one hash tag".into())
     }
@@ -232,8 +256,9 @@ impl<'a> Take<'a> {
         self
     }
 
-    /// Waits in line on the server for up to `time`, on top of the timeout. It holds up no other
-    /// call. Of many callers for one key, a few wait there and the rest in the process, in order. Zero doesn't wait.
+    /// Waits in line for up to `time`, on top of the timeout. It holds up no other call. With the
+    /// module, a few callers for one key wait on the server. All others wait in the process, in
+    /// order. Zero doesn't wait.
     pub fn block(mut self, time: Duration) -> Self {
         self.options.block = Some(time);
         self
@@ -261,8 +286,7 @@ impl<'a> Take<'a> {
         self
     }
 
-    /// How long the server remembers the id. Without an [`id`](Self::id), it applies to the one that
-    /// the client makes for keys in several slots of a cluster: with zero, none is left behind.
+    /// How long the server remembers the [`id`](Self::id).
     pub fn keep(mut self, time: Duration) -> Self {
         self.options.keep = Some(time);
         self

@@ -1,6 +1,7 @@
 //! A hold on keys that one command can serve, and the task that renews it.
 
 use crate::parting::PartingCall;
+use crate::seldom::Seldom;
 use crate::transport::Call;
 use crate::{Outcome, Result, Weir};
 use std::sync::{Arc, Mutex};
@@ -47,7 +48,11 @@ impl Lease {
 
     /// This is true also where the runtime was too busy to run the renewing task.
     pub fn is_overdue(&self) -> bool {
-        self.renewed.lock().unwrap().elapsed() >= self.ttl
+        self.renewed_at().elapsed() >= self.ttl
+    }
+
+    pub fn renewed_at(&self) -> Instant {
+        *self.renewed.lock().unwrap()
     }
 
     /// Sets what ends the hold: when [`end`](Self::end) is called, or on drop.
@@ -64,12 +69,13 @@ impl Lease {
 /// When the renewal was sent that the server accepted, or `None` if it refused. The first try comes
 /// after a third of `ttl`, which leaves time for several more.
 async fn next_renewal(weir: &Weir, renew: &Call, ttl: Duration) -> Option<Instant> {
+    static FAILURES: Seldom = Seldom::new();
     sleep(ttl / 3).await;
     loop {
         let sent = Instant::now();
         match weir.send(renew).await.and_then(Outcome::read) {
             Ok(outcome) => return outcome.allowed.then_some(sent),
-            Err(error) => log::warn!("a hold could not be renewed: {error}"),
+            Err(error) => FAILURES.warn(format_args!("a hold could not be renewed: {error}")),
         }
         sleep(ttl / 10).await;
     }

@@ -1,15 +1,17 @@
 //! Holds that keep themselves alive, and that are given back when they are dropped.
 
+mod acquire;
 mod amend;
 mod lease;
 mod request;
-mod slots;
 
+pub(crate) use acquire::take_by_holding;
 pub use request::HoldRequest;
 
 use crate::commands::ids::Action;
 use crate::commands::take::Options;
 use crate::{Charge, Cost, Decision, Error, Reason, Result, Weir};
+use futures_util::future::join_all;
 use lease::Lease;
 use std::sync::Mutex;
 use tokio::sync::watch;
@@ -152,6 +154,8 @@ struct Holding {
     keys: Vec<Vec<u8>>,
     /// What each key was first asked for, which tells where the chains are.
     asked: Vec<Cost>,
+    /// The positions of the keys that are stock.
+    stock: Vec<usize>,
     id: Vec<u8>,
     owner: Owner,
     /// One for each group of keys that a single command can serve.
@@ -175,6 +179,7 @@ impl Holding {
         Self {
             keys,
             asked: charges.iter().map(|charge| charge.cost).collect(),
+            stock: (0..charges.len()).filter(|&at| charges[at].is_on_stock()).collect(),
             id: id.to_vec(),
             owner,
             leases: Vec::new(),
@@ -224,13 +229,19 @@ impl Holding {
         // From here on the work is done, so a cancellation or an outage must not release.
         self.take_running_costs();
         self.end_with(Action::Settle(actuals));
+        // Only stock refuses a late settle, so it goes first, while nothing else is charged yet.
+        let has_stock = |lease: &Lease| lease.group.iter().any(|at| self.stock.contains(at));
+        self.leases.sort_by_key(|lease| (!has_stock(lease), lease.renewed_at()));
+        let slots = self.leases.len();
         while let Some(lease) = self.leases.first_mut() {
             let error = match lease.end().await {
                 Ok(outcome) if outcome.allowed => {
                     self.leases.remove(0);
                     continue;
                 }
-                Ok(outcome) => Error::HoldLost { reason: outcome.reason, settled: false },
+                Ok(outcome) => {
+                    Error::HoldLost { reason: outcome.reason, settled: self.leases.len() < slots }
+                }
                 Err(error) if error.may_have_charged() => return Err(error),
                 Err(mistake) => mistake,
             };
@@ -244,9 +255,10 @@ impl Holding {
     async fn release(&mut self) -> Result<()> {
         self.take_running_costs();
         self.end_with(Action::Release);
-        while let Some(mut lease) = self.leases.pop() {
-            let _ = lease.end().await?;
-        }
-        Ok(())
+        let mut leases = std::mem::take(&mut self.leases);
+        join_all(leases.iter_mut().map(Lease::end))
+            .await
+            .into_iter()
+            .try_for_each(|it| it.map(drop))
     }
 }

@@ -4,6 +4,7 @@ use super::{Hold, Holding, Owner, new_id};
 use crate::commands::ids::Action;
 use crate::commands::take::Options;
 use crate::outage::Purpose;
+use crate::slots::Split;
 use crate::{Charge, Error, Pending, Result, Weir};
 use std::time::Duration;
 use tokio::time::Instant;
@@ -116,7 +117,10 @@ impl<'a> HoldRequest<'a> {
         let kept_options = options;
         let options = Options { id: Some(id.as_bytes()), ..options };
         let mut holding = Holding::new(&charges, id.as_bytes(), owner);
-        let result = holding.acquire(weir, &charges, &options, purpose, Instant::now()).await;
+        let result = match Split::new(weir, &charges, &options, purpose, Instant::now()).await {
+            Ok(split) => Box::pin(holding.acquire(split, &options)).await,
+            Err(error) => Err(error),
+        };
         let decision = weir.cover(result, &charges, &options, purpose)?;
         if !decision.allowed {
             return Err(Error::Refused(Box::new(decision)));

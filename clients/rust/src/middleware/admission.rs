@@ -93,7 +93,7 @@ impl Drop for Ticket {
         if let Some((weir, key)) = &self.local
             && (self.has_slot || self.is_forgiven)
         {
-            weir.outages.give_back(key.as_bytes(), self.hold.id().as_bytes());
+            weir.outages.give_back_by_id(key.as_bytes(), self.hold.id().as_bytes());
         }
     }
 }

@@ -1,10 +1,12 @@
 //! Sends the swaps that are ready at the same time in one call of the script, which costs the server
 //! less than half as much for each. Every swap is still made, or not made, on its own.
 
-use super::swap::{Found, Swap, Swaps};
+use super::swap::{Miss, Swap, Swaps};
+use super::turns::{self, TURNS_KEY};
 use crate::transport::Transport;
 use crate::{Error, Result};
 use futures_util::future::join_all;
+use redis::cluster_routing::Slot;
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
@@ -18,7 +20,7 @@ const MOST_KEYS: usize = 32;
 struct Convoy {
     swaps: Swaps,
     /// One for each swap.
-    callers: Vec<oneshot::Sender<Result<Option<Found>>>>,
+    callers: Vec<oneshot::Sender<Result<Option<Miss>>>>,
 }
 
 /// What the swaps of a convoy have in common.
@@ -33,40 +35,70 @@ struct Kind {
 pub struct Convoys {
     /// A kind is here for as long as a task is about to send its convoys.
     forming: Mutex<HashMap<Kind, Vec<Convoy>>>,
-    /// Some hosts show a cluster as one server, and yet want a script's keys to share a slot.
-    has_hidden_slots: AtomicBool,
+    /// Whether the user's ACL has key patterns that leave out the list of turns.
+    are_turns_denied: AtomicBool,
 }
 
 impl Convoys {
-    /// `None` if the swap was made, or else what its keys hold.
-    pub async fn send(
-        self: &Arc<Self>,
+    /// `None` if the swap was made. `swap` is packed before this returns, and sent when it is awaited.
+    pub fn send<'a>(
+        self: &'a Arc<Self>,
+        transport: &'a Arc<Transport>,
+        swap: &Swap,
+        route: Route,
+    ) -> impl Future<Output = Result<Option<Miss>>> + use<'a> {
+        let (has_writes, replicas) = (swap.has_writes(), swap.replicas);
+        let goes_alone = replicas > 0 || swap.is_full || swap.keys.len() >= MOST_KEYS;
+        let mut alone = Swaps::default();
+        let reply = match route {
+            Route::Anywhere if !goes_alone => Some(self.join(transport, swap, has_writes)),
+            _ => None,
+        };
+        if reply.is_none() {
+            alone.add(swap, has_writes);
+        }
+        async move {
+            if let Some(reply) = reply {
+                let ended = |_| Error::Unavailable("the call's runtime has ended".into());
+                return reply.await.map_err(ended)?;
+            }
+            let turns_key = match route {
+                Route::InSlot(slot) => turns::key_in(slot),
+                Route::Anywhere | Route::Alone => TURNS_KEY.into(),
+            };
+            let results = Box::pin(self.deliver(&alone, transport, &turns_key, replicas)).await?;
+            Ok(results.into_iter().next().flatten())
+        }
+    }
+
+    async fn deliver(
+        &self,
+        swaps: &Swaps,
         transport: &Arc<Transport>,
-        swap: &Swap<'_>,
-    ) -> Result<Option<Found>> {
-        // In a cluster few keys share a slot, and while it moves they would hold each other up.
-        let has_slots = transport.is_cluster() || self.has_hidden_slots.load(Relaxed);
-        if !has_slots && swap.replicas == 0 {
-            let ended = |_| Error::Unavailable("the call's runtime has ended".into());
-            // These two errors come before the script starts, and may be due to another swap's keys.
-            match self.join(transport, swap).await.map_err(ended)? {
-                Err(Error::Command(fault)) if fault.contains("CROSSSLOT") => {
-                    self.has_hidden_slots.store(true, Relaxed);
-                }
-                Err(Error::Denied(fault)) if !fault.contains("@user_script") => {}
+        turns_key: &[u8],
+        replicas: u32,
+    ) -> Result<Vec<Option<Miss>>> {
+        if !self.are_turns_denied.load(Relaxed) {
+            match swaps.send(transport, Some(turns_key), replicas).await {
+                Err(error) if error.denies_a_key() => {}
                 result => return result,
             }
         }
-        Box::pin(send_alone(transport, swap)).await
+        let results = swaps.send(transport, None, replicas).await?;
+        if !self.are_turns_denied.swap(true, Relaxed) {
+            log::warn!("processes can't take turns at a key: the user's ACL lacks ~{TURNS_KEY}*");
+        }
+        Ok(results)
     }
 
     fn join(
         self: &Arc<Self>,
         transport: &Arc<Transport>,
         swap: &Swap,
-    ) -> oneshot::Receiver<Result<Option<Found>>> {
+        has_writes: bool,
+    ) -> oneshot::Receiver<Result<Option<Miss>>> {
         let (runtime, (caller, reply)) = (Handle::current(), oneshot::channel());
-        let kind = Kind { has_writes: swap.has_writes(), runtime: runtime.id() };
+        let kind = Kind { has_writes, runtime: runtime.id() };
         let mut forming = self.forming.lock().unwrap();
         let convoys = forming.entry(kind).or_default();
         let is_first = convoys.is_empty();
@@ -74,7 +106,7 @@ impl Convoys {
             convoys.push(Convoy::default());
         }
         let convoy = convoys.last_mut().expect("there is one with room");
-        convoy.swaps.add(swap);
+        convoy.swaps.add(swap, has_writes);
         convoy.callers.push(caller);
         drop(forming);
         if is_first {
@@ -87,22 +119,23 @@ impl Convoys {
         // This lets the tasks run that are ready now. It waits for no others.
         tokio::task::yield_now().await;
         let convoys = self.forming.lock().unwrap().remove(&kind).unwrap_or_default();
-        join_all(convoys.into_iter().map(|convoy| convoy.travel(&transport))).await;
+        join_all(convoys.into_iter().map(|convoy| self.travel(convoy, &transport))).await;
     }
-}
 
-async fn send_alone(transport: &Arc<Transport>, swap: &Swap<'_>) -> Result<Option<Found>> {
-    let mut swaps = Swaps::default();
-    swaps.add(swap);
-    Ok(swaps.send(transport, swap.replicas).await?.pop().flatten())
-}
-
-impl Convoy {
-    async fn travel(self, transport: &Arc<Transport>) {
-        let callers = self.callers.into_iter();
-        match self.swaps.send(transport, 0).await {
-            Ok(results) => callers.zip(results).for_each(|(one, found)| _ = one.send(Ok(found))),
+    async fn travel(&self, Convoy { swaps, callers }: Convoy, transport: &Arc<Transport>) {
+        let callers = callers.into_iter();
+        match self.deliver(&swaps, transport, TURNS_KEY.as_bytes(), 0).await {
+            Ok(results) => callers.zip(results).for_each(|(one, miss)| _ = one.send(Ok(miss))),
             Err(error) => callers.for_each(|one| _ = one.send(Err(error.clone()))),
         }
     }
+}
+
+/// Which other swaps one may travel with.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Route {
+    Anywhere,
+    Alone,
+    /// Alone too: few keys share a slot, and while it moves they would hold each other up.
+    InSlot(Slot),
 }

@@ -1,61 +1,53 @@
 //! A server without the module. The core decides within the process, and a script writes the bytes
 //! that the module would have written, if the keys still hold what the core saw.
+//!
+//! A call joins a line (`lines.rs`), whose `worker.rs` takes it in a batch (`batch.rs`). The batch is
+//! decided on drafts of its keys (`decide.rs`), and written by a swap (`swap.rs`).
 
 mod batch;
 mod clock;
+mod content;
 mod convoy;
 mod copies;
 mod decide;
+mod draft;
+mod lines;
 mod policies;
 mod swap;
+mod turns;
+mod worker;
 
 use crate::store::Store;
 use crate::transport::{Call, Census, Effect, Transport};
-use crate::{Error, Pending, Result, TestClock};
-use batch::Worker;
+use crate::waiting::WaitingRoom;
+use crate::{Error, Pending, Result, TestClock, engine};
 use clock::Clocks;
 use convoy::Convoys;
 use copies::Copies;
+use lines::{Lines, Waiter};
 use policies::Policies;
 use redis::Value;
-use std::collections::VecDeque;
-use std::collections::hash_map::{Entry, HashMap};
+use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
-use tokio::runtime::{self, Handle};
-use tokio::sync::oneshot;
+use tokio::runtime::Handle;
+use tokio::sync::{OnceCell, oneshot};
 use tokio::time::Instant;
+use weir_core::Reply;
+use worker::Worker;
 
 pub struct NoModule {
     transport: Arc<Transport>,
     timeout: Duration,
     clocks: Clocks,
-    policies: Policies,
+    policies: Arc<Policies>,
     copies: Mutex<Copies>,
     convoys: Arc<Convoys>,
-    /// A queue is here for as long as its [`Worker`] lives.
-    queues: Mutex<HashMap<Queue, VecDeque<Waiter>>>,
-}
-
-/// What the calls have in common that one write can serve.
-#[derive(Clone, PartialEq, Eq, Hash)]
-struct Queue {
-    keys: Vec<Vec<u8>>,
-    replicas: u32,
-    /// A runtime that stands still must hold up no other.
-    runtime: runtime::Id,
-}
-
-struct Waiter {
-    call: Call,
-    started: Instant,
-    caller: oneshot::Sender<Result<Value>>,
-}
-
-impl Waiter {
-    fn answer(self, result: Result<Value>) {
-        let _ = self.caller.send(result);
-    }
+    hasher: RandomState,
+    lines: Mutex<Lines>,
+    waiting: WaitingRoom,
+    /// Set once the user is known to have every command that a sorted set needs.
+    may_use_sorted_sets: OnceCell<()>,
 }
 
 fn needs_module(what: &str) -> Error {
@@ -72,66 +64,111 @@ impl NoModule {
             transport,
             timeout,
             clocks: Clocks::new(clock),
-            policies: Policies::new(),
+            policies: Arc::new(Policies::new()),
             copies: Mutex::new(Copies::new()),
             convoys: Arc::default(),
-            queues: Mutex::default(),
+            hasher: RandomState::new(),
+            lines: Mutex::default(),
+            waiting: WaitingRoom::new(),
+            may_use_sorted_sets: OnceCell::new(),
         })
     }
 
     async fn run(self: &Arc<Self>, call: &Call, replicas: u32, started: Instant) -> Result<Value> {
         let words: Vec<_> = call.words().collect();
         // The boxes keep the rare ways out of the future that every call allocates and copies.
-        match &words[..] {
-            _ if call.block.is_some() => Err(needs_module("waiting in line with `block`")),
-            [b"DEL", ..] => self.transport.send(call, replicas, started).await,
+        let reply = match &words[..] {
+            [b"DEL", ..] => self.transport.send(call, replicas, started).await?,
+            [b"CL.SHARE", _, _, _, limit] | [b"CL.OVERRIDE", _, _, limit, ..]
+                if is_warm_up(limit) =>
+            {
+                return Err(needs_module("`warmup`"));
+            }
             [b"CL.SHARE", rest @ ..] => {
-                Box::pin(self.policies.share(&self.transport, rest, replicas)).await
+                Box::pin(self.policies.share(&self.transport, rest, replicas)).await?
             }
             _ => {
-                if may_name_a_policy(&words) {
-                    Box::pin(self.policies.refresh(&self.transport, started)).await?;
-                }
-                let ended = |_| Error::Unavailable("the call's runtime has ended".into());
-                self.join_queue(call, replicas, started)?.await.map_err(ended)?
+                let ask = |since| self.decide(call, &words, replicas, started, since);
+                let reply = match call.block {
+                    Some(block) => Box::pin(self.waiting.wait(call, started, block, ask)).await?,
+                    None => ask(None).await?,
+                };
+                engine::reply(reply.to_value())
             }
-        }
+        };
+        self.waiting.notice(call);
+        Ok(reply)
     }
 
-    /// The work is a task of its own, so that a caller who is cancelled takes no other call along.
-    fn join_queue(
+    async fn decide(
         self: &Arc<Self>,
         call: &Call,
+        words: &[&[u8]],
         replicas: u32,
         started: Instant,
-    ) -> Result<oneshot::Receiver<Result<Value>>> {
+        waiting_since: Option<Instant>,
+    ) -> Result<Reply> {
+        // The time in which a caller has waited for its units is not that of a silent server.
+        let started = if waiting_since.is_some() { Instant::now() } else { started };
+        let named = named_limits(words, call.keys().count());
+        if named.clone().next().is_some() {
+            Box::pin(self.policies.prepare_for(named, &self.transport, started)).await?;
+        }
         let (runtime, (caller, reply)) = (Handle::current(), oneshot::channel());
-        let queue = Queue {
-            keys: call.keys().map(<[u8]>::to_vec).collect(),
-            replicas: if call.effect == Effect::Read { 0 } else { replicas },
-            runtime: runtime.id(),
-        };
-        if queue.keys.is_empty() {
+        let replicas = if call.effect == Effect::Read { 0 } else { replicas };
+        // A runtime that stands still must hold up no other, so each has lines of its own.
+        let id_of = |key| self.hasher.hash_one((key, replicas, runtime.id()));
+        let key_ids: Vec<_> = call.keys().map(id_of).collect();
+        if key_ids.is_empty() {
             return Err(Error::Invalid("a call needs at least one key".into()));
         }
-        let waiter = Waiter { call: call.clone(), started, caller };
-        let new_queue = match self.queues.lock().unwrap().entry(queue) {
-            Entry::Occupied(mut waiting) => {
-                waiting.get_mut().push_back(waiter);
-                return Ok(reply);
-            }
-            Entry::Vacant(place) => place.insert_entry([waiter].into()).key().clone(),
+        let waiter =
+            Waiter { call: call.clone(), key_ids, replicas, started, waiting_since, caller };
+        let new_line = self.lines.lock().unwrap().join(waiter);
+        if let Some(line) = new_line {
+            runtime.spawn(Worker { store: self.clone(), line }.run());
+        }
+        reply.await.map_err(|_| Error::Unavailable("the call's runtime has ended".into()))?
+    }
+
+    /// Whether the keys of a script must share a slot.
+    async fn has_slots(&self) -> Result<bool> {
+        let keys = [&b"weir:turns:{0}"[..], b"weir:turns:{1}"];
+        let question = || Call::script("EVAL", "return 0", keys.into_iter(), Effect::Read);
+        self.transport.has_slots(question, Instant::now()).await
+    }
+
+    /// A script that is denied a command stops there, with its earlier writes made. So each of those
+    /// that only a sorted set needs is tried first, on a key that doesn't exist.
+    async fn ensure_sorted_sets_are_allowed(&self) -> Result<()> {
+        const TRIAL: &str = "local key = KEYS[1] redis.call('UNLINK', key) redis.call('PERSIST', key) \
+            redis.call('PEXPIRE', key, 1) redis.call('ZREM', key, '') redis.call('ZCARD', key) \
+            redis.call('ZRANGE', key, 0, 0) return redis.call('ZADD', key, 'XX', 0, '')";
+        let trial = async || {
+            let key = [&b"weir:turns:trial"[..]].into_iter();
+            let call = Call::script("EVAL", TRIAL, key, Effect::Repeatable);
+            self.transport.send(&call, 0, Instant::now()).await.map(drop)
         };
-        runtime.spawn(Worker { store: self.clone(), queue: Some(new_queue) }.run());
-        Ok(reply)
+        Box::pin(self.may_use_sorted_sets.get_or_try_init(trial)).await.copied()
     }
 }
 
-/// Only these commands take a limit. A key or an id with an `@` costs a needless look at the policies.
-fn may_name_a_policy(words: &[&[u8]]) -> bool {
-    let starts_with_name =
-        |word: &&[u8]| str::from_utf8(word).is_ok_and(|text| text.trim_start().starts_with('@'));
-    matches!(words, [b"CL.TAKE" | b"CL.PEEK" | b"CL.MTAKE" | b"CL.MPEEK" | b"CL.GIVEBACK" | b"CL.CREDIT", _, rest @ ..] if rest.iter().any(starts_with_name))
+fn is_warm_up(text: &[u8]) -> bool {
+    weir_core::limit::parse(text).is_ok_and(|it| it.limit.as_ref().is_some_and(engine::has_warm_up))
+}
+
+/// The limits of a call that start with an `@name`.
+fn named_limits<'a>(words: &'a [&[u8]], keys: usize) -> impl Iterator<Item = &'a [u8]> + Clone {
+    let (first, count, step) = match words[0] {
+        b"CL.TAKE" | b"CL.PEEK" | b"CL.GIVEBACK" => (2, 1, 1),
+        b"CL.MTAKE" | b"CL.MPEEK" => (2 + keys, keys, 2),
+        // Its limit is an option, so an id with an `@` costs a needless look at the policies.
+        b"CL.CREDIT" => (2, words.len(), 1),
+        _ => (0, 0, 1),
+    };
+    let has_name =
+        |word: &&[u8]| str::from_utf8(word).is_ok_and(|it| it.trim_start().starts_with('@'));
+    words.iter().copied().skip(first).step_by(step).take(count).filter(has_name)
 }
 
 impl Store for Arc<NoModule> {
@@ -139,8 +176,8 @@ impl Store for Arc<NoModule> {
         Box::pin(self.run(call, replicas, started))
     }
 
-    fn groups<'a>(&'a self, keys: &'a [&[u8]], started: Instant) -> Pending<'a, Vec<Vec<usize>>> {
-        self.transport.groups(keys, started)
+    fn groups<'a>(&'a self, keys: &'a [&[u8]], _: Instant) -> Pending<'a, Vec<Vec<usize>>> {
+        Box::pin(crate::transport::groups_by_slot(keys, |_| self.has_slots()))
     }
 
     fn uses_module(&self) -> bool {

@@ -11,12 +11,14 @@ use weir_core::Limits;
 use weir_core::policy::{Fields, MAX_POLICIES, SHARED_KEY, Share};
 
 const TRUSTED_FOR: Duration = Duration::from_secs(1);
+/// Between two tries in the background, while the hash has never been read.
+const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
 pub struct Policies {
     pub limits: Mutex<Limits>,
     /// When the hash was last asked for. Whoever holds the lock talks to the hash.
     asked: tokio::sync::Mutex<Option<Instant>>,
-    /// Why the hash has never been read, and when that was found.
+    /// Why the hash has never been read, and when that was last found.
     failure: Mutex<Option<(Instant, Error)>>,
 }
 
@@ -32,9 +34,35 @@ impl Policies {
         Self { limits: Mutex::new(limits), asked: Default::default(), failure: Mutex::default() }
     }
 
-    /// Brings them up to date. Once they are known, a hash that can't be reached holds up only the
-    /// call that asks for it, and the last ones stay in force.
-    pub async fn refresh(&self, transport: &Arc<Transport>, started: Instant) -> Result<()> {
+    /// Brings them up to date for a call with these `limits`. In a cluster the hash's shard may have
+    /// been down from the start, while the others are well. A limit's own rules then apply.
+    pub async fn prepare_for(
+        self: &Arc<Self>,
+        mut limits: impl Iterator<Item = &[u8]>,
+        transport: &Arc<Transport>,
+        started: Instant,
+    ) -> Result<()> {
+        let failure = self.failure.lock().unwrap().clone().filter(|_| transport.is_cluster());
+        let result = match failure {
+            Some((failed, outage @ Error::Unavailable(_))) => {
+                if failed.elapsed() >= RETRY_PAUSE && self.asked.try_lock().is_ok() {
+                    let (policies, transport) = (self.clone(), transport.clone());
+                    tokio::spawn(async move { policies.refresh(&transport, started).await });
+                }
+                Err(outage)
+            }
+            _ => self.refresh(transport, started).await,
+        };
+        let has_rules = |text| weir_core::limit::parse(text).is_ok_and(|it| it.limit.is_some());
+        match result {
+            Err(Error::Unavailable(_)) if transport.is_cluster() && limits.all(has_rules) => Ok(()),
+            result => result,
+        }
+    }
+
+    /// Once they are known, a hash that can't be reached holds up only the call that asks for it, and
+    /// the last ones stay in force.
+    async fn refresh(&self, transport: &Arc<Transport>, started: Instant) -> Result<()> {
         let is_known = self.limits.lock().unwrap().shared().is_known();
         let mut asked = match self.asked.try_lock() {
             Ok(asked) => asked,
@@ -74,6 +102,7 @@ impl Policies {
             _ => Err(format!("it has over {MAX_POLICIES} fields")),
         });
         self.limits.lock().unwrap().update_shared(fields);
+        *self.failure.lock().unwrap() = None;
         Ok(())
     }
 

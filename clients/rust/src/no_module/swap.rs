@@ -1,177 +1,225 @@
 //! The compare-and-set: the arguments of `swap.lua`, and its reply.
 //!
-//! The first argument is how many milliseconds a key's time to live may be off. The second has a
-//! sign for each key: `.` for the last of a swap, and `+` for any other. Each key then has four
-//! arguments: the content and the PTTL that the client saw, the new value, and how to write that.
+//! The script's keys are those of each swap, and then mostly the list of turns. Its arguments are the swaps
+//! in MessagePack, the number of their keys, and `full` if they must pass a full server. One packed
+//! argument keeps a large batch within any host's bound on arguments.
+//!
+//! ```text
+//! swap  = [[key, ...], now_ms, slack_ms, has_writes, token, lease_ms, may_claim]
+//! key   = [content seen, PTTL seen, how to write, TTL to write, value]
+//!         and, if it was or becomes a sorted set: [probe, ...], [member to add, ...], [to remove, ...]
+//! probe = [start, end, is_backward, depth, members to fetch if the key differs, [member seen, ...]]
+//! ```
+//!
 //! Expiries travel as times to live, so that a client whose idea of the time lags ends no key early.
 //!
-//! The reply is `[0]` if every swap was made. Otherwise it is 1, and then a list for each swap that
-//! was not: the place of its first key, and each of its keys' content and PTTL. An error
-//! means that nothing was written, since a server that allows a script's first write allows the rest.
+//! The reply is `[0]` if every swap was made. Otherwise it is 1, and then `[index, miss]` for each
+//! swap that was not. An error means that nothing was written.
 
-use crate::reply::Elements;
+use super::content::{Form, Probe};
+use super::draft::{Draft, Found, Write};
+use super::turns::Turn;
+use crate::reply::{self, Elements};
 use crate::store::Store;
-use crate::transport::{Call, Effect, Transport, words};
+use crate::transport::{Call, Effect, Transport, millis, words};
 use crate::{Error, Result};
-use redis::Cmd;
+use redis::{Cmd, FromRedisValue, Value};
+use rmp::encode::{self, ByteBuf};
 use sha1_smol::Sha1;
 use std::sync::{Arc, LazyLock};
 use tokio::time::Instant;
-use weir_core::{StoredKey, Time};
+use weir_core::Time;
 
 const SCRIPT: &str = include_str!("swap.lua");
 static DIGEST: LazyLock<String> = LazyLock::new(|| Sha1::from(SCRIPT).digest().to_string());
 
-/// What a key holds.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Content {
-    /// A string, or nothing.
-    Stored(StoredKey),
-    /// The name of any other type.
-    Other(Vec<u8>),
-}
-
-impl Default for Content {
-    fn default() -> Self {
-        Self::Stored(StoredKey::default())
-    }
-}
-
-impl Content {
-    /// As the script spells it: empty, `=value` or `#type`.
-    fn spelled(&self) -> Vec<u8> {
-        match self {
-            Self::Stored(StoredKey { header: None, .. }) => Vec::new(),
-            Self::Stored(StoredKey { header: Some(value), .. }) => [b"=", &value[..]].concat(),
-            Self::Other(kind) => [b"#", &kind[..]].concat(),
-        }
-    }
-
-    fn read(reply: &mut Elements, now: Time) -> Result<Self> {
-        let (spelled, ttl_ms): (Vec<u8>, _) = (reply.read()?, reply.count()?);
-        Ok(match spelled.split_first() {
-            None => Self::default(),
-            Some((b'=', value)) => Self::Stored(StoredKey {
-                header: Some(value.to_vec()),
-                expires_ms: ttl_ms.map(|ttl_ms| now.ms().saturating_add(ttl_ms)),
-                ..StoredKey::default()
-            }),
-            Some((_, kind)) => Self::Other(kind.to_vec()),
-        })
-    }
-
-    pub fn value(&self) -> Option<&[u8]> {
-        if let Self::Stored(key) = self { key.header.as_deref() } else { None }
-    }
-
-    pub fn expires_ms(&self) -> Option<u64> {
-        if let Self::Stored(key) = self { key.expires_ms } else { None }
-    }
-}
-
-/// One try at changing `keys` from `before` to `after`.
+/// One try at making `keys` what their `drafts` are.
 pub struct Swap<'a> {
-    pub keys: &'a [Vec<u8>],
-    pub before: &'a [Content],
-    pub after: &'a [Content],
+    pub keys: &'a [&'a [u8]],
+    pub drafts: &'a [Draft],
     pub now: Time,
-    /// How many milliseconds a time to live may be off.
+    /// Whether the server's clock must show about `now`. That of a test doesn't.
+    pub is_servers_time: bool,
+    /// How many milliseconds that clock may be off. A time to live may be off by a second more.
     pub slack_ms: u64,
     /// The replicas that must confirm it.
     pub replicas: u32,
+    /// Whether the server is full, and the swap adds no key and no id.
+    pub is_full: bool,
+    pub turn: &'a Turn,
+}
+
+/// Why a swap was not made.
+pub enum Miss {
+    /// The keys at these places hold something else.
+    Found(Vec<(usize, Found)>),
+    /// So many other batches have their turn first.
+    Wait(u32),
+    /// The server's clock has stepped.
+    Clock,
+}
+
+/// MessagePack as Redis's Lua reads it, which knows no type for bytes but the string.
+#[derive(Default)]
+struct Packer(ByteBuf);
+
+impl Packer {
+    fn list(&mut self, len: usize) -> &mut Self {
+        let _ = encode::write_array_len(&mut self.0, len as u32);
+        self
+    }
+
+    fn bytes(&mut self, bytes: impl AsRef<[u8]>) -> &mut Self {
+        let _ = encode::write_str_len(&mut self.0, bytes.as_ref().len() as u32);
+        self.0.as_mut_vec().extend_from_slice(bytes.as_ref());
+        self
+    }
+
+    fn number(&mut self, number: impl TryInto<i64>) -> &mut Self {
+        let _ = encode::write_sint(&mut self.0, number.try_into().unwrap_or(i64::MAX));
+        self
+    }
+
+    fn flag(&mut self, flag: bool) -> &mut Self {
+        let _ = encode::write_bool(&mut self.0, flag);
+        self
+    }
+
+    fn members(&mut self, members: &[impl AsRef<[u8]>]) -> &mut Self {
+        members.iter().fold(self.list(members.len()), Self::bytes)
+    }
 }
 
 impl Swap<'_> {
     /// `WAIT` covers only its own connection's writes, so for replicas a key is written in any case.
-    fn must_write(&self, before: &Content, after: &Content) -> bool {
-        before != after || self.replicas > 0 && after.value().is_some()
+    fn write_of<'d>(&self, draft: &'d Draft) -> Option<Write<'d>> {
+        draft.write(self.replicas > 0)
     }
 
     pub fn has_writes(&self) -> bool {
-        self.before.iter().zip(self.after).any(|(before, after)| self.must_write(before, after))
+        self.drafts.iter().any(|draft| self.write_of(draft).is_some())
     }
 
-    fn write_arguments(&self, out: &mut Cmd) {
+    fn pack(&self, has_writes: bool, out: &mut Packer) {
+        out.list(7).list(self.drafts.len());
+        self.drafts.iter().for_each(|draft| self.pack_key(draft, out));
+        let (now_ms, turn) = (if self.is_servers_time { self.now.ms() } else { 0 }, self.turn);
+        out.number(now_ms).number(self.slack_ms).flag(has_writes);
+        out.number(turn.token).number(millis(turn.lease)).flag(turn.may_claim);
+    }
+
+    fn pack_key(&self, draft: &Draft, out: &mut Packer) {
+        let (before, write) = (&draft.before, self.write_of(draft));
+        let (was_set, is_set) = (before.form.is_sorted_set(), draft.form().is_sorted_set());
         let ttl_ms = |at_ms: u64| at_ms.saturating_sub(self.now.ms());
-        for (before, after) in self.before.iter().zip(self.after) {
-            let seen_ttl = before.expires_ms().map_or(-1, |at_ms| ttl_ms(at_ms) as i64);
-            out.arg(before.spelled()).arg(seen_ttl);
-            match (after.value(), after.expires_ms()) {
-                _ if !self.must_write(before, after) => out.arg(("", "")),
-                (None, _) => out.arg(("", "delete")),
-                (Some(value), None) => out.arg((value, "never")),
-                (Some(value), expiry) if expiry == before.expires_ms() => out.arg((value, "keep")),
-                (Some(value), Some(at_ms)) => out.arg((value, ttl_ms(at_ms).max(1))),
-            };
+        out.list(if was_set || is_set { 8 } else { 5 }).bytes(before.form.spelled());
+        out.number(before.expires_ms.map_or(-1, |at_ms| ttl_ms(at_ms) as i64));
+
+        let (how, value, add, remove): (_, &[u8], &[_], &[_]) = match &write {
+            None => ("", b"", &[], &[]),
+            Some(Write::Delete) => ("delete", b"", &[], &[]),
+            Some(Write::String(value)) => ("string", value, &[], &[]),
+            Some(Write::NewSet(members)) => ("set", b"", members, &[]),
+            Some(Write::Edit { add, remove }) => ("edit", b"", add, remove),
+        };
+        let stays_in_place = how == "edit" || !was_set && !is_set;
+        match draft.expires_ms {
+            _ if stays_in_place && draft.expires_ms == before.expires_ms => {
+                out.bytes(how).bytes("keep")
+            }
+            None => out.bytes(how).bytes("never"),
+            // Some servers would write a large Lua number with an exponent.
+            Some(at_ms) => out.bytes(how).bytes(ttl_ms(at_ms).max(1).to_string()),
+        };
+        out.bytes(value);
+
+        if was_set || is_set {
+            out.list(draft.probes().len());
+            for (probe, &depth) in draft.probes().iter() {
+                out.list(6).bytes(&probe.start).bytes(&probe.end).flag(probe.is_backward);
+                out.number(depth).number(Probe::read_ahead(depth));
+                out.members(&before.met_by(probe).take(depth).collect::<Vec<_>>());
+            }
+            out.members(add).members(remove);
         }
     }
 }
 
-/// What the keys of a swap hold, if that is not what the client saw.
-pub struct Found(Elements);
-
-impl Found {
-    pub fn contents(mut self, keys: usize, now: Time) -> Result<Vec<Content>> {
-        (0..keys).map(|_| Content::read(&mut self.0, now)).collect()
+impl Miss {
+    fn read(reply: Value) -> Result<Self> {
+        let mut reply = Elements::of(reply)?;
+        match &reply.read::<String>()?[..] {
+            "wait" => return Ok(Self::Wait(reply.read()?)),
+            "clock" => return Ok(Self::Clock),
+            _ => {}
+        }
+        let mut keys = Vec::new();
+        while reply.are_left() {
+            let mut key = Elements::of(reply.value()?)?;
+            let (place, form) = (key.read()?, Form::read(&key.read::<Vec<u8>>()?)?);
+            let member = |member| Ok(Vec::from_redis_value(member)?);
+            let (ttl_ms, members) = (key.count()?, key.list(|list| reply::list(list, member))?);
+            keys.push((place, Found { form, ttl_ms, members }));
+        }
+        Ok(Self::Found(keys))
     }
 }
 
 /// The swaps for one call of the script.
 #[derive(Default)]
 pub struct Swaps {
-    /// This and `arguments` are no commands, but lists of words that need few allocations.
+    /// This is no command, but a list of words that needs few allocations.
     keys: Cmd,
-    arguments: Cmd,
-    /// The script's second argument.
-    signs: Vec<u8>,
-    /// The place of each swap's first key.
-    starts: Vec<usize>,
-    slack_ms: u64,
+    packed: Packer,
+    count: usize,
     has_writes: bool,
+    is_full: bool,
 }
 
 impl Swaps {
     pub fn key_count(&self) -> usize {
-        self.signs.len()
+        words(&self.keys).len()
     }
 
-    pub fn add(&mut self, swap: &Swap) {
-        self.starts.push(self.key_count());
+    pub fn add(&mut self, swap: &Swap, has_writes: bool) {
         self.keys.arg(swap.keys);
-        self.signs.extend(swap.keys.iter().skip(1).map(|_| b'+').chain([b'.']));
-        swap.write_arguments(&mut self.arguments);
-        self.slack_ms = self.slack_ms.max(swap.slack_ms);
-        self.has_writes |= swap.has_writes();
+        swap.pack(has_writes, &mut self.packed);
+        self.count += 1;
+        self.has_writes |= has_writes;
+        self.is_full |= swap.is_full;
     }
 
     /// For each swap, `None` if it was made. A server that lacks the script has run nothing.
     pub async fn send(
         &self,
         transport: &Arc<Transport>,
+        turns_key: Option<&[u8]>,
         replicas: u32,
-    ) -> Result<Vec<Option<Found>>> {
+    ) -> Result<Vec<Option<Miss>>> {
         let send = async |call: Call| transport.send(&call, replicas, Instant::now()).await;
-        let mut reply = Elements::of(match send(self.call("EVALSHA", &DIGEST)).await {
+        let mut reply = Elements::of(match send(self.call("EVALSHA", &DIGEST, turns_key)).await {
             Err(Error::Command(fault)) if fault.starts_with("NOSCRIPT") => {
-                send(self.call("EVAL", SCRIPT)).await?
+                send(self.call("EVAL", SCRIPT, turns_key)).await?
             }
             result => result?,
         })?;
-        let mut results: Vec<_> = self.starts.iter().map(|_| None).collect();
+        let mut results: Vec<_> = (0..self.count).map(|_| None).collect();
         let are_all_made = reply.allowed()?;
         while !are_all_made && reply.are_left() {
-            let mut found = Elements::of(reply.value()?)?;
-            let place = self.starts.binary_search(&found.read()?);
-            let place = place.map_err(|_| Error::UnexpectedReply("it names no swap".into()))?;
-            results[place] = Some(Found(found));
+            let mut miss = Elements::of(reply.value()?)?;
+            let result = results.get_mut(miss.read::<usize>()?);
+            let result = result.ok_or_else(|| Error::UnexpectedReply("it names no swap".into()))?;
+            *result = Some(Miss::read(miss.value()?)?);
         }
         Ok(results)
     }
 
-    fn call(&self, command: &str, script: &str) -> Call {
+    fn call(&self, command: &str, script: &str, turns_key: Option<&[u8]>) -> Call {
         // A key can come back to the same bytes, as a counter does, so a second run could write again.
         let effect = if self.has_writes { Effect::Once } else { Effect::Read };
-        let call = Call::script(command, script, words(&self.keys), effect);
-        words(&self.arguments).fold(call.arg(self.slack_ms).arg(&self.signs), Call::arg)
+        let keys: Vec<_> = words(&self.keys).chain(turns_key).collect();
+        let mut call = Call::script(command, script, keys.into_iter(), effect);
+        call.may_drop_last_key = turns_key.is_some();
+        call.arg(self.packed.0.as_slice()).arg(self.key_count()).flag("full", self.is_full)
     }
 }

@@ -22,6 +22,9 @@ pub struct Call {
     pub block: Option<Duration>,
     /// Whether it must run in database 0, whichever the client uses.
     pub needs_database_0: bool,
+    /// Whether it can do without its last key, which may not exist. While a slot moves, a node
+    /// refuses a command that has both keys that it holds and keys that it doesn't.
+    pub may_drop_last_key: bool,
     key_count: usize,
     /// Which word is the first key. redis-rs assumes the first argument, which `numkeys` isn't.
     key_at: usize,
@@ -70,6 +73,7 @@ impl Call {
             effect,
             block: None,
             needs_database_0: false,
+            may_drop_last_key: false,
             key_count: 1,
             key_at,
             beside: None,
@@ -95,6 +99,23 @@ impl Call {
             self.effect = Effect::Repeatable;
         }
         self.option("ID", id)
+    }
+
+    /// For a call that has `numkeys` before its keys.
+    pub fn without_last_key(&self) -> Self {
+        let (mut command, key_count) = (Cmd::new(), self.key_count - 1);
+        for (index, word) in self.words().enumerate() {
+            if index == self.key_at - 1 {
+                command.arg(key_count);
+            } else if index != self.key_at + key_count {
+                command.arg(word);
+            }
+        }
+        Self { command, key_count, may_drop_last_key: false, beside: None, ..*self }
+    }
+
+    pub fn name(&self) -> &[u8] {
+        word(&self.command, 0)
     }
 
     /// The command's name and its arguments.

@@ -8,17 +8,18 @@
 //! keeps answering is slow, but it is no outage.
 
 use super::call::word;
+use super::dial::Dialer;
 use super::failure::Failure;
 use super::silence::Silence;
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use redis::aio::MultiplexedConnection;
-use redis::{AsyncConnectionConfig, Cmd, ConnectionInfo, Pipeline, PushInfo, PushKind, Value};
-use std::convert::Infallible;
+use redis::{Cmd, ConnectionInfo, Pipeline, Value};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 use tokio::runtime::{Handle, Id};
 use tokio::sync::{mpsc, oneshot, watch};
+use tokio::task::JoinSet;
 
 /// A caller gets its reply with those of its whole batch, so batches are kept short.
 const MOST_IN_A_BATCH: usize = 32;
@@ -42,11 +43,12 @@ pub struct Connection {
 
 impl Connection {
     /// Connects in the background. If that fails, so does each command, with the cause.
-    pub fn open(info: ConnectionInfo, timeout: Duration) -> Self {
+    pub fn open(info: ConnectionInfo, dialer: Dialer) -> Self {
         let (sender, requests) = mpsc::unbounded_channel();
         let (is_closed, runtime) = (Arc::<AtomicBool>::default(), Handle::current());
         let address = info.addr().to_string();
-        runtime.spawn(Task { address, timeout, is_closed: is_closed.clone() }.run(info, requests));
+        let task = Task { address, timeout: dialer.timeout, is_closed: is_closed.clone() };
+        runtime.spawn(task.run(info, dialer, requests));
         Self { requests: sender, is_closed, runtime: runtime.id() }
     }
 
@@ -87,11 +89,16 @@ struct Task {
 }
 
 impl Task {
-    async fn run(self, info: ConnectionInfo, mut requests: mpsc::UnboundedReceiver<Request>) {
-        let mut silence = Silence::new(self.timeout);
+    async fn run(
+        self,
+        info: ConnectionInfo,
+        dialer: Dialer,
+        mut requests: mpsc::UnboundedReceiver<Request>,
+    ) {
+        let (mut silence, mut helpers) = (Silence::new(self.timeout), JoinSet::new());
         let connected = tokio::select! {
             biased;
-            connected = self.connect(info) => connected,
+            connected = self.connect(info, dialer, &mut helpers) => connected,
             () = silence.too_long() => Err(Failure::Silent { timeout: self.timeout, was_sent: false }),
         };
         let failure = match connected {
@@ -104,18 +111,27 @@ impl Task {
         }
     }
 
-    async fn connect(&self, info: ConnectionInfo) -> Result<MultiplexedConnection, Failure> {
+    /// The connection works for as long as `helpers` has the tasks that this puts there.
+    async fn connect(
+        &self,
+        info: ConnectionInfo,
+        dialer: Dialer,
+        helpers: &mut JoinSet<()>,
+    ) -> Result<MultiplexedConnection, Failure> {
+        let opened = dialer.open(info.addr()).await;
+        let (mut connection, driver) =
+            opened.map_err(|it| Failure::of(&it, &self.address, None))?;
+        // Were an idle connection to close unnoticed, the next take would fail with no way to tell
+        // that it never arrived.
         let is_closed = self.is_closed.clone();
-        let config = AsyncConnectionConfig::new()
-            .set_connection_timeout(None)
-            .set_response_timeout(None)
-            .set_push_sender(move |push: PushInfo| {
-                is_closed.fetch_or(push.kind == PushKind::Disconnection, Relaxed);
-                Ok::<(), Infallible>(())
-            });
-        let failure = |error| Failure::of(&error, &self.address, None);
-        let client = redis::Client::open(info).map_err(failure)?;
-        client.get_multiplexed_async_connection_with_config(&config).await.map_err(failure)
+        helpers.spawn(async move {
+            driver.await;
+            is_closed.store(true, Relaxed);
+        });
+        let credentials = dialer.log_in(&mut connection, &info).await?;
+        let own = connection.clone();
+        helpers.spawn(async move { dialer.stay_logged_in(own, &info, credentials).await });
+        Ok(connection)
     }
 
     /// Runs until the connection is dropped or falls silent. It returns what to tell the callers

@@ -3,7 +3,7 @@
 use super::{Attempt, Effect, Failure, Server, Transport, millis, replicas};
 use crate::{Error, Result};
 use redis::Value;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use tokio::sync::MutexGuard;
 use tokio::time::{Instant, sleep, timeout_at};
@@ -21,9 +21,11 @@ impl Transport {
     /// Sends the call to its key's server. It follows redirections, and resends where that is safe.
     pub(super) async fn deliver(
         self: &Arc<Self>,
-        mut attempt: Attempt<'_>,
+        attempt: Attempt<'_>,
         mut door: Door<'_>,
     ) -> Result<Value> {
+        let shorter_call = OnceLock::new();
+        let mut attempt = attempt;
         let Attempt { call, started, deadline, .. } = attempt;
         let (mut redirected_to, mut resends, mut moves) = (None, 0, 0);
         let has_time = || Instant::now() + RESEND_PAUSE < deadline;
@@ -50,6 +52,10 @@ impl Transport {
                     if *is_for_good {
                         self.repair();
                     }
+                    continue;
+                }
+                Failure::Migrating if attempt.call.may_drop_last_key => {
+                    attempt.call = shorter_call.get_or_init(|| Box::new(call.without_last_key()));
                     continue;
                 }
                 Failure::Migrating if may_move => moves += 1,

@@ -62,11 +62,17 @@ impl Failure {
             ) => Self::NotRun(message),
             _ if detail.starts_with("max number of clients") => Self::NotRun(message),
             // A full server still decides on the keys that it has, so other calls must go on.
-            ("OOM", _) => Self::Final(Error::Unavailable(format!("{node}: {message}"))),
+            ("OOM", _) => Self::Final(Error::Full(format!("{node}: {message}"))),
             // weir-gateway's RESP port passes on its own trouble. In an outage the call may have run.
             ("UNAVAILABLE", _) => Self::Final(Error::Unavailable(format!("{node}: {message}"))),
             ("OVERLOADED", _) => Self::Final(Error::Overloaded(format!("{node}: {message}"))),
             ("NOAUTH" | "NOPERM" | "WRONGPASS" | "DENIED", _) => {
+                Self::Final(Error::Denied(format!("{node}: {message}")))
+            }
+            // How Redis 6.2 and 7.0 word it when a script's command is denied, and how later ones do.
+            _ if detail.contains("The user executing the script")
+                || detail.contains("ACL failure") =>
+            {
                 Self::Final(Error::Denied(format!("{node}: {message}")))
             }
             _ if detail.starts_with("unknown command") && name.starts_with(b"CL.") => {

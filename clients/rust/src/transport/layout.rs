@@ -1,5 +1,6 @@
 //! Finds out which server has which keys.
 
+use super::dial::Dialer;
 use super::server::Server;
 use crate::reply::{self, Elements, Fields};
 use crate::{Error, Result};
@@ -9,7 +10,6 @@ use redis::{ConnectionInfo, FromRedisValue, RedisConnectionInfo, Value};
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 pub enum Layout {
     /// A lone server, or the primary that Sentinel named.
@@ -49,7 +49,7 @@ pub struct Directory {
     pub seeds: Vec<Arc<Server>>,
     /// If there is one, the seeds are Sentinels.
     pub group: Option<Group>,
-    timeout: Duration,
+    dialer: Dialer,
     /// The server that last told the layout. It is asked first.
     last_guide: Mutex<Option<Arc<Server>>>,
     found: Mutex<HashMap<String, Arc<Server>>>,
@@ -70,9 +70,12 @@ pub struct Shard {
 }
 
 impl Directory {
-    pub fn new(seeds: Vec<ConnectionInfo>, group: Option<Group>, timeout: Duration) -> Self {
-        let seeds = seeds.into_iter().map(|info| Server::new(info, timeout)).collect();
-        Self { seeds, group, timeout, last_guide: Mutex::default(), found: Mutex::default() }
+    pub fn new(seeds: Vec<ConnectionInfo>, group: Option<Group>, dialer: Dialer) -> Self {
+        // Sentinels keep the URL's login.
+        let hook = dialer.hook.clone().filter(|_| group.is_none());
+        let seed = |info| Server::new(info, Dialer { hook: hook.clone(), ..dialer.clone() });
+        let seeds = seeds.into_iter().map(seed).collect();
+        Self { seeds, group, dialer, last_guide: Mutex::default(), found: Mutex::default() }
     }
 
     /// The server that `guide` knows under this host and port.
@@ -83,7 +86,7 @@ impl Directory {
         }
         let mut found = self.found.lock().unwrap();
         let entry = found.entry(info.addr().to_string());
-        entry.or_insert_with(|| Server::new(info, self.timeout)).clone()
+        entry.or_insert_with(|| Server::new(info, self.dialer.clone())).clone()
     }
 
     /// The same for `host:port`.
@@ -130,8 +133,16 @@ impl Directory {
     }
 
     async fn layout_from(&self, guide: &Arc<Server>) -> Result<Answer> {
-        let mode: String = hello(guide, "mode").await?;
         let mistake = |fault: &str| Err(Error::Invalid(format!("{} {fault}", guide.address)));
+        let mode: String = match hello(guide).await {
+            Ok(fields) if fields.read::<String>("garnet_version").is_ok() => {
+                return mistake("is Garnet, whose scripts are not atomic, so limits wouldn't hold");
+            }
+            Ok(fields) => fields.read("mode")?,
+            // Only a proxy knows no HELLO, and a proxy shows itself as one server.
+            Err(Error::Command(fault)) if fault.contains("unknown command") => "standalone".into(),
+            Err(error) => return Err(error),
+        };
         match (mode.as_str(), &self.group) {
             ("sentinel", Some(group)) => verify(self.primary(guide, group).await?, guide).await,
             ("sentinel", None) => mistake("is a Sentinel: give the name of the group to use"),
@@ -170,8 +181,8 @@ impl Directory {
     }
 }
 
-async fn hello(server: &Server, field: &str) -> Result<String> {
-    Fields::of(server.ask(&redis::cmd("HELLO")).await?)?.read(field)
+async fn hello(server: &Server) -> Result<Fields> {
+    Fields::of(server.ask(&redis::cmd("HELLO")).await?)
 }
 
 /// A Sentinel may be out of date, so the server that it names is asked for its role. `HELLO` tells
@@ -180,7 +191,7 @@ async fn verify(named: Arc<Server>, sentinel: &Server) -> Result<Answer> {
     if named.breaker.is_open() {
         return Ok(Answer::Unverified(Layout::Single(named)));
     }
-    match hello(&named, "role").await.as_deref() {
+    match hello(&named).await.and_then(|fields| fields.read::<String>("role")).as_deref() {
         Ok("replica") => Err(Error::Unavailable(format!(
             "the Sentinel at {} names {}, which is a replica",
             sentinel.address, named.address

@@ -11,7 +11,9 @@ mod breaker;
 mod call;
 mod census;
 mod connection;
+mod credentials;
 mod delivery;
+mod dial;
 mod failure;
 mod layout;
 mod lines;
@@ -19,12 +21,20 @@ mod repair;
 mod replicas;
 mod server;
 mod silence;
+mod slots;
+#[cfg(feature = "tls")]
+mod tls;
 
 pub use call::{Call, Effect, millis, words};
 pub use census::Census;
+pub use credentials::{Credentials, CredentialsHook};
+pub use dial::Dialer;
 pub use failure::Failure;
 pub use layout::{Directory, Group};
 pub use server::Server;
+pub use slots::groups_by_slot;
+#[cfg(feature = "tls")]
+pub use tls::Tls;
 
 use crate::store::Store;
 use crate::{Error, Pending, Result};
@@ -33,9 +43,7 @@ use breaker::Breaker;
 use layout::Layout;
 use lines::Lines;
 use redis::Value;
-use redis::cluster_routing::Slot;
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use tokio::sync::{Mutex, Semaphore};
 use tokio::time::Instant;
@@ -52,6 +60,8 @@ pub struct Transport {
     repairing: Arc<Mutex<()>>,
     /// When the layout was last asked for.
     refreshed: std::sync::Mutex<Instant>,
+    /// For what seems to be one server: whether it is a proxy before shards.
+    has_hidden_slots: OnceLock<bool>,
     lines: Lines,
     /// Bounds the connections that calls have to themselves for a moment, as for `WAIT`.
     brief_connections: Semaphore,
@@ -91,7 +101,11 @@ impl Store for Arc<Transport> {
     }
 
     fn groups<'a>(&'a self, keys: &'a [&[u8]], started: Instant) -> Pending<'a, Vec<Vec<usize>>> {
-        Box::pin(self.groups_by_slot(keys, started))
+        let has_slots = move |two_keys: [&'a [u8]; 2]| {
+            let peek = move || Call::on_keys("CL.MPEEK", two_keys.into_iter(), Effect::Read);
+            self.has_slots(move || peek().arg(("off", 0, "off", 0)), started)
+        };
+        Box::pin(groups_by_slot(keys, has_slots))
     }
 
     fn uses_module(&self) -> bool {
@@ -116,6 +130,7 @@ impl Transport {
             discovering: Mutex::default(),
             repairing: Arc::default(),
             refreshed: Instant::now().into(),
+            has_hidden_slots: OnceLock::new(),
             lines: Lines::new(max_connections),
             brief_connections: Semaphore::new(max_connections),
         })
@@ -173,29 +188,5 @@ impl Transport {
         let layout = Arc::new(layout);
         self.layout.store(Some(layout.clone()));
         Ok((layout, guide))
-    }
-
-    /// The groups are in the order of their slots, as in the Python client, so that two callers who
-    /// hold them in turn never wait for each other.
-    async fn groups_by_slot(
-        self: &Arc<Self>,
-        keys: &[&[u8]],
-        started: Instant,
-    ) -> Result<Vec<Vec<usize>>> {
-        let mut by_slot = HashMap::<_, Vec<_>>::new();
-        for (position, key) in keys.iter().enumerate() {
-            by_slot.entry(Slot::for_key(key)).or_default().push(position);
-        }
-        if by_slot.is_empty() {
-            return Err(Error::Invalid("a call needs at least one key".into()));
-        }
-        if by_slot.len() == 1 || matches!(*self.layout(started).await?, Layout::Single(_)) {
-            return Ok(vec![(0..keys.len()).collect()]);
-        }
-        // redis-rs doesn't tell a slot's number.
-        let number = |slot: Slot| (0..).map_while(Slot::new).position(|other| other == slot);
-        let mut groups: Vec<_> = by_slot.into_iter().collect();
-        groups.sort_by_cached_key(|(slot, _)| number(*slot));
-        Ok(groups.into_iter().map(|(_, group)| group).collect())
     }
 }

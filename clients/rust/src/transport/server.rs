@@ -4,12 +4,12 @@
 
 use super::breaker::Breaker;
 use super::connection::Connection;
+use super::dial::Dialer;
 use super::failure::Failure;
-use crate::Pending;
+use crate::{Error, Pending};
 use arc_swap::ArcSwap;
 use futures_util::future::join_all;
-use redis::io::tcp::TcpSettings;
-use redis::{Cmd, ConnectionAddr, ConnectionInfo, ProtocolVersion, Value};
+use redis::{Cmd, ConnectionAddr, ConnectionInfo, Value};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
@@ -30,7 +30,7 @@ pub struct Server {
     pub address: String,
     pub breaker: Breaker,
     info: ConnectionInfo,
-    timeout: Duration,
+    dialer: Dialer,
     for_keys: Shared<LANES>,
     /// For what concerns the server itself. A Sentinel or a replica needs no other connection.
     for_questions: Shared<1>,
@@ -69,16 +69,12 @@ impl<const COUNT: usize> Shared<COUNT> {
 }
 
 impl Server {
-    pub fn new(info: ConnectionInfo, timeout: Duration) -> Arc<Self> {
-        // Only on RESP3 does redis-rs report that an idle connection has closed. Without that, the
-        // next take would fail with no way to tell that it never arrived.
-        let settings = info.redis_settings().clone().set_protocol(ProtocolVersion::RESP3);
-        let tcp = TcpSettings::default().set_nodelay(true);
+    pub fn new(info: ConnectionInfo, dialer: Dialer) -> Arc<Self> {
         Arc::new(Self {
             address: info.addr().to_string(),
             breaker: Breaker::default(),
-            info: info.set_redis_settings(settings).set_tcp_settings(tcp),
-            timeout,
+            info,
+            dialer,
             for_keys: Shared::default(),
             for_questions: Shared::default(),
             idle: Default::default(),
@@ -105,13 +101,13 @@ impl Server {
     }
 
     fn connect(&self) -> Connection {
-        Connection::open(self.info.clone(), self.timeout)
+        Connection::open(self.info.clone(), self.dialer.clone())
     }
 
     /// A connection for one caller, to database 0 whatever the URL says.
     pub fn connect_to_database_0(&self) -> Connection {
         let settings = self.info.redis_settings().clone().set_db(0);
-        Connection::open(self.info.clone().set_redis_settings(settings), self.timeout)
+        Connection::open(self.info.clone().set_redis_settings(settings), self.dialer.clone())
     }
 
     pub fn uses_database_0(&self) -> bool {
@@ -127,17 +123,21 @@ impl Server {
     /// A connection for one caller, which has just answered. Dropping it closes it, which also
     /// takes the caller out of line.
     pub async fn borrow(&self) -> Result<Connection, Failure> {
-        // Every user may run HELLO, unlike PING.
-        let hello = || redis::cmd("HELLO");
+        // Every user may run HELLO, unlike PING. A proxy that doesn't know it has answered too.
+        let greet = async |connection: &Connection| match connection.send(redis::cmd("HELLO")).await
+        {
+            Ok(_) | Err(Failure::Final(Error::Command(_))) => Ok(()),
+            Err(failure) => Err(failure.before_the_call()),
+        };
         let generation = self.generation();
         if let Some((connection, used)) = self.take_idle() {
-            if used.elapsed() < TRUSTED_IDLE_TIME || connection.send(hello()).await.is_ok() {
+            if used.elapsed() < TRUSTED_IDLE_TIME || greet(&connection).await.is_ok() {
                 return Ok(connection);
             }
             self.disconnect(generation);
         }
         let connection = self.connect();
-        connection.send(hello()).await.map_err(Failure::before_the_call)?;
+        greet(&connection).await?;
         Ok(connection)
     }
 

@@ -45,7 +45,7 @@ async fn a_numkeys_command_goes_straight_to_its_shard() {
 }
 
 #[tokio::test]
-async fn keys_in_several_slots_are_held_in_turn_and_given_back_on_a_refusal() {
+async fn keys_in_several_slots_are_all_charged_or_none() {
     let (_cluster, weir) = three_shards();
     let charges = [
         Charge::new("a", "total 9").cost(2),
@@ -78,10 +78,10 @@ async fn keys_in_several_slots_are_held_in_turn_and_given_back_on_a_refusal() {
 }
 
 #[tokio::test]
-async fn a_take_that_keeps_nothing_leaves_no_id_in_any_slot() {
+async fn a_take_leaves_no_id_in_any_slot() {
     let (cluster, weir) = three_shards();
     let charges = [Charge::new("b", "total 9"), Charge::new("a", "total 1")];
-    let take = async |charges| weir.take_all(charges).keep(Default::default()).await.unwrap();
+    let take = async |charges| weir.take_all(charges).await.unwrap();
     assert!(take(&charges).await.allowed && !take(&charges).await.allowed);
     assert_eq!(take(&charges[..1]).await.remaining, Some(7));
     for key in ["a", "b"] {

@@ -1,7 +1,6 @@
 //! `memory://`, which needs no server.
 
 use crate::support::ms;
-use std::time::Duration;
 use weir_client::{Charge, Error, Info, Reason, Source, TestClock, Weir};
 
 fn stopped() -> (TestClock, Weir) {
@@ -68,7 +67,6 @@ async fn the_keys_are_bounded_and_stock_is_never_dropped() {
 async fn what_needs_a_server_says_so_and_charges_nothing() {
     let (_, weir) = stopped();
     for error in [
-        weir.take("k", "1/h").block(Duration::from_secs(1)).await.unwrap_err(),
         weir.wait_for_replicas(1).take("k", "1/h").await.unwrap_err(),
         weir.nodes().await.unwrap_err(),
     ] {

@@ -38,7 +38,7 @@ async fn four_writers_sell_exactly_the_stock_through_lost_replies_and_flushed_sc
     let server = Launch::managed().start();
     let (relay, direct) = (Relay::start(&server), without_module(server.url()).build().unwrap());
     let writers = four_writers(&relay.url);
-    direct.set_stock("seats", 190).await.unwrap();
+    direct.set_stock("seats", 1_000).await.unwrap();
     relay.lose_replies(4);
     let trouble = async {
         for round in 0.. {
@@ -50,7 +50,7 @@ async fn four_writers_sell_exactly_the_stock_through_lost_replies_and_flushed_sc
     };
     let sold = tokio::select! { sold = sell_out(&writers, true) => sold, () = trouble => 0 };
     let stock = direct.stock("seats").await.unwrap();
-    assert_eq!((sold, stock.sold, stock.available), (190, 190, 0));
+    assert_eq!((sold, stock.sold, stock.available), (1_000, 1_000, 0));
 }
 
 #[tokio::test]
@@ -114,7 +114,6 @@ async fn keys_go_on_under_the_module_and_both_kinds_of_caller_share_one() {
     for id in 0..200 {
         assert!(plain.take("k", "@plan").id(&id.to_string()).await.unwrap().allowed);
     }
-    assert_eq!(plain.take("k", "@plan").id("more").await.unwrap().reason, Reason::Busy);
     plain.set_stock("seats", 2_000).await.unwrap();
 
     server.client().ok(&format!("MODULE LOAD {}", module()));
@@ -125,10 +124,8 @@ async fn keys_go_on_under_the_module_and_both_kinds_of_caller_share_one() {
     assert_eq!(sell_out(&[plain.clone(), loaded.clone()], false).await, 2_000);
     assert_eq!(plain.stock("seats").await.unwrap().sold, 2_000);
 
-    // The module keeps so many ids in a sorted set.
-    assert!(loaded.take("k", "@plan").await.unwrap().allowed);
-    let error = plain.take("k", "@plan").await.unwrap_err();
-    assert!(error.to_string().contains("sorted set needs the module"), "{error}");
+    assert!(loaded.take("k", "@plan").id("late").await.unwrap().allowed);
+    assert_eq!(plain.take("k", "@plan").id("late").await.unwrap().reason, Reason::Replayed);
     assert_eq!(used(&server, "k"), 201);
 }
 
@@ -228,7 +225,7 @@ async fn a_cluster_that_passes_for_a_lone_server_gets_each_key_in_a_call_of_its_
     for left in [8, 7] {
         let results = take_from_each(&weir, &["a", "b", "c"]).await;
         assert_eq!(results.into_iter().map(Result::unwrap).collect::<Vec<_>>(), [left; 3]);
-        assert_eq!(admin.info("errorstats", "errorstat_CROSSSLOT"), "count=1");
+        assert_eq!(admin.info("errorstats", "errorstat_CROSSSLOT"), "count=3", "they ask once");
     }
 }
 
@@ -252,7 +249,7 @@ async fn waiting_calls_share_a_write_and_only_a_strangers_key_takes_a_second_tri
         let takes = (0..50).map(|_| weir.take("k", "fixed 999/h").into_future());
         let decisions = futures_util::future::try_join_all(takes).await.unwrap();
         assert!(decisions.iter().all(|decision| decision.allowed));
-        assert_eq!((calls(&server, "evalsha"), calls(&server, "eval")), (trips, 1));
+        assert_eq!(calls(&server, "evalsha"), trips);
     }
     assert_eq!(weir.peek("k", "fixed 999/h").await.unwrap().remaining, Some(799));
 }
@@ -281,18 +278,23 @@ async fn what_needs_the_module_says_so_and_nothing_is_half_written() {
     admin.script("ZADD set 0 member\nHSET hash field 1");
     let beside = |key, limit| [Charge::new("k", "9/h"), Charge::new(key, limit)];
     for (result, words) in [
-        (weir.take("k", "9/h").block(LONG).await, "`block` needs the module"),
         (weir.take_all(&beside("j", "9/h warmup=1m")).await, "`warmup` needs the module"),
-        (weir.take_all(&beside("set", "9/h")).await, "sorted set needs the module"),
+        (weir.take_all(&beside("set", "9/h")).await, "wrong kind of value (key 'set')"),
         (weir.take_all(&beside("hash", "9/h")).await, "wrong kind of value (key 'hash')"),
         (weir.take("k", "@nobody").await, "no policy nobody"),
     ] {
         let error = result.unwrap_err().to_string();
         assert!(error.contains(words), "{error}");
     }
+    for refused in [
+        weir.share("p", "9/h warmup=1m").await,
+        weir.set_override("k", "9/h warmup=1m", None).await,
+    ] {
+        assert!(refused.unwrap_err().to_string().contains("`warmup` needs the module"));
+    }
     admin.ok("ACL SETUSER app -set");
     let denied = weir.take_all(&beside("j", "9/h")).await;
-    assert!(matches!(denied, Err(Error::Denied(_) | Error::Command(_))), "{denied:?}");
+    assert!(matches!(denied, Err(Error::Denied(_))), "{denied:?}");
     admin.expect("DBSIZE", "2");
 }
 
@@ -317,4 +319,46 @@ async fn a_full_a_demoted_and_a_silent_server_are_outages() {
     server.signal(libc::SIGCONT);
     let repeat = until("it is back", async || hasty.take("once", "total 9").id("a").await.ok());
     assert_eq!(repeat.await.remaining, Some(8));
+}
+
+#[tokio::test]
+async fn a_limits_own_rules_apply_while_the_policies_have_never_been_reached() {
+    let launch = || Launch::managed().config("cluster-require-full-coverage no");
+    let cluster = Cluster::start_with(3, 0, launch);
+    without_module(cluster.url()).build().unwrap().share("login", "total 5").await.unwrap();
+    let shard = cluster.owner_of("weir:policies");
+    let key = ["a", "b", "c"].into_iter().find(|key| cluster.owner_of(key).port() != shard.port());
+    let (key, url) = (key.unwrap(), tcp_url(cluster.owner_of(key.unwrap())));
+    shard.signal(libc::SIGSTOP);
+    let weir = without_module(url).timeout(SHORT).on_error(OnError::Allow).build().unwrap();
+    let take = async || weir.take(key, "@login total 2").await.unwrap();
+    let first =
+        until("the key's shard decides", async || Some(take().await).filter(|it| !it.degraded));
+    assert_eq!(first.await.remaining, Some(1));
+    assert_eq!([take().await.allowed, take().await.allowed], [true, false]);
+    assert!(weir.take(key, "@login").await.unwrap().degraded);
+    shard.signal(libc::SIGCONT);
+    let decision = until("the policy applies", async || Some(take().await).filter(|it| it.allowed));
+    assert_eq!(decision.await.limit, Some(5));
+}
+
+#[tokio::test]
+async fn a_warm_up_that_another_program_has_shared_is_left_out() {
+    let server = Launch::managed().start();
+    server.client().ok("HSET weir:policies api '2/h warmup=1m'");
+    let weir = without_module(server.url()).build().unwrap();
+    assert_eq!(weir.take("k", "@api").await.unwrap().remaining, Some(1));
+}
+
+#[tokio::test]
+async fn a_step_of_the_servers_clock_gives_no_slot_two_holders() {
+    let server = Launch::managed().with_stopped_clock().start();
+    let [early, late, ..] = four_writers(&server.url());
+    assert!(early.take("other", "9/h").await.unwrap().allowed);
+    server.set_clock(30_000);
+    crate::servers::eventually("it has stepped", || server.client().now_ms() == START_MS + 30_000);
+    let hold = async |weir: &Weir, id: &str| {
+        weir.take("slot", "concurrent 1").id(id).hold(ms(20_000)).await.unwrap().allowed
+    };
+    assert_eq!([hold(&early, "first").await, hold(&late, "second").await], [true, false]);
 }

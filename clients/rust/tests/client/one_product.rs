@@ -18,14 +18,17 @@ const LIMITS: [&str; 9] = [
     "off",
 ];
 
-/// Makes the call that `seed` picks, and gives its result as text. The ids are so few that the module
-/// keeps them in a string too.
-async fn call(weir: &Weir, seed: u64) -> String {
+/// Makes the call that `seed` picks, and gives its result as text. With `has_many_ids`, most calls
+/// are on two keys that become sorted sets and strings by turns.
+async fn call(weir: &Weir, seed: u64, has_many_ids: bool) -> String {
     let mut dice = Rng::with_seed(seed);
-    let [place, other] = [(); 2].map(|()| dice.usize(..LIMITS.len()));
+    let places = if has_many_ids { 3..5 } else { 0..LIMITS.len() };
+    let [place, other] = [(); 2].map(|()| dice.usize(places.clone()));
     let (key, other_key) = (format!("key{place}"), format!("key{other}"));
     let limit = LIMITS[if dice.u8(..20) == 0 { other } else { place }];
-    let (id, cost, time) = (format!("id{}", dice.u8(..6)), dice.u64(0..5), ms(dice.u64(1..4_000)));
+    let (ids, costs) = if has_many_ids { (90, 2) } else { (6, 5) };
+    let (id, cost) = (format!("id{}", dice.u8(..ids)), dice.u64(0..costs));
+    let time = ms(dice.u64(1..4_000));
     let (take, second) =
         (weir.take(&key, limit).cost(cost), Charge::new(&other_key, LIMITS[other]));
     let (first, counter) = (Charge::new(&key, limit).cost(cost), format!("count{}", place % 2));
@@ -34,7 +37,8 @@ async fn call(weir: &Weir, seed: u64) -> String {
             format!("{:?}", $call.await)
         };
     }
-    match dice.u8(..32) {
+    // CL.INFO counts a sorted set's ids until they are cleaned up, which each store does in its time.
+    match dice.u8(if has_many_ids { 7..20 } else { 0..32 }) {
         0..4 => text!(take.detail()),
         4 => text!(take.partial()),
         5 => text!(take.force()),
@@ -69,16 +73,31 @@ async fn call(weir: &Weir, seed: u64) -> String {
 
 #[tokio::test]
 async fn seeded_traffic_gets_the_same_replies_and_leaves_the_same_bytes() {
+    let (reasons, _) = compare(false).await;
+    assert!(reasons.len() >= 14, "the traffic met only {reasons:?}");
+}
+
+#[tokio::test]
+async fn so_does_traffic_with_many_ids_from_two_processes() {
+    let (_, changes_of_type) = compare(true).await;
+    assert!(changes_of_type >= 2, "a set became a string again {changes_of_type} times");
+}
+
+/// Returns the reasons that the calls met, and how often one key ceased to be a sorted set.
+async fn compare(has_many_ids: bool) -> (BTreeSet<String>, u32) {
     let [with, without] =
         [Launch::weir(), Launch::managed()].map(|it| it.with_stopped_clock().start());
     let (clock, module) = (TestClock::default(), patient(with.url()).build().unwrap());
     let memory = Weir::builder("memory://").clock(clock.clone()).build().unwrap();
-    let plain = without_module(without.url()).clock(clock.clone()).build().unwrap();
+    let plain =
+        [(); 2].map(|()| without_module(without.url()).clock(clock.clone()).build().unwrap());
+    let (mut kind, mut changes_of_type) = (String::new(), 0);
     let (mut dice, mut now_ms, mut reasons) = (Rng::with_seed(7), 0, BTreeSet::new());
     let mut servers = [&with, &without].map(|server| (server, server.client()));
     for step in 1..=1_500 {
         if step % 5 == 0 {
-            let pause_ms = dice.u64(..600);
+            let is_rush = has_many_ids && step % 400 < 330;
+            let pause_ms = dice.u64(..if is_rush { 80 } else { 600 });
             now_ms += pause_ms as i64;
             clock.advance(ms(pause_ms));
             for (server, client) in &mut servers {
@@ -88,15 +107,24 @@ async fn seeded_traffic_gets_the_same_replies_and_leaves_the_same_bytes() {
             }
         }
         let seed = dice.u64(..);
-        let wanted = call(&module, seed).await;
-        assert_eq!(call(&memory, seed).await, wanted, "in memory, step {step}");
-        assert_eq!(call(&plain, seed).await, wanted, "without the module, step {step}");
+        let plain = &plain[usize::from(has_many_ids && dice.bool())];
+        let wanted = call(&module, seed, has_many_ids).await;
+        assert_eq!(call(&memory, seed, has_many_ids).await, wanted, "in memory, step {step}");
+        assert_eq!(
+            call(plain, seed, has_many_ids).await,
+            wanted,
+            "without the module, step {step}"
+        );
+        let new_kind = servers[1].1.ok("TYPE key4").to_string();
+        changes_of_type +=
+            u32::from(std::mem::replace(&mut kind, new_kind) == "zset" && kind != "zset");
         let reason =
             wanted.split_once("reason: ").and_then(|(_, rest)| rest.split([',', ' ']).next());
         reasons.extend(reason.map(str::to_owned));
-        if step % 250 == 0 {
+        // The module also cleans a sorted set in the background, and so has forgotten more.
+        if step % 250 == 0 && !has_many_ids {
             assert_same_contents(&mut without.client(), &contents(&mut with.client()));
         }
     }
-    assert!(reasons.len() >= 14, "the traffic met only {reasons:?}");
+    (reasons, changes_of_type)
 }

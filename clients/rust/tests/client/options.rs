@@ -92,6 +92,8 @@ async fn the_rest(weir: &Weir) -> Result<()> {
     weir.incr_all(&[("n", 1, None)], true, Some(LONG)).await?;
     weir.create_stock("s", 1).await?;
     weir.add_stock("s", 1, Some(b"1")).await?;
+    weir.add_stock_with_keep("s", 1, "2", LONG).await?;
+    let _ = weir.give_back("g", "1/h", 1).await?;
     weir.suspend("c", None).await?;
     weir.resume("c").await?;
     weir.set_override("c", "1/h", Some(LONG)).await?;
@@ -127,6 +129,10 @@ async fn every_keyword_of_the_command_table_can_be_sent() {
 
     let relay = Relay::start(&server);
     let weir = patient(&relay.url).build().unwrap();
+    // The first call on two keys asks whether the server hides shards.
+    let _ =
+        weir.peek_all(&["x", "y"].map(|key| weir_client::Charge::new(key, "off"))).await.unwrap();
+    relay.take_commands();
     let by_takes = sent_by(&relay, takes(&weir)).await;
     let all = &by_takes | &sent_by(&relay, the_rest(&weir)).await;
     assert_eq!(&table - &all, Usage::new(), "the client lacks these");

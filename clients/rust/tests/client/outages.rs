@@ -142,6 +142,8 @@ async fn local_limits_to_a_share_of_the_rule_last_seen() {
     weir.set_override("vip", "80/h", None).await.unwrap();
     for (key, limit) in [
         ("a", "@api 9/s"),
+        // The first reply shows that the key's rules are its own, and the second call asks for them.
+        ("vip", "@api 9/s"),
         ("vip", "@api 9/s"),
         ("trial", "total 21"),
         ("free", "off"),
@@ -244,18 +246,6 @@ async fn a_client_can_start_before_its_server_and_outlives_a_restart() {
         decision.allowed && !decision.degraded,
         "a connection that closed while idle costs no call"
     );
-}
-
-#[tokio::test]
-async fn a_full_server_is_an_outage_only_for_new_keys() {
-    let (server, _) = lone();
-    let weir = patient(server.url()).on_error(OnError::Allow).build().unwrap();
-    assert!(weir.take("old", "total 1").await.unwrap().allowed);
-    server.client().ok("CONFIG SET maxmemory 1");
-    for _ in 0..5 {
-        assert!(weir.take("new", "total 1").await.unwrap().degraded);
-    }
-    assert_eq!(weir.take("old", "total 1").await.unwrap().reason, Reason::Limited);
 }
 
 #[tokio::test]

@@ -22,6 +22,8 @@ struct Counts {
     /// A connection passes nothing more once this has changed.
     silent_drops: AtomicUsize,
     hides_cluster: AtomicBool,
+    /// What to replace in requests, and with what.
+    rewording: std::sync::Mutex<Option<(&'static str, &'static str)>>,
     delay: std::sync::Mutex<Duration>,
     sent: std::sync::Mutex<String>,
     /// While it is locked, a command with `BLOCK` is not passed on.
@@ -59,6 +61,11 @@ impl Relay {
     /// Makes a cluster's node pass for a lone server, as some hosts' proxies do.
     pub fn hide_cluster(&self) {
         self.counts.hides_cluster.store(true, SeqCst);
+    }
+
+    /// Replaces `words` in each request that is text.
+    pub fn reword(&self, words: &'static str, replacement: &'static str) {
+        *self.counts.rewording.lock().unwrap() = Some((words, replacement));
     }
 
     /// Holds back each of Weir's commands for so long.
@@ -120,7 +127,11 @@ async fn pass(
                 if request.windows(6).any(|bytes| bytes == b"\nBLOCK") {
                     drop(counts.gate.lock().await);
                 }
-                server.write_all(request).await?;
+                let rewording = *counts.rewording.lock().unwrap();
+                match rewording.zip(str::from_utf8(request).ok()) {
+                    Some(((old, new), text)) => server.write_all(text.replace(old, new).as_bytes()).await?,
+                    None => server.write_all(request).await?,
+                }
             }
             length = server.read(&mut reply) => {
                 let reply = &reply[..length?];

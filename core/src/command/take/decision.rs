@@ -71,6 +71,15 @@ impl Decision {
         }
     }
 
+    /// For a refusal: whether nothing can come of waiting for `left_ms` more.
+    pub fn is_hopeless_within(&self, left_ms: u64) -> bool {
+        match self.remedy {
+            Remedy::None => true,
+            Remedy::OnlyTime => matches!(self.wait, Wait::Ms(ms) if ms > left_ms),
+            Remedy::TimeOrRefund | Remedy::OtherCallers => false,
+        }
+    }
+
     pub fn outcome(&self) -> Outcome {
         match self.reason {
             Reason::Shadow => Outcome::Shadowed { charged: self.counted, granted: self.granted },

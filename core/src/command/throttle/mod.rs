@@ -66,6 +66,11 @@ impl Decision {
 }
 
 impl Throttle {
+    /// What the calls under one limit have in common.
+    pub(super) fn rate(&self) -> (u64, u128) {
+        (self.limit, self.interval_ns)
+    }
+
     #[inline(always)]
     pub fn decide_on_key(&self, key: &impl Snapshot, now: Time) -> Result<Decision> {
         let Some(digits) = key.string()? else { return self.decide(now, now) };

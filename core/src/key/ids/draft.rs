@@ -1,24 +1,24 @@
 //! An ordered set of byte strings, seen with changes that are not written yet.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Bound::{Excluded, Included, Unbounded};
+use std::ops::Bound::{Excluded, Included};
 use std::ops::Range;
 
 /// The stored set. Finding a place in it takes O(log n), and each step from there O(1).
 pub trait Members {
-    /// Shows `visit` each member from `start` on, in order, until it returns false.
-    fn visit_from(&self, start: &[u8], visit: &mut dyn FnMut(&[u8]) -> bool);
-    /// The last member that is below `end`.
-    fn last_before(&self, end: &[u8]) -> Option<Vec<u8>>;
+    /// Shows `visit` each member of `range`, in order, until it returns false.
+    fn visit(&self, range: Range<&[u8]>, visit: &mut dyn FnMut(&[u8]) -> bool);
+    /// The last member of `range`.
+    fn last_in(&self, range: Range<&[u8]>) -> Option<Vec<u8>>;
 }
 
 impl Members for BTreeSet<Vec<u8>> {
-    fn visit_from(&self, start: &[u8], visit: &mut dyn FnMut(&[u8]) -> bool) {
-        self.range::<[u8], _>((Included(start), Unbounded)).all(|member| visit(member));
+    fn visit(&self, range: Range<&[u8]>, visit: &mut dyn FnMut(&[u8]) -> bool) {
+        self.range::<[u8], _>((Included(range.start), Excluded(range.end))).all(|it| visit(it));
     }
 
-    fn last_before(&self, end: &[u8]) -> Option<Vec<u8>> {
-        self.range::<[u8], _>((Unbounded, Excluded(end))).next_back().cloned()
+    fn last_in(&self, range: Range<&[u8]>) -> Option<Vec<u8>> {
+        self.range::<[u8], _>((Included(range.start), Excluded(range.end))).next_back().cloned()
     }
 }
 
@@ -56,11 +56,11 @@ impl<'a> Draft<'a> {
     /// The first `count` members in `range`.
     pub fn list(&self, range: Range<&[u8]>, count: usize) -> Vec<Vec<u8>> {
         let mut members = Vec::new();
-        self.stored.visit_from(range.start, &mut |member| {
-            if member < range.end && !self.changes.contains_key(member) {
+        self.stored.visit(range.clone(), &mut |member| {
+            if !self.changes.contains_key(member) {
                 members.push(member.to_vec());
             }
-            member < range.end && members.len() < count
+            members.len() < count
         });
         members.extend(self.added(range).take(count).cloned());
         members.sort_unstable();
@@ -70,11 +70,11 @@ impl<'a> Draft<'a> {
 
     /// The last member in `range`.
     pub fn last(&self, range: Range<&[u8]>) -> Option<Vec<u8>> {
-        let mut last = self.stored.last_before(range.end);
+        let mut last = self.stored.last_in(range.clone());
         while let Some(gone) = last.take_if(|member| self.changes.contains_key(member)) {
-            last = self.stored.last_before(&gone);
+            last = self.stored.last_in(range.start..&gone);
         }
-        last.filter(|member| &member[..] >= range.start).max(self.added(range).next_back().cloned())
+        last.max(self.added(range).next_back().cloned())
     }
 
     /// What makes the stored set this one, with `header` as its first member.

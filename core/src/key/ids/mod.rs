@@ -7,6 +7,7 @@ mod set;
 mod summary;
 
 pub use draft::{Edits, Members};
+pub use set::range_of_record;
 pub use summary::Summary;
 
 use super::{Queue, Record};

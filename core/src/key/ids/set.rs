@@ -4,10 +4,21 @@
 use super::{Draft, Entry, MAX_ID_BYTES, Place, Queue, Record};
 use crate::format::ids as format;
 use crate::{Error, Result};
+use std::ops::Range;
 
 /// Adds or removes the two members of `id`.
 pub fn change(set: &mut Draft, id: &[u8], record: &Record, is_there: bool) {
     format::members(id, record).into_iter().for_each(|member| set.change(member, is_there));
+}
+
+/// If `member` is an id's place in a queue: the range that the id's record will be looked for in.
+/// A store whose sets are far away can then fetch the record before it is asked for.
+pub fn range_of_record(member: &[u8]) -> Option<Range<Vec<u8>>> {
+    let place =
+        format::read_place_member(member).filter(|_| member.first() != Some(&format::RECORDS))?;
+    let start = format::record_prefix(&place.id);
+    let end = [&start[..], &[u8::MAX]].concat();
+    Some(start..end)
 }
 
 pub fn get(set: &Draft, id: &[u8]) -> Result<Option<Record>> {

@@ -95,10 +95,10 @@ fn block_waits_on_a_server_with_the_module_and_holds_up_nobody_else() {
     assert!(waiter.receive().unwrap().is_allowed() && waiter.receive().unwrap().is("after"));
 
     let plain = Launch::managed().start();
-    for (flags, words) in
-        [(String::new(), "needs a server"), (without_module(&plain.url()), "needs the module")]
-    {
-        start(&flags).redis_client().expect_error("CL.TAKE k 1/s BLOCK 1s", words);
+    for flags in [String::new(), without_module(&plain.url())] {
+        let gateway = start(&flags);
+        let mut client = gateway.redis_client();
+        assert!((0..3).all(|_| client.ok("CL.TAKE k 1/50ms BLOCK 1m").is_allowed()));
     }
 }
 

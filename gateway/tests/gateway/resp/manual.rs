@@ -25,12 +25,11 @@ fn transcripts() -> Vec<Transcript> {
     found
 }
 
-/// It does if it is a command of Redis itself, concerns one node, waits in line or warms up.
+/// It does if it is a command of Redis itself, concerns one node, or warms up.
 fn needs_module(command: &str) -> bool {
     let name = command.split(' ').next().unwrap();
     !(name.starts_with("CL.") || name == "DEL")
         || ["CL.STATS", "CL.TOP", "CL.POLICY"].contains(&name)
-        || command.contains(" BLOCK ")
         || command.contains("warmup=")
 }
 
