@@ -11,7 +11,8 @@ pub fn unsigned(digits: &[u8]) -> Option<u64> {
     }
     // So few digits can't overflow. Leaving out that check, and std's for UTF-8, saves 2% of a
     // CL.THROTTLE.
-    let (mut sum, (eights, others)) = (0, digits.as_chunks());
+    let mut sum = 0;
+    let (eights, others) = digits.as_chunks();
     for eight in eights {
         sum = sum * 100_000_000 + eight_digits(*eight)?;
     }

@@ -2,6 +2,10 @@
 
 use std::fmt;
 
+/// What a `concurrent` limit says to a take that is no hold. Only the server knows whether a policy or
+/// an override has brought such a rule, so clients look for this, and then send a hold.
+pub const NEEDS_HOLD: &str = "a take from a concurrent limit needs ID and HOLD";
+
 pub type Result<T> = std::result::Result<T, Error>;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

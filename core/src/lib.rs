@@ -39,7 +39,7 @@ pub mod simulation;
 mod time;
 
 pub use command::{Reply, ReplyWriter, Request, Value, execute};
-pub use error::{Error, Escaped, Quoted, Result};
+pub use error::{Error, Escaped, NEEDS_HOLD, Quoted, Result};
 pub use format::{blank_header, is_header};
 pub use key::{
     Backlog, Bounds, Change, Edits, Keep, Members, Snapshot, StoredValue, Writes, range_of_record,

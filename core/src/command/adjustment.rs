@@ -28,8 +28,8 @@ pub fn once(
     let Some(id) = id else { return adjust(key) };
     match key.holds().recall(id)? {
         Some(first) => {
-            let (id, is_repeat) =
-                (Quoted(id), (first.status, first.cost) == (record.status, record.cost));
+            let id = Quoted(id);
+            let is_repeat = (first.status, first.cost) == (record.status, record.cost);
             ensure!(is_repeat, "id {id} was used for something else; give each call its own id");
             Ok(Reason::Replayed)
         }

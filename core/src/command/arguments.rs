@@ -64,7 +64,8 @@ impl<'a> Arguments<'a> {
 
     /// Splits the rest into one pair for each key, and what follows those. `pair` is for errors.
     pub(super) fn pairs(&self, pair: &str) -> Result<Split<'a, [&'a [u8]; 2]>> {
-        let (count, given) = (self.keys.len(), self.rest.len());
+        let count = self.keys.len();
+        let given = self.rest.len();
         let too_few = || format!("only {given} arguments follow the keys");
         let split = self.rest.split_at_checked(2 * count);
         let split = split.map(|(pairs, rest)| (pairs.as_chunks().0, rest));
@@ -87,7 +88,8 @@ impl<'a> Options<'a> {
         let mut words = words.iter().copied();
         while let Some(word) = words.next() {
             let option = find(keyword_code(word), known).ok_or_else(|| unknown(word, known))?;
-            let (keyword, name) = (option.keyword(), option.name);
+            let keyword = option.keyword();
+            let name = option.name;
             let value = if matches!(option.shape, Shape::Flag) { Some(word) } else { words.next() };
             let lacks_value = || invalid!("{keyword} needs a value, as in {keyword} {name}");
             let value = value.ok_or_else(lacks_value)?;
@@ -142,7 +144,9 @@ fn find(code: u64, known: &[Param]) -> Option<&Param> {
 }
 
 fn keywords(known: &[Param]) -> Vec<&'static str> {
-    let of = |it: &Param| it.token.map_or_else(|| keywords(it.shape.parts()), |word| vec![word]);
+    let of = |param: &Param| {
+        param.token.map_or_else(|| keywords(param.shape.parts()), |word| vec![word])
+    };
     known.iter().flat_map(of).collect()
 }
 
@@ -152,7 +156,8 @@ fn unknown(word: &[u8], known: &[Param]) -> Error {
 }
 
 pub(super) fn id(id: &[u8]) -> Result<&[u8]> {
-    let (len, fits) = (id.len(), (1..=MAX_ID_BYTES).contains(&id.len()));
+    let len = id.len();
+    let fits = (1..=MAX_ID_BYTES).contains(&id.len());
     ensure!(fits, "an id must be 1 to {MAX_ID_BYTES} bytes, not {len}");
     Ok(id)
 }

@@ -23,7 +23,8 @@ pub struct Credit<'a> {
 
 fn parse<'a>(given: &Arguments<'a>, limits: &mut Limits) -> Result<Action<'a>> {
     let [text, n, rest @ ..] = given.rest else { return Err(invalid!("usage: {}", given.syntax)) };
-    let (asked, delta) = (limits.resolve(text)?, arguments::delta(n)?);
+    let asked = limits.resolve(text)?;
+    let delta = arguments::delta(n)?;
     let (id, keep) = adjustment::read_options(rest)?;
     Ok(Action::Credit(Credit { asked, delta, id, keep }))
 }
@@ -40,7 +41,9 @@ impl Credit<'_> {
         let limits = limits.into_iter().flatten();
         let named = limits.clone().find_map(|limit| creditable_rule(limit));
         let heir = named.and_then(|named| {
-            limits.rev().find_map(|it| Some((it, credit::successor(&named, deciding_rules(it))?)))
+            limits
+                .rev()
+                .find_map(|limit| Some((limit, credit::successor(&named, deciding_rules(limit))?)))
         });
         let Some((limit, place)) = heir else {
             let instead = if in_force.is_stock() { "CL.STOCK ADD" } else { "CL.OVERRIDE" };
@@ -87,7 +90,9 @@ fn add(counts: &mut Counts, place: usize, delta: i64, now: Time) -> Result<bool>
 fn deciding_rules(limit: &Limit) -> impl Iterator<Item = (usize, Rule)> {
     let deciding = Role::deciding(limit.is_enforced());
     let clauses = limit.clauses.iter().enumerate();
-    clauses.filter(move |(_, it)| Role::of(it) == deciding).map(|(place, it)| (place, it.rule))
+    clauses
+        .filter(move |(_, clause)| Role::of(clause) == deciding)
+        .map(|(place, clause)| (place, clause.rule))
 }
 
 /// The longest rule with windows that decides, or else a `total` or a `wallet`.
@@ -96,5 +101,5 @@ fn creditable_rule(limit: &Limit) -> Option<Rule> {
     let rules = deciding_rules(limit).map(|(_, rule)| rule);
     rules
         .filter(|rule| is_balance || rule.has_windows())
-        .max_by_key(|it| (it.period_ms(), it.name()))
+        .max_by_key(|rule| (rule.period_ms(), rule.name()))
 }

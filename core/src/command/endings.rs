@@ -61,7 +61,8 @@ fn with_actuals<'a>(given: &Arguments<'a>, kind: fn(PerKey<u64>) -> Ending) -> R
     let count = given.keys.len();
     let fits = given.rest.len() == count + 1 || given.rest.len() == 2;
     ensure!(fits, "an id and one actual cost for each of the {count} keys must follow the keys");
-    let (id, mut actuals) = (arguments::id(given.first())?, PerKey::new());
+    let id = arguments::id(given.first())?;
+    let mut actuals = PerKey::new();
     for text in given.rest.iter().skip(1) {
         let is_rest = arguments::is_rest(text);
         ensure!(!(is_rest && actuals.is_empty()), "{}", arguments::REST_IS_FIRST);
@@ -98,7 +99,7 @@ impl Ending {
             Self::Release if is_anywhere => None,
             Self::Release if found.contains(&Err(Reason::Released)) => Some(Reason::Replayed),
             Self::Settle(_) | Self::Refund(_) if is_anywhere => {
-                others.filter(|it| it.refuses()).min()
+                others.filter(|reason| reason.refuses()).min()
             }
             _ => others.min_by_key(|reason| (!reason.refuses(), *reason)),
         };
@@ -118,8 +119,10 @@ fn examine(key: &mut Key, id: &[u8], ending: &Ending, place: usize) -> Result<Fo
     use {Ending::*, Status::*};
     key.holds().expire_share()?;
     let Some(record) = key.holds().recall(id)? else { return Ok(Err(Reason::Unknown)) };
-    let (id, is_stock) = (Quoted(id), key.counts.stock().is_some());
-    let (cost, actual) = (record.present_cost(), ending.actual(place));
+    let id = Quoted(id);
+    let is_stock = key.counts.stock().is_some();
+    let cost = record.present_cost();
+    let actual = ending.actual(place);
     Ok(match (record.status, ending) {
         (Held, Settle(_)) if is_stock && actual > cost => Err(invalid!(
             "id {id} holds {cost} of the stock and can't settle for {actual}; take the rest first"
@@ -146,7 +149,8 @@ fn examine(key: &mut Key, id: &[u8], ending: &Ending, place: usize) -> Result<Fo
 }
 
 fn carry_out(key: &mut Key, id: &[u8], record: &Record, ending: &Ending, place: usize) {
-    let (now_ms, actual) = (key.now().ms(), ending.actual(place));
+    let now_ms = key.now().ms();
+    let actual = ending.actual(place);
     // Format 1 left no charge in the record of a hold that had expired on a pool.
     let charged = if record.charged == 0 { record.first_part().granted } else { record.charged };
     let next = match ending {

@@ -24,7 +24,8 @@ pub struct GiveBack {
 
 fn parse<'a>(given: &Arguments<'a>, limits: &mut Limits) -> Result<Action<'a>> {
     let [text, n, rest @ ..] = given.rest else { return Err(invalid!("usage: {}", given.syntax)) };
-    let (asked, cost) = (limits.resolve(text)?, arguments::units("n", n)?);
+    let asked = limits.resolve(text)?;
+    let cost = arguments::units("n", n)?;
     let wants_detail = Options::of(rest, &[DETAIL])?.has(&DETAIL);
     let request = KeyRequest { asked, cost, is_rest: false, ahead: None };
     Ok(Action::GiveBack(GiveBack { request, wants_detail }))

@@ -67,7 +67,7 @@ impl Question<'_> {
         match self {
             Self::Info => info(key, ttl),
             Self::Id(id) => {
-                Ok(key.holds().recall(id)?.map_or(Value::Nil, |it| about_id(key, id, &it)))
+                Ok(key.holds().recall(id)?.map_or(Value::Nil, |record| about_id(key, id, &record)))
             }
             Self::Page { from, count } => page(key, from, *count),
         }
@@ -79,7 +79,8 @@ fn info(key: &mut Key, ttl: Wait) -> Result<Value> {
     key.holds().count_out_expired()?;
     let (key, counts, now) = (&*key, &key.counts, key.now());
     let shown = |wait| Value::from(key.clock.for_caller(wait));
-    let locked = counts.deciding().map(|it| key.lock_wait(it.role)).fold(Wait::NONE, Wait::max);
+    let locked =
+        counts.deciding().map(|usage| key.lock_wait(usage.role)).fold(Wait::NONE, Wait::max);
     let shut = locked.max(key.controls.suspension_wait(now));
     let figures = |usage: &Usage| Figures::of(key, usage, usage.capacity(), shut);
     let tightest = counts.deciding().min_by_key(|usage| (usage.available(), figures(usage)));

@@ -89,7 +89,8 @@ impl Command {
     /// `arguments` must come from [`Syntax::split`] of this command.
     #[inline(always)]
     pub fn parse<'a>(&self, arguments: &Arguments<'a>, limits: &mut Limits) -> Result<Request<'a>> {
-        let (keys, is_read_only) = (arguments.keys, self.syntax.is_read_only);
+        let keys = arguments.keys;
+        let is_read_only = self.syntax.is_read_only;
         let action = (self.parse)(arguments, limits).map_err(|error| error.naming(keys))?;
         Ok(Request { keys, is_read_only, bounds: Bounds::default(), action })
     }
@@ -181,7 +182,8 @@ pub fn execute_into(
     now: Time,
 ) -> Result<Reply> {
     const OK: Reply = Reply::Other(Value::Ok);
-    let (bounds, is_read_only) = (request.bounds, request.is_read_only);
+    let bounds = request.bounds;
+    let is_read_only = request.is_read_only;
     let on = &mut Transaction { stored: keys, now, bounds, is_read_only, writes };
     let reply = match &request.action {
         _ if keys.len() != request.keys.len() => Err(invalid!("each key needs one snapshot")),

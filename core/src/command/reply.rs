@@ -71,7 +71,11 @@ impl Reply {
             }
             Self::Take(decision) => decision.write(out),
             Self::Takes(all) => {
-                let longest = all.iter().filter(|it| it.reason.refuses()).map(|it| it.wait).max();
+                let longest = all
+                    .iter()
+                    .filter(|decision| decision.reason.refuses())
+                    .map(|decision| decision.wait)
+                    .max();
                 out.list(3).flag(longest.is_some()).wait(longest.unwrap_or(Wait::NONE));
                 out.list(all.len());
                 all.iter().for_each(|decision| decision.write(out));
@@ -109,7 +113,9 @@ impl Reply {
     #[inline(always)]
     pub fn count_outcomes(&self, mut count: impl FnMut(usize, Outcome)) {
         match self {
-            Self::Throttle(decision) => decision.outcome.into_iter().for_each(|it| count(0, it)),
+            Self::Throttle(decision) => {
+                decision.outcome.into_iter().for_each(|outcome| count(0, outcome))
+            }
             Self::Counter(counted) => count(0, counted.outcome()),
             Self::Take(decision) => count(0, decision.outcome()),
             Self::Counters(all) => count_batch(all.iter().map(Counted::outcome), count),
@@ -121,8 +127,9 @@ impl Reply {
 
 fn count_batch(all: impl Iterator<Item = Outcome> + Clone, mut count: impl FnMut(usize, Outcome)) {
     let is_refused = all.clone().any(|outcome| matches!(outcome, Outcome::Refused(_)));
-    let deciding =
-        all.enumerate().filter(|(_, it)| !(is_refused && matches!(it, Outcome::Allowed(_))));
+    let deciding = all
+        .enumerate()
+        .filter(|(_, outcome)| !(is_refused && matches!(outcome, Outcome::Allowed(_))));
     deciding.for_each(|(place, outcome)| count(place, outcome));
 }
 

@@ -27,7 +27,8 @@ pub fn of_each_key(
     }
     if records.contains(&None) {
         // The call will be refused for the key that doesn't know the id, whatever the costs are.
-        let cost = |record: &Option<Record>| record.map_or(0, |it| unchanged_cost(&it, is_settle));
+        let cost =
+            |record: &Option<Record>| record.map_or(0, |known| unchanged_cost(&known, is_settle));
         return Ok(records.iter().map(cost).collect());
     }
     let records: Vec<_> = records.into_iter().flatten().collect();
@@ -35,7 +36,8 @@ pub fn of_each_key(
         [only] => spelled_out(*only, id, &records)?,
         _ => actuals.into(),
     };
-    let (mut shares, mut first) = (PerKey::new(), 0);
+    let mut shares = PerKey::new();
+    let mut first = 0;
     for chain in actuals.chunk_by(|_, next| *next == REST) {
         let places = first..first + chain.len();
         first = places.end;
@@ -77,7 +79,8 @@ fn ensure_order_of_take(chain: &[Record], id: &[u8]) -> Result<()> {
     let Some(link) = chain.iter().map(|record| record.link).find(|link| link.is_in_chain()) else {
         return Ok(());
     };
-    let places = chain.iter().map(|it| it.link.is_in_chain_of(link).then_some(it.link.place));
+    let places =
+        chain.iter().map(|record| record.link.is_in_chain_of(link).then_some(record.link.place));
     ensure!(
         places.eq((link.first..=link.last).map(Some)),
         "id {} was taken from other keys or in another order; name its chain as the take did",

@@ -69,7 +69,8 @@ pub(super) const fn keyword_code(mut word: &[u8]) -> u64 {
     while let [letter @ (b'a'..=b'z' | b'A'..=b'Z'), rest @ ..] = word
         && code >> 56 == 0
     {
-        (code, word) = (code << 8 | (*letter & !0x20) as u64, rest);
+        code = code << 8 | (*letter & !0x20) as u64;
+        word = rest;
     }
     if word.is_empty() && code != 0 { code } else { u64::MAX }
 }
@@ -115,9 +116,11 @@ pub const NUMKEYS: Param = integer("numkeys");
 pub const KEYS: Param = KEY.repeated();
 
 const fn param(name: &'static str, shape: Shape) -> Param {
-    let (mut bits, mut parts) = (0, shape.parts());
+    let mut bits = 0;
+    let mut parts = shape.parts();
     while let [first, rest @ ..] = parts {
-        (bits, parts) = (bits | first.bits, rest);
+        bits = bits | first.bits;
+        parts = rest;
     }
     Param { name, shape, token: None, code: 0, bits, optional: false, repeated: false }
 }

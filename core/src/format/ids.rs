@@ -114,7 +114,8 @@ pub fn read_record(bytes: &[u8]) -> Result<Record> {
                 None => record.units_before_lock = number()?,
             },
             TOP_UP => {
-                let (units, era) = (number()?, number()?.checked_sub(1));
+                let units = number()?;
+                let era = number()?.checked_sub(1);
                 let at = Time(input.fixed().ok_or(Error::Damaged)?);
                 record.top_up = Some(TopUp { units, era, at, trial: None, units_before_lock: 0 });
             }
@@ -125,9 +126,13 @@ pub fn read_record(bytes: &[u8]) -> Result<Record> {
 }
 
 fn read_fixed_fields(status: Status, input: &mut Reader) -> Option<Record> {
-    let (era, cost) = (input.varint()?.checked_sub(1), input.varint()?);
-    let (granted, charged, at) = (input.varint()?, input.varint()?, Time(input.fixed()?));
-    let (wait_ms, keep_ms) = (input.varint()?, input.varint()?);
+    let era = input.varint()?.checked_sub(1);
+    let cost = input.varint()?;
+    let granted = input.varint()?;
+    let charged = input.varint()?;
+    let at = Time(input.fixed()?);
+    let wait_ms = input.varint()?;
+    let keep_ms = input.varint()?;
     let ends_ms = at.ms().checked_add(input.varint()?)?;
     let blank = Record::new(status, cost, Keep::exactly(keep_ms), at);
     Some(Record { era, granted, charged, wait_ms, ends_ms, ..blank })
@@ -160,7 +165,9 @@ pub fn write_inline(id: &[u8], record: &Record, out: &mut Vec<u8>) {
 
 #[inline(always)]
 pub fn read_inline<'a>(input: &mut Reader<'a>) -> Option<InlineEntry<'a>> {
-    let (id, tag, due_ms) = (read_id(input)?, input.byte()?, input.instant()?);
+    let id = read_id(input)?;
+    let tag = input.byte()?;
+    let due_ms = input.instant()?;
     let (queue, forgotten_ms) = match tag {
         HOLDS => (Queue::Holds, input.instant()?),
         KEPT => (Queue::Kept, due_ms),
@@ -199,7 +206,8 @@ pub fn read_place_member(member: &[u8]) -> Option<Place> {
 
 /// The two members that a sorted set has for an id: its record, and its place in a queue.
 pub fn members(id: &[u8], record: &Record) -> [Vec<u8>; 2] {
-    let (mut out, (queue, due_ms)) = (record_prefix(id), record.place());
+    let mut out = record_prefix(id);
+    let (queue, due_ms) = record.place();
     write_record(record, &mut out);
     out.seal();
     [out, place_member(queue, due_ms, id)]

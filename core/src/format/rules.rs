@@ -94,7 +94,8 @@ pub fn read_count(tag: u8, input: &mut Reader) -> Option<Count> {
     let first = input.round()?;
     Some(match tag {
         GCRA | WIDE_GCRA => {
-            let (period_ms, burst) = (as_period(input.round()?)?, as_count(input.round()?)?);
+            let period_ms = as_period(input.round()?)?;
+            let burst = as_count(input.round()?)?;
             let debt = if tag == GCRA {
                 input.short::<7>()?.into()
             } else {
@@ -117,7 +118,8 @@ pub fn read_count(tag: u8, input: &mut Reader) -> Option<Count> {
 pub fn read_calendar(units: u64, has_minute: bool, input: &mut Reader) -> Option<Calendar> {
     let unit = *CALENDAR_UNITS.get(usize::from(input.byte()?))?;
     let day = input.byte().filter(|day| (1..=31).contains(day))?;
-    let at_minute = if has_minute { input.varint().filter(|it| *it < 24 * 60)? as u16 } else { 0 };
+    let at_minute =
+        if has_minute { input.varint().filter(|minute| *minute < 24 * 60)? as u16 } else { 0 };
     let zone = Zone::from_stored(input.counted()?)?;
     Some(Calendar { count: as_count(units)?, unit, day, at_minute, zone })
 }
@@ -125,7 +127,8 @@ pub fn read_calendar(units: u64, has_minute: bool, input: &mut Reader) -> Option
 #[inline(always)]
 pub fn read_sliding(units: u64, period_ms: u64, input: &mut Reader) -> Option<Count> {
     let slots = input.varint().filter(|slots| Sliding::SLOTS.contains(slots))?;
-    let (used, len) = (input.fixed()?, input.varint().filter(|len| *len <= slots)?);
+    let used = input.fixed()?;
+    let len = input.varint().filter(|len| *len <= slots)?;
     let oldest_ms = input.instant()?;
     let newest = Instant { at_ms: input.instant()?, units: input.varint()? };
     // With room for the instant that a take adds.
@@ -147,13 +150,15 @@ pub fn read_pool(tag: u8, count: u64, input: &mut Reader) -> Option<Count> {
 }
 
 pub fn read_earlier(input: &mut Reader, now: Time) -> Option<EarlierCount> {
-    let (used, dated) = (input.varint()?, Time(input.fixed()?).min(now));
+    let used = input.varint()?;
+    let dated = Time(input.fixed()?).min(now);
     Some(EarlierCount { used, dated, ends_ms: input.instant()? })
 }
 
 #[inline(always)]
 fn read_window(input: &mut Reader) -> Option<Window> {
-    let (used, ends_ms) = (input.fixed()?, input.instant()?);
+    let used = input.fixed()?;
+    let ends_ms = input.instant()?;
     Some(Window { used, ends_ms, opened_ms: ends_ms.checked_sub(input.short::<5>()?)? })
 }
 
@@ -173,7 +178,9 @@ pub fn read_limit(input: &mut Reader) -> Option<Limit> {
     let clauses = (0..len).map(|_| {
         let rule =
             read_count(input.byte().filter(|tag| ![STOCK, WALLET].contains(tag))?, input)?.rule();
-        let (shadow, min_ms, max_ms) = (input.byte()? != 0, input.round()?, input.round()?);
+        let shadow = input.byte()? != 0;
+        let min_ms = input.round()?;
+        let max_ms = input.round()?;
         let lockout = as_period(min_ms).and(as_period(max_ms)).map(|_| Lockout { min_ms, max_ms });
         let warmup_ms = as_period(input.round()?);
         let clause = Clause { shadow, lockout, warmup_ms, ..Clause::plain(rule) };

@@ -34,7 +34,8 @@ fn read(input: &mut Reader, key: &mut Key, ids: &mut IdsAt) -> Option<bool> {
         key.counts.restore(count, Role::Enforced);
     }
     if flags & HAS_LOCK != 0 {
-        let (ends_ms, forgotten_ms) = (input.instant()?, input.instant()?);
+        let ends_ms = input.instant()?;
+        let forgotten_ms = input.instant()?;
         let doubling = Doubling { length_ms: input.varint()?, forgotten_ms };
         let served_ms = input.instant()?;
         key.locks.enforced = Some(Lock { ends_ms, served_ms, doubling, previous: None });
@@ -46,14 +47,19 @@ fn read(input: &mut Reader, key: &mut Key, ids: &mut IdsAt) -> Option<bool> {
         let ids = ids.in_set.insert(Summary::default());
         ids.ids = u32::from_be_bytes(input.array()?);
         ids.holds = u32::from_be_bytes(input.array()?);
-        let (held, era) = (input.fixed()?, input.varint()?);
+        let held = input.fixed()?;
+        let era = input.varint()?;
         key.counts.era = era;
         if let Some(usage) = key.counts.last_restored() {
-            (usage.held, usage.since_era) = (held, era);
+            usage.held = held;
+            usage.since_era = era;
         }
-        (ids.last_deadline_ms, ids.holds_due_ms) = (input.instant()?, input.instant()?);
-        (ids.kept_due_ms, ids.longest_keep_ms) = (input.instant()?, input.varint()?);
-        (ids.holds_forgotten_ms, ids.kept_forgotten_ms) = (input.instant()?, input.instant()?);
+        ids.last_deadline_ms = input.instant()?;
+        ids.holds_due_ms = input.instant()?;
+        ids.kept_due_ms = input.instant()?;
+        ids.longest_keep_ms = input.varint()?;
+        ids.holds_forgotten_ms = input.instant()?;
+        ids.kept_forgotten_ms = input.instant()?;
     }
     Some(true)
 }
@@ -62,7 +68,8 @@ fn read_count(input: &mut Reader, tag: u8) -> Option<Count> {
     let first = input.varint()?;
     Some(match tag {
         b'g' => {
-            let (period_ms, burst) = (as_period(input.varint()?)?, as_count(input.varint()?)?);
+            let period_ms = as_period(input.varint()?)?;
+            let burst = as_count(input.varint()?)?;
             let rule = Gcra { count: as_count(first)?, period_ms, burst };
             Count::Gcra(rule, u128::from_be_bytes(input.array()?))
         }
@@ -78,6 +85,8 @@ fn read_count(input: &mut Reader, tag: u8) -> Option<Count> {
 
 /// A window with nothing used was closed, whatever its times said.
 fn read_window(input: &mut Reader) -> Option<Window> {
-    let (used, opened_ms, ends_ms) = (input.fixed()?, input.instant()?, input.instant()?);
+    let used = input.fixed()?;
+    let opened_ms = input.instant()?;
+    let ends_ms = input.instant()?;
     Some(if used == 0 { Window::default() } else { Window { used, opened_ms, ends_ms } })
 }

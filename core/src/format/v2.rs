@@ -44,7 +44,8 @@ const LASTING_IDS: u8 = b'N';
 #[inline(always)]
 pub fn encode(key: &Key) -> Vec<u8> {
     let mut bytes = start(key.now(), key.ids.packed().len());
-    let (counts, out) = (&key.counts, &mut bytes);
+    let counts = &key.counts;
+    let out = &mut bytes;
     for (place, usage) in counts.iter().enumerate() {
         write_usage(usage, place as u8, out);
         if !usage.lows.steps.is_empty() && !key.ids.is_empty() {
@@ -175,8 +176,11 @@ fn write_what_few_keys_have(key: &Key, out: &mut Vec<u8>) {
             None => out.byte(OWN_EXPIRY).instant(by_ms.unwrap_or(0)),
         };
     }
-    if let Some(it) = key.counts.earlier {
-        out.byte(EARLIER_COUNT).varint(it.used).fixed(it.dated.ns()).instant(it.ends_ms);
+    if let Some(earlier) = key.counts.earlier {
+        out.byte(EARLIER_COUNT)
+            .varint(earlier.used)
+            .fixed(earlier.dated.ns())
+            .instant(earlier.ends_ms);
     }
 }
 
@@ -190,7 +194,8 @@ fn write_summary(ids: &Summary, out: &mut Vec<u8>) {
 #[inline(always)]
 pub fn decode<'a>(mut input: Reader<'a>, key: &mut Key, ids: &mut IdsAt<'a>) -> Result<()> {
     let Some(now) = input.fixed().map(Time) else { return Err(Error::Damaged) };
-    (key.clock, key.counts.last_grant) = (Clock::at(now), now);
+    key.clock = Clock::at(now);
+    key.counts.last_grant = now;
     while let Some(tag) = input.byte() {
         match read(tag, &mut input, key, ids) {
             Some(true) => {}
@@ -210,7 +215,9 @@ fn read_deadline(input: &mut Reader) -> Option<u64> {
 /// Reads what follows `tag`, and says whether this build knows the tag. `None` if it is damaged.
 #[inline(always)]
 fn read<'a>(tag: u8, input: &mut Reader<'a>, key: &mut Key, ids: &mut IdsAt<'a>) -> Option<bool> {
-    let (now, counts, controls) = (key.now(), &mut key.counts, &mut key.controls);
+    let now = key.now();
+    let counts = &mut key.counts;
+    let controls = &mut key.controls;
     match tag {
         _ if is_rule(tag) => {
             let count = read_count(tag, input).filter(|_| counts.len() < MAX_USAGES)?;
@@ -222,10 +229,14 @@ fn read<'a>(tag: u8, input: &mut Reader<'a>, key: &mut Key, ids: &mut IdsAt<'a>)
             usage.was_trial = usage.role == Role::Trial;
             usage.role = Role::RememberedUntil(read_deadline(input)?);
         }
-        CREDIT => counts.last_restored()?.credit = input.varint().filter(|it| *it <= MAX_USED)?,
+        CREDIT => {
+            counts.last_restored()?.credit = input.varint().filter(|credit| *credit <= MAX_USED)?
+        }
         HELD => counts.last_restored()?.held = input.varint()?,
         FORGIVEN => {
-            let (units, until_ms, flag) = (input.varint()?, read_deadline(input)?, input.byte()?);
+            let units = input.varint()?;
+            let until_ms = read_deadline(input)?;
+            let flag = input.byte()?;
             counts.last_restored()?.forgiven = Forgiven { units, until_ms, is_overflow: flag != 0 };
         }
         INCOMPLETE => counts.last_restored()?.incomplete_until_ms = read_deadline(input)?,
@@ -234,7 +245,8 @@ fn read<'a>(tag: u8, input: &mut Reader<'a>, key: &mut Key, ids: &mut IdsAt<'a>)
             counts.last_restored()?.mark = input.byte().filter(|mark| *mark < 16)?;
         }
         COPIED => {
-            let (era, marks) = (input.varint()?, input.varint()?.try_into().ok()?);
+            let era = input.varint()?;
+            let marks = input.varint()?.try_into().ok()?;
             counts.last_restored()?.copied = Some((era, marks));
         }
         LOWS => counts.last_restored()?.lows = read_lows(input)?,
@@ -245,7 +257,8 @@ fn read<'a>(tag: u8, input: &mut Reader<'a>, key: &mut Key, ids: &mut IdsAt<'a>)
         TRIAL_LOCK => key.locks.trial = Some(read_lock(input)?),
         SUSPENDED => controls.suspended_until_ms = Some(read_deadline(input)?),
         OVERRIDE => {
-            let (until_ms, limit) = (read_deadline(input)?, read_limit(input)?.into());
+            let until_ms = read_deadline(input)?;
+            let limit = read_limit(input)?.into();
             controls.override_limit = Some(Override { until_ms, limit });
         }
         OVERRIDE_IN_UTC => {
@@ -260,7 +273,8 @@ fn read<'a>(tag: u8, input: &mut Reader<'a>, key: &mut Key, ids: &mut IdsAt<'a>)
                 Some(Turns { last_place, gaps: gaps.collect::<Option<_>>()? }.into());
         }
         USERS_EXPIRY => {
-            let (users_ms, by_ms) = (input.fixed()?, Some(input.fixed()?).filter(|ms| *ms != 0));
+            let users_ms = input.fixed()?;
+            let by_ms = Some(input.fixed()?).filter(|ms| *ms != 0);
             key.users_ttl.replaced = Some(ReplacedTtl { users_ms: Some(users_ms), by_ms });
         }
         OWN_EXPIRY => {
@@ -268,11 +282,13 @@ fn read<'a>(tag: u8, input: &mut Reader<'a>, key: &mut Key, ids: &mut IdsAt<'a>)
             key.users_ttl.replaced = Some(ReplacedTtl { users_ms: None, by_ms });
         }
         LASTING_IDS => {
-            let (lasting, due_ms) = (input.varint()?.try_into().ok()?, input.instant()?);
+            let lasting = input.varint()?.try_into().ok()?;
+            let due_ms = input.instant()?;
             // Ids in the header are counted as they are read. There, this section only tells an
             // earlier Weir that it can't read them.
             if let Some(summary) = &mut ids.in_set {
-                (summary.lasting, summary.lasting_due_ms) = (lasting, due_ms);
+                summary.lasting = lasting;
+                summary.lasting_due_ms = due_ms;
             }
         }
         INLINE_IDS => ids.inline = input.counted()?,
@@ -295,10 +311,15 @@ fn read_lock(input: &mut Reader) -> Option<Lock> {
 
 fn read_summary(input: &mut Reader, ids: &mut Summary) -> Option<()> {
     let mut number = || u32::try_from(input.varint()?).ok();
-    (ids.ids, ids.holds, ids.returned) = (number()?, number()?, number()?);
-    (ids.returned_through_ms, ids.longest_keep_ms) = (input.varint()?, input.varint()?);
-    (ids.last_deadline_ms, ids.holds_due_ms) = (input.instant()?, input.instant()?);
+    ids.ids = number()?;
+    ids.holds = number()?;
+    ids.returned = number()?;
+    ids.returned_through_ms = input.varint()?;
+    ids.longest_keep_ms = input.varint()?;
+    ids.last_deadline_ms = input.instant()?;
+    ids.holds_due_ms = input.instant()?;
     ids.kept_due_ms = input.instant()?;
-    (ids.holds_forgotten_ms, ids.kept_forgotten_ms) = (input.instant()?, input.instant()?);
+    ids.holds_forgotten_ms = input.instant()?;
+    ids.kept_forgotten_ms = input.instant()?;
     Some(())
 }

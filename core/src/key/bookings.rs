@@ -54,7 +54,8 @@ impl Bookings {
         turns.gaps.retain(|gap| {
             let touches = gap.1 == before || gap.0 == last;
             if touches {
-                (before, last) = (before.min(gap.0), last.max(gap.1));
+                before = before.min(gap.0);
+                last = last.max(gap.1);
             }
             !touches
         });

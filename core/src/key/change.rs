@@ -21,7 +21,7 @@ pub fn adopt(key: &mut Key, limit: &Limit, can_wait: bool) -> Result<bool> {
     let is_of =
         |own: &Usage, clause| own.role == Role::of(clause) && own.count.is_under(&clause.rule);
     let is_in_force =
-        limit.clauses.iter().all(|it| usages.next().is_some_and(|own| is_of(own, it)));
+        limit.clauses.iter().all(|clause| usages.next().is_some_and(|own| is_of(own, clause)));
     if is_in_force && usages.next().is_none_or(|next| !next.is_in_force()) {
         return Ok(true);
     }
@@ -65,7 +65,8 @@ fn change(key: &mut Key, limit: &Limit, can_wait: bool) -> Result<bool> {
 /// `stock`, `wallet` and `concurrent` count money or real things, so no count passes between them and
 /// other rules. A key that has stock or a wallet has it for good.
 pub fn ensure_can_become(key: &mut Key, limit: &Limit) -> Result<()> {
-    let (stored, wanted) = (key.counts.pool_kind(), limit.pool_kind());
+    let stored = key.counts.pool_kind();
+    let wanted = limit.pool_kind();
     let stands_apart = stored.into_iter().chain(wanted).any(|kind| kind != PoolKind::Total);
     let is_barred = match stored {
         _ if stored == wanted => false,
@@ -82,7 +83,10 @@ pub fn ensure_can_become(key: &mut Key, limit: &Limit) -> Result<()> {
 fn is_in_use(key: &mut Key) -> Result<bool> {
     key.holds().count_out_expired()?;
     let is_locked = |usage: &Usage| !key.lock_wait(usage.role).is_none();
-    Ok(key.counts.in_force().any(|it| it.count.used() > 0 || it.credit > 0 || is_locked(it)))
+    Ok(key
+        .counts
+        .in_force()
+        .any(|usage| usage.count.used() > 0 || usage.credit > 0 || is_locked(usage)))
 }
 
 /// A usage for each clause of `limit`, and then those to remember, the most valuable first.
@@ -167,7 +171,9 @@ fn find_own_usages<'a>(old: &'a Counts, limit: &Limit) -> Vec<Option<&'a Usage>>
     for (place, clause) in clauses {
         let is_free = |usage: &&Usage| !found.iter().flatten().any(|own| own.mark == usage.mark);
         let fits = |usage: &&Usage| usage.count.is_under(&clause.rule) && can_go_on(clause, usage);
-        let rank = |it: &&Usage| (it.role == Role::Enforced, it.real_count(), !it.is_in_force());
+        let rank = |usage: &&Usage| {
+            (usage.role == Role::Enforced, usage.real_count(), !usage.is_in_force())
+        };
         let own = old.iter().filter(is_free).filter(fits).max_by_key(rank);
         found.iter_mut().skip(place).take(1).for_each(|slot| *slot = own);
     }

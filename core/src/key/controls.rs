@@ -50,7 +50,8 @@ impl Controls {
     /// Suspensions don't add up: the later deadline stands.
     pub fn suspend(&mut self, length: Wait, now: Time) {
         if length > self.suspension_wait(now) {
-            (self.suspended_until_ms, self.is_changed) = (Some(length.ends_ms(now)), true);
+            self.suspended_until_ms = Some(length.ends_ms(now));
+            self.is_changed = true;
         }
     }
 

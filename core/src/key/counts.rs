@@ -149,7 +149,9 @@ impl Counts {
     pub(super) fn restart_eras(&mut self) {
         self.era = 0;
         for (place, usage) in (0..=u8::MAX).zip(&mut self.usages) {
-            (usage.since_era, usage.mark, usage.copied) = (0, place, None);
+            usage.since_era = 0;
+            usage.mark = place;
+            usage.copied = None;
         }
     }
 
@@ -213,11 +215,12 @@ impl Counts {
     /// Forgets what was taken. Credit that was spent stays spent, and what is left or only held keeps
     /// its window.
     pub fn reset(&mut self, now: Time) {
-        (self.era, self.earlier) = (self.era.saturating_add(1), None);
+        self.era = self.era.saturating_add(1);
+        self.earlier = None;
         let since_era = self.era;
         for usage in self.change() {
-            let (credit, mut count) =
-                (usage.credit_not_spent_for_good(), Count::new(&usage.count.rule()));
+            let credit = usage.credit_not_spent_for_good();
+            let mut count = Count::new(&usage.count.rule());
             if let (Some(window), 1..) = (usage.count.window(), credit) {
                 count = usage.count.clone();
                 count.refund(window.used, Charge { units: window.used, at: now }, now);
@@ -229,13 +232,15 @@ impl Counts {
 
     /// Puts an empty stock in the place of every rule.
     pub fn become_stock(&mut self) {
-        (self.era, self.is_changed) = (self.era.saturating_add(1), true);
+        self.era = self.era.saturating_add(1);
+        self.is_changed = true;
         let stock = Usage::new(Count::Pool(Pool::STOCK, 0), Role::Enforced, 0);
         self.keep_only(Usage { since_era: self.era, ..stock });
     }
 
     pub(super) fn keep_only(&mut self, usage: Usage) {
-        (self.usages, self.earlier) = ([usage].into(), None);
+        self.usages = [usage].into();
+        self.earlier = None;
     }
 
     /// Sets the capacity of the stock, which is its units available, held and sold.

@@ -24,7 +24,8 @@ pub struct Holds<'k, 'a> {
 impl Holds<'_, '_> {
     /// Does what costs next to nothing: all of it for a few ids, and for many if every hold is over.
     pub(super) fn advance(&mut self) -> Result<()> {
-        let (summary, now_ms) = (*self.ids.summary(), self.now.ms());
+        let summary = *self.ids.summary();
+        let now_ms = self.now.ms();
         if self.ids.is_inline() {
             self.expire_first(usize::MAX)?;
             let is_due = |queue| summary.earliest_due_ms(queue).is_some_and(|ms| ms <= now_ms);
@@ -65,14 +66,15 @@ impl Holds<'_, '_> {
             return Ok(Wait::NONE);
         }
         let mut firsts = self.oldest_lasting()?;
-        if let Some(spare) = firsts.iter().find(|it| it.record.may_give_way_ms() <= now_ms) {
+        if let Some(spare) = firsts.iter().find(|entry| entry.record.may_give_way_ms() <= now_ms) {
             self.ids.remove(&spare.id, &spare.record);
             return Ok(Wait::NONE);
         }
         for queue in [Queue::Holds, Queue::Kept] {
             firsts.extend(self.ids.due(queue, u64::MAX, 1)?);
         }
-        let waits = firsts.iter().map(|it| Wait::until(it.record.may_give_way_ms(), self.now));
+        let waits =
+            firsts.iter().map(|entry| Wait::until(entry.record.may_give_way_ms(), self.now));
         Ok(waits.fold(Wait::Never, Wait::min))
     }
 
@@ -153,7 +155,8 @@ impl Holds<'_, '_> {
     /// Counts out every expired hold, if the expired or the live ones are few enough to read.
     /// Otherwise it changes nothing and returns false, so two calls that look see the same.
     pub fn count_out_expired(&mut self) -> Result<bool> {
-        let (most, now) = (self.part_of(if self.ids.is_large() { 200 } else { 1_000 }), self.now);
+        let most = self.part_of(if self.ids.is_large() { 200 } else { 1_000 });
+        let now = self.now;
         let units_of = |holds: &[Entry], usage: &Usage| {
             holds.iter().map(|hold| hold.record.held_in(usage)).fold(0, u64::saturating_add)
         };

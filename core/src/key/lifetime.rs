@@ -44,7 +44,8 @@ impl UsersTtl {
 /// The expiry to write the key with, or `None` if it is to be deleted.
 #[inline(always)]
 pub fn expiry(key: &mut Key, expires_ms: &dyn Fn() -> Option<u64>) -> Option<Expiry> {
-    let (has_users_ttl, controls_ms) = (key.counts.has_users_ttl(), key.controls.ends_ms());
+    let has_users_ttl = key.counts.has_users_ttl();
+    let controls_ms = key.controls.ends_ms();
     let UsersTtl { replaced, was_keys_ttl } = key.users_ttl;
     let is_untouched = has_users_ttl && was_keys_ttl && replaced.is_none() && controls_ms == 0;
     if is_untouched && key.counts.iter().any(Usage::must_last) {

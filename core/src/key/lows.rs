@@ -61,7 +61,8 @@ impl Lows {
         {
             let ratio = lower.debt as f32 / higher.debt as f32;
             if ratio > highest_ratio {
-                (closest, highest_ratio) = (place, ratio);
+                closest = place;
+                highest_ratio = ratio;
             }
         }
         let lower = self.steps.remove(closest);

@@ -113,8 +113,10 @@ impl<'a> Key<'a> {
     pub fn after(&self, ms: u64) -> Result<Key<'static>> {
         let then = Time(self.now().ns().saturating_add(ms.saturating_mul(NS_PER_MS)));
         let mut copy = Key { locks: self.locks, users_ttl: self.users_ttl, ..Key::default() };
-        (copy.clock, copy.counts) = (Clock::at(self.now()), self.counts.without_holds());
-        (copy.bookings, copy.controls) = (self.bookings.clone(), self.controls.clone());
+        copy.clock = Clock::at(self.now());
+        copy.counts = self.counts.without_holds();
+        copy.bookings = self.bookings.clone();
+        copy.controls = self.controls.clone();
         copy.advance(then, &|| self.users_ttl.replaced?.by_ms)?;
         if let Some(own) = &mut copy.controls.override_limit {
             own.until_ms = u64::MAX;

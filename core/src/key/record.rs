@@ -145,7 +145,7 @@ impl Record {
     pub fn cost_under(&self, usage: &Usage) -> Option<u64> {
         let era = self.era?;
         let was_on_trial =
-            |it: &TrialCharge| self.is_in(usage) && it.marks & usage.marks_in(era) != 0;
+            |trial: &TrialCharge| self.is_in(usage) && trial.marks & usage.marks_in(era) != 0;
         self.trial.filter(was_on_trial).map_or(Some(self.charged), |trial| trial.units)
     }
 
@@ -169,7 +169,8 @@ impl Record {
     /// The top-up, as if it were a take of its own.
     pub fn top_up_part(&self) -> Option<Self> {
         let TopUp { units, era, at, trial, units_before_lock } = self.top_up?;
-        let (charged, ends_ms) = (era.map_or(0, |_| units), self.ends_ms);
+        let charged = era.map_or(0, |_| units);
+        let ends_ms = self.ends_ms;
         let blank = Self::new(self.status, units, self.keep, at);
         Some(Self { era, granted: units, charged, ends_ms, trial, units_before_lock, ..blank })
     }

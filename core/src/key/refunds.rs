@@ -17,7 +17,8 @@ struct Surroundings<'k> {
 
 /// Runs `work` on each of the key's usages.
 fn for_each_usage(key: &mut Key, mut work: impl FnMut(&mut Usage, &Surroundings)) {
-    let (last_grant, now) = (key.counts.last_grant, key.now());
+    let last_grant = key.counts.last_grant;
+    let now = key.now();
     let around = Surroundings { turns: &key.bookings, last_grant, now };
     key.counts.change().iter_mut().for_each(|usage| work(usage, &around));
 }

@@ -102,16 +102,22 @@ impl<'a> Shift<'a> {
             is_in_force: usage.is_in_force(),
         };
         let alike = self.old.iter().filter(|usage| usage.count.rule().has_kind_and_period_of(rule));
-        let is_replaced = |it: &Suitability| it.is_leaving && (it.is_in_force || it.can_be_copied);
+        let is_replaced = |rating: &Suitability| {
+            rating.is_leaving && (rating.is_in_force || rating.can_be_copied)
+        };
         let rated = alike.map(|usage| (usage, suitability(usage)));
-        rated.filter(|(_, it)| !self.others_go_on || is_replaced(it)).max_by_key(|(_, it)| *it)
+        rated
+            .filter(|(_, rating)| !self.others_go_on || is_replaced(rating))
+            .max_by_key(|(_, rating)| *rating)
     }
 }
 
 impl Start<'_> {
     /// The usage of `clause`. A new one gets `mark`.
     pub fn apply(self, clause: &Clause, mark: u8, old: &Counts, now: Time) -> Usage {
-        let (rule, role, era) = (&clause.rule, Role::of(clause), old.era.saturating_add(1));
+        let rule = &clause.rule;
+        let role = Role::of(clause);
+        let era = old.era.saturating_add(1);
         let empty = Usage { since_era: era, ..Usage::new(Count::new(rule), role, mark) };
         match self {
             Self::Own(own) => Usage { role, was_trial: false, ..own.clone() },
@@ -151,7 +157,8 @@ fn carry_over(mut usage: Usage, predecessor: Option<&Usage>, old: &Counts, now: 
     let rule = usage.count.rule();
     let period = |rule: Rule| rule.period_ms().unwrap_or(u64::MAX);
     // A remembered month says nothing about a new minute, but a remembered minute lies within a month.
-    let matters = |it: &&Usage| it.is_in_force() || period(it.count.rule()) <= period(rule);
+    let matters =
+        |usage: &&Usage| usage.is_in_force() || period(usage.count.rule()) <= period(rule);
     let largest = || old.iter().filter(matters).map(Usage::real_count).max().unwrap_or(0);
     let real = predecessor.map_or_else(largest, Usage::real_count);
     // The rule whose units available carry over. That is no trial, unless only trials were in force.
@@ -171,16 +178,19 @@ fn carry_over(mut usage: Usage, predecessor: Option<&Usage>, old: &Counts, now: 
         usage.incomplete_until_ms = usage.memory_ends_ms(now, now);
     }
     // A refund crosses a change of `burst` alone.
-    if let Some(same) = predecessor.filter(|it| it.count.rule().has_timing_of(&rule)) {
+    if let Some(same) = predecessor.filter(|usage| usage.count.rule().has_timing_of(&rule)) {
         let copy = same.copy(usage.role, usage.mark, usage.since_era);
-        (usage.since_era, usage.copied, usage.held) = (copy.since_era, copy.copied, copy.held);
+        usage.since_era = copy.since_era;
+        usage.copied = copy.copied;
+        usage.held = copy.held;
     }
     usage
 }
 
 /// The most that `rule` may start with, if it is to keep the units that `before` has available.
 fn most_used(old: &Counts, before: &Usage, rule: &Rule) -> Option<u64> {
-    let (capacity, used) = (rule.capacity(), before.count.used());
+    let capacity = rule.capacity();
+    let used = before.count.used();
     if before.count.rule().is_gcra() {
         // The units available carry over, and so does any debt.
         Some(used.saturating_add(capacity).saturating_sub(before.capacity()))

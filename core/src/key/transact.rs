@@ -97,7 +97,8 @@ impl<'a, S: Snapshot> Transaction<'a, S> {
     where
         K: AsMut<[Key<'a>]>,
     {
-        let (mut instants, keys_in_call) = (0, keys.as_mut().len());
+        let mut instants = 0;
+        let keys_in_call = keys.as_mut().len();
         for (place, (key, stored)) in keys.as_mut().iter_mut().zip(self.stored).enumerate() {
             key.ids.bounds = self.bounds;
             load(key, stored, self.now).map_err(|error| error.at_key(place))?;

@@ -59,20 +59,26 @@ fn convert(key: &mut Key) {
         .filter(|total| total.credit > 0 || total.role != Role::Trial)
         .max_by_key(|total| (total.credit > 0, total.count.capacity() == 0, total.is_in_force()));
     let mut wallet = total.cloned().unwrap_or_default();
-    let (used, free_units) = (wallet.count.used(), wallet.count.capacity());
+    let used = wallet.count.used();
+    let free_units = wallet.count.capacity();
     wallet.count = Count::Pool(Pool::WALLET, used);
     // A wallet has no units of its own, so those that were used count as paid in.
     wallet.credit += used.min(free_units);
-    (wallet.role, wallet.was_trial, wallet.incomplete_until_ms) = (Role::Enforced, false, 0);
+    wallet.role = Role::Enforced;
+    wallet.was_trial = false;
+    wallet.incomplete_until_ms = 0;
 
     // Refunding a take that the wallet never paid for would make money.
     let has_unpaid_takes = total.is_none() || wallet.forgiven.is_overflow;
     if has_unpaid_takes && !key.ids.is_empty() {
         key.counts.era = key.counts.era.saturating_add(1);
-        (wallet.since_era, wallet.held, wallet.copied) = (key.counts.era, 0, None);
+        wallet.since_era = key.counts.era;
+        wallet.held = 0;
+        wallet.copied = None;
     }
     wallet.forgiven = Forgiven::default();
     key.counts.keep_only(wallet);
     (key.locks, key.bookings) = Default::default();
-    (key.controls.override_limit, key.controls.has_rules_of_override) = (None, false);
+    key.controls.override_limit = None;
+    key.controls.has_rules_of_override = false;
 }

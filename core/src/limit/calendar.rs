@@ -21,7 +21,9 @@ impl Windowed for Calendar {
     const NAME: &str = "calendar";
 
     fn figures(&self) -> String {
-        let (zone, hour, minute) = (self.zone.name(), self.at_minute / 60, self.at_minute % 60);
+        let zone = self.zone.name();
+        let hour = self.at_minute / 60;
+        let minute = self.at_minute % 60;
         let mut text = format!("{}/{}", self.count, self.unit.name());
         text.extend((!zone.is_empty()).then(|| format!(" tz={zone}")));
         text.extend((self.day != 1).then(|| format!(" day={}", self.day)));
@@ -52,9 +54,11 @@ impl Calendar {
     }
 
     fn bounds_ms(&self, now_ms: i64) -> Option<(i64, i64)> {
-        let (now, zone) = (Timestamp::from_millisecond(now_ms).ok()?, self.zone.rules());
+        let now = Timestamp::from_millisecond(now_ms).ok()?;
+        let zone = self.zone.rules();
         if matches!(self.unit, Unit::Minute | Unit::Hour) {
-            let (length, offset_s) = (self.unit.longest_ms() as i64, zone.to_offset(now).seconds());
+            let length = self.unit.longest_ms() as i64;
+            let offset_s = zone.to_offset(now).seconds();
             let began_ms = now_ms - (now_ms + i64::from(offset_s) * 1_000).rem_euclid(length);
             return Some((began_ms, began_ms + length));
         }
@@ -62,7 +66,8 @@ impl Calendar {
         // put a boundary on another date than the one that the zone shows.
         let days = (self.unit.longest_ms() / 86_400_000) as i64 + 2;
         let from = zone.to_datetime(now).date().checked_sub(days.days()).ok()?;
-        let (hour, minute) = ((self.at_minute / 60) as i8, (self.at_minute % 60) as i8);
+        let hour = (self.at_minute / 60) as i8;
+        let minute = (self.at_minute % 60) as i8;
         let mut began_ms = None;
         for date in std::iter::successors(self.next_date(from), |date| self.next_date(*date)) {
             let start_ms = zone.to_timestamp(date.at(hour, minute, 0, 0)).ok()?.as_millisecond();

@@ -159,7 +159,8 @@ impl Rule {
 /// The rule's one canonical spelling.
 impl fmt::Display for Rule {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let (name, figures) = (self.name(), for_each_kind!(self, Rule(rule) => rule.figures()));
+        let name = self.name();
+        let figures = for_each_kind!(self, Rule(rule) => rule.figures());
         out.write_str(format!("{name} {figures}").trim_end())
     }
 }

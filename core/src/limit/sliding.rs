@@ -67,7 +67,8 @@ impl Log {
     pub fn last_where(&self, is_so: impl Fn(&Cursor) -> bool) -> Option<Cursor<'_>> {
         const LONGEST_STRIDE: u32 = 64;
         let oldest = Cursor { at_ms: self.oldest_ms, units_before: 0, rest: Reader(&self.packed) };
-        let (mut found, mut stride) = (Some(oldest).filter(|it| self.len > 0 && is_so(it))?, 1);
+        let mut found = Some(oldest).filter(|oldest| self.len > 0 && is_so(oldest))?;
+        let mut stride = 1;
         loop {
             match found.skip(stride).filter(&is_so) {
                 Some(next) => (found, stride) = (next, LONGEST_STRIDE.min(stride << 1)),
@@ -82,7 +83,8 @@ impl Log {
     }
 
     fn instants(&self) -> impl Iterator<Item = Instant> {
-        let (mut input, mut next_ms) = (Reader(&self.packed), self.oldest_ms);
+        let mut input = Reader(&self.packed);
+        let mut next_ms = self.oldest_ms;
         let mut newest = (self.len > 0).then_some(self.newest);
         std::iter::from_fn(move || {
             let Some((units, gap_ms)) = read_entry(&mut input) else { return newest.take() };
@@ -139,10 +141,12 @@ impl Log {
         };
         let sought = read_entry(&mut input);
         let had = sought.map_or(self.newest.units, |(units, _)| units);
-        let (start, end) = (before.map_or(0, |before| offset(&before.rest)), offset(&input));
+        let start = before.map_or(0, |before| offset(&before.rest));
+        let end = offset(&input);
         let next_ms = sought.map(|(_, gap_ms)| at_ms.saturating_add(gap_ms));
 
-        let (mut part, is_oldest) = (Self::default(), before.is_none());
+        let mut part = Self::default();
+        let is_oldest = before.is_none();
         if let Some(before) = before {
             part.push(Instant { at_ms: before.at_ms, units: self.units_at(before) });
         }
@@ -177,7 +181,8 @@ impl Sliding {
     fn compacted(&self, log: &Log) -> Log {
         let cell_ms = 2 * self.period_ms / self.slots + 1;
         let mut merged = Log { packed: Vec::with_capacity(log.packed.len()), ..Log::default() };
-        let (mut cell, mut cell_ends_ms) = (Instant::default(), 0);
+        let mut cell = Instant::default();
+        let mut cell_ends_ms = 0;
         for instant in log.instants() {
             if instant.at_ms >= cell_ends_ms {
                 merged.push(std::mem::take(&mut cell));
@@ -199,7 +204,8 @@ impl Meter for Sliding {
     }
 
     fn figures(&self) -> String {
-        let (rate, slots) = (format!("{}/{}", self.count, Spelled(self.period_ms)), self.slots);
+        let rate = format!("{}/{}", self.count, Spelled(self.period_ms));
+        let slots = self.slots;
         if slots == Self::DEFAULT_SLOTS { rate } else { format!("{rate} slots={slots}") }
     }
 

@@ -67,7 +67,8 @@ impl Ramp {
     /// The first millisecond from which `is_so` holds, or the end of the warm-up. Capacity only
     /// rises and usage only falls, so it can be bisected.
     fn first_ms(&self, is_so: impl Fn(u64) -> bool) -> u64 {
-        let (mut low_ms, mut high_ms) = (0, self.left_ms);
+        let mut low_ms = 0;
+        let mut high_ms = self.left_ms;
         while low_ms < high_ms {
             let middle_ms = low_ms.midpoint(high_ms);
             if is_so(middle_ms) { high_ms = middle_ms } else { low_ms = middle_ms + 1 }

@@ -64,7 +64,8 @@ impl<W: Windowed> Meter for W {
 
     fn charge(&self, window: &mut Window, units: u64, now: Time) {
         if !window.is_open() {
-            (window.opened_ms, window.ends_ms) = (now.ms(), Windowed::window_at(self, now).0);
+            window.opened_ms = now.ms();
+            window.ends_ms = Windowed::window_at(self, now).0;
             debug_assert!(window.opened_ms < window.ends_ms);
         }
         window.used = add_used(window.used, units);

@@ -17,7 +17,8 @@ impl Zone {
         let spelling = match offset_minutes(text) {
             Some(0) => Some("UTC".to_owned()),
             Some(minutes) => {
-                let (sign, size) = (if minutes < 0 { '-' } else { '+' }, minutes.unsigned_abs());
+                let sign = if minutes < 0 { '-' } else { '+' };
+                let size = minutes.unsigned_abs();
                 Some(format!("{sign}{:02}:{:02}", size / 60, size % 60))
             }
             None => TimeZone::get(text).ok().and_then(|zone| zone.iana_name().map(str::to_owned)),

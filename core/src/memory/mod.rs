@@ -115,7 +115,8 @@ impl Memory {
         let name = |place: usize| request.keys.get(place).copied().unwrap_or_default();
         if self.keys.may_lack_room_for(writes.changes.len()) {
             let is_new = |(place, _): &&(usize, Change)| self.keys.get(name(*place)).is_none();
-            let new = || writes.changes.iter().filter(is_new).filter_map(|(_, it)| it.expiry());
+            let new =
+                || writes.changes.iter().filter(is_new).filter_map(|(_, change)| change.expiry());
             let lasting = new().filter(|expiry| !matches!(expiry, Expiry::AtMs(_))).count();
             self.keys.make_room(new().count(), lasting, request.keys, now)?;
         }

@@ -39,8 +39,11 @@ impl StoredKey {
                 expiry
             }
             Change::Members { edits, expiry } => {
-                let (header, members) =
-                    edits.add.iter().cloned().partition::<Vec<_>, _>(|it| it.starts_with(TAG));
+                let (header, members) = edits
+                    .add
+                    .iter()
+                    .cloned()
+                    .partition::<Vec<_>, _>(|member| member.starts_with(TAG));
                 self.header = header.into_iter().next().or(self.header.take());
                 self.members.extend(members);
                 edits.remove.iter().for_each(|member| _ = self.members.remove(member));

@@ -93,10 +93,13 @@ impl Limits {
     #[cold]
     fn resolve_anew(&mut self, text: &[u8]) -> Result<Arc<CallLimit>> {
         let Named { name, limit: written, .. } = self.parse(text)?;
-        let is_guarded = written.as_ref().is_some_and(|it| it.is_stock() || it.is_wallet());
+        let is_guarded =
+            written.as_ref().is_some_and(|limit| limit.is_stock() || limit.is_wallet());
         let found = name.as_ref().filter(|_| !is_guarded).and_then(|name| self.policy(name));
         let mut policy = None;
-        if let Some((Policy { text, limit }, source)) = found.map(|(it, from)| (it.clone(), from)) {
+        if let Some((Policy { text, limit }, source)) =
+            found.map(|(policy, from)| (policy.clone(), from))
+        {
             // This warns if the policy is odd.
             self.parse(text.as_bytes())?;
             let merged = written.as_ref().map_or(Ok(None), |own| limit.in_place_of(own))?;
@@ -167,7 +170,8 @@ impl Limits {
             Err(fault) => self.shared.reject(fault),
         }
         let faults = self.shared.faults.iter().filter(|fault| known.binary_search(fault).is_err());
-        let faults = faults.take(MOST_LOGGED).map(|it| format!("ignored in weir:policies: {it}"));
+        let faults =
+            faults.take(MOST_LOGGED).map(|fault| format!("ignored in weir:policies: {fault}"));
         let warn = self.warn.unwrap_or(|_| ());
         changes.iter().cloned().chain(faults).for_each(|line| warn(&line));
         if !changes.is_empty() {

@@ -87,7 +87,8 @@ impl Shared {
         if std::mem::replace(&mut self.applied, given) == given {
             return Vec::new();
         }
-        let (mut table, mut faults) = (BTreeMap::new(), Vec::new());
+        let mut table = BTreeMap::new();
+        let mut faults = Vec::new();
         self.never_good.clear();
         for (field, text) in fields {
             let name = Name::parse(field).ok().filter(|name| name.as_str().as_bytes() == field);
@@ -113,12 +114,17 @@ impl Shared {
     pub fn set(&mut self, name: Name, policy: Option<Policy>) -> Option<Policy> {
         self.never_good.retain(|other| *other != name);
         self.applied = Some(u64::MAX);
-        if let Some(it) = policy { self.table.insert(name, it) } else { self.table.remove(&name) }
+        if let Some(policy) = policy {
+            self.table.insert(name, policy)
+        } else {
+            self.table.remove(&name)
+        }
     }
 
     /// Notes that the source as a whole is unusable. The table stays.
     pub fn reject(&mut self, fault: String) {
-        (self.faults, self.applied) = (vec![fault], self.applied.map(|_| u64::MAX));
+        self.faults = vec![fault];
+        self.applied = self.applied.map(|_| u64::MAX);
     }
 }
 

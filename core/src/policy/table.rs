@@ -39,7 +39,8 @@ impl Policies {
 
 /// A line for the log, unless the old and the new policy are one. `kind` is "shared" or "node".
 pub fn describe_change(kind: &str, name: &Name, change: [Option<&Policy>; 2]) -> Option<String> {
-    let [from, to] = change.map(|it| it.map_or("none".into(), |it| format!("'{}'", it.text)));
+    let [from, to] =
+        change.map(|policy| policy.map_or("none".into(), |policy| format!("'{}'", policy.text)));
     (from != to).then(|| format!("{kind} policy {name} changed from {from} to {to}"))
 }
 
@@ -51,7 +52,8 @@ pub fn describe_changes(kind: &str, old: &Table, new: &Table) -> Vec<String> {
 
 /// Equal on nodes whose policies mean the same. Its 48 bits fit a Prometheus sample exactly.
 pub fn digest<'a>(table: impl IntoIterator<Item = (&'a Name, &'a Policy)>) -> u64 {
-    let lines = table.into_iter().map(|(name, it)| format!("{name}={};", it.limit.meaning()));
+    let lines =
+        table.into_iter().map(|(name, policy)| format!("{name}={};", policy.limit.meaning()));
     xxh3_64(lines.collect::<String>().as_bytes()) >> 16
 }
 

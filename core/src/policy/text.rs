@@ -24,7 +24,7 @@ pub fn from_load_arguments(arguments: &[&[u8]]) -> Result<Policies> {
         );
         let name = words.next().ok_or_else(|| invalid!("policy needs a name and a limit"));
         let name = Name::parse(name?)?;
-        let limit = Vec::from_iter(std::iter::from_fn(|| words.next_if(|it| !is_keyword(it))));
+        let limit = Vec::from_iter(std::iter::from_fn(|| words.next_if(|word| !is_keyword(word))));
         ensure!(policies.loaded.insert(name.clone()), "policy {name} is given twice");
         policies.set(name, &limit.join(&b' '))?;
     }

@@ -62,7 +62,8 @@ fn parse<'a>(given: &Arguments, direction: Direction) -> Result<Action<'a>> {
 /// The step of a CL.INCR or a CL.DECR, unless it is BIG.
 #[inline(always)]
 pub fn parse_small(given: &Arguments, direction: Direction) -> Result<Option<Step<i128>>> {
-    let ((size, words), mut options) = (split_size(given.rest), Options::default());
+    let (size, words) = split_size(given.rest);
+    let mut options = Options::default();
     // Knowing the usual form of a capped counter by sight saves 5% of its call.
     if let (Up, [b"MAX", most, b"EX", seconds]) = (direction, words) {
         options.add(&MAX, most);
@@ -88,7 +89,8 @@ fn read_step<N: Number>(
     given: &Options,
 ) -> Result<Step<N>> {
     ensure!(!(given.has(&INIT) && given.has(&XX)), "give only one of INIT and XX");
-    let (ttl_ms, size) = (ttl_ms(given)?, N::given("n", n)?.unwrap_or(N::from(1)));
+    let ttl_ms = ttl_ms(given)?;
+    let size = N::given("n", n)?.unwrap_or(N::from(1));
     let n = Quoted(n.unwrap_or_default());
     ensure!(size >= N::ZERO, "n must be 0 or more, not {n}; CL.INCR goes up and CL.DECR goes down");
     let bound = match direction {
@@ -114,18 +116,21 @@ fn ttl_ms(options: &Options) -> Result<Option<u64>> {
 fn parse_batch(given: &Arguments) -> Result<Vec<Step<i128>>> {
     let (pairs, rest) = given.pairs("a delta and a bound")?;
     let options = Options::of(rest, given.syntax.params)?;
-    let (init, mut steps) = ((!options.has(&XX)).then_some(0), Vec::with_capacity(pairs.len()));
+    let init = (!options.has(&XX)).then_some(0);
+    let mut steps = Vec::with_capacity(pairs.len());
     let ttl_or_fault = ttl_ms(&options);
     let ttl_ms = ttl_or_fault.clone().unwrap_or(None);
     for [delta, bound] in pairs.iter().map(|pair| pair.map(Quoted)) {
         // `applied` could not show the size of the lowest 64-bit number.
-        let (by, most) = (decimal::signed(delta.0).unwrap_or(i64::MIN), i64::MAX);
+        let by = decimal::signed(delta.0).unwrap_or(i64::MIN);
+        let most = i64::MAX;
         ensure!(by >= -most, "delta must be a whole number from -{most} to {most}, not {delta}");
         let (direction, end) = if by < 0 { (Down, i64::MIN) } else { (Up, i64::MAX) };
         let is_none = bound.0.eq_ignore_ascii_case(b"none");
         let end = if is_none { Some(end) } else { decimal::signed(bound.0) };
         ensure!(end.is_some(), "bound must be a whole number within 64 bits, or none, not {bound}");
-        let (size, bound) = (by.abs().into(), end.map(i128::from));
+        let size = by.abs().into();
+        let bound = end.map(i128::from);
         steps.push(Step { direction, size, bound, saturate: false, init, if_equal: None, ttl_ms });
     }
     // A fault in a step is named before one in the options that follow it.
@@ -143,7 +148,8 @@ pub(super) fn decide_each<N: Number>(
     steps: &[Step<N>],
     on: &mut Transaction<impl Snapshot>,
 ) -> Result<Vec<Counted>> {
-    let (mut all, keys) = (Vec::with_capacity(steps.len()), steps.iter().zip(on.stored));
+    let mut all = Vec::with_capacity(steps.len());
+    let keys = steps.iter().zip(on.stored);
     for (place, (step, key)) in keys.clone().enumerate() {
         all.push(step.decide(key, on.now, true).map_err(|error| error.at_key(place))?);
     }

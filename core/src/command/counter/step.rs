@@ -63,10 +63,13 @@ impl<N: Number> Step<N> {
     #[inline(always)]
     pub fn decide(&self, key: &impl Snapshot, now: Time, may_move: bool) -> Result<Counted> {
         let stored = N::stored(key.string()?)?;
-        let (existed, start) = (stored.is_some(), stored.or_else(|| self.init.clone()));
-        let (reason, size) = start.as_ref().map_or((Reason::Missing, N::ZERO), |it| self.judge(it));
+        let existed = stored.is_some();
+        let start = stored.or_else(|| self.init.clone());
+        let (reason, size) =
+            start.as_ref().map_or((Reason::Missing, N::ZERO), |value| self.judge(value));
         let moves = may_move && !reason.refuses();
-        let (start, size) = (start.unwrap_or(N::ZERO), if moves { size } else { N::ZERO });
+        let start = start.unwrap_or(N::ZERO);
+        let size = if moves { size } else { N::ZERO };
         let is_up = self.direction == Direction::Up;
         let end = if is_up { start + size.clone() } else { start - size.clone() };
 
@@ -81,7 +84,8 @@ impl<N: Number> Step<N> {
             None if existed || moves => -1,
             None => -2,
         };
-        let (value, applied) = (end.to_value()?, size.to_value()?);
+        let value = end.to_value()?;
+        let applied = size.to_value()?;
         let units = size.try_into().unwrap_or(u64::MAX);
         Ok(Counted { reason, value, applied, units, ttl_ms, expiry })
     }
@@ -91,7 +95,8 @@ impl Counted {
     /// If the key must be written, gives `write` its digits and its expiry.
     #[inline(always)]
     pub fn store<T>(&self, write: impl FnOnce(&[u8], Expiry) -> T) -> Option<T> {
-        let (expiry, mut buffer) = (self.expiry?, itoa::Buffer::new());
+        let expiry = self.expiry?;
+        let mut buffer = itoa::Buffer::new();
         match &self.value {
             Value::Integer(number) => Some(write(buffer.format(*number).as_bytes(), expiry)),
             digits => Some(write(digits.to_string().as_bytes(), expiry)),

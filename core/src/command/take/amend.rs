@@ -1,7 +1,7 @@
 //! AMEND: a hold's cost becomes another. More is judged and charged as a take of the difference,
 //! which then joins the hold's record. Less is refunded.
 
-use super::IdOptions;
+use super::request::IdOptions;
 use crate::key::{Counts, Key, Record, refunds};
 use crate::{Quoted, Result, invalid};
 

@@ -1,17 +1,17 @@
-//! What a take asks for, and how a call says it.
+//! How the words of a call become a [`Take`].
 //!
 //! An option is a constant here, a place in the syntax of each command that has it, and a line in
 //! `read_options`.
 
+use super::request::{IdOptions, KeyRequest, Mode, Take, TakeOptions};
 use crate::command::arguments::{self, Arguments, Options};
 use crate::command::syntax::{
     KEY, KEYS, NUMKEYS, Param, Syntax, flag, integer, one_of, sequence, text,
 };
 use crate::command::{Action, Command, PerKey};
 use crate::key::Keep;
-use crate::policy::{CallLimit, Limits};
-use crate::{Result, Time, ensure, invalid};
-use std::sync::Arc;
+use crate::policy::Limits;
+use crate::{Result, ensure, invalid};
 
 const LIMIT: Param = text("limit");
 const COST: Param = integer("n").after("COST").optional();
@@ -56,80 +56,6 @@ pub const MPEEK: Command = Command {
     parse: parse_batch,
 };
 
-/// A take or a peek.
-pub struct Take<'a> {
-    pub keys: PerKey<KeyRequest>,
-    pub options: TakeOptions<'a>,
-    pub block_ms: Option<u64>,
-    /// When the caller began to wait. A store that keeps callers in line fills this in.
-    pub waiting_since: Option<Time>,
-    /// Whether the reply lists the keys, as that of CL.MTAKE does.
-    pub is_batch: bool,
-    /// How long the store has been up. It is asked only by a rule that has a warm-up.
-    pub uptime_ms: &'a (dyn Fn() -> u64 + Sync),
-}
-
-/// One key's part in a take.
-#[derive(Clone)]
-pub struct KeyRequest {
-    pub asked: Arc<CallLimit>,
-    /// For a key whose cost is `rest`, that of its whole chain.
-    pub cost: u64,
-    /// Whether it pays what the key before it can't.
-    pub is_rest: bool,
-    /// A store that keeps callers in line fills this in.
-    pub ahead: Option<Ahead>,
-}
-
-/// Callers who wait for a key, and came first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Ahead {
-    /// The units that are kept for them; `u64::MAX` while one of them is short.
-    pub units: u64,
-    /// With fewer units than this the key is short for one of them, who doesn't know it yet.
-    pub largest_cost: u64,
-    /// A hint at how long they will take.
-    pub wait_ms: u64,
-}
-
-/// What holds for every key of a take.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct TakeOptions<'a> {
-    pub mode: Mode,
-    pub id: Option<IdOptions<'a>>,
-    pub wants_detail: bool,
-}
-
-/// What to do with a cost that doesn't fit.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mode {
-    Refuse,
-    /// Judge as for `Refuse`, for a caller who takes nothing.
-    Peek,
-    Partial,
-    Force,
-    MaxWaitMs(u64),
-}
-
-/// ID, HOLD, KEEP and AMEND.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct IdOptions<'a> {
-    pub id: &'a [u8],
-    pub hold_ms: Option<u64>,
-    pub keep: Option<Keep>,
-    pub amends: bool,
-}
-
-impl TakeOptions<'_> {
-    pub const fn of(mode: Mode) -> Self {
-        Self { mode, id: None, wants_detail: false }
-    }
-
-    pub fn amends(&self) -> bool {
-        self.id.is_some_and(|id| id.amends)
-    }
-}
-
 impl<'a> Take<'a> {
     /// With no keys and no options yet.
     fn plain(given: &Arguments, is_batch: bool) -> Self {
@@ -148,45 +74,68 @@ impl<'a> Take<'a> {
     fn read_options(&mut self, words: &[&'a [u8]], syntax: &Syntax) -> Result<u64> {
         let mut given = Options::default();
         given.read(words, syntax.params)?;
-        let (is_partial, is_forced) = (given.has(&PARTIAL), given.has(&FORCE));
-        let (books, blocks) = (given.has(&MAXWAIT), given.has(&BLOCK));
-        let choices = match blocks {
-            _ if self.is_batch => "FORCE and BLOCK",
-            true => "PARTIAL, FORCE, MAXWAIT and BLOCK",
-            false => "PARTIAL, FORCE and MAXWAIT",
-        };
-        let modes: u8 = [is_partial, is_forced, books, blocks].map(u8::from).iter().sum();
-        ensure!(modes <= 1, "give only one of {choices}");
-        self.options.mode = match given.duration_ms(&MAXWAIT, 0)? {
-            Some(ms) => Mode::MaxWaitMs(ms),
-            None if is_partial => Mode::Partial,
-            None if is_forced => Mode::Force,
-            None => self.options.mode,
-        };
+        self.read_mode(&given)?;
         let cost = given.get(&COST).map_or(Ok(1), |text| arguments::units("COST", text))?;
-        let (is_held, amends) = (given.has(&HOLD), given.has(&AMEND));
-        ensure!(given.has(&ID) || !(is_held || given.has(&KEEP)), "HOLD and KEEP need an ID");
-        if let Some(id) = given.get(&ID) {
-            let (id, hold_ms) = (arguments::id(id)?, given.duration_ms(&HOLD, 1)?);
-            let keep = match given.get(&KEEP) {
-                Some(word) if word.eq_ignore_ascii_case(b"order") => Some(Keep::ORDER),
-                _ => given.duration_ms(&KEEP, 0)?.map(Keep::exactly),
-            };
-            self.options.id = Some(IdOptions { id, hold_ms, keep, amends });
-        }
-        ensure!(!amends || is_held, "AMEND changes a hold, so give ID and HOLD with it");
-        let can_amend = !(is_partial || books || blocks);
-        ensure!(!amends || can_amend, "AMEND can't go with PARTIAL, MAXWAIT or BLOCK");
+        self.options.id = read_id(&given)?;
         self.options.wants_detail = given.has(&DETAIL);
         self.block_ms = given.duration_ms(&BLOCK, 1)?;
         Ok(cost)
     }
+
+    fn read_mode(&mut self, given: &Options) -> Result<()> {
+        let choices = match given.has(&BLOCK) {
+            _ if self.is_batch => "FORCE and BLOCK",
+            true => "PARTIAL, FORCE, MAXWAIT and BLOCK",
+            false => "PARTIAL, FORCE and MAXWAIT",
+        };
+        let modes =
+            [given.has(&PARTIAL), given.has(&FORCE), given.has(&MAXWAIT), given.has(&BLOCK)];
+        ensure!(
+            modes.iter().filter(|is_given| **is_given).count() <= 1,
+            "give only one of {choices}"
+        );
+        if let Some(ms) = given.duration_ms(&MAXWAIT, 0)? {
+            self.options.mode = Mode::MaxWaitMs(ms);
+        } else if given.has(&PARTIAL) {
+            self.options.mode = Mode::Partial;
+        } else if given.has(&FORCE) {
+            self.options.mode = Mode::Force;
+        }
+        Ok(())
+    }
+}
+
+/// ID, and the options that need it.
+fn read_id<'a>(given: &Options<'a>) -> Result<Option<IdOptions<'a>>> {
+    let amends = given.has(&AMEND);
+    let options = match given.get(&ID) {
+        Some(id) => {
+            let id = arguments::id(id)?;
+            let hold_ms = given.duration_ms(&HOLD, 1)?;
+            let keep = match given.get(&KEEP) {
+                Some(word) if word.eq_ignore_ascii_case(b"order") => Some(Keep::ORDER),
+                _ => given.duration_ms(&KEEP, 0)?.map(Keep::exactly),
+            };
+            Some(IdOptions { id, hold_ms, keep, amends })
+        }
+        None => {
+            ensure!(!given.has(&HOLD) && !given.has(&KEEP), "HOLD and KEEP need an ID");
+            None
+        }
+    };
+    if amends {
+        ensure!(given.has(&HOLD), "AMEND changes a hold, so give ID and HOLD with it");
+        let may_wait_or_shrink = given.has(&PARTIAL) || given.has(&MAXWAIT) || given.has(&BLOCK);
+        ensure!(!may_wait_or_shrink, "AMEND can't go with PARTIAL, MAXWAIT or BLOCK");
+    }
+    Ok(options)
 }
 
 #[inline(always)]
 fn parse<'a>(given: &Arguments<'a>, limits: &mut Limits) -> Result<Action<'a>> {
     let (text, words) = given.rest.split_first().ok_or_else(|| invalid!("the limit is missing"))?;
-    let (mut take, mut cost) = (Take::plain(given, false), 1);
+    let mut take = Take::plain(given, false);
+    let mut cost = 1;
     let hint = |error| arguments::hint_at_quotes(error, words);
     match words {
         [] => {}

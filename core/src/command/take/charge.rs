@@ -1,6 +1,9 @@
 //! Charging a granted take to a key, and recording it under its id.
 
-use super::{Ask, IdOptions, Judgement, amend, trial};
+use super::ask::Ask;
+use super::request::IdOptions;
+use super::verdict::{Judgement, Kind};
+use super::{amend, trial};
 use crate::key::{Key, Record, Role, Status};
 use crate::limit::Lockout;
 use crate::{Reason, Result, Time, Wait};
@@ -8,39 +11,54 @@ use crate::{Reason, Result, Time, Wait};
 /// Returns the units for the statistics: what was really charged or, under `off`, granted.
 #[inline(always)]
 pub fn charge(key: &mut Key, ask: &Ask, judgement: &Judgement) -> Result<u64> {
-    let (units, trial_units, now) = (judgement.verdict.granted, trial::units(judgement), key.now());
-    // A record needs these two for a refund.
-    let (mut booked_place, mut units_before_lock) = (0, 0);
-    let is_counted =
-        trial_units > 0 || units > 0 && key.counts.iter().any(|usage| usage.role != Role::Trial);
-    if is_counted && !ask.limit.is_off() {
-        key.locks.shorten(&key.counts, now);
-        let has_id = ask.options.id.is_some();
-        let locking = locking_rule(key, ask, judgement);
-        key.counts.note_lows(!key.ids.is_empty(), now);
-        key.counts.charge(units, trial_units, now);
-        if let Some((lockout, place, units_left)) = locking {
-            key.locks.start(lockout, &key.counts, place, has_id, now);
-            units_before_lock = units_left;
-        }
-        let is_booked = judgement.verdict.reason == Reason::Booked
-            || judgement.trial.is_some_and(|trial| trial.reason == Reason::Booked);
-        // A booking without an id can't be released, so it is noted only if the key has some that can.
-        if is_booked && (has_id || !key.ids.is_empty()) {
-            booked_place = key.bookings.book(units);
-            let wait = judgement.trial.map_or(Wait::NONE, |it| it.wait).max(judgement.verdict.wait);
-            key.counts.note_turn(Time::from_ms(wait.ends_ms(now).saturating_add(1)));
-        }
-    }
+    let units = judgement.verdict.granted;
+    let trial_units = trial::units(judgement);
+    let has_real_rule = || key.counts.iter().any(|usage| usage.role != Role::Trial);
+    let is_counted = (trial_units > 0 || units > 0 && has_real_rule()) && !ask.limit.is_off();
+    let traces = if is_counted { count(key, ask, judgement) } else { Traces::default() };
     if let Some(options) = &ask.options.id {
-        let record =
-            Record { booked_place, units_before_lock, ..record(key, ask, judgement, options) };
-        match judgement.is_amendment {
-            true => amend::apply(key, options, &record)?,
-            false => key.holds().add_id(options.id, &record)?,
+        let record = record(key, ask, judgement, options, traces);
+        match judgement.kind {
+            Kind::Amendment => amend::apply(key, options, &record)?,
+            _ => key.holds().add_id(options.id, &record)?,
         }
     }
     Ok(if ask.limit.is_enforced() { units } else { trial_units })
+}
+
+/// What a charge has done beside counting, which a refund must know to undo it. 0 means none.
+#[derive(Default)]
+struct Traces {
+    /// The place of the turn that it booked.
+    booked_place: u64,
+    /// The units that the key had left, if the charge locked it.
+    units_before_lock: u64,
+}
+
+/// Adds the units to the key's counts, and starts any lock or booking.
+#[inline(always)]
+fn count(key: &mut Key, ask: &Ask, judgement: &Judgement) -> Traces {
+    let now = key.now();
+    let has_id = ask.options.id.is_some();
+    let mut traces = Traces::default();
+    key.locks.shorten(&key.counts, now);
+    let locking = locking_rule(key, ask, judgement);
+    key.counts.note_lows(!key.ids.is_empty(), now);
+    key.counts.charge(judgement.verdict.granted, trial::units(judgement), now);
+    if let Some((lockout, place, units_left)) = locking {
+        key.locks.start(lockout, &key.counts, place, has_id, now);
+        traces.units_before_lock = units_left;
+    }
+    let is_booked = judgement.verdict.reason == Reason::Booked
+        || judgement.trial.is_some_and(|trial| trial.reason == Reason::Booked);
+    // A booking without an id can't be released, so it is noted only if the key has some that can.
+    if is_booked && (has_id || !key.ids.is_empty()) {
+        traces.booked_place = key.bookings.book(judgement.verdict.granted);
+        let trial_wait = judgement.trial.map_or(Wait::NONE, |trial| trial.wait);
+        let turn_ms = trial_wait.max(judgement.verdict.wait).ends_ms(now);
+        key.counts.note_turn(Time::from_ms(turn_ms.saturating_add(1)));
+    }
+    traces
 }
 
 /// The `lockout` of a rule whose last unit this take spends, with the rule's place and the units
@@ -57,8 +75,17 @@ fn locking_rule(key: &Key, ask: &Ask, judgement: &Judgement) -> Option<(Lockout,
         .then_some((lockout, place, left))
 }
 
-fn record(key: &Key, ask: &Ask, judgement: &Judgement, options: &IdOptions) -> Record {
-    let (granted, now, is_metered) = (judgement.verdict.granted, key.now(), !ask.limit.is_off());
+/// What the key is to remember under the id.
+fn record(
+    key: &Key,
+    ask: &Ask,
+    judgement: &Judgement,
+    options: &IdOptions,
+    traces: Traces,
+) -> Record {
+    let granted = judgement.verdict.granted;
+    let now = key.now();
+    let is_metered = !ask.limit.is_off();
     let status = if options.hold_ms.is_some() { Status::Held } else { Status::Settled(granted) };
     Record {
         era: is_metered.then_some(key.counts.era),
@@ -68,6 +95,8 @@ fn record(key: &Key, ask: &Ask, judgement: &Judgement, options: &IdOptions) -> R
         ends_ms: now.ms() + options.hold_ms.unwrap_or(0),
         trial: trial::for_record(judgement, &key.counts),
         link: ask.link,
+        booked_place: traces.booked_place,
+        units_before_lock: traces.units_before_lock,
         ..Record::new(status, ask.request.cost, ask.keep, now)
     }
 }

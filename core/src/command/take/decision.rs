@@ -1,6 +1,8 @@
 //! One key's reply to a take or a peek.
 
-use super::{Ask, Judgement};
+use super::ask::Ask;
+use super::request::{KeyRequest, TakeOptions};
+use super::verdict::{Judgement, Kind, Verdict};
 use crate::command::{Outcome, ReplyWriter};
 use crate::key::{Key, Role, Usage};
 use crate::limit::{Clause, Rule};
@@ -116,16 +118,29 @@ impl Figures {
     /// `text` spells `rule`, and `next` is the wait for one more unit.
     #[inline(always)]
     pub fn detail(self, text: Arc<str>, rule: &Rule, next: Wait, clock: Clock) -> RuleDetail {
-        let (next, reset) = (clock.for_caller(next), clock.for_caller(self.reset.0));
+        let next = clock.for_caller(next);
+        let reset = clock.for_caller(self.reset.0);
         let period_ms = rule.period_ms_at(clock.now());
         RuleDetail { text, limit: self.limit, period_ms, remaining: self.remaining, next, reset }
     }
 }
 
-/// As if nothing were granted.
+/// The reply for a key that is asked for nothing, and is under the limit already.
+pub fn standing(
+    key: &mut Key,
+    request: &KeyRequest,
+    options: &TakeOptions,
+    reason: Reason,
+) -> Result<Decision> {
+    let ask = Ask::new(key, request, options, &|| u64::MAX)?;
+    decision(key, &ask, &Judgement::new(Kind::New, Verdict::grant(reason, 0), true))
+}
+
+/// The reply for the key as it stands, with `granted` and `counted` left at 0.
 #[inline(always)]
 pub fn decision(key: &Key, ask: &Ask, judgement: &Judgement) -> Result<Decision> {
-    let (clauses, wants_detail) = (&ask.limit.clauses, ask.options.wants_detail);
+    let clauses = &ask.limit.clauses;
+    let wants_detail = ask.options.wants_detail;
     let mut rules = Vec::with_capacity(if wants_detail { clauses.len() } else { 0 });
     let mut tightest = None::<Figures>;
     let deciding = Role::deciding(ask.limit.is_enforced());
@@ -141,8 +156,8 @@ pub fn decision(key: &Key, ask: &Ask, judgement: &Judgement) -> Result<Decision>
         }
         if wants_detail {
             let next = usage.map(|usage| next_unit(key, ask, clause, usage, figures.remaining));
-            let (next, spellings) =
-                (next.unwrap_or(Ok(Wait::Never))?, &ask.request.asked.spellings);
+            let next = next.unwrap_or(Ok(Wait::Never))?;
+            let spellings = &ask.request.asked.spellings;
             let known = spellings.get(place).filter(|_| ask.is_under_the_calls_limit());
             let text = known.cloned().unwrap_or_else(|| clause.to_string().into());
             rules.push(figures.detail(text, &clause.rule, next, key.clock));

@@ -1,202 +1,146 @@
-//! One key's verdict on a take, from its id, its rules and its controls. Nothing is charged here.
+//! Each key's verdict on a take, from its id, its rules and its controls.
+//!
+//! Nothing is charged here. A key is put under the limit in force, and its expired holds give their
+//! units back, but neither is stored unless the take is then granted.
 
-use super::rules::{Rules, Verdict};
-use super::{KeyRequest, Mode, TakeOptions, chain, outlook, trial};
-use crate::key::{BUSY_WAIT, Keep, Key, Link, Record, Role, Status, change, limit_in_force};
-use crate::limit::{Limit, PoolKind};
+use super::ask::Ask;
+use super::request::{IdOptions, Mode, Take};
+use super::rules::Rules;
+use super::verdict::{Judgement, Kind, Verdict};
+use super::{chain, repeat, trial};
+use crate::command::PerKey;
+use crate::key::{BUSY_WAIT, Key, Record, Role, Status, change};
 use crate::policy::Source;
-use crate::{NS_PER_MS, Quoted, Reason, Result, Wait, ensure, invalid};
-use std::sync::Arc;
+use crate::{Error, Reason, Result, Wait};
 
-/// What one key is asked, and under which limit.
-#[derive(Clone)]
-pub struct Ask<'a> {
-    /// The key's override, or else the call's.
-    pub limit: Arc<Limit>,
-    pub source: Source,
-    /// Its cost is as the call gave it: that of a whole chain, or of a whole amended hold.
-    pub request: &'a KeyRequest,
-    /// What is to be charged to this key now.
-    pub cost: u64,
-    /// Whether a key whose cost is `rest` follows, so that this one gives only what it has.
-    pub may_fall_short: bool,
-    /// Where the key stands in a chain, if the take has an id.
-    pub link: Link,
-    /// How long the key is to remember the id.
-    pub keep: Keep,
-    pub options: &'a TakeOptions<'a>,
-    pub uptime_ms: &'a dyn Fn() -> u64,
-}
+/// What each key of a call was asked, and what it answered.
+pub type Judged<'a> = PerKey<(Ask<'a>, Judgement)>;
 
-pub struct Judgement {
-    pub verdict: Verdict,
-    /// What the rules on trial say to the units that are granted.
-    pub trial: Option<Verdict>,
-    /// Whether the key is under the limit. It isn't if it has no stock, or can't change yet.
-    pub is_adopted: bool,
-    /// Whether the call is only a replay of what the key knows under the id.
-    pub is_repeat: bool,
-    /// Whether it changes a hold that the key has.
-    pub is_amendment: bool,
-    /// Whether the cost is over the capacity. A suspension hides that from the reason.
-    pub is_over_capacity: bool,
-}
-
-impl<'a> Ask<'a> {
-    #[inline(always)]
-    pub fn new(
-        key: &mut Key,
-        request: &'a KeyRequest,
-        options: &'a TakeOptions,
-        uptime_ms: &'a dyn Fn() -> u64,
-    ) -> Result<Self> {
-        let (limit, source) = limit_in_force(key, &request.asked)?;
-        let keep = match options.id.and_then(|id| id.keep) {
-            Some(keep) => keep,
-            None if limit.is_stock() => Keep::ORDER,
-            None => Keep::DEFAULT,
-        };
-        Ok(Self {
-            limit,
-            source,
-            request,
-            cost: request.cost,
-            may_fall_short: false,
-            link: Link::default(),
-            keep,
-            options,
-            uptime_ms,
-        })
-    }
-
-    /// Whether the key is under the very limit that the call's text resolved to.
-    pub fn is_under_the_calls_limit(&self) -> bool {
-        self.request.asked.limit.as_ref().is_some_and(|limit| Arc::ptr_eq(limit, &self.limit))
-    }
-
-    pub fn rules(&self, role: Role) -> Rules<'_> {
-        Rules { ask: self, role }
-    }
-
-    /// The fewest units that would satisfy the caller.
-    pub fn least(&self) -> u64 {
-        if self.options.mode == Mode::Partial { 1 } else { self.cost }
-    }
-
-    /// The mode to judge by, or an error if the limit can't honour the options.
-    fn mode(&self) -> Result<Mode> {
-        let is_held = || self.options.id.is_some_and(|id| id.hold_ms.is_some());
-        let mode = match self.options.mode {
-            Mode::MaxWaitMs(_) if !self.limit.can_book() => self.mode_without_booking()?,
-            mode => mode,
-        };
-        if let Some(kind) = self.limit.pool_kind().filter(|_| mode != Mode::Peek) {
-            let is_forced = mode == Mode::Force && !self.may_fall_short;
-            let is_allowed = !(is_forced && kind.counts_real_things());
-            ensure!(is_allowed, "FORCE is not for {}, which can't go into debt", kind.name());
-            let has_hold = kind != PoolKind::Concurrent || is_held();
-            ensure!(has_hold, "a take from a concurrent limit needs ID and HOLD");
+/// Fills in `judged`. A key in a chain is asked for what those before it have left unpaid.
+#[inline(always)]
+pub fn judge_each<'a>(take: &'a Take, keys: &mut [Key], judged: &mut Judged<'a>) -> Result<()> {
+    let mut unpaid = 0;
+    for (place, (request, key)) in take.keys.iter().zip(keys).enumerate() {
+        let blame = |error: Error| if take.is_batch { error.at_key(place) } else { error };
+        let mut ask = Ask::new(key, request, &take.options, take.uptime_ms).map_err(blame)?;
+        if !request.is_rest {
+            unpaid = request.cost;
         }
-        Ok(mode)
+        ask.cost = unpaid;
+        ask.may_fall_short = take.keys.get(place + 1).is_some_and(|next| next.is_rest);
+        let judgement = judge(key, &mut ask).map_err(blame)?;
+        unpaid -= ask.cost;
+        judged.push((ask, judgement));
     }
-
-    #[cold]
-    fn mode_without_booking(&self) -> Result<Mode> {
-        match &self.limit.clauses[..] {
-            // The caller who asked for a booking can't know that an operator has changed the rule.
-            _ if self.source != Source::Inline => Ok(Mode::Refuse),
-            [] => Err(invalid!("MAXWAIT is for gcra, not for off")),
-            [only] => Err(invalid!("MAXWAIT is for gcra, not for {}", only.rule.name())),
-            _ => Err(invalid!("MAXWAIT is for a single gcra, not for several rules; use BLOCK")),
-        }
-    }
+    Ok(())
 }
 
+/// One key's verdict. It lowers `ask.cost` if the key is to pay less: in a chain, or for an amendment.
 #[inline(always)]
 pub fn judge(key: &mut Key, ask: &mut Ask) -> Result<Judgement> {
-    let (mode, is_enforced) = (ask.mode()?, ask.limit.is_enforced());
+    let mode = ask.mode()?;
     key.holds().expire_share()?;
-    let is_stockless = ask.limit.is_stock() && key.counts.stock().is_none();
-    let can_wait = mode != Mode::Force && is_enforced;
-    let is_adopted = change::adopt(key, &ask.limit, can_wait)? && !is_stockless;
-    let (verdict, trial) = (Verdict::refusal(Reason::Missing, Wait::Never), None);
-    let (is_repeat, is_amendment, is_over_capacity) = (false, false, false);
-    let mut it =
-        Judgement { verdict, trial, is_adopted, is_repeat, is_amendment, is_over_capacity };
+    let obstacle = put_under_limit(key, ask, mode)?;
+    let is_adopted = obstacle.is_none();
+
+    let mut kind = Kind::New;
     if let Some(options) = &ask.options.id
         && let Some(first) = key.holds().recall(options.id)?
     {
-        if !(options.amends && first.status == Status::Held) {
-            let repeated = judge_repeat(key, ask, options.id, &first)?;
-            let verdict = if is_stockless { it.verdict } else { repeated };
-            return Ok(Judgement { verdict, is_repeat: !options.amends, ..it });
+        if !options.amends || first.status != Status::Held {
+            let repeated = repeat::judge(key, ask, options.id, &first)?;
+            let verdict =
+                obstacle.filter(|found| found.reason == Reason::Missing).unwrap_or(repeated);
+            let kind = if options.amends { Kind::LateAmendment } else { Kind::Repeat };
+            return Ok(Judgement::new(kind, verdict, is_adopted));
         }
-        (it.is_amendment, ask.cost) = (true, ask.cost.saturating_sub(first.granted));
-        if options.keep.is_none() {
-            ask.keep = first.keep;
-        }
-        if ask.cost == 0 && is_adopted {
-            // Like the end of a hold, this goes on under a lock or a suspension.
-            let is_same = ask.request.cost == first.granted;
-            let reason = if is_same { Reason::Replayed } else { Reason::Ok };
-            return Ok(Judgement { verdict: Verdict::grant(reason, 0), ..it });
+        kind = Kind::Amendment;
+        if let Some(verdict) = ask_for_the_difference(ask, options, &first).filter(|_| is_adopted) {
+            return Ok(Judgement::new(kind, verdict, is_adopted));
         }
     }
-    if is_adopted {
-        it.verdict = match is_enforced {
-            true if ask.may_fall_short => chain::judge_share(key, ask, mode)?,
-            true => ask.rules(Role::Enforced).judge(key, ask.cost, mode)?,
-            false => Verdict::grant(Reason::Ok, ask.cost),
-        };
-        if ask.limit.has_trial() && !it.verdict.reason.refuses() {
-            it.trial = Some(trial::judge(key, ask, mode, &mut it.verdict)?);
+
+    let mut judgement = match obstacle {
+        Some(refusal) => Judgement::new(kind, refusal, false),
+        None => judge_cost(key, ask, kind, mode)?,
+    };
+    judgement.is_over_capacity = judgement.verdict.reason == Reason::Never;
+    heed_suspension(&mut judgement.verdict, key.controls.suspension_wait(key.now()), mode);
+    if judgement.refuses() {
+        judgement.outlasts_override = ask.source == Source::Override
+            && judgement.verdict.wait >= key.controls.override_wait(key.now());
+        if is_adopted && !judgement.outlasts_override {
+            heed_end_of_credit(&mut judgement.verdict, key, ask);
         }
-    } else if !is_stockless {
-        it.verdict = Verdict::refusal(Reason::Busy, BUSY_WAIT);
-    }
-    it.is_over_capacity = it.verdict.reason == Reason::Never;
-    heed_suspension(&mut it.verdict, key.controls.suspension_wait(key.now()), mode);
-    if it.verdict.reason.refuses() {
-        outlook::correct_wait(&mut it, key, ask);
-    } else if ask.options.id.is_some() && is_enforced && !it.is_amendment {
+    } else if kind == Kind::New && ask.options.id.is_some() && ask.limit.is_enforced() {
         let wait = key.holds().wait_for_room()?;
         if !wait.is_none() {
-            it.verdict = Verdict::refusal(Reason::Busy, wait);
+            judgement.verdict = Verdict::refusal(Reason::Busy, wait);
         }
     }
-    Ok(it)
+    Ok(judgement)
+}
+
+/// Returns the refusal if the key can't be under the limit: it has no stock, or must be cleaned first.
+#[inline(always)]
+fn put_under_limit(key: &mut Key, ask: &Ask, mode: Mode) -> Result<Option<Verdict>> {
+    let lacks_stock = ask.limit.is_stock() && key.counts.stock().is_none();
+    let can_wait = mode != Mode::Force && ask.limit.is_enforced();
+    let has_changed = change::adopt(key, &ask.limit, can_wait)?;
+    Ok(if lacks_stock {
+        Some(Verdict::refusal(Reason::Missing, Wait::Never))
+    } else if has_changed {
+        None
+    } else {
+        Some(Verdict::refusal(Reason::Busy, BUSY_WAIT))
+    })
+}
+
+/// Makes `ask` one for what an amendment adds to `hold`. If that is nothing, this returns the verdict:
+/// like the end of a hold, such an amendment goes on under a lock or a suspension.
+fn ask_for_the_difference(ask: &mut Ask, options: &IdOptions, hold: &Record) -> Option<Verdict> {
+    ask.cost = ask.cost.saturating_sub(hold.granted);
+    if options.keep.is_none() {
+        ask.keep = hold.keep;
+    }
+    let reason = if ask.request.cost == hold.granted { Reason::Replayed } else { Reason::Ok };
+    (ask.cost == 0).then_some(Verdict::grant(reason, 0))
+}
+
+/// What the rules say: first the enforced ones, and to their grant, those on trial.
+#[inline(always)]
+fn judge_cost(key: &mut Key, ask: &mut Ask, kind: Kind, mode: Mode) -> Result<Judgement> {
+    let verdict = if !ask.limit.is_enforced() {
+        Verdict::grant(Reason::Ok, ask.cost)
+    } else if ask.may_fall_short {
+        chain::judge_share(key, ask, mode)?
+    } else {
+        Rules::enforced(ask).judge(key, ask.cost, mode)?
+    };
+    let mut judgement = Judgement::new(kind, verdict, true);
+    if ask.limit.has_trial() && !judgement.refuses() {
+        judgement.trial = Some(trial::judge(key, ask, mode, &mut judgement.verdict)?);
+    }
+    Ok(judgement)
 }
 
 fn heed_suspension(verdict: &mut Verdict, suspended: Wait, mode: Mode) {
-    match verdict.reason.refuses() {
-        _ if suspended.is_none() => {}
-        false if mode == Mode::Force => verdict.reason = Reason::Forced,
-        false => *verdict = Verdict::refusal(Reason::Suspended, suspended),
-        true => *verdict = Verdict::refusal(Reason::Suspended, suspended.max(verdict.wait)),
+    if suspended.is_none() {
+        return;
+    }
+    if verdict.reason.refuses() {
+        *verdict = Verdict::refusal(Reason::Suspended, suspended.max(verdict.wait));
+    } else if mode == Mode::Force {
+        verdict.reason = Reason::Forced;
+    } else {
+        *verdict = Verdict::refusal(Reason::Suspended, suspended);
     }
 }
 
-fn judge_repeat(key: &Key, ask: &Ask, id: &[u8], first: &Record) -> Result<Verdict> {
-    let (id, cost, was) = (Quoted(id), ask.request.cost, first.cost);
-    let used_by = |command| invalid!("id {id} was used by {command}; give each call its own id");
-    let refusal = |reason| Verdict::refusal(reason, Wait::Never);
-    let has_slots = ask.limit.pool_kind() == Some(PoolKind::Concurrent);
-    Ok(match first.status {
-        Status::StockAdded | Status::StockRemoved => return Err(used_by("CL.STOCK ADD")),
-        Status::CreditAdded | Status::CreditRemoved => return Err(used_by("CL.CREDIT")),
-        _ if was != cost && !ask.options.amends() => {
-            return Err(invalid!(
-                "id {id} was used with cost {was}, not {cost}; give each take its own id"
-            ));
-        }
-        Status::Expired => refusal(Reason::Expired),
-        Status::Released => refusal(Reason::Released),
-        // Its slot has gone to somebody else, or it is no longer a hold that could be amended.
-        Status::Settled(_) if has_slots || ask.options.amends() => refusal(Reason::Settled),
-        Status::Held | Status::Settled(_) => {
-            let waited_ms = key.now().ns_since(first.charged_at) / NS_PER_MS;
-            let wait = Wait::Ms(first.wait_ms.saturating_sub(waited_ms));
-            Verdict { reason: Reason::Replayed, wait, granted: first.granted }
-        }
-    })
+/// A cost that only credit makes room for can't wait past the window that has the credit.
+fn heed_end_of_credit(refusal: &mut Verdict, key: &Key, ask: &Ask) {
+    let mut with_credit = key.counts.in_role(Role::Enforced).filter(|usage| usage.credit > 0);
+    if with_credit.any(|usage| !usage.has_capacity_after(refusal.wait, ask.least(), key.now())) {
+        refusal.wait = Wait::Never;
+    }
 }

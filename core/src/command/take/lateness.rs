@@ -3,7 +3,8 @@
 //! A timer fires a millisecond or two late. A bucket with a small burst would be full meanwhile, and
 //! lose that time's refill at every grant: half of its rate at 700 a second.
 
-use super::Take;
+use super::request::Take;
+use super::route;
 use crate::command::Reply;
 use crate::key::{Key, Role, Snapshot, Transaction, Writes};
 use crate::limit::Count;
@@ -20,13 +21,14 @@ pub fn decide(take: &Take, since: Time, on: &mut Transaction<impl Snapshot>) -> 
     let mut look = Transaction { now: earliest, is_read_only: true, writes, ..*on };
     if let Some(turn) = look.on_keys(|keys| Ok(turn_of(take, keys)))?.filter(|turn| *turn < now) {
         on.now = turn;
-        let reply = take.decide_now(on)?;
+        let reply = route::decide(take, on)?;
         if !reply.decisions().iter().any(|decision| decision.reason.refuses()) {
             return Ok(reply);
         }
-        (on.now, *on.writes) = (now, Writes::default());
+        on.now = now;
+        *on.writes = Writes::default();
     }
-    take.decide_now(on)
+    route::decide(take, on)
 }
 
 /// When every bucket came to have the cost. `None` if none was short of it, or if the grant can't be

@@ -1,34 +1,29 @@
-//! A refusal's wait is first worked out from the key as it stands. An override or a credit may end
-//! before that wait does, and then the answer is another.
+//! A refusal's wait is first worked out from the key as it stands. An override may end before that
+//! wait does, and the call's own limit then decides again. So this peeks at copies of the keys as
+//! they will be. The keys themselves are only read.
 
-use super::{Ask, Judgement, KeyRequest, Mode, Take, TakeOptions, Verdict};
-use crate::command::PerKey;
-use crate::key::{Key, Role};
-use crate::policy::Source;
+use super::ask::Ask;
+use super::chain;
+use super::judge::{Judged, judge, judge_each};
+use super::request::{KeyRequest, Mode, Take, TakeOptions};
+use super::verdict::{Judgement, Verdict};
+use crate::key::Key;
 use crate::{Reason, Result, Wait};
 
 /// A rule that is new to the key starts when it is first used, so its wait may grow on the way.
 const MOST_PEEKS: usize = 4;
 
-#[inline(always)]
+/// For a `refusal` that outlasts its override.
+#[cold]
 pub fn correct_wait(refusal: &mut Judgement, key: &Key, ask: &Ask) {
-    let (Verdict { reason, wait, .. }, now) = (refusal.verdict, key.now());
-    if ask.source == Source::Override && wait >= key.controls.override_wait(now) {
-        use Reason::{Limited, Locked, Never, Suspended};
-        let shut = key.controls.override_wait(now).max(key.controls.suspension_wait(now));
-        if let (Limited | Locked | Never | Suspended, Wait::Ms(shut_ms)) = (reason, shut) {
-            refusal.verdict.wait = wait_after_override(key, ask, shut_ms);
-            if refusal.verdict.wait != Wait::Never {
-                refusal.is_over_capacity = false;
-                refusal.verdict.reason = if reason == Never { Limited } else { reason };
-            }
-        }
-    } else if refusal.is_adopted && key.counts.iter().any(|usage| usage.credit > 0) {
-        // A cost that only credit makes room for can't wait past the window that has the credit.
-        let mut with_credit = key.counts.in_role(Role::Enforced).filter(|usage| usage.credit > 0);
-        if with_credit.any(|usage| !usage.has_capacity_after(wait, ask.least(), now)) {
-            refusal.verdict.wait = Wait::Never;
-        }
+    use Reason::{Limited, Locked, Never, Suspended};
+    let reason = refusal.verdict.reason;
+    let shut = key.controls.override_wait(key.now()).max(key.controls.suspension_wait(key.now()));
+    let (Limited | Locked | Never | Suspended, Wait::Ms(shut_ms)) = (reason, shut) else { return };
+    refusal.verdict.wait = wait_after_override(key, ask, shut_ms);
+    if refusal.verdict.wait != Wait::Never {
+        refusal.is_over_capacity = false;
+        refusal.verdict.reason = if reason == Never { Limited } else { reason };
     }
 }
 
@@ -50,14 +45,15 @@ fn wait_after_override(key: &Key, ask: &Ask, shut_ms: u64) -> Wait {
     Wait::Ms(wait_ms)
 }
 
+/// What a peek would be told after `ms`.
 #[inline(never)]
 fn peek_after(key: &Key, ask: &Ask, ms: u64) -> Result<Judgement> {
     let request = KeyRequest { cost: ask.least(), ahead: None, ..ask.request.clone() };
-    let (options, uptime_ms) =
-        (TakeOptions::of(Mode::Peek), || (ask.uptime_ms)().saturating_add(ms));
+    let options = TakeOptions::of(Mode::Peek);
+    let uptime_ms = || (ask.uptime_ms)().saturating_add(ms);
     let key = &mut key.after(ms)?;
     let mut ask = Ask::new(key, &request, &options, &uptime_ms)?;
-    super::judge::judge(key, &mut ask)
+    judge(key, &mut ask)
 }
 
 /// As [`correct_wait`], for a chain whose last key lacks the remainder. Any key's override may end.
@@ -105,7 +101,8 @@ fn peek_at_chain_after(keys: &[Key], chain: &[(Ask, Judgement)], ms: u64) -> Res
         is_batch: true,
         uptime_ms: &|| uptime_ms,
     };
-    let mut judged = PerKey::new();
-    peek.judge_each(&mut keys, &mut judged)?;
+    let mut judged = Judged::new();
+    judge_each(&peek, &mut keys, &mut judged)?;
+    chain::correct_wait(&mut keys, &mut judged)?;
     Ok(judged.iter().map(|(_, judgement)| judgement.verdict.wait).fold(Wait::NONE, Wait::max))
 }

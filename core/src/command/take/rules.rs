@@ -1,43 +1,29 @@
-//! What a limit's rules say to a cost. Nothing is charged here.
+//! What a limit's rules say to a cost. Nothing is charged here. The key is mutable because a pool
+//! that is short first gets back the units of its expired holds.
 
-use super::{Ahead, Ask, Mode};
+use super::ask::Ask;
+use super::request::{Ahead, Mode};
+use super::verdict::Verdict;
 use crate::key::{BUSY_WAIT, Key, Role, Usage};
 use crate::limit::{Clause, Count, Ramp};
 use crate::{Reason, Result, Wait};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Verdict {
-    pub reason: Reason,
-    /// On the key's clock.
-    pub wait: Wait,
-    pub granted: u64,
-}
-
-impl Verdict {
-    pub const fn refusal(reason: Reason, wait: Wait) -> Self {
-        Self { reason, wait, granted: 0 }
-    }
-
-    pub const fn grant(reason: Reason, granted: u64) -> Self {
-        Self { reason, wait: Wait::NONE, granted }
-    }
-}
-
-impl Ask<'_> {
-    /// The rule's capacity from now on, with any warm-up.
-    pub fn ramp(&self, clause: &Clause, usage: &Usage) -> Ramp {
-        Ramp::new(usage.capacity(), clause.warmup_ms, self.uptime_ms)
-    }
-}
-
 /// The enforced rules of the limit in force, or those on trial. Each side is judged by itself.
 #[derive(Clone, Copy)]
 pub struct Rules<'a> {
-    pub ask: &'a Ask<'a>,
-    pub role: Role,
+    ask: &'a Ask<'a>,
+    role: Role,
 }
 
-impl Rules<'_> {
+impl<'a> Rules<'a> {
+    pub fn enforced(ask: &'a Ask<'a>) -> Self {
+        Self { ask, role: Role::Enforced }
+    }
+
+    pub fn on_trial(ask: &'a Ask<'a>) -> Self {
+        Self { ask, role: Role::Trial }
+    }
+
     /// The key must be under the limit.
     fn each<'k>(&'k self, key: &'k Key) -> impl Iterator<Item = (&'k Clause, &'k Usage)> {
         let rules = self.ask.limit.clauses.iter().zip(key.counts.iter());
@@ -76,6 +62,7 @@ impl Rules<'_> {
         if can_fit { ahead.largest_cost } else { 0 }
     }
 
+    /// The verdict on `cost`. `mode` says what becomes of a cost that doesn't fit.
     #[inline(always)]
     pub fn judge(&self, key: &mut Key, cost: u64, mode: Mode) -> Result<Verdict> {
         let heeds_line = self.role == Role::Enforced && mode != Mode::Force;

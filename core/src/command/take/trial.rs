@@ -3,7 +3,10 @@
 //! They are judged by themselves, on what the enforced rules have granted, and are charged only
 //! what they would have granted. A record notes that, so that its refund fits each rule.
 
-use super::{Ask, Judgement, Mode, Verdict};
+use super::ask::Ask;
+use super::request::Mode;
+use super::rules::Rules;
+use super::verdict::{Judgement, Verdict};
 use crate::key::{Counts, Key, Role, TrialCharge};
 use crate::{Reason, Result};
 
@@ -11,7 +14,7 @@ use crate::{Reason, Result};
 pub fn judge(key: &mut Key, ask: &Ask, mode: Mode, grant: &mut Verdict) -> Result<Verdict> {
     let is_enforced = ask.limit.is_enforced();
     let mode = if is_enforced && matches!(mode, Mode::MaxWaitMs(_)) { Mode::Refuse } else { mode };
-    let trial = ask.rules(Role::Trial).judge(key, grant.granted, mode)?;
+    let trial = Rules::on_trial(ask).judge(key, grant.granted, mode)?;
     grant.reason = match (grant.reason, trial.reason) {
         (Reason::Ok, Reason::Forced) if !is_enforced => Reason::Forced,
         (Reason::Ok, Reason::Ok | Reason::Forced) => Reason::Ok,
@@ -28,7 +31,8 @@ pub fn units(judgement: &Judgement) -> u64 {
 
 /// What a record must say of them, if they would not have granted what the others did.
 pub fn for_record(judgement: &Judgement, counts: &Counts) -> Option<TrialCharge> {
-    let differs = |it: &Verdict| it.granted != judgement.verdict.granted || it.reason.refuses();
+    let differs =
+        |trial: &Verdict| trial.granted != judgement.verdict.granted || trial.reason.refuses();
     let trial = judgement.trial.filter(differs)?;
     let marks = counts.in_role(Role::Trial).fold(0, |marks, usage| marks | 1 << usage.mark);
     Some(TrialCharge { marks, units: (!trial.reason.refuses()).then_some(trial.granted) })

@@ -2,7 +2,8 @@
 //! keys that hold nothing but those rules' counts. It builds no [`Key`](crate::key::Key), which
 //! saves 7% of a call, and it must answer and write just as the long way does.
 
-use super::{Decision, Detail, Figures, KeyRequest, Mode, Remedy, Take, TakeOptions};
+use super::decision::{Decision, Detail, Figures, Remedy};
+use super::request::{KeyRequest, Mode, Take, TakeOptions};
 use crate::command::{PerKey, Reply};
 use crate::format::{self, OnlyCounts};
 use crate::key::{Change, Snapshot, StoredValue, Transaction};
@@ -62,14 +63,16 @@ fn is_plain(clause: &Clause) -> bool {
 
 impl<'a> UsualKey<'a> {
     fn new(request: &'a KeyRequest, place: usize, now: Time) -> Self {
-        let (clock, counts) = (Clock::at(now), OnlyCounts::new());
+        let clock = Clock::at(now);
+        let counts = OnlyCounts::new();
         Self { request, place, clock, counts, is_missing: false, wait: Wait::NONE }
     }
 
     /// Loads the key and finds its wait. `None` if the key or what it is asked is not usual.
     #[inline(never)]
     fn judge(&mut self, stored: &impl Snapshot) -> Option<()> {
-        let (request, now) = (self.request, self.clock.now());
+        let request = self.request;
+        let now = self.clock.now();
         let clauses = &request.asked.limit.as_ref()?.clauses[..];
         let is_usual = request.cost > 0 && request.ahead.is_none() && !request.is_rest;
         if !is_usual || clauses.is_empty() || !clauses.iter().all(is_plain) {
@@ -85,7 +88,8 @@ impl<'a> UsualKey<'a> {
             }
             StoredValue::SortedSet(..) => return None,
         }
-        let (from, now) = (self.clock.advance(now), self.clock.now());
+        let from = self.clock.advance(now);
+        let now = self.clock.now();
         for (clause, count) in clauses.iter().zip(&mut self.counts) {
             if !count.is_under(&clause.rule) {
                 return None;
@@ -102,19 +106,25 @@ impl<'a> UsualKey<'a> {
     /// Gives the key's reply. It charges the key only if the cost fits on every key of the call.
     #[inline(never)]
     fn conclude<S>(&mut self, take: &Take, all_fit: bool, on: &mut Transaction<S>) -> Decision {
-        let (request, now) = (self.request, self.clock.now());
+        let request = self.request;
+        let now = self.clock.now();
         let granted = if all_fit && take.options.mode != Mode::Peek { request.cost } else { 0 };
-        let (mut tightest, mut longest_refill) = (Figures::UNLIMITED, Wait::NONE);
-        let (wants_detail, source) = (take.options.wants_detail, request.asked.source);
+        let mut tightest = Figures::UNLIMITED;
+        let mut longest_refill = Wait::NONE;
+        let wants_detail = take.options.wants_detail;
+        let source = request.asked.source;
         let mut rules = Vec::with_capacity(if wants_detail { self.counts.len() } else { 0 });
         for (count, text) in self.counts.iter_mut().zip(&request.asked.spellings) {
             if granted > 0 {
                 count.charge(granted, now);
             }
-            let (limit, used) = (count.capacity(), count.used());
-            let (remaining, refill) = (limit.saturating_sub(used), count.wait_until_used(0, now));
+            let limit = count.capacity();
+            let used = count.used();
+            let remaining = limit.saturating_sub(used);
+            let refill = count.wait_until_used(0, now);
             let own = Figures { remaining, reset: Reverse(refill), limit };
-            (tightest, longest_refill) = (tightest.min(own), longest_refill.max(refill));
+            tightest = tightest.min(own);
+            longest_refill = longest_refill.max(refill);
             if wants_detail {
                 let next = count.wait_until_used(used.min(limit).saturating_sub(1), now);
                 rules.push(own.detail(text.clone(), &count.rule(), next, self.clock));

@@ -104,7 +104,8 @@ impl Throttle {
     #[inline(always)]
     pub fn decide(&self, stored: Time, now: Time) -> Result<Decision> {
         let before = Bucket { unit: self.interval_ns, debt: stored.ns_since(now).into() };
-        let (mut bucket, units) = (before, self.quantity.unsigned_abs());
+        let mut bucket = before;
+        let units = self.quantity.unsigned_abs();
         let (mut limited, mut retry_ns) = (false, None);
         match self.limit.checked_sub(units).map(|room| bucket.excess_over(room)) {
             // A refund leaves whatever debt is over the refunded units.

@@ -14,7 +14,8 @@ pub trait Members {
 
 impl Members for BTreeSet<Vec<u8>> {
     fn visit(&self, range: Range<&[u8]>, visit: &mut dyn FnMut(&[u8]) -> bool) {
-        self.range::<[u8], _>((Included(range.start), Excluded(range.end))).all(|it| visit(it));
+        self.range::<[u8], _>((Included(range.start), Excluded(range.end)))
+            .all(|member| visit(member));
     }
 
     fn last_in(&self, range: Range<&[u8]>) -> Option<Vec<u8>> {

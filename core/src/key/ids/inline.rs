@@ -12,7 +12,8 @@ fn scan(packed: &[u8]) -> impl Iterator<Item = InlineEntry<'_>> {
 
 /// It also checks that the bytes are whole entries.
 pub fn summary(packed: &[u8]) -> Result<Summary> {
-    let (mut summary, mut input) = (Summary::default(), Reader(packed));
+    let mut summary = Summary::default();
+    let mut input = Reader(packed);
     while !input.0.is_empty() {
         let Some(entry) = format::read_inline(&mut input) else { return Err(Error::Damaged) };
         summary.count_in(entry.queue, entry.due_ms, entry.forgotten_ms);
@@ -33,7 +34,8 @@ pub fn get(packed: &[u8], id: &[u8]) -> Result<Option<Record>> {
 
 /// Removes the entries that `is_gone` picks, and returns the summary of the rest.
 pub fn remove_if(packed: &mut Vec<u8>, is_gone: impl Fn(&InlineEntry) -> bool) -> Summary {
-    let (mut summary, mut start) = (Summary::default(), 0);
+    let mut summary = Summary::default();
+    let mut start = 0;
     loop {
         let mut input = Reader(packed.get(start..).unwrap_or_default());
         let Some(entry) = format::read_inline(&mut input) else { return summary };
@@ -59,5 +61,5 @@ pub fn places(packed: &[u8], queue: Queue, from: &Place, count: usize) -> Vec<Pl
 
 pub fn entries(packed: &[u8]) -> Result<Vec<Entry>> {
     let entry = |id: &[u8], record| Entry { id: id.to_vec(), record };
-    scan(packed).map(|it| Ok(entry(it.id, format::read_record(it.record)?))).collect()
+    scan(packed).map(|found| Ok(entry(found.id, format::read_record(found.record)?))).collect()
 }

@@ -113,7 +113,8 @@ impl<'a> Ids<'a> {
     }
 
     pub fn restore_set(&mut self, summary: Summary, header: Vec<u8>, stored: &'a dyn Members) {
-        (self.summary, self.set) = (summary, Some(Draft::new(stored, Some(header))));
+        self.summary = summary;
+        self.set = Some(Draft::new(stored, Some(header)));
     }
 
     pub fn is_empty(&self) -> bool {
@@ -131,7 +132,8 @@ impl<'a> Ids<'a> {
     /// Remembers an id that is new to the key.
     pub(super) fn add(&mut self, id: &[u8], record: &Record) {
         self.insert(id, record);
-        (self.is_changed, self.has_new_id) = (true, true);
+        self.is_changed = true;
+        self.has_new_id = true;
     }
 
     /// Puts `new` in the place of `old`, unless its time is over already.
@@ -251,7 +253,8 @@ impl<'a> Ids<'a> {
     pub(super) fn forget_due(&mut self, by_ms: u64, count: usize) -> Result<bool> {
         let before = self.summary.ids;
         if self.is_inline() {
-            let is_due = |it: &format::InlineEntry| it.queue != Queue::Holds && it.due_ms <= by_ms;
+            let is_due =
+                |entry: &format::InlineEntry| entry.queue != Queue::Holds && entry.due_ms <= by_ms;
             self.summary = inline::remove_if(&mut self.packed, is_due);
         }
         let mut due = self.due(Queue::Kept, by_ms, count)?;
@@ -273,7 +276,8 @@ impl<'a> Ids<'a> {
     /// Moves the ids to the form that suits their number.
     pub(super) fn choose_form(&mut self) -> Result<()> {
         static NO_MEMBERS: BTreeSet<Vec<u8>> = BTreeSet::new();
-        let (Summary { ids, returned, .. }, most_inline) = (self.summary, self.bounds.most_inline);
+        let Summary { ids, returned, .. } = self.summary;
+        let most_inline = self.bounds.most_inline;
         let is_few = ids <= most_inline / 4 && returned == 0;
         let entries = match &self.set {
             None if ids > most_inline => inline::entries(&self.packed)?,

@@ -84,8 +84,11 @@ impl Summary {
             self.returned = self.returned.minus((due_ms <= self.returned_through_ms).into());
         }
         if self.holds == 0 {
-            (self.last_deadline_ms, self.longest_keep_ms, self.holds_forgotten_ms) = (0, 0, 0);
-            (self.returned, self.returned_through_ms) = (0, 0);
+            self.last_deadline_ms = 0;
+            self.longest_keep_ms = 0;
+            self.holds_forgotten_ms = 0;
+            self.returned = 0;
+            self.returned_through_ms = 0;
         } else if was_last_hold && due_ms > self.holds_due_ms {
             self.last_deadline_ms = last_ms().unwrap_or(due_ms);
         }

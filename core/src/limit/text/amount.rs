@@ -97,7 +97,8 @@ pub fn grouped(count: u64) -> String {
 /// A count: a number, perhaps with a plus before it and `k` after it. `name` is for errors.
 pub fn read_count(input: &mut Scanner, name: &str, range: &RangeInclusive<u64>) -> Result<Amount> {
     let culprit = Quoted(input.clone().run(|next| next != '/').as_bytes());
-    let (low, high) = (*range.start(), *range.end());
+    let low = *range.start();
+    let high = *range.end();
     let out_of_range = || invalid!("{name} must be a number from {low} to {high}, not {culprit}");
     input.eat("+");
     let text = input.rest();

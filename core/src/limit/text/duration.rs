@@ -47,10 +47,12 @@ pub fn read_span(input: &mut Scanner) -> Result<(Amount, Unit)> {
 /// A duration from `min_ms` to ten years: one span, or several from the longest down, as in `1h30m`.
 pub fn read(input: &mut Scanner, min_ms: u64) -> Result<u64> {
     let culprit = input.culprit();
-    let (mut span, mut total_ms) = (read_span(input)?, 0u64);
+    let mut span = read_span(input)?;
+    let mut total_ms = 0u64;
     loop {
         let (number, unit) = span;
-        let (name, days) = (unit.name(), in_days(number, unit));
+        let name = unit.name();
+        let days = in_days(number, unit);
         let varies = || invalid!("a {name} has no fixed length; count in days, as in {days}d");
         let ms = number.times(unit.ms().ok_or_else(varies)?).whole();
         let inexact = || invalid!("{culprit} must come to a whole number of milliseconds");

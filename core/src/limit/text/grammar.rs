@@ -42,12 +42,14 @@ fn read(input: &mut Scanner) -> Result<Named> {
     let is_named = input.clone().eat("@");
     let name = is_named.then(|| Name::parse(input.run(|_| true).as_bytes())).transpose()?;
     // `1000-M` comes from a limiter in which it is a minute too.
-    let mut periods = input.rest().split('/').skip(1).map(|it| it.trim_start_matches([' ', '1']));
+    let mut periods =
+        input.rest().split('/').skip(1).map(|period| period.trim_start_matches([' ', '1']));
     let has_capital_m =
-        periods.any(|it| it.split(|next: char| !next.is_alphabetic()).next() == Some("M"));
+        periods.any(|period| period.split(|next: char| !next.is_alphabetic()).next() == Some("M"));
     let limit = (!input.is_done()).then(|| read_limit(input)).transpose()?;
     let mut rules = limit.iter().flat_map(|limit| &limit.clauses).map(|clause| clause.rule);
-    let has_no_burst = rules.any(|it| matches!(it, Rule::Gcra(Gcra { count: 1.., burst: 0, .. })));
+    let has_no_burst =
+        rules.any(|rule| matches!(rule, Rule::Gcra(Gcra { count: 1.., burst: 0, .. })));
     let oddities = [has_capital_m.then_some(CAPITAL_M), has_no_burst.then_some(BURST_OF_ZERO)];
     Ok(Named { name, limit, oddities: oddities.into_iter().flatten().collect() })
 }
@@ -105,7 +107,8 @@ fn read_rule(input: &mut Scanner) -> Result<Rule> {
 
 /// A pool that has no count in its text, since `command` fills it.
 fn read_filled_pool(pool: Pool, command: &str, input: &mut Scanner) -> Result<Rule> {
-    let (name, next) = (pool.kind.name(), input.culprit());
+    let name = pool.kind.name();
+    let next = input.culprit();
     let has_count = next.0.first().is_some_and(u8::is_ascii_digit);
     ensure!(!has_count, "{name} takes no count such as {next}; {command} puts the units there");
     Ok(Rule::Pool(pool))
@@ -124,7 +127,8 @@ fn read_pool(kind: PoolKind, input: &mut Scanner) -> Result<Rule> {
 fn ensure_joinable(clause: &Clause, earlier: &[Clause]) -> Result<()> {
     ensure!(earlier.len() < MAX_RULES, "a limit has at most {MAX_RULES} rules");
     for other in earlier {
-        let (old, new) = (other.rule, clause.rule);
+        let old = other.rule;
+        let new = clause.rule;
         if let Some(pool) = new.pool_kind().or(old.pool_kind()).map(PoolKind::name) {
             return Err(invalid!(
                 "{pool} can't join other rules; give it its own key, and use CL.MTAKE"

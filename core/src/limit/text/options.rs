@@ -96,7 +96,8 @@ fn read_time(input: &mut Scanner) -> Result<u16> {
 
 fn read_lockout(input: &mut Scanner) -> Result<Lockout> {
     let min_ms = duration::read(input, 1)?;
-    let (has_most, culprit) = (input.eat(".."), input.culprit());
+    let has_most = input.eat("..");
+    let culprit = input.culprit();
     let max_ms = if has_most { duration::read(input, 1)? } else { min_ms };
     ensure!(max_ms >= min_ms, "{culprit} must be at least the first lock, {}", Spelled(min_ms));
     Ok(Lockout { min_ms, max_ms })

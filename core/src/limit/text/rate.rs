@@ -67,7 +67,8 @@ impl Rate {
 
     /// The count and the period of a window, which counts whole units. `name` is for errors.
     pub fn whole(self, name: &str, input: &mut Scanner) -> Result<(u64, u64)> {
-        let (count, period_ms) = (self.count.numerator, self.period_ms(input)?);
+        let count = self.count.numerator;
+        let period_ms = self.period_ms(input)?;
         let longer = Spelled(period_ms.saturating_mul(self.count.denominator));
         let is_whole = self.count.whole().is_some();
         ensure!(is_whole, "a window counts whole units; write '{name} {count}/{longer}'");
@@ -97,8 +98,10 @@ impl Rate {
         if let Some(ms) = unit.ms() {
             return if self.named.is_some() { Ok(ms) } else { duration::read(input, 1) };
         }
-        let (count, days) = (self.count.numerator, duration::in_days(number, unit));
-        let (name, mut advice) = (unit.name(), format!("count in days, as in {count}/{days}d"));
+        let count = self.count.numerator;
+        let days = duration::in_days(number, unit);
+        let name = unit.name();
+        let mut advice = format!("count in days, as in {count}/{days}d");
         if number == Amount::ONE {
             advice = format!("write 'calendar {count}/{name}', or {advice}");
         }
@@ -120,7 +123,8 @@ fn advised_period(mut input: Scanner) -> Option<String> {
 }
 
 fn no_period(amount: Amount, mut input: Scanner) -> Error {
-    let (count, culprit) = (amount.rounded_up(), input.culprit());
+    let count = amount.rounded_up();
+    let culprit = input.culprit();
     // Laravel writes 60 a minute as `60,1`, and some countries write one and a half as `1,5`.
     if input.eat(",") {
         let period = advised_period(input);
