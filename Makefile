@@ -9,7 +9,7 @@ CLI := target/release/weir-cli
 GATEWAY := target/gateway/weir-gateway
 ENGINE := -p weir-core -p weir-module -p weir-harness
 # Named together, they share one build of their dependencies.
-CLIENTS := -p weir-client -p weir-cli -p weir-gateway
+CLIENTS := -p weir-client -p weir-cli
 export PATH := $(CURDIR)/target/tools/bin:$(PATH)
 export WEIR_SERVER
 # Most tests wait for a server for much of their time.
@@ -49,10 +49,10 @@ test: build
 	pytest
 	PYTHONPATH='$(CURDIR)/target/tools/oldest-redis-py' pytest clients/python/tests --redis-py 5.2 -m driver
 
-# It stands apart because its proxies need micromamba, which `make test` must do without.
+# It stands apart because it compiles all of Envoy's API, and its proxies need micromamba.
 test-gateway: build
 	@scripts/setup.sh test proxies
-	cargo test --locked $(CLIENTS) --test gateway
+	cargo test --locked -p weir-gateway --bins --test gateway
 
 # With QUICK=1, this and test-docker run only what can differ on each server.
 test-matrix: build
@@ -74,7 +74,7 @@ lint:
 	cargo fmt --all --check
 	cargo fmt --check --manifest-path fuzz/Cargo.toml
 	cargo clippy --locked $(ENGINE) --all-targets --all-features -- -D warnings
-	cargo clippy --locked $(CLIENTS) --all-targets --all-features -- -D warnings
+	cargo clippy --locked $(CLIENTS) -p weir-gateway --all-targets --all-features -- -D warnings
 	cargo check --locked --workspace
 	RUSTDOCFLAGS='-D warnings' cargo doc --locked --no-deps -p weir-core -p weir-client --all-features
 	shellcheck scripts/*.sh .ci/run

@@ -1,5 +1,6 @@
 //! The command line.
 
+use crate::text::seconds;
 use crate::{controls, doctor, explain, policies, replay, stats, top, usage};
 use anyhow::Context;
 use clap::builder::BoolishValueParser;
@@ -124,9 +125,4 @@ impl Deployment {
 fn read(path: Option<PathBuf>) -> anyhow::Result<Option<Vec<u8>>> {
     path.map(|path| std::fs::read(&path).with_context(|| format!("can't read {}", path.display())))
         .transpose()
-}
-
-pub fn seconds(text: &str) -> Result<Duration, &'static str> {
-    let seconds = text.parse().ok().filter(|seconds| (0.001..=3_600.0).contains(seconds));
-    seconds.map(Duration::from_secs_f64).ok_or("give a number of seconds from 0.001 to 3600")
 }

@@ -13,6 +13,14 @@ fn is_plain(character: char) -> bool {
     matches!(character, '"' | '\'' | '\\') || character.escape_debug().len() == 1
 }
 
+/// Reads an option such as `--timeout 0.5`.
+pub fn seconds(text: &str) -> Result<std::time::Duration, &'static str> {
+    let seconds = text.parse().ok().filter(|seconds| (0.001..=3_600.0).contains(seconds));
+    seconds
+        .map(std::time::Duration::from_secs_f64)
+        .ok_or("give a number of seconds from 0.001 to 3600")
+}
+
 /// Any bytes as one line of visible text. The others are written as `\x1b`, as redis-cli reads them.
 pub fn printable(bytes: impl AsRef<[u8]>) -> String {
     let mut text = String::new();

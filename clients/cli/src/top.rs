@@ -1,9 +1,8 @@
 //! `weir-cli top`.
 
-use crate::arguments::seconds;
 use crate::stats::{self, Tallies};
 use crate::survey::{self, Survey};
-use crate::text;
+use crate::text::{self, seconds};
 use console::Alignment::{Left, Right};
 use console::{Term, style, truncate_str};
 use std::cmp::Reverse;

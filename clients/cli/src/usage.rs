@@ -127,8 +127,7 @@ async fn use_longest_rule(weir: &Weir, key: &[u8], info: &mut LimitInfo) -> Resu
         return Ok(());
     }
     let peek = weir.peek(key, &info.rule).cost(0).detail().await?;
-    let enforced = peek.rules().iter().filter(|rule| !rule.text.ends_with(" shadow"));
-    let Some(longest) = enforced.max_by_key(|rule| rule.period) else { return Ok(()) };
+    let Some(longest) = peek.quota() else { return Ok(()) };
     // If it is the same rule, `used` is better as it is, since it shows a debt too.
     if (longest.limit, longest.remaining) != (info.limit, info.remaining) {
         info.used = longest.limit.unwrap_or(0).saturating_sub(longest.remaining.unwrap_or(0));

@@ -1,12 +1,13 @@
 //! The client's settings.
 
 use crate::error::one_line;
-use crate::memory::MemoryStore;
-use crate::no_module::NoModule;
 use crate::outage::Outages;
-use crate::refusals::Refusals;
+use crate::outage::refusals::Refusals;
 use crate::store::Store;
-use crate::transport::{CredentialsHook, Dialer, Directory, Group, Transport};
+use crate::store::memory::MemoryStore;
+use crate::store::module::WithModule;
+use crate::store::no_module::NoModule;
+use crate::store::transport::{CredentialsHook, Dialer, Directory, Group, Transport};
 use crate::{Credentials, Error, OnError, Result, TestClock, Weir};
 use redis::{ConnectionInfo, IntoConnectionInfo};
 use std::num::NonZeroUsize;
@@ -199,7 +200,7 @@ impl Builder {
         }
         let refusals = NonZeroUsize::new(self.refusals).map(Refusals::new);
         let store: Arc<dyn Store> = match self.transport()? {
-            transport if self.has_module => Arc::new(transport),
+            transport if self.has_module => Arc::new(WithModule(transport)),
             transport => Arc::new(NoModule::new(transport, self.timeout, self.clock)),
         };
         Ok(Weir::new(store, self.timeout, outages, refusals))
@@ -241,7 +242,7 @@ impl Builder {
             timeout: self.timeout,
             hook: self.hook.clone(),
             #[cfg(feature = "tls")]
-            tls: Arc::new(crate::transport::Tls::new(&seeds, self.certificates.as_ref())?),
+            tls: Arc::new(crate::store::transport::Tls::new(&seeds, self.certificates.as_ref())?),
         };
         let directory = Directory::new(seeds, group, dialer);
         Ok(Transport::new(directory, self.timeout, self.max_connections))

@@ -1,10 +1,10 @@
 //! The handle that every call starts from.
 
-use crate::commands::take::Options;
-use crate::outage::{Outages, Purpose};
-use crate::refusals::Refusals;
+use crate::commands::options::{Options, Purpose};
+use crate::outage::Outages;
+use crate::outage::refusals::Refusals;
 use crate::store::Store;
-use crate::transport::Call;
+use crate::wire::call::Call;
 use crate::{Builder, Charge, Decision, Pending, Result};
 use redis::{FromRedisValue, Value};
 use std::sync::Arc;

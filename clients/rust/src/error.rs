@@ -77,7 +77,9 @@ pub enum Error {
     #[error("{0}")]
     Invalid(String),
     /// The reply has a shape that this client doesn't know.
-    #[error("the server's reply is not what this client expects: {0}")]
+    #[error(
+        "the server's reply is not what this client expects: {0}. If its module is older than this client, upgrade the module first"
+    )]
     UnexpectedReply(String),
 }
 
@@ -85,6 +87,11 @@ impl Error {
     /// Whether the same call may work later.
     pub(crate) fn is_passing(&self) -> bool {
         matches!(self, Self::Unavailable(_) | Self::Full(_) | Self::Overloaded(_))
+    }
+
+    /// Whether a take met a `concurrent` rule, which grants only holds.
+    pub(crate) fn needs_hold(&self) -> bool {
+        matches!(self, Self::Command(fault) if fault.contains(weir_core::NEEDS_HOLD))
     }
 
     /// Whether the user's ACL lacks one of the command's keys, so that the command has not run.

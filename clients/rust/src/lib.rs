@@ -32,62 +32,48 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
-mod address;
+// Each of these rooms imports only from those below it, apart from the handle in `client`, which the
+// calls in `commands` are methods of.
 mod builder;
-mod charge;
 mod client;
-mod commands;
-mod decision;
-mod engine;
-mod error;
-mod fallback;
-mod headers;
-mod hold;
-mod keys;
-mod memory;
-#[cfg(feature = "tower")]
-mod middleware;
-mod no_module;
-mod outage;
-mod parting;
-mod prefetch;
-mod quota;
-mod reason;
-mod refusals;
-mod reply;
-mod reports;
-mod seldom;
-mod slots;
-mod store;
-mod transport;
-mod waiting;
+mod http;
 
-pub use address::{Addresses, Caller, address_key};
+mod commands;
+mod outage;
+
+mod store;
+
+mod wire;
+
+mod error;
+mod seldom;
+
+pub use self::http::address::{Addresses, Caller, address_key};
+pub use self::http::headers::HeaderStyle;
+pub use self::http::keys::{hashed, key_for};
+#[cfg(feature = "tower")]
+pub use self::http::layer::{EmptyRefusal, RateLimit, RateLimitLayer, Refusal};
 pub use builder::Builder;
-pub use charge::{Charge, Cost};
 pub use client::Weir;
+pub use commands::charge::{Charge, Cost};
 pub use commands::controls::Credit;
 pub use commands::counters::{Count, Step};
+pub use commands::decision::{Decision, Rule, Source};
+pub use commands::hold::{Hold, HoldRequest};
 pub use commands::ids::{HoldPage, IdStatus, Outcome, Status};
 pub use commands::info::{Info, LimitInfo, RuleInfo};
 pub use commands::nodes::{Node, Role, Session, Tally, TopBy};
+pub use commands::prefetch::Prefetch;
+pub use commands::reason::Reason;
 pub use commands::reasons::RefusalTally;
 pub use commands::stock::Stock;
 pub use commands::take::{Peek, Take};
 pub use commands::words::Command;
-pub use decision::{Decision, Rule, Source};
 pub use error::{Error, Result};
-pub use headers::HeaderStyle;
-pub use hold::{Hold, HoldRequest};
-pub use keys::{hashed, key_for};
-#[cfg(feature = "tower")]
-pub use middleware::{EmptyRefusal, RateLimit, RateLimitLayer, Refusal};
 pub use outage::OnError;
-pub use prefetch::Prefetch;
-pub use reason::Reason;
 /// The version of redis-rs whose types this crate takes and returns.
 pub use redis;
-pub use transport::Credentials;
+pub use store::transport::Credentials;
 pub use weir_core::{TestClock, Time};
 
 /// What a request, such as a [`Take`], becomes when it is awaited.

@@ -20,6 +20,7 @@ impl Seldom {
             (_, 0) => log::warn!("{message}"),
             (_, count) => log::warn!("{message} (and {count} more like it since the last)"),
         }
-        (*written, *left_out) = (Some(Instant::now()), 0);
+        *written = Some(Instant::now());
+        *left_out = 0;
     }
 }

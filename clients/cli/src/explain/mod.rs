@@ -126,7 +126,8 @@ impl Standing {
         }
         standing.rules = RuleUse::of_each(&peek, info);
         if matches!(standing.reason, Reason::Limited | Reason::Never) {
-            let enforced = standing.rules.iter().filter(|rule| !rule.text.ends_with(" shadow"));
+            let rules = standing.rules.iter().zip(peek.rules());
+            let enforced = rules.filter(|(_, judged)| judged.is_enforced()).map(|(rule, _)| rule);
             let room = |rule: &RuleUse| match standing.reason {
                 Reason::Never => rule.limit,
                 _ => rule.remaining,
@@ -173,12 +174,14 @@ impl RuleUse {
     fn of_each(peek: &Decision, info: Option<&LimitInfo>) -> Vec<Self> {
         let stored = info.map(Self::stored).unwrap_or_default();
         let is_shut = matches!(peek.reason, Reason::Suspended | Reason::Locked);
-        let without_options = |text: &str| Some(limits::parse(text).ok()??.clauses.first()?.rule);
+        let clause_of = |text: &str| limits::parse(text).ok()??.clauses.pop();
         let rules = peek.rules().iter().map(|rule| {
-            let is_trial = |text: &str| text.ends_with(" shadow");
-            let same =
-                stored.iter().filter(|it| without_options(&it.text) == without_options(&rule.text));
-            let same = same.max_by_key(|it| is_trial(&it.text) == is_trial(&rule.text));
+            let judged = clause_of(&rule.text);
+            let candidates = stored.iter().filter_map(|own| Some((own, clause_of(&own.text)?)));
+            let same = candidates
+                .filter(|(_, clause)| judged.as_ref().is_some_and(|it| it.rule == clause.rule))
+                .max_by_key(|(_, clause)| clause.shadow != rule.is_enforced())
+                .map(|(own, _)| own);
             let (limit, remaining) = (rule.limit.unwrap_or(0), rule.remaining.unwrap_or(0));
             let from_peek = Self {
                 text: rule.text.clone(),
@@ -192,15 +195,13 @@ impl RuleUse {
         rules.collect()
     }
 
-    /// Weir 0.2 has no field `rules`, and its other fields tell of a key's rule if it has just one.
     fn stored(info: &LimitInfo) -> Vec<Self> {
-        let rows = info.field::<Vec<(String, u64, u64, u64, i64)>>("rules").or_else(|| {
-            let reset_ms = info.reset_after.map_or(-1, |time| ms(time).cast_signed());
-            let only = (info.rule.clone(), info.limit?, info.used, info.remaining?, reset_ms);
-            (!info.rule.contains(" and ")).then(|| vec![only])
-        });
-        let rules = rows.into_iter().flatten().map(|(text, limit, used, remaining, reset_ms)| {
-            Self { text, limit, used: Some(used), remaining, reset_ms: reset_ms.try_into().ok() }
+        let rules = info.rules.iter().map(|rule| Self {
+            text: rule.text.clone(),
+            limit: rule.limit.unwrap_or(0),
+            used: Some(rule.used),
+            remaining: rule.remaining.unwrap_or(0),
+            reset_ms: rule.reset_after.map(ms),
         });
         rules.collect()
     }

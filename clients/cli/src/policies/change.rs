@@ -1,7 +1,7 @@
 //! How the shared policies differ from a file, and what a change would do to callers.
 
+use super::fields::{self, Fields};
 use super::file::Wanted;
-use super::shared::{self, Fields};
 use crate::{limits, text};
 use console::style;
 use serde_json::{Value, json};
@@ -37,7 +37,7 @@ pub fn between(shared: &Fields, wanted: &Wanted) -> Vec<Change> {
 
 impl Change {
     fn old_limit(&self) -> Option<Limit> {
-        shared::policy(&self.name, self.old.as_ref()?).map(|(_, policy)| policy.limit)
+        fields::policy(&self.name, self.old.as_ref()?).map(|(_, policy)| policy.limit)
     }
 
     pub fn line(&self) -> String {

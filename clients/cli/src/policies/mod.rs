@@ -1,6 +1,7 @@
 //! `weir-cli policies`: the shared policies, kept in a file.
 
 mod change;
+mod fields;
 mod file;
 mod shared;
 
@@ -92,7 +93,7 @@ fn report(changes: &[Change], summary: String, is_json: bool) -> String {
 fn export(shared: &Shared, is_json: bool) -> String {
     let mut policies = BTreeMap::new();
     for (name, limit) in &shared.fields {
-        match shared::policy(name, limit) {
+        match fields::policy(name, limit) {
             Some((name, policy)) => _ = policies.insert(name.to_string(), policy.text),
             None => text::warn(&format!(
                 "the entry {} of weir:policies is no policy, and is left out: {}",

@@ -1,33 +1,17 @@
 //! The hash that has the shared policies, on the primary that serves it.
 
 use super::change::Change;
+use super::fields::{Fields, name_of};
 use crate::survey::{Survey, primaries, trouble};
-use crate::text;
 use anyhow::{Context, bail, ensure};
-use futures_util::future::join_all;
-use std::collections::BTreeMap;
 use weir_client::redis::{Cmd, Value, cmd};
 use weir_client::{Error, Node, Session, Weir};
-use weir_core::limit::Name;
-use weir_core::policy::{MAX_POLICIES, Policy, SHARED_KEY};
-
-/// Names and limits as the hash has them, not yet checked.
-pub type Fields = BTreeMap<Vec<u8>, Vec<u8>>;
+use weir_core::policy::{MAX_POLICIES, SHARED_KEY};
 
 pub struct Shared {
     pub fields: Fields,
     session: Session,
     uses_module: bool,
-}
-
-/// What a field of the hash means, unless a node would ignore it.
-pub fn policy(field: &[u8], limit: &[u8]) -> Option<(Name, Policy)> {
-    let name = name_of(field)?;
-    Policy::parse(&name, limit).ok().map(|policy| (name, policy))
-}
-
-fn name_of(field: &[u8]) -> Option<Name> {
-    Name::parse(field).ok().filter(|name| name.as_str().as_bytes() == field)
 }
 
 impl Shared {
@@ -64,7 +48,7 @@ impl Shared {
         if changes.is_empty() {
             return Ok(());
         }
-        self.check(changes).await.context("nothing was changed")?;
+        self.check(changes).context("nothing was changed")?;
         self.queue(changes).await.context("nothing was changed")?;
         let replies = match self.session.query::<Value>(&cmd("EXEC")).await {
             Ok(Value::Array(replies)) => replies,
@@ -87,7 +71,7 @@ impl Shared {
         }
     }
 
-    async fn check(&self, changes: &[Change]) -> anyhow::Result<()> {
+    fn check(&self, changes: &[Change]) -> anyhow::Result<()> {
         let added = changes.iter().filter(|change| change.old.is_none()).count();
         let deleted = changes.iter().filter(|change| change.new.is_none()).count();
         let count = self.fields.len() + added - deleted;
@@ -95,23 +79,7 @@ impl Shared {
             count.max(self.fields.len()) <= MAX_POLICIES,
             "at most {MAX_POLICIES} policies can be shared, and with those on the server there are more; delete some, as --prune does"
         );
-        if !self.uses_module {
-            return Ok(());
-        }
-        // The server's Weir may be older than this program, and know fewer spellings. A peek reads
-        // its limit before it finds that the key is of the wrong type.
-        let peeks = changes.iter().filter_map(|change| Some((&change.name, change.new.as_ref()?)));
-        let peeks = peeks.map(async |(name, policy)| {
-            match self.session.query::<Value>(cmd("CL.PEEK").arg((SHARED_KEY, &policy.text))).await
-            {
-                Err(Error::Command(fault)) if fault.contains("bad limit") => {
-                    bail!("the server's Weir can't read the policy {}: {fault}", text::key(name))
-                }
-                Ok(_) | Err(Error::Command(_)) => Ok(()),
-                Err(error) => Err(error.into()),
-            }
-        });
-        join_all(peeks).await.into_iter().collect()
+        Ok(())
     }
 
     /// After an error the transaction is left open, and ends unrun with its connection.

@@ -47,6 +47,49 @@ fn every_format_is_read_however_it_was_saved() {
     }
 }
 
+/// The four calls, each in a line like `pattern`.
+fn log_like(pattern: &str) -> String {
+    let calls =
+        [("192.0.2.1", "00:00"), ("192.0.2.1", "00:59"), ("192.0.2.1", "01:00"), ("::1", "01:00")];
+    let lines = calls.iter().zip(50_001..).map(|((caller, time), port)| {
+        pattern.replace("CALLER", caller).replace("TIME", time).replace("PORT", &port.to_string())
+    });
+    lines.collect::<Vec<_>>().join("\n")
+}
+
+#[test]
+fn the_logs_of_proxies_and_containers_give_their_callers() {
+    let nginx = r#"- - [15/Jan/2027:08:TIME +0000] "GET / HTTP/1.1" 200 5 "-" "curl""#;
+    for (pattern, options) in [
+        (r#"Jan 15 08:TIME 10.0.0.9 haproxy[7]: CALLER:PORT [15/Jan/2027:08:TIME.000] web api/a 0/0/1/2/3 200 "GET /""#.into(), ""),
+        (format!("web-1  | CALLER {nginx}"), ""),
+        (format!("2027-01-15T08:TIME.123456789Z CALLER {nginx}"), ""),
+        (format!(r#"10.0.0.1 {nginx} "198.51.100.7, CALLER""#), "--key x-forwarded-for"),
+        (r#"[2027-01-15T08:TIME.000Z] "GET / HTTP/2" 200 - 0 5 2 1 "CALLER" "curl" "id" "shop" "10.0.0.2:80""#.into(), ""),
+        (r#"{"ts": "2027-01-15T08:TIMEZ", "key": "CALLER:PORT"}"#.into(), ""),
+    ] {
+        read(log_like(&pattern), options, 0);
+    }
+    for (pattern, options, words) in [
+        (
+            "Jan 15 08:TIME lb haproxy[7]: unix:1 [15/Jan/2027:08:TIME.000] web".into(),
+            "",
+            "no address",
+        ),
+        (format!("10.0.0.1 {nginx}"), "--key x-forwarded-for", "no X-Forwarded-For"),
+        (
+            r#"[2027-01-15T08:TIME.000Z] "GET / HTTP/2" 200 - 0 5 2 1 "-" "curl""#.into(),
+            "",
+            "no X-Forwarded-For",
+        ),
+    ] {
+        replay(log_like(&pattern), &format!("--limit 1/m {options}")).failed_with(words);
+    }
+    let by_name =
+        replay(log_like(&format!("web-1  | host-PORT.example {nginx}")), "--limit 1/m --json");
+    assert_eq!(by_name.json()[0]["callers"], 4);
+}
+
 #[test]
 fn csv_is_read_however_it_was_written() {
     for separator in [";", "\t", "|", " , "] {

@@ -44,7 +44,7 @@ fn the_reasons_of_the_refusals_are_summed() {
     cluster.nodes[0].client().pipeline(others.map(String::from));
     assert_eq!(
         run(&cluster.url(), "stats --reasons --json").json()["api"],
-        json!({ "refused": 6, "limited": 3, "locked": 2, "suspended": 1, "other": 0, "unknown": 0 })
+        json!({ "refused": 6, "limited": 3, "locked": 2, "suspended": 1, "other": 0 })
     );
     let lines = run(&cluster.url(), "stats --reasons").lines();
     assert_eq!(lines[0], "NAME REFUSED LIMITED LOCKED SUSPENDED OTHER");

@@ -1,7 +1,7 @@
 //! `CL.SUSPEND`, `CL.RESUME`, `CL.OVERRIDE`, `CL.CREDIT`, `CL.RESET` and `CL.SHARE`.
 
-use crate::reply::{self, Elements};
-use crate::transport::{Call, Effect, millis};
+use crate::wire::call::{Call, Effect, millis};
+use crate::wire::reply::{self, Elements};
 use crate::{Reason, Result, Weir};
 use std::time::Duration;
 

@@ -1,7 +1,7 @@
 //! `CL.INCR`, `CL.DECR` and `CL.MINCR`.
 
-use crate::reply::Elements;
-use crate::transport::{Call, Effect, millis};
+use crate::wire::call::{Call, Effect, millis};
+use crate::wire::reply::Elements;
 use crate::{Error, Pending, Reason, Result, Weir};
 use redis::{FromRedisValue, ToRedisArgs, Value};
 use std::fmt::Display;

@@ -1,7 +1,7 @@
 //! `CL.SETTLE`, `CL.RELEASE`, `CL.RENEW`, `CL.REFUND` and `CL.HOLDS`.
 
-use crate::reply::{self, Elements, words};
-use crate::transport::{Call, Effect, millis};
+use crate::wire::call::{Call, Effect, millis};
+use crate::wire::reply::{self, Elements, words};
 use crate::{Cost, Error, Info, Reason, Result, Weir};
 use futures_util::future::{join_all, try_join_all};
 use redis::Value;
@@ -203,7 +203,8 @@ impl Weir {
         action: Action<'_>,
     ) -> Result<Outcome> {
         action.check(keys.len())?;
-        let (mut outcomes, started) = (Vec::new(), Instant::now());
+        let mut outcomes = Vec::new();
+        let started = Instant::now();
         let groups = self.store.groups(keys, started).await?;
         if let Action::Settle(actuals) | Action::Refund(actuals) = action {
             Cost::check_chains(actuals, &groups)?;
@@ -251,7 +252,9 @@ impl Weir {
         };
         Ok(match (status, action) {
             (Status::Settled, _) => Doubt::None,
-            (Status::Held, Action::Settle(_)) if time_left.is_none_or(|it| it > self.timeout) => {
+            (Status::Held, Action::Settle(_))
+                if time_left.is_none_or(|left| left > self.timeout) =>
+            {
                 Doubt::None
             }
             (Status::Held, Action::Settle(_)) => Doubt::AboutToExpire,

@@ -1,7 +1,7 @@
 //! `CL.INFO`.
 
-use crate::reply::{self, Elements, Fields};
-use crate::transport::{Call, Effect};
+use crate::wire::call::{Call, Effect};
+use crate::wire::reply::{self, Elements, Fields};
 use crate::{Result, Weir};
 use redis::Value;
 use std::time::Duration;
@@ -57,7 +57,7 @@ pub struct LimitInfo {
     pub holds: u64,
     /// The units in those holds.
     pub held: u64,
-    /// Each rule in force. A module that is too old to list them leaves this empty.
+    /// Each rule in force.
     pub rules: Vec<RuleInfo>,
     fields: Fields,
 }
@@ -140,9 +140,7 @@ impl Info {
             ids: fields.read("ids")?,
             holds: fields.read("holds")?,
             held: fields.read("held")?,
-            rules: fields
-                .read("rules")
-                .map_or(Ok(Vec::new()), |all| reply::list(all, RuleInfo::read))?,
+            rules: reply::list(fields.read("rules")?, RuleInfo::read)?,
             fields,
         }))
     }

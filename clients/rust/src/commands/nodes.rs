@@ -1,7 +1,7 @@
 //! The commands that concern one node: `CL.STATS`, `CL.TOP` and `CL.POLICY`, and a scan of its keys.
 
-use crate::reply::{self, Elements, Fields};
-use crate::transport::{Failure, Server};
+use crate::store::transport::{Failure, Server};
+use crate::wire::reply::{self, Elements, Fields};
 use crate::{Error, Info, Result, Weir};
 use futures_util::future::{BoxFuture, join_all};
 use redis::{Cmd, FromRedisValue, Value, cmd};
@@ -205,7 +205,8 @@ impl Node {
         if keys.is_empty() {
             return Ok((cursor, Vec::new()));
         }
-        let (infos, mut found) = (self.infos(&keys).await?, Vec::new());
+        let infos = self.infos(&keys).await?;
+        let mut found = Vec::new();
         for (key, info) in keys.into_iter().zip(infos) {
             match info.transpose() {
                 Some(Err(error)) if !matches!(error, Error::Command(_)) => return Err(error),

@@ -1,6 +1,6 @@
 //! `CL.STATS REASONS`.
 
-use crate::reply::Fields;
+use crate::wire::reply::Fields;
 use crate::{Node, Result};
 use redis::{Value, cmd};
 use std::collections::BTreeMap;

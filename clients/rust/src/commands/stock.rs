@@ -1,7 +1,7 @@
 //! `CL.STOCK`.
 
-use crate::reply::Elements;
-use crate::transport::{Call, Effect};
+use crate::wire::call::{Call, Effect};
+use crate::wire::reply::Elements;
 use crate::{Reason, Result, Weir};
 use std::time::Duration;
 

@@ -1,9 +1,8 @@
 //! `CL.THROTTLE`.
 
-use super::take::Options;
-use crate::outage::Purpose;
-use crate::reply::Elements;
-use crate::transport::{Call, Effect};
+use super::options::{Options, Purpose};
+use crate::wire::call::{Call, Effect};
+use crate::wire::reply::Elements;
 use crate::{Charge, Decision, Reason, Result, Weir};
 use redis::Value;
 use std::time::Duration;
@@ -25,7 +24,8 @@ impl Weir {
         period_seconds: u64,
         quantity: i64,
     ) -> Result<Decision> {
-        let (key, cost) = (key.as_ref(), quantity.try_into().unwrap_or(0));
+        let key = key.as_ref();
+        let cost = quantity.try_into().unwrap_or(0);
         let call = Call::on_key("CL.THROTTLE", key, Effect::Once);
         let call = call.arg((max_burst, count, period_seconds, quantity));
         let result = self.send(&call).await.and_then(|reply| read(reply, cost));
@@ -40,7 +40,9 @@ impl Weir {
 
 fn read(reply: Value, cost: u64) -> Result<Decision> {
     let mut reply = Elements::of(reply)?;
-    let (allowed, limit, remaining) = (reply.allowed()?, reply.count()?, reply.count()?);
+    let allowed = reply.allowed()?;
+    let limit = reply.count()?;
+    let remaining = reply.count()?;
     let verdict = match (allowed, reply.count()?.map(Duration::from_secs)) {
         (true, _) => Decision::grant(cost),
         (false, None) => Decision::refusal(Reason::Never, None),

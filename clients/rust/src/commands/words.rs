@@ -1,7 +1,8 @@
 //! A command that comes as words, as a proxy or a console has it.
 
-use crate::transport::{Call, Effect};
-use crate::{Error, Result, Weir, engine};
+use crate::wire::call::{Call, Effect};
+use crate::wire::engine;
+use crate::{Error, Result, Weir};
 use redis::Value;
 use std::time::Duration;
 use tokio::time::Instant;

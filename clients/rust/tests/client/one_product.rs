@@ -96,8 +96,16 @@ async fn compare(has_many_ids: bool) -> (BTreeSet<String>, u32) {
     let mut servers = [&with, &without].map(|server| (server, server.client()));
     for step in 1..=1_500 {
         if step % 5 == 0 {
-            let is_rush = has_many_ids && step % 400 < 330;
-            let pause_ms = dice.u64(..if is_rush { 80 } else { 600 });
+            let is_rush = has_many_ids && step % 500 < 350;
+            let pause_ms = dice.u64(
+                ..if is_rush {
+                    80
+                } else if has_many_ids {
+                    4_000
+                } else {
+                    600
+                },
+            );
             now_ms += pause_ms as i64;
             clock.advance(ms(pause_ms));
             for (server, client) in &mut servers {

@@ -22,9 +22,8 @@ const GZIP_START: &[u8] = b"\x1f\x8b";
 /// What the time, the key and the cost may be called, in this order. Case doesn't matter.
 pub struct Names {
     choices: [Vec<String>; 3],
-    /// The same as one list, with each name's field. It is faster to search.
-    all: Vec<(usize, String)>,
-    is_any_given: bool,
+    /// Whether each was named with its option.
+    are_given: [bool; 3],
 }
 
 /// The text of a line's time, key and cost.
@@ -40,8 +39,20 @@ impl Names {
         };
         let time_names = or(time, &["time", "timestamp", "@timestamp", "ts"]);
         let choices = [time_names, or(key, &["key"]), or(cost, &[])];
-        let all = (0..3).flat_map(|field| choices[field].iter().map(move |it| (field, it.clone())));
-        Self { all: all.collect(), choices, is_any_given: time.or(key).or(cost).is_some() }
+        Self { choices, are_given: [time, key, cost].map(|name| name.is_some()) }
+    }
+
+    /// `None` if the options name a field that no access log has.
+    fn caller_in_access_log(&self) -> Option<access::Caller> {
+        let is_forwarded =
+            |name: &str| name.to_ascii_lowercase().replace('_', "-").ends_with("x-forwarded-for");
+        match self.are_given {
+            [false, false, false] => Some(access::Caller::Peer),
+            [false, true, false] if is_forwarded(&self.choices[1][0]) => {
+                Some(access::Caller::Forwarded)
+            }
+            _ => None,
+        }
     }
 
     /// Says which field is needed and not among those that were `found`, if any.
@@ -58,7 +69,7 @@ impl Names {
 }
 
 enum Format {
-    Access,
+    Access(access::Caller),
     Csv(Box<csv::Table>),
     Json,
 }
@@ -151,7 +162,7 @@ impl<'a> Log<'a> {
             return Ok(None);
         }
         let fields = match &self.format {
-            Some(Format::Access) => Some(access::fields(line)?),
+            Some(Format::Access(caller)) => Some(access::fields(line, *caller)?),
             Some(Format::Csv(table)) => table.fields()?,
             Some(Format::Json) => Some(json::fields(line, &self.names)?),
             None => {
@@ -196,12 +207,15 @@ fn recognise(line: &[u8], names: &Names) -> Result<Format, String> {
     } else if line.trim_ascii().starts_with(b"{") {
         return Ok(Format::Json);
     }
-    match (csv::Table::with_header(line, names), access::fields(line).is_ok()) {
+    match (csv::Table::with_header(line, names), access::has_time(line.trim_ascii())) {
         (Ok(table), _) => Ok(Format::Csv(table.into())),
-        (_, true) if !names.is_any_given => Ok(Format::Access),
-        (_, true) => Err("it is from an access log, which is read by address and has no fields for --time, --key or --cost to name".into()),
-        (Err(fault), false) => {
-            Err(format!("it is neither from an access log nor JSON, and as a header of CSV {fault}"))
+        (_, true) => {
+            let caller = names.caller_in_access_log().ok_or("it is from an access log, which is read by address, or with --key x-forwarded-for by that field; --time and --cost are not for it")?;
+            access::fields(line.trim_ascii(), caller)?;
+            Ok(Format::Access(caller))
         }
+        (Err(fault), false) => Err(format!(
+            "it is neither from an access log nor JSON, and as a header of CSV {fault}"
+        )),
     }
 }

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use jiff::fmt::strtime;
 use jiff::fmt::temporal::Pieces;
 use jiff::tz::TimeZone;
+use std::net::IpAddr;
 use weir_core::Time;
 use weir_core::limit::MAX_COUNT;
 
@@ -55,8 +56,18 @@ impl Values {
                 )
             })
         })?;
-        Ok(Call { at, key: Key::from_slice(key), cost })
+        Ok(Call { at, key: Key::from_slice(without_port(key).unwrap_or(key)), cost })
     }
+}
+
+/// The address in `192.0.2.1:54321`, `[::1]:54321` or, as HAProxy writes it, `2001:db8::1:54321`. A
+/// port is new for each connection, and so tells no caller from another.
+pub fn without_port(word: &[u8]) -> Option<&[u8]> {
+    let text = str::from_utf8(word).ok()?;
+    let (host, port) = text.rsplit_once(':')?;
+    let host = host.trim_start_matches('[').trim_end_matches(']');
+    let has_port = port.parse::<u16>().is_ok() && text.parse::<IpAddr>().is_err();
+    (has_port && host.parse::<IpAddr>().is_ok()).then_some(host.as_bytes())
 }
 
 /// The digits of a number before and after its decimal point or comma.

@@ -1,0 +1,8 @@
+//! Limiting HTTP requests: whom a request counts for, what it takes, and the response's headers.
+
+pub mod address;
+pub mod admission;
+pub mod headers;
+pub mod keys;
+#[cfg(feature = "tower")]
+pub mod layer;

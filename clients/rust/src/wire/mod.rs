@@ -1,0 +1,6 @@
+//! Words at the wire: commands on their way out, and replies on their way in. Every store takes and
+//! gives these, so that the calls above it can't tell which store they have.
+
+pub mod call;
+pub mod engine;
+pub mod reply;
