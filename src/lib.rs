@@ -25,7 +25,7 @@ static MODULE: host::Module = host::Module {
     receive: background::sharing::receive,
     is_called: |ticket| node::with(|node| node.line.is_called(ticket)),
     time_out: command::waiting::time_out,
-    waiter_gone: |scope, ticket| drop(command::waiting::leave(scope, ticket)),
+    waiter_gone: |scope, ticket| drop(command::waiting::leave(scope, ticket, false)),
     info: command::stats::info_fields,
     setting: command::policy::SETTING,
 };

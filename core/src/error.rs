@@ -26,6 +26,9 @@ pub enum Error {
     Newer,
     #[error("ERR the key's limit state is damaged; DEL the key to start it afresh")]
     Damaged,
+    /// The store must read the policies and decide again. See `Limits::hide_plans`.
+    #[error("ERR a key follows a policy, and the policies have not been read")]
+    PlansUnread,
     #[error("{0} (key {1})")]
     InKey(Box<Error>, String),
     /// With the key's place in the call, until [`Error::naming`] puts its name there.
@@ -45,7 +48,9 @@ impl Error {
     pub fn naming(self, keys: &[&[u8]]) -> Self {
         let Self::AtKey(error, place) = self else { return self };
         match keys.get(place) {
-            Some(key) if keys.len() > 1 => Self::InKey(error, Quoted(key).to_string()),
+            Some(key) if keys.len() > 1 && *error != Self::PlansUnread => {
+                Self::InKey(error, Quoted(key).to_string())
+            }
             _ => *error,
         }
     }

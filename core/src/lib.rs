@@ -32,6 +32,7 @@ mod format;
 mod key;
 pub mod limit;
 mod memory;
+mod order;
 pub mod policy;
 mod reason;
 #[cfg(any(test, feature = "simulation"))]
@@ -45,6 +46,7 @@ pub use key::{
     Backlog, Bounds, Change, Edits, Keep, Members, Snapshot, StoredValue, Writes, range_of_record,
 };
 pub use memory::{Memory, StoredKey, TestClock};
+pub use order::{Order, Standing};
 pub use policy::Limits;
 pub use reason::Reason;
 pub use time::{Expiry, Time, Wait};

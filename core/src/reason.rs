@@ -1,6 +1,8 @@
 //! Why a call was allowed or refused.
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr, strum::FromRepr,
+)]
 #[strum(serialize_all = "lowercase")]
 pub enum Reason {
     Ok,

@@ -3,6 +3,7 @@ http:
     weir:
       chain:
         middlewares: [weir-clean, weir-ask]
+    # Through a balancer, a caller could send these to pose as another request.
     weir-clean:
       headers:
         customRequestHeaders:

@@ -64,7 +64,7 @@ fn hash_of(key: &Key, seed: u64) -> u64 {
 
 /// Ends a wait with the caller's last refusal, or with `error`.
 fn send_away(scope: &Scope, ticket: Ticket, error: Option<String>) {
-    node::with(|node| node.line.leave(ticket, scope.now.ms()));
+    node::with(|node| node.line.leave(ticket, false, scope.now.ms()));
     node::with(|node| node.refusals.get_mut(&ticket).map(|last| last.error = error));
     scope.time_out(ticket);
 }

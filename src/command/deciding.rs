@@ -3,8 +3,9 @@
 use super::waiting;
 use crate::error::{Error, Result};
 use crate::host::{Call, DeclaredKeys};
-use crate::stats::{Row, Stats};
+use crate::stats::{Row, Stats, rule_of};
 use crate::{node, store};
+use std::sync::Arc;
 use weir_core::Reply;
 use weir_core::command::{COMMANDS, Command, Outcome, TAKE};
 
@@ -62,7 +63,10 @@ fn run_as(command: &Command, has_one_key: bool, call: &Call, keys: DeclaredKeys)
             None if matches!(reply, Reply::Throttle(_)) => Row::THROTTLE,
             None => Row::COUNTER,
         };
-        reply.count_outcomes(|place, outcome| count(call, place, outcome, |it| row(place, it)));
+        reply.count_outcomes(|place, outcome| {
+            let rule = || rule_of(reply, place, &take?.keys.get(place)?.asked);
+            count(call, place, outcome, |stats| row(place, stats), rule);
+        });
     }
     reply.write(&mut call.reply());
     Ok(())
@@ -70,10 +74,16 @@ fn run_as(command: &Command, has_one_key: bool, call: &Call, keys: DeclaredKeys)
 
 /// Adds the outcome of the key at `place` to the statistics.
 #[inline(never)]
-pub fn count(call: &Call, place: usize, outcome: Outcome, row: impl FnOnce(&mut Stats) -> Row) {
+pub fn count(
+    call: &Call,
+    place: usize,
+    outcome: Outcome,
+    row: impl FnOnce(&mut Stats) -> Row,
+    rule: impl FnOnce() -> Option<Arc<str>>,
+) {
     let Some(key) = call.given.keys.get(place) else { return };
     node::with(|node| {
         let row = row(&mut node.stats);
-        node.stats.count(row, outcome, key, call.scope.now);
+        node.stats.count(row, outcome, key, rule, call.scope.now);
     });
 }

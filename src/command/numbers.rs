@@ -26,7 +26,7 @@ pub fn throttle(call: &Call, keys: DeclaredKeys) -> Result<()> {
     }
     drop(key);
     if let Some(outcome) = decision.outcome {
-        deciding::count(call, 0, outcome, |_| Row::THROTTLE);
+        deciding::count(call, 0, outcome, |_| Row::THROTTLE, || None);
     }
     decision.write(&mut call.reply());
     Ok(())
@@ -43,7 +43,7 @@ pub fn step<const IS_UP: bool>(call: &Call, keys: DeclaredKeys) -> Result<()> {
     let set = |digits: &[u8], expiry| store::set(&call.scope, &mut key, digits, expiry, false);
     counted.store(set).transpose()?;
     drop(key);
-    deciding::count(call, 0, counted.outcome(), |_| Row::COUNTER);
+    deciding::count(call, 0, counted.outcome(), |_| Row::COUNTER, || None);
     counted.write(&mut call.reply());
     Ok(())
 }

@@ -4,14 +4,19 @@ use crate::background::set_alarm;
 use crate::error::{Error, Result};
 use crate::host::{Call, Reply, Scope};
 use crate::node::{self, LastRefusal};
+use crate::stats::rule_of;
 use crate::store::KeyName;
-use crate::waiting::{NEWCOMER, Ticket, worth_waiting_for};
+use crate::waiting::{NEWCOMER, Terms, Ticket, worth_waiting_for};
 use weir_core::command::take::{Decision, KeyRequest, Take};
 use weir_core::{Time, Wait};
 
 fn key_names(call: &Call) -> impl Iterator<Item = KeyName> {
     let database = call.scope.database();
     call.given.keys.iter().map(move |name| KeyName { database, name: (*name).into() })
+}
+
+fn terms_of(take: &Take) -> Terms {
+    Terms { standing: take.standing, leave: take.options.leave }
 }
 
 /// Tells a take since when it has waited, and who came before it on each of its keys.
@@ -22,8 +27,9 @@ pub fn find_place_in_line(call: &Call, take: &mut Take) {
         let came_ms = deadline_ms.saturating_sub(take.block_ms.unwrap_or(0));
         take.waiting_since = Some(Time::from_ms(came_ms.saturating_add(1)));
     }
+    let terms = terms_of(take);
     for (key, name) in take.keys.iter_mut().zip(key_names(call)) {
-        key.ahead = node::with(|node| node.line.ahead(&name, ticket, call.scope.now.ms()));
+        key.ahead = node::with(|node| node.line.ahead(&name, ticket, terms, call.scope.now.ms()));
     }
 }
 
@@ -49,18 +55,21 @@ pub fn must_wait(call: &Call, take: &Take, reply: &weir_core::Reply) -> bool {
     };
     let left_ms = deadline_ms.unwrap_or(0).saturating_sub(now_ms);
     let Some(shortages) = worth_waiting_for(reply.decisions(), left_ms) else {
-        call.woken.inspect(|ticket| drop(leave(&call.scope, *ticket)));
+        let was_served = !reply.decisions().iter().any(|decision| decision.reason.refuses());
+        call.woken.inspect(|ticket| drop(leave(&call.scope, *ticket, was_served)));
         return false;
     };
     // A limit that enforces nothing can't become short.
     let is_enforced = |key: &KeyRequest| key.asked.limit.as_ref().is_none_or(|it| it.is_enforced());
     let costs = take.keys.iter().map(|key| if is_enforced(key) { key.cost } else { 0 });
+    let terms = terms_of(take);
     let ticket = call.woken.unwrap_or_else(|| {
-        let (costs, id) = (key_names(call).zip(costs).collect(), take.options.id.map(|it| it.id));
-        node::with(|node| node.line.join(costs, id, now_ms.saturating_add(left_ms)))
+        let costs = key_names(call).zip(costs).collect();
+        let id = take.options.id.map(|options| options.id);
+        node::with(|node| node.line.join(costs, terms, id, now_ms.saturating_add(left_ms)))
     });
-    let keys = key_names(call).zip(take.keys.iter().map(|key| key.asked.name.clone())).collect();
-    let refusal = LastRefusal { at_ms: now_ms, reply: reply.clone(), keys, error: None };
+    let keys = key_names(call).zip(take.keys.iter().map(|key| key.asked.clone())).collect();
+    let refusal = LastRefusal { at_ms: now_ms, reply: reply.clone(), keys, terms, error: None };
     node::with(|node| node.refusals.insert(ticket, refusal));
     node::with(|node| node.line.note_refusal(ticket, &shortages, now_ms));
     call.block(ticket);
@@ -69,8 +78,8 @@ pub fn must_wait(call: &Call, take: &Take, reply: &weir_core::Reply) -> bool {
 }
 
 /// Forgets a caller who waits no more, and returns what it was last told.
-pub fn leave(scope: &Scope, ticket: Ticket) -> Option<LastRefusal> {
-    node::with(|node| node.line.leave(ticket, scope.now.ms()));
+pub fn leave(scope: &Scope, ticket: Ticket, was_served: bool) -> Option<LastRefusal> {
+    node::with(|node| node.line.leave(ticket, was_served, scope.now.ms()));
     set_alarm(scope);
     node::with(|node| node.refusals.remove(&ticket))
 }
@@ -78,19 +87,22 @@ pub fn leave(scope: &Scope, ticket: Ticket) -> Option<LastRefusal> {
 /// For a caller who could have no last try, as after CLIENT UNBLOCK or while writes are paused: gives
 /// it the latest refusal, with the times as they now stand.
 pub fn time_out(scope: &Scope, ticket: Ticket, mut out: Reply) -> Result<()> {
-    let refusal = leave(scope, ticket).ok_or_else(|| Error::Internal("a waiter was lost".into()));
-    let (LastRefusal { at_ms, mut reply, keys, error }, now) = (refusal?, scope.now);
+    let refusal = leave(scope, ticket, false);
+    let refusal = refusal.ok_or_else(|| Error::Internal("a waiter was lost".into()))?;
+    let LastRefusal { at_ms, mut reply, keys, terms, error } = refusal;
+    let now = scope.now;
     error.map_or(Ok(()), |error| Err(Error::Server(error)))?;
     reply.count_outcomes(|place, outcome| {
-        if let Some((key, name)) = keys.get(place) {
-            let row = node::with(|node| node.stats.tallies.row(name.clone()));
-            node::with(|node| node.stats.count(row, outcome, &key.name, now));
+        if let Some((key, asked)) = keys.get(place) {
+            let rule = || rule_of(&reply, place, asked);
+            let row = node::with(|node| node.stats.tallies.row(asked.name.clone()));
+            node::with(|node| node.stats.count(row, outcome, &key.name, rule, now));
         }
     });
     for (decision, (key, _)) in reply.decisions_mut().iter_mut().zip(&keys) {
         let_pass(decision, now.ms().saturating_sub(at_ms));
         // Those who are still ahead of it have a fresher wait.
-        let ahead = node::with(|node| node.line.ahead(key, ticket, now.ms()));
+        let ahead = node::with(|node| node.line.ahead(key, ticket, terms, now.ms()));
         let least =
             Wait::Ms(ahead.filter(|_| decision.reason.refuses()).map_or(0, |it| it.wait_ms));
         (decision.wait, decision.reset) = (decision.wait.max(least), decision.reset.max(least));

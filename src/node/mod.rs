@@ -7,13 +7,13 @@ use crate::error::Result;
 use crate::host::Cursor;
 use crate::stats::Stats;
 use crate::store::KeyName;
-use crate::waiting::{Line, Ticket};
+use crate::waiting::{Line, Terms, Ticket};
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 use watch_list::WatchList;
-use weir_core::policy::{self, Inbox};
-use weir_core::{Limits, Reply, limit::Name};
+use weir_core::policy::{self, CallLimit, Inbox};
+use weir_core::{Limits, Reply};
 
 #[derive(Default)]
 pub struct Node {
@@ -51,8 +51,9 @@ pub struct Sweep {
 pub struct LastRefusal {
     pub at_ms: u64,
     pub reply: Reply,
-    /// Each key with the `@name` of its limit, for the statistics.
-    pub keys: Vec<(KeyName, Option<Name>)>,
+    /// Each key with its limit, for the statistics.
+    pub keys: Vec<(KeyName, Arc<CallLimit>)>,
+    pub terms: Terms,
     /// What the caller is told instead, if it is sent to another node.
     pub error: Option<String>,
 }

@@ -7,8 +7,11 @@
 //! Two heavy keys that took turns in one bucket would cancel each other's votes for good. So each key
 //! has two buckets, and while it holds neither, it picks one by chance.
 
+use super::Row;
 use ahash::RandomState;
 use nohash_hasher::IntMap;
+use std::sync::Arc;
+use weir_core::Reason;
 
 pub const TRACKED: usize = 100;
 const BUCKETS: usize = 4_096;
@@ -21,11 +24,25 @@ struct Bucket {
     lead: u64,
 }
 
+pub struct Listed {
+    pub key: Box<[u8]>,
+    pub count: u64,
+    /// For a refusal: that of the call which got the key listed.
+    pub cause: Option<Cause>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Cause {
+    pub row: Row,
+    pub reason: Reason,
+    pub rule: Option<Arc<str>>,
+}
+
 pub struct Sketch {
     /// Its seed is random, so that nobody can choose key names that hide one another.
     hasher: RandomState,
     /// By the hash of the key.
-    listed: IntMap<u64, (Box<[u8]>, u64)>,
+    listed: IntMap<u64, Listed>,
     buckets: Box<[Bucket]>,
     /// A lead up to this can't get a key listed.
     threshold: u64,
@@ -43,13 +60,13 @@ impl Default for Sketch {
 }
 
 impl Sketch {
-    pub fn add(&mut self, key: &[u8], weight: u64) {
+    pub fn add(&mut self, key: &[u8], weight: u64, cause: impl FnOnce() -> Option<Cause>) {
         let key = key.get(..KEY_BYTES).unwrap_or(key);
         let hash = self.hasher.hash_one(key);
-        if let Some((_, count)) = self.listed.get_mut(&hash) {
+        if let Some(Listed { count, .. }) = self.listed.get_mut(&hash) {
             *count = count.saturating_add(weight);
         } else if self.vote(hash, weight) > self.threshold {
-            self.promote(key, hash);
+            self.promote(key, hash, cause());
         }
     }
 
@@ -78,9 +95,9 @@ impl Sketch {
     }
 
     #[cold]
-    fn promote(&mut self, key: &[u8], hash: u64) {
+    fn promote(&mut self, key: &[u8], hash: u64, cause: Option<Cause>) {
         let lead = self.bucket(hash).map_or(0, |bucket| bucket.lead);
-        let lightest = self.listed.iter().map(|(hash, (_, count))| (*count, *hash)).min();
+        let lightest = self.listed.iter().map(|(hash, own)| (own.count, *hash)).min();
         let displaced = lightest.filter(|_| self.listed.len() >= TRACKED);
         // A quarter more is asked, or keys of one weight would take each other's place all the time.
         self.threshold = displaced.map_or(0, |(count, _)| count.saturating_add(count / 4));
@@ -88,15 +105,15 @@ impl Sketch {
             return;
         }
         self.bucket(hash).map(std::mem::take);
-        self.listed.insert(hash, (key.into(), lead));
+        self.listed.insert(hash, Listed { key: key.into(), count: lead, cause });
         if let Some((count, hash)) = displaced {
             self.listed.remove(&hash);
             self.vote(hash, count);
         }
     }
 
-    pub fn list(&self) -> impl Iterator<Item = (&[u8], u64)> {
-        self.listed.values().map(|(key, count)| (&key[..], *count))
+    pub fn list(&self) -> impl Iterator<Item = &Listed> {
+        self.listed.values()
     }
 }
 
@@ -109,9 +126,9 @@ mod tests {
         for seed in 0..300 {
             let mut sketch =
                 Sketch { hasher: RandomState::with_seeds(seed, 1, 2, 3), ..Sketch::default() };
-            (0..100u32).for_each(|light| sketch.add(&light.to_be_bytes(), 1));
-            (0..50 * 40u32).for_each(|call| sketch.add(&[(call % 50) as u8], 1));
-            let heavy = sketch.list().filter(|(key, count)| key.len() == 1 && *count >= 25);
+            (0..100u32).for_each(|light| sketch.add(&light.to_be_bytes(), 1, || None));
+            (0..50 * 40u32).for_each(|call| sketch.add(&[(call % 50) as u8], 1, || None));
+            let heavy = sketch.list().filter(|own| own.key.len() == 1 && own.count >= 25);
             assert_eq!(heavy.count(), 50, "seed {seed}");
         }
     }
@@ -120,13 +137,13 @@ mod tests {
     fn heavy_keys_stand_out_by_their_calls_or_by_their_weight() {
         let mut sketch = Sketch::default();
         for call in 0..200_000u32 {
-            sketch.add(&call.to_be_bytes(), 1 + u64::from(call % 3));
+            sketch.add(&call.to_be_bytes(), 1 + u64::from(call % 3), || None);
             if call % 1_000 == 0 {
-                sketch.add(b"often", 3);
+                sketch.add(b"often", 3, || None);
             }
         }
-        sketch.add(b"once", 10u64.pow(15));
-        let mut listed: Vec<_> = sketch.list().map(|(key, count)| (count, key)).collect();
+        sketch.add(b"once", 10u64.pow(15), || None);
+        let mut listed: Vec<_> = sketch.list().map(|own| (own.count, &own.key[..])).collect();
         listed.sort();
         assert_eq!(listed.len(), TRACKED);
         assert_eq!(listed[99], (10u64.pow(15), &b"once"[..]));

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::num::Wrapping;
+use std::ops::{Add, Sub};
 use weir_core::limit::{MAX_COUNT, Name};
 use weir_core::{Reason, command::Outcome};
 
 const MAX_NAMES: usize = 1_024;
 const FIXED_ROWS: [&str; 3] = ["(throttle)", "(counter)", "(other)"];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Row(pub(super) usize);
 
 impl Row {
@@ -27,6 +28,7 @@ pub struct Tally {
     refused: [Wrapping<u64>; 4],
 }
 
+type Figure = Wrapping<u64>;
 type Fields = [(&'static str, u64); 4];
 
 fn shown(figure: Wrapping<u64>) -> u64 {
@@ -34,6 +36,29 @@ fn shown(figure: Wrapping<u64>) -> u64 {
 }
 
 impl Tally {
+    pub fn calls(&self) -> u64 {
+        shown([self.allowed, self.shadowed].iter().chain(&self.refused).sum())
+    }
+
+    pub fn plus(self, other: Self) -> Self {
+        self.combined(other, Add::add)
+    }
+
+    pub fn since(self, earlier: Self) -> Self {
+        self.combined(earlier, Sub::sub)
+    }
+
+    fn combined(self, other: Self, combine: fn(Figure, Figure) -> Figure) -> Self {
+        let mut refused = self.refused;
+        refused.iter_mut().zip(other.refused).for_each(|(own, other)| *own = combine(*own, other));
+        Self {
+            allowed: combine(self.allowed, other.allowed),
+            shadowed: combine(self.shadowed, other.shadowed),
+            units: combine(self.units, other.units),
+            refused,
+        }
+    }
+
     pub fn fields(&self) -> Fields {
         let all = [self.allowed, self.refused.iter().sum(), self.shadowed, self.units];
         let [allowed, refused, shadowed, units] = all.map(shown);
@@ -88,16 +113,22 @@ impl Tallies {
     }
 
     /// The fixed rows, then the names in order.
-    pub fn rows(&self) -> Vec<(String, Tally)> {
+    pub fn names(&self) -> impl Iterator<Item = (&str, Row)> {
         let fixed = FIXED_ROWS.into_iter().zip((0..FIXED_ROWS.len()).map(Row));
-        let rows = fixed.chain(self.named.iter().map(|(name, row)| (name.as_str(), *row)));
-        rows.filter_map(|(name, row)| Some((name.to_owned(), *self.tallies.get(row.0)?))).collect()
+        fixed.chain(self.named.iter().map(|(name, row)| (name.as_str(), *row)))
+    }
+
+    pub fn rows(&self) -> Vec<(String, Tally)> {
+        let with_tally =
+            |(name, row): (&str, Row)| Some((name.to_owned(), *self.tallies.get(row.0)?));
+        self.names().filter_map(with_tally).collect()
+    }
+
+    pub fn by_row(&self) -> impl Iterator<Item = (Row, Tally)> {
+        (0..).map(Row).zip(self.tallies.iter().copied())
     }
 
     pub fn total(&self) -> Fields {
-        let sum = |figure: fn(&Tally) -> Wrapping<u64>| self.tallies.iter().map(figure).sum();
-        let refused = [sum(|it| it.refused.iter().sum()), Wrapping(0), Wrapping(0), Wrapping(0)];
-        let (allowed, shadowed) = (sum(|it| it.allowed), sum(|it| it.shadowed));
-        Tally { allowed, shadowed, units: sum(|it| it.units), refused }.fields()
+        self.tallies.iter().copied().fold(Tally::default(), Tally::plus).fields()
     }
 }

@@ -1,6 +1,6 @@
 //! The keys that stood out in this minute and the one before it.
 
-use super::sketch::Sketch;
+use super::sketch::{Cause, Sketch};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use weir_core::Time;
@@ -20,7 +20,7 @@ pub enum Measure {
 #[derive(Default)]
 pub struct Top {
     /// When the present minute began.
-    began: Time,
+    pub began: Time,
     /// How many it has had.
     grants: u64,
     /// A sketch for each measure, made at its first use.
@@ -32,12 +32,11 @@ pub struct Top {
 impl Top {
     /// On a busy node a small grant is counted only now and then, as a larger one, which keeps each
     /// key's expected count and saves 1% of a call.
-    pub fn count_units(&mut self, key: &[u8], units: u64, now: Time) {
-        self.advance(now);
+    pub fn count_units(&mut self, key: &[u8], units: u64) {
         self.grants = self.grants.wrapping_add(1);
         if self.grants <= EXACT_GRANTS || units >= SAMPLE_UNITS || self.draw() < units {
             let is_sample = self.grants > EXACT_GRANTS && units < SAMPLE_UNITS;
-            self.count(Measure::Units, key, if is_sample { SAMPLE_UNITS } else { units }, now);
+            self.count(Measure::Units, key, if is_sample { SAMPLE_UNITS } else { units });
         }
     }
 
@@ -48,38 +47,48 @@ impl Top {
         ((mixed ^ mixed >> 32).wrapping_mul(MIXER) >> 32) % SAMPLE_UNITS
     }
 
-    pub fn count(&mut self, measure: Measure, key: &[u8], weight: u64, now: Time) {
-        self.advance(now);
+    pub fn count(&mut self, measure: Measure, key: &[u8], weight: u64) {
         if let (Some(sketch), 1..) = (self.current.get_mut(measure as usize), weight) {
-            sketch.get_or_insert_default().add(key, weight);
+            sketch.get_or_insert_default().add(key, weight, || None);
         }
     }
 
-    fn advance(&mut self, now: Time) {
-        if now.ns().wrapping_sub(self.began.ns()) >= MINUTE_NS {
-            self.begin_minute(Time(now.ns().saturating_sub(now.ns() % MINUTE_NS)));
-        }
+    pub fn count_refusal(&mut self, key: &[u8], cause: impl FnOnce() -> Cause) {
+        let [refusals, ..] = &mut self.current;
+        refusals.get_or_insert_default().add(key, 1, || Some(cause()));
     }
 
-    #[cold]
-    fn begin_minute(&mut self, began: Time) {
+    /// The keys that were refused most in the present minute.
+    pub fn refused(&self) -> Vec<(Box<[u8]>, u64, Cause)> {
+        let [refusals, ..] = &self.current;
+        let listed = refusals.iter().flat_map(Sketch::list);
+        listed.filter_map(|own| Some((own.key.clone(), own.count, own.cause.clone()?))).collect()
+    }
+
+    /// This is true also if the clock has gone back.
+    pub fn has_minute_ended(&self, now: Time) -> bool {
+        now.ns().wrapping_sub(self.began.ns()) >= MINUTE_NS
+    }
+
+    pub fn begin_minute(&mut self, now: Time) {
+        let began = Time(now.ns().saturating_sub(now.ns() % MINUTE_NS));
         let is_next = began.ns().abs_diff(self.began.ns()) == MINUTE_NS;
         self.previous = std::mem::take(&mut self.current).map(|sketch| {
             let listed = sketch.iter().filter(|_| is_next).flat_map(Sketch::list);
-            listed.map(|(key, count)| (key.to_vec(), count)).collect()
+            listed.map(|own| (own.key.to_vec(), own.count)).collect()
         });
-        (self.began, self.grants) = (began, 0);
+        self.began = began;
+        self.grants = 0;
     }
 
     /// The heaviest first.
-    pub fn list(&mut self, measure: Measure, count: usize, now: Time) -> Vec<(Vec<u8>, u64)> {
-        self.advance(now);
+    pub fn list(&self, measure: Measure, count: usize) -> Vec<(Vec<u8>, u64)> {
         let previous = self.previous.get(measure as usize).cloned().unwrap_or_default();
         let mut sums = BTreeMap::from_iter(previous);
         let current = self.current.get(measure as usize).into_iter().flatten();
-        for (key, weight) in current.flat_map(Sketch::list) {
-            let sum = sums.entry(key.to_vec()).or_default();
-            *sum = sum.saturating_add(weight);
+        for listed in current.flat_map(Sketch::list) {
+            let sum = sums.entry(listed.key.to_vec()).or_default();
+            *sum = sum.saturating_add(listed.count);
         }
         let mut keys: Vec<_> = sums.into_iter().collect();
         keys.sort_by_key(|(_, weight)| Reverse(*weight));
@@ -91,36 +100,17 @@ impl Top {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use weir_core::simulation::testing::after_ms;
 
     #[test]
     fn sampled_units_come_close_for_keys_that_take_turns() {
         let mut top = Top::default();
         for call in 0..320_000u64 {
-            top.count_units(&[(call % 16) as u8], 1 + call % 2, after_ms(0));
+            top.count_units(&[(call % 16) as u8], 1 + call % 2);
         }
-        let listed = top.list(Measure::Units, 99, after_ms(0));
+        let listed = top.list(Measure::Units, 99);
         assert_eq!(listed.len(), 16);
         for (key, units) in listed {
             assert!(units.abs_diff(20_000 * u64::from(1 + key[0] % 2)) < 2_500, "{key:?} {units}");
         }
-    }
-
-    #[test]
-    fn old_traffic_is_forgotten_within_two_minutes() {
-        let mut top = Top::default();
-        for (key, at_ms) in [("a", 0), ("a", 1), ("b", 59_999), ("b", 60_000), ("b", 60_001)] {
-            top.count(Measure::Units, key.as_bytes(), 1, after_ms(at_ms));
-        }
-        assert_eq!(
-            top.list(Measure::Units, 9, after_ms(119_999)),
-            [(b"b".to_vec(), 3), (b"a".to_vec(), 2)]
-        );
-        assert_eq!(top.list(Measure::Units, 1, after_ms(119_999)).len(), 1);
-        assert_eq!(top.list(Measure::Units, 9, after_ms(120_000)), [(b"b".to_vec(), 2)]);
-        top.count(Measure::Units, &[b'c'; 999], 1, after_ms(120_000));
-        assert_eq!(top.list(Measure::Units, 9, after_ms(180_000)), [(vec![b'c'; 256], 1)]);
-        top.count(Measure::Units, b"d", 1, after_ms(180_000));
-        assert_eq!(top.list(Measure::Units, 9, after_ms(300_000)), []);
     }
 }

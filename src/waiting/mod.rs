@@ -1,11 +1,12 @@
 //! The line of callers who wait for units. It knows no server, and is given the time.
 //!
-//! Each waiter has a ticket, in order of arrival. A key that is *short* for a waiter is closed to
-//! every later caller. Only the first waiter that a key is short for ever tries again: the rest have
-//! their turn when it leaves. Since all keys go by the one order of tickets, no two waiters can each
-//! be waiting for the other.
+//! Each waiter has a [`Rank`]: by its priority, and then by its arrival. A key that is *short* for a
+//! waiter is closed to every caller behind it. Only the first waiter that a key is short for ever
+//! tries again: the rest try when it leaves. Since all keys go by the one order of ranks, no two
+//! waiters can each be waiting for the other.
 //!
-//! `waiter.rs` says what a caller of several keys claims of each.
+//! `waiter.rs` says what a caller of several keys claims of each, and `turns.rs` how tenants change
+//! the order within a priority.
 //!
 //! At its deadline every waiter has a last try, so that its refusal tells how the keys stand then.
 
@@ -13,10 +14,11 @@ mod attempt;
 mod key_line;
 #[cfg(test)]
 mod simulation;
+mod turns;
 mod waiter;
 
 pub use attempt::worth_waiting_for;
-pub use waiter::{Cause, Shortage};
+pub use waiter::{Cause, Shortage, Terms};
 
 use crate::store::KeyName;
 use ahash::AHashMap;
@@ -28,6 +30,27 @@ use weir_core::command::take::Ahead;
 pub type Ticket = u64;
 /// Stands for a caller who has just come, and so is behind every waiter.
 pub const NEWCOMER: Ticket = Ticket::MAX;
+
+/// A waiter's place on all of its keys. The least is first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Rank {
+    priority: u8,
+    /// Its ticket or, among tenants, the last ticket that had been given out when its turn came.
+    turn: u64,
+    ticket: Ticket,
+}
+
+impl Rank {
+    const WITHOUT_A_TURN: u64 = u64::MAX;
+
+    fn on_arrival(ticket: Ticket, terms: Terms) -> Self {
+        Self { priority: terms.standing.priority, turn: ticket, ticket }
+    }
+
+    fn has_turn(self) -> bool {
+        self.turn != Self::WITHOUT_A_TURN
+    }
+}
 
 /// Nothing tells the line of a native write such as DEL, so a first waiter looks this often.
 const LOOK_AGAIN_MS: u64 = 900;
@@ -74,41 +97,62 @@ impl Line {
         self.waiters.get(&ticket).into_iter().flat_map(Waiter::keys)
     }
 
-    /// Who stands between `ticket` and the units of `key`.
-    pub fn ahead(&self, key: &KeyName, ticket: Ticket, now_ms: u64) -> Option<Ahead> {
+    /// Who stands between a caller and the units of `key`.
+    pub fn ahead(&self, key: &KeyName, ticket: Ticket, terms: Terms, now_ms: u64) -> Option<Ahead> {
         let line = self.keys.get(key)?;
-        if let Some(first) = line.closed_by.range(..ticket).next() {
-            let first = self.waiters.get(first)?;
+        let rank =
+            self.waiters.get(&ticket).map_or(Rank::on_arrival(ticket, terms), |own| own.rank);
+        if let Some(first) = line.first(terms.leave).filter(|first| *first < rank) {
+            let first = self.waiters.get(&first.ticket)?;
             let until_ms = first.needs.iter().find(|need| need.key == *key)?.short?.until_ms;
             let wait_ms = until_ms.min(first.deadline_ms).saturating_sub(now_ms);
             return Some(Ahead { units: u64::MAX, largest_cost: 0, wait_ms });
         }
-        let (largest_cost, _) = *line.open_for.iter().rfind(|(_, other)| *other < ticket)?;
-        let units = line.kept_for.range(..ticket).map(|(_, own)| *own).fold(0, u64::saturating_add);
-        Some(Ahead { units, largest_cost, wait_ms: LOOK_AGAIN_MS })
+        let lanes = line.lanes_before(terms.leave);
+        let open =
+            lanes.clone().filter_map(|lane| lane.open_for.iter().rfind(|(_, own)| *own < rank));
+        let (largest_cost, _) = *open.max()?;
+        let kept = lanes.flat_map(|lane| lane.kept_for.range(..rank)).map(|(_, units)| *units);
+        Some(Ahead {
+            units: kept.fold(0, u64::saturating_add),
+            largest_cost,
+            wait_ms: LOOK_AGAIN_MS,
+        })
     }
 
     /// Gives a ticket to a caller with these costs on its keys. [`Line::note_refusal`] must follow.
-    pub fn join(&mut self, costs: Vec<(KeyName, u64)>, id: Option<&[u8]>, ends_ms: u64) -> Ticket {
+    pub fn join(
+        &mut self,
+        costs: Vec<(KeyName, u64)>,
+        terms: Terms,
+        id: Option<&[u8]>,
+        deadline_ms: u64,
+    ) -> Ticket {
         self.last_ticket = self.last_ticket.saturating_add(1);
+        let ticket = self.last_ticket;
         for (key, _) in &costs {
-            self.keys.entry(key.clone()).or_default().all.insert(self.last_ticket);
+            let line = self.keys.entry(key.clone()).or_default();
+            line.all.insert(ticket);
+            line.lanes.entry(terms.leave).or_default().all.insert(ticket);
         }
         let needs = costs.into_iter().map(|(key, cost)| Need::new(key, cost)).collect();
         let id = id.map(xxhash_rust::xxh3::xxh3_64);
-        self.ids.extend(id.map(|id| (id, self.last_ticket)));
-        let waiter = Waiter { needs, id, deadline_ms: ends_ms, ..Waiter::default() };
-        self.waiters.insert(self.last_ticket, waiter);
-        self.last_ticket
+        self.ids.extend(id.map(|id| (id, ticket)));
+        let rank = Rank::on_arrival(ticket, terms);
+        let waiter = Waiter { terms, rank, needs, id, deadline_ms, ..Waiter::default() };
+        self.waiters.insert(ticket, waiter);
+        ticket
     }
 
     /// Takes in what a waiter's try found on each of its keys: `None` where its cost fitted.
     pub fn note_refusal(&mut self, ticket: Ticket, found: &[Option<Shortage>], now_ms: u64) {
         let Some(waiter) = self.waiters.get_mut(&ticket) else { return };
         debug_assert!(found.iter().any(Option::is_some));
+        let is_first_try = waiter.tried_ms == 0;
+        let Waiter { rank, terms: Terms { leave, .. }, .. } = *waiter;
         let shortages = found.iter().zip(waiter.keys()).map(|(shortage, key)| {
-            let first = self.keys.get(key).and_then(KeyLine::first);
-            let is_behind = first.is_some_and(|first| first < ticket);
+            let first = self.keys.get(key).and_then(|line| line.first(leave));
+            let is_behind = first.is_some_and(|first| first < rank);
             shortage.map(|own| match own.cause {
                 Cause::Time if is_behind => Shortage { cause: Cause::OtherCallers, ..own },
                 _ => own,
@@ -116,27 +160,32 @@ impl Line {
         });
         waiter.due_ms = waiter.renew_claims(&shortages.collect::<Vec<_>>(), now_ms);
         waiter.has_news = false;
-        let (mut look_ms, mut opened) = (u64::MAX, Vec::new());
+        let mut look_ms = u64::MAX;
+        let mut opened = Vec::new();
         for (need, shortage) in waiter.needs.iter().zip(found) {
             let Some(line) = self.keys.get_mut(&need.key) else { continue };
-            if waiter.needs.len() > 1 && shortage.is_none_or(|it| it.cause != Cause::Suspension) {
+            if waiter.needs.len() > 1 && shortage.is_none_or(|own| own.cause != Cause::Suspension) {
                 line.unaware_of_suspension.insert(ticket);
             }
-            if line.set_claim(ticket, need.cost, need.claim) {
+            if line.lanes.entry(leave).or_default().set_claim(rank, need.cost, need.claim) {
                 opened.push(need.key.clone());
             }
-            if let Some(short) = need.short.filter(|_| line.first() == Some(ticket)) {
+            if let Some(short) = need.short.filter(|_| line.first(leave) == Some(rank)) {
                 waiter.due_ms = waiter.due_ms.min(short.until_ms);
                 look_ms = next_look_ms(now_ms);
             }
         }
         let wake_ms = waiter.due_ms.min(look_ms);
         self.schedule(ticket, Some(wake_ms), false);
+        if is_first_try {
+            self.queue_for_a_turn(ticket);
+        }
+        self.renew_turn(ticket, now_ms);
         opened.iter().for_each(|key| self.call_first(key, now_ms));
     }
 
     /// Takes a waiter out, for whatever reason, and calls those who were behind it.
-    pub fn leave(&mut self, ticket: Ticket, now_ms: u64) {
+    pub fn leave(&mut self, ticket: Ticket, was_served: bool, now_ms: u64) {
         let Some(waiter) = self.waiters.remove(&ticket) else { return };
         self.called.remove(&ticket);
         waiter.wake_ms.map(|at_ms| self.wakes.remove(&(at_ms, ticket)));
@@ -148,23 +197,29 @@ impl Line {
                 self.call_with_news(*retry, now_ms);
             }
         }
+        let mut opened = Vec::new();
         for Need { key, cost, .. } in &waiter.needs {
             let Some(line) = self.keys.get_mut(key) else { continue };
-            let was_in_the_way = line.set_claim(ticket, *cost, Claim::Aside);
+            let lane = line.lanes.entry(waiter.terms.leave).or_default();
+            opened.extend(lane.set_claim(waiter.rank, *cost, Claim::Aside).then_some(key));
+            lane.all.remove(&ticket);
+            if lane.all.is_empty() {
+                line.lanes.remove(&waiter.terms.leave);
+            }
             line.all.remove(&ticket);
             line.unaware_of_suspension.remove(&ticket);
             if line.all.is_empty() {
                 self.keys.remove(key);
-            } else if was_in_the_way {
-                self.call_first(key, now_ms);
             }
         }
+        self.end_turn(&waiter, was_served, now_ms);
+        opened.into_iter().for_each(|key| self.call_first(key, now_ms));
     }
 
     /// Has the first waiter for `key` try again at once, since units may have come.
     pub fn call_first(&mut self, key: &KeyName, now_ms: u64) {
-        if let Some(first) = self.keys.get(key).and_then(KeyLine::first) {
-            self.call_with_news(first, now_ms);
+        for first in self.keys.get(key).map(KeyLine::firsts).unwrap_or_default() {
+            self.call_with_news(first.ticket, now_ms);
         }
     }
 
@@ -206,7 +261,8 @@ impl Line {
 
     /// The keys for which the waiter is first in line. A write to any other can't help it yet.
     pub fn keys_waited_for(&self, ticket: Ticket) -> Vec<KeyName> {
-        let first_for = |key: &KeyName| self.keys.get(key)?.first();
+        let leave = self.waiters.get(&ticket).and_then(|waiter| waiter.terms.leave);
+        let first_for = |key: &KeyName| Some(self.keys.get(key)?.first(leave)?.ticket);
         self.keys_of(ticket).filter(|key| first_for(key) == Some(ticket)).cloned().collect()
     }
 

@@ -1,6 +1,6 @@
 //! Callers who wait in line, on every rule and on several keys, among callers who don't wait.
 
-use super::{Cause, Line, NEWCOMER, Shortage, Ticket, worth_waiting_for};
+use super::{Cause, Line, NEWCOMER, Shortage, Terms, Ticket, worth_waiting_for};
 use crate::store::KeyName;
 use fastrand::Rng;
 use std::collections::BTreeMap;
@@ -60,7 +60,11 @@ impl Node {
         let asked = caller.costs.iter();
         let asked: Vec<_> = asked
             .map(|(key, cost)| {
-                (&rules[*key].1, *cost, self.line.ahead(&name(*key), ticket, now_ms))
+                (
+                    &rules[*key].1,
+                    *cost,
+                    self.line.ahead(&name(*key), ticket, Terms::default(), now_ms),
+                )
             })
             .collect();
         let terms = TakeOptions { mode, ..held(&caller.id, 5_000, 0) };
@@ -78,8 +82,9 @@ impl Node {
             && let Some(shortages) = worth_waiting_for(&said, left_ms)
         {
             let costs = caller.costs.iter().map(|(key, cost)| (name(*key), *cost)).collect();
-            let ticket =
-                woken.unwrap_or_else(|| self.line.join(costs, Some(&caller.id), now_ms + left_ms));
+            let ticket = woken.unwrap_or_else(|| {
+                self.line.join(costs, Terms::default(), Some(&caller.id), now_ms + left_ms)
+            });
             self.line.note_refusal(ticket, &shortages, now_ms);
             let is_near = shortages.iter().flatten().all(|one| one.wait <= Wait::Ms(1_000));
             let until_ms = self.claims_until_ms.entry(ticket).or_insert(now_ms + 1_000);
@@ -119,7 +124,7 @@ impl Node {
     }
 
     fn leave(&mut self, ticket: Ticket) {
-        self.line.leave(ticket, self.world.now.ms());
+        self.line.leave(ticket, true, self.world.now.ms());
         self.waiting.remove(&ticket);
     }
 
@@ -224,7 +229,7 @@ const SOLD_OUT: Option<Shortage> = Some(Shortage { wait: Wait::Never, cause: Cau
 fn only_a_few_waiters_are_called_before_other_clients_get_a_turn() {
     let (mut line, now_ms) = (Line::default(), NOW.ms());
     for _ in 0..5_000 {
-        let ticket = line.join(vec![(name(0), 1)], None, now_ms + PATIENCE_MS);
+        let ticket = line.join(vec![(name(0), 1)], Terms::default(), None, now_ms + PATIENCE_MS);
         line.note_refusal(ticket, &[SOLD_OUT], now_ms);
     }
     line.call_first(&name(0), now_ms);
@@ -234,7 +239,7 @@ fn only_a_few_waiters_are_called_before_other_clients_get_a_turn() {
         let before = served;
         while line.is_called(served + 1) {
             served += 1;
-            line.leave(served, now_ms);
+            line.leave(served, true, now_ms);
         }
         assert!((1..=200).contains(&(served - before)), "{}", served - before);
     }
@@ -246,7 +251,8 @@ fn a_waiter_watches_and_signals_only_its_own_key_and_a_long_line_is_signalled_se
     let (mut line, now_ms, site) = (Line::default(), NOW.ms(), name(0));
     let own = |n: u64| KeyName { database: 1, name: n.to_be_bytes().into() };
     for n in 1..=10_000 {
-        let ticket = line.join(vec![(site.clone(), 1), (own(n), 1)], None, u64::MAX);
+        let ticket =
+            line.join(vec![(site.clone(), 1), (own(n), 1)], Terms::default(), None, u64::MAX);
         line.note_refusal(ticket, &[None, SOLD_OUT], now_ms);
     }
     assert_eq!(line.keys_waited_for(7), [own(7)]);
@@ -261,7 +267,8 @@ fn a_run_of_suspensions_calls_each_waiter_once() {
     let (mut line, now_ms) = (Line::default(), NOW.ms());
     let short = Some(Shortage { wait: Wait::Ms(9_000), cause: Cause::Time });
     for own in 1..=200 {
-        let ticket = line.join(vec![(name(own), 1), (name(0), 1)], None, now_ms + 60_000);
+        let ticket =
+            line.join(vec![(name(own), 1), (name(0), 1)], Terms::default(), None, now_ms + 60_000);
         line.note_refusal(ticket, &[short, None], now_ms);
     }
     (0..1_000).for_each(|_| line.call_those_of_several_keys(&name(0), now_ms));

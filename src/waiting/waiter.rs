@@ -6,8 +6,10 @@
 //! already spent waiting for that key, if that is longer. That time grows whenever the key holds it
 //! up, so in the end it is long enough, and nobody starves.
 
+use super::Rank;
 use crate::store::KeyName;
-use weir_core::{Time, Wait};
+use weir_core::command::take::Reserve;
+use weir_core::{Standing, Time, Wait};
 
 const SOON_MS: u64 = 1_000;
 
@@ -64,8 +66,30 @@ impl Need {
     }
 }
 
+/// What a caller says about its place in line, and whom it holds up.
+#[derive(Clone, Copy, Debug)]
+pub struct Terms {
+    pub standing: Standing,
+    pub leave: Option<Reserve>,
+}
+
+impl Default for Terms {
+    fn default() -> Self {
+        Self { standing: Standing::USUAL, leave: None }
+    }
+}
+
+/// The key on which a waiter takes turns with other tenants, and the cost that counts there.
+pub struct Share {
+    pub key: KeyName,
+    pub cost: u64,
+}
+
 #[derive(Default)]
 pub struct Waiter {
+    pub terms: Terms,
+    pub rank: Rank,
+    pub share: Option<Share>,
     pub needs: Vec<Need>,
     pub deadline_ms: u64,
     /// When it was called for its last try.
@@ -85,6 +109,12 @@ pub struct Waiter {
 impl Waiter {
     pub fn keys(&self) -> impl Iterator<Item = &KeyName> {
         self.needs.iter().map(|need| &need.key)
+    }
+
+    /// Its cost on the key that holds it up longest.
+    pub fn cost_where_it_waits(&self) -> u64 {
+        let delay = |need: &&Need| (need.short.map(|short| short.until_ms), need.cost);
+        self.needs.iter().max_by_key(delay).map_or(0, |need| need.cost)
     }
 
     /// Takes in what a try found on each key, and renews the claims. Returns when they change next.

@@ -49,7 +49,7 @@ fn a_negotiated_limit_comes_before_the_plans_policy() {
          CL.SHARE weir:policies SET plan 'fixed 5/1h'
          CL.TAKE acme @plan COST 4 DETAIL => [0, 500, 496, 0, 3600000, 4, ok, override, [[fixed 500/1h, 500, 3600000, 496, 3600000, 3600000]]]
          CL.OVERRIDE acme SET stock !! neither supplies nor replaces stock
-         CL.OVERRIDE acme SET @plan !! without an @name
+         CL.OVERRIDE acme SET '@plan 9/s' !! and not both
          CL.OVERRIDE acme SET 'concurrent 1' !! in use as fixed
          CL.OVERRIDE acme SET 5/1s burst=9 !! put it in quotes
          CL.TAKE office stock => [1, 0, 0, -1, -1, 0, missing]

@@ -112,7 +112,7 @@ fn bad_input_is_named_and_changes_nothing() {
          CL.MTAKE 2 k new 5/1h 1 5/1h x !! cost must be
          CL.MTAKE 2 k k 5/1h 1 5/1h 1 !! given twice
          CL.MTAKE 1 k 5/1h 1 PARTIAL !! unknown option
-         CL.MPEEK 1 k 5/1h 1 FORCE !! the options here are DETAIL",
+         CL.MPEEK 1 k 5/1h 1 FORCE !! the options here are LEAVE, DETAIL",
     );
     client.expect_error(&format!("CL.TAKE k '{:513}'", "5/1h"), "at most 512 bytes");
     client.expect_error(&format!("CL.TAKE k 5/1h ID {}", "i".repeat(257)), "1 to 256 bytes");

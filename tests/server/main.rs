@@ -3,6 +3,7 @@
 use weir_harness as harness;
 
 mod access;
+mod billing;
 mod carts;
 mod clean_up;
 mod controls;

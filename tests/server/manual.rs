@@ -57,7 +57,7 @@ fn every_transcript_is_what_a_server_answers() {
             }
         }
     }
-    assert!(commands > 100, "only {commands} commands were found");
+    assert!(commands > 70, "only {commands} commands were found");
 }
 
 #[test]

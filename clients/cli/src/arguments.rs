@@ -1,7 +1,7 @@
 //! The command line.
 
 use crate::text::seconds;
-use crate::{controls, doctor, explain, policies, replay, stats, top, usage};
+use crate::{controls, dashboard, doctor, explain, policies, replay, stats, top, usage};
 use anyhow::Context;
 use clap::builder::BoolishValueParser;
 use clap::{Args, Parser, Subcommand};
@@ -23,6 +23,8 @@ pub struct Arguments {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Serves a page with the last hour: who was refused, when, and by which rule
+    Dashboard(dashboard::Options),
     /// The decisions under each name, summed over the nodes
     Stats(stats::Options),
     /// Decisions a second, and the most refused and the heaviest keys, live

@@ -8,6 +8,7 @@ use console::style;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 use std::process::ExitCode;
+use std::time::Duration;
 use weir_client::redis::{InfoDict, cmd};
 use weir_client::{Error, Node, Role, Weir};
 
@@ -16,6 +17,9 @@ const MOST_NAMES: usize = 1_024;
 
 /// The wallets that a finding names. It counts the rest.
 const MOST_NAMED: usize = 20;
+
+/// How long a look at one primary's keys may take, unless it is to see them all.
+const GLANCE: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -36,11 +40,11 @@ struct Chart {
 
 type Charts<'a> = [(&'a Node, Chart)];
 
-struct Finding {
+pub struct Finding {
     /// A fault needs mending. Anything else is a warning, which may be as it was meant.
-    is_fault: bool,
-    what: String,
-    advice: String,
+    pub is_fault: bool,
+    pub what: String,
+    pub advice: String,
 }
 
 fn fault(what: String, advice: impl Into<String>) -> Finding {
@@ -49,6 +53,19 @@ fn fault(what: String, advice: impl Into<String>) -> Finding {
 
 pub async fn run(weir: &Weir, options: &Options, out: &mut impl Write) -> anyhow::Result<ExitCode> {
     let nodes = &weir.nodes().await?;
+    let findings = findings(weir, nodes, Some(GLANCE).filter(|_| !options.every_key)).await;
+    for Finding { is_fault, what, advice } in &findings {
+        let label = if *is_fault { style("Fault:").red() } else { style("Warning:").yellow() };
+        writeln!(out, "{} {}\n  {}\n", label.bold(), printable(what), printable(advice))?;
+    }
+    let faults = findings.iter().filter(|finding| finding.is_fault).count();
+    let warnings = findings.len() - faults;
+    writeln!(out, "Checked {}. Faults: {faults}. Warnings: {warnings}.", survey::census(nodes))?;
+    Ok(ExitCode::from(u8::from(faults > 0)))
+}
+
+/// `longest_scan` bounds the look at each primary's keys.
+pub async fn findings(weir: &Weir, nodes: &[Node], longest_scan: Option<Duration>) -> Vec<Finding> {
     let chart = async |node: &Node| Chart::of(node, weir.uses_module()).await;
     let Survey { answers: charts, failures } = Survey::of(nodes, chart).await;
     let mut findings: Vec<_> = failures.iter().map(|(node, error)| unwell(node, error)).collect();
@@ -58,19 +75,12 @@ pub async fn run(weir: &Weir, options: &Options, out: &mut impl Write) -> anyhow
     findings.extend(eviction(&charts, true).chain(eviction(&charts, false)));
     findings.extend(slow_expiry(&charts));
     let answering = charts.iter().map(|(node, _)| *node).filter(|it| it.role() == Role::Primary);
-    findings.extend(expiring_wallets(answering, options).await);
+    findings.extend(expiring_wallets(answering, longest_scan).await);
     // The calls that use a name may all have gone to a node that didn't answer.
     if failures.is_empty() {
         findings.extend(unused_policies(&charts));
     }
-    for Finding { is_fault, what, advice } in &findings {
-        let label = if *is_fault { style("Fault:").red() } else { style("Warning:").yellow() };
-        writeln!(out, "{} {}\n  {}\n", label.bold(), printable(what), printable(advice))?;
-    }
-    let faults = findings.iter().filter(|finding| finding.is_fault).count();
-    let warnings = findings.len() - faults;
-    writeln!(out, "Checked {}. Faults: {faults}. Warnings: {warnings}.", survey::census(nodes))?;
-    Ok(ExitCode::from(u8::from(faults > 0)))
+    findings
 }
 
 impl Chart {
@@ -208,9 +218,9 @@ fn slow_expiry(charts: &Charts) -> impl Iterator<Item = Finding> {
 
 async fn expiring_wallets<'a>(
     primaries: impl Iterator<Item = &'a Node>,
-    options: &Options,
+    longest_scan: Option<Duration>,
 ) -> Vec<Finding> {
-    let look = async |node: &Node| ExpiringWallets::on(node, options.every_key).await;
+    let look = async |node: &Node| ExpiringWallets::on(node, longest_scan).await;
     let Survey { answers, failures } = Survey::of(primaries, look).await;
     let mut findings = Vec::new();
     let mut wallets: Vec<_> = answers.iter().flat_map(|(_, wallets)| &wallets.found).collect();

@@ -1,12 +1,16 @@
 //! Shows every node of a Weir deployment at once.
 
 mod arguments;
+mod billing;
+mod chart;
 mod controls;
+mod dashboard;
 mod doctor;
 mod explain;
 mod limits;
 mod policies;
 mod reasons;
+mod refusals;
 mod replay;
 mod scan;
 mod stats;
@@ -59,6 +63,7 @@ async fn run(arguments: Arguments, out: &mut impl Write) -> anyhow::Result<ExitC
         }
         Command::Policies(options) => return policies::run(&weir, &options, out).await,
         Command::Doctor(options) => return doctor::run(&weir, &options, out).await,
+        Command::Dashboard(options) => dashboard::run(weir, options, out).await?,
         Command::Replay(_) => unreachable!("it needs no server, and has run above"),
     }
     Ok(ExitCode::SUCCESS)

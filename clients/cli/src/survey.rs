@@ -26,9 +26,14 @@ impl<'a, T> Survey<'a, T> {
         survey
     }
 
-    /// A line for each node that did not answer.
+    /// What is wrong with each node that did not answer.
+    pub fn troubles(&self) -> impl Iterator<Item = String> {
+        self.failures.iter().map(|(node, error)| trouble(node, error))
+    }
+
+    /// The same, as a line for each.
     pub fn gaps(&self) -> impl Iterator<Item = String> {
-        self.failures.iter().map(|(node, error)| format!("Left out: {}", trouble(node, error)))
+        self.troubles().map(|trouble| format!("Left out: {trouble}"))
     }
 
     /// Names the nodes that are left out, on stderr. It is an error if all are.

@@ -50,6 +50,11 @@ pub fn count(number: u64) -> String {
     HumanCount(number).to_string()
 }
 
+/// A rule's limit, which may be the word for the largest.
+pub fn capacity(limit: u64) -> String {
+    if limit >= weir_core::limit::MAX_COUNT { "unlimited".into() } else { count(limit) }
+}
+
 /// Such as "1 call" or "1,200 calls".
 pub fn counted(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })

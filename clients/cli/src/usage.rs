@@ -1,5 +1,7 @@
 //! `weir-cli usage`.
 
+use crate::billing::Billing;
+use crate::controls::Control;
 use crate::scan::{Batch, scan};
 use crate::text;
 use console::Alignment::{Left, Right};
@@ -38,8 +40,9 @@ struct Row {
     remaining: u64,
     reset_after: Option<Duration>,
     rule: String,
-    /// Why it has no room whatever it has used, if that is so.
-    shut: Option<&'static str>,
+    notes: Vec<String>,
+    own_limit: Option<String>,
+    billing: Billing,
 }
 
 /// What a scan found. A key that comes twice, as it may from SCAN, is kept once.
@@ -142,15 +145,25 @@ fn why_shut(info: &LimitInfo) -> Option<&'static str> {
     suspended.or(info.locked_for.map(|_| "locked"))
 }
 
+/// A few words for each thing that a key has besides its counts.
+pub fn notes_on(info: &LimitInfo) -> Vec<String> {
+    let own_limit = Control::override_of(info).and_then(|control| control.limit);
+    let own_limit = own_limit.map(|limit| format!("override {}", text::printable(limit)));
+    let controls = why_shut(info).map(String::from).into_iter().chain(own_limit);
+    controls.chain(Billing::of(info).notes()).collect()
+}
+
 impl Row {
     fn of(info: LimitInfo) -> Option<Self> {
-        let shut = why_shut(&info);
+        let notes = notes_on(&info);
+        let own_limit = Control::override_of(&info).and_then(|control| control.limit);
+        let billing = Billing::of(&info);
         let LimitInfo { rule, limit, used, remaining, reset_after, .. } = info;
         let (limit, remaining) = (limit?, remaining?);
         // A key that is locked, or whose limit is 0, has no room whatever it has used.
         let share = used as f64 * 100.0 / limit.max(1) as f64;
         let percent = if remaining == 0 { share.max(100.0) } else { share };
-        Some(Self { percent, used, limit, remaining, reset_after, rule, shut })
+        Some(Self { percent, used, limit, remaining, reset_after, rule, notes, own_limit, billing })
     }
 
     fn cells(&self, key: &[u8]) -> [String; 6] {
@@ -161,23 +174,27 @@ impl Row {
             // Rounding down keeps 100% for the keys that are really full.
             format!("{}%", self.percent.floor()),
             text::count(self.used),
-            text::count(self.limit),
+            text::capacity(self.limit),
             reset.unwrap_or("never".into()),
             text::key(key),
-            text::printable(&self.rule)
-                + &self.shut.map(|why| format!(" ({why})")).unwrap_or_default(),
+            match &self.notes[..] {
+                [] => text::printable(&self.rule),
+                notes => format!("{} ({})", text::printable(&self.rule), notes.join("; ")),
+            },
         ]
     }
 
     fn json(&self, key: &[u8]) -> Value {
-        let row = json!({
+        let mut row = json!({
             "percent": self.percent,
             "used": self.used,
             "limit": self.limit,
             "remaining": self.remaining,
             "reset_ms": self.reset_after.map(|time| time.as_millis() as u64),
             "rule": self.rule,
+            "override": self.own_limit,
         });
+        self.billing.add_to(&mut row);
         text::with_key(key, row)
     }
 }

@@ -3,9 +3,6 @@
 use std::time::{Duration, Instant};
 use weir_client::{Error, Info, Node};
 
-/// How long a look at one primary may take, unless it is to see every key.
-const GLANCE: Duration = Duration::from_secs(5);
-
 #[derive(Default)]
 pub struct ExpiringWallets {
     /// Each key with its time to live.
@@ -15,7 +12,8 @@ pub struct ExpiringWallets {
 }
 
 impl ExpiringWallets {
-    pub async fn on(node: &Node, sees_every_key: bool) -> Result<Self, Error> {
+    /// Without a `longest` time, it looks at every key.
+    pub async fn on(node: &Node, longest: Option<Duration>) -> Result<Self, Error> {
         let (mut wallets, mut cursor, began) = (Self::default(), 0, Instant::now());
         loop {
             let (next, batch) = node.scan(b"*", cursor).await?;
@@ -28,7 +26,7 @@ impl ExpiringWallets {
                     wallets.found.push((key, ttl));
                 }
             }
-            wallets.is_cut_short = next != 0 && !sees_every_key && began.elapsed() > GLANCE;
+            wallets.is_cut_short = next != 0 && longest.is_some_and(|time| began.elapsed() > time);
             if next == 0 || wallets.is_cut_short {
                 return Ok(wallets);
             }

@@ -1,8 +1,8 @@
 //! The client's settings.
 
 use crate::error::one_line;
-use crate::outage::Outages;
 use crate::outage::refusals::Refusals;
+use crate::outage::{Leniency, Outages};
 use crate::store::Store;
 use crate::store::memory::MemoryStore;
 use crate::store::module::WithModule;
@@ -49,8 +49,11 @@ pub struct Builder {
     has_module: bool,
     clock: Option<TestClock>,
     max_keys: Option<usize>,
+    leniency: Leniency,
     #[cfg(feature = "tls")]
-    certificates: Option<redis::TlsCertificates>,
+    certificates: Option<Arc<crate::store::transport::CertificatesHook>>,
+    #[cfg(feature = "tls")]
+    checks_host_name: bool,
 }
 
 impl Builder {
@@ -68,8 +71,11 @@ impl Builder {
             has_module: true,
             clock: None,
             max_keys: None,
+            leniency: Leniency::default(),
             #[cfg(feature = "tls")]
             certificates: None,
+            #[cfg(feature = "tls")]
+            checks_host_name: true,
         }
     }
 
@@ -134,7 +140,23 @@ impl Builder {
     /// the server's own self-signed certificate.
     #[cfg(feature = "tls")]
     pub fn certificates(self, certificates: redis::TlsCertificates) -> Self {
-        Self { certificates: Some(certificates), ..self }
+        self.certificates_from(move || Ok(certificates.clone()))
+    }
+
+    /// As [`certificates`](Self::certificates), for those that are renewed. The client calls `hook`
+    /// in [`build`](Self::build), and before each new connection.
+    #[cfg(feature = "tls")]
+    pub fn certificates_from(
+        self,
+        hook: impl Fn() -> Result<redis::TlsCertificates, String> + Send + Sync + 'static,
+    ) -> Self {
+        Self { certificates: Some(Arc::new(hook)), ..self }
+    }
+
+    /// Accepts a certificate from a trusted root whatever host it names.
+    #[cfg(feature = "tls")]
+    pub fn accept_any_host_name(self) -> Self {
+        Self { checks_host_name: false, ..self }
     }
 
     /// How long a server may be silent before that is an outage. The default is one second. Time in
@@ -146,6 +168,20 @@ impl Builder {
     /// What a take gives during an outage. The default is [`OnError::Raise`].
     pub fn on_error(self, on_error: OnError) -> Self {
         Self { on_error, ..self }
+    }
+
+    /// Under [`OnError::Local`], allows a call whose limit is a bare `@name` that the server has never
+    /// reported on. By default it is refused.
+    pub fn allow_unknown_names(mut self) -> Self {
+        self.leniency.allows_unknown_names = true;
+        self
+    }
+
+    /// Makes a take give a degraded refusal in place of [`Error::Overloaded`], unless the choice is
+    /// [`OnError::Raise`].
+    pub fn refuse_when_overloaded(mut self) -> Self {
+        self.leniency.refuses_when_overloaded = true;
+        self
     }
 
     /// Remembers up to `count` refusals, each until its wait is over and for a second at most, so
@@ -192,10 +228,10 @@ impl Builder {
                 "max_connections must be from 1 to {MOST_CONNECTIONS}: {count}"
             )));
         }
-        let outages = Outages::new(self.on_error)?;
+        let outages = Outages::new(self.on_error, self.leniency)?;
         if self.urls.iter().any(|url| url.trim().to_ascii_lowercase().starts_with(MEMORY)) {
             // There is no server to spare, and a remembered refusal would ignore a test's clock.
-            let outages = Outages::new(OnError::Raise)?;
+            let outages = Outages::new(OnError::Raise, self.leniency)?;
             return Ok(Weir::new(Arc::new(self.memory()?), self.timeout, outages, None));
         }
         let refusals = NonZeroUsize::new(self.refusals).map(Refusals::new);
@@ -242,7 +278,11 @@ impl Builder {
             timeout: self.timeout,
             hook: self.hook.clone(),
             #[cfg(feature = "tls")]
-            tls: Arc::new(crate::store::transport::Tls::new(&seeds, self.certificates.as_ref())?),
+            tls: Arc::new(crate::store::transport::Tls::new(
+                &seeds,
+                self.certificates.clone(),
+                self.checks_host_name,
+            )?),
         };
         let directory = Directory::new(seeds, group, dialer);
         Ok(Transport::new(directory, self.timeout, self.max_connections))

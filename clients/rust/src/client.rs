@@ -9,6 +9,7 @@ use crate::{Builder, Charge, Decision, Pending, Result};
 use redis::{FromRedisValue, Value};
 use std::sync::Arc;
 use std::time::Duration;
+use tokio::sync::watch;
 use tokio::time::Instant;
 
 /// A client of one deployment: a lone server, a cluster, or a group that Sentinel watches.
@@ -27,6 +28,10 @@ pub struct Weir {
     pub(crate) timeout: Duration,
     pub(crate) outages: Arc<Outages>,
     pub(crate) refusals: Option<Arc<Refusals>>,
+    /// How many calls that were sent by a drop have yet to have their first try.
+    pub(crate) errands: watch::Sender<usize>,
+    /// Each call that may wait in line has a receiver.
+    pub(crate) callers_in_line: watch::Sender<()>,
     replicas: u32,
 }
 
@@ -52,6 +57,8 @@ impl Weir {
             timeout,
             outages: Arc::new(outages),
             refusals: refusals.map(Arc::new),
+            errands: watch::Sender::default(),
+            callers_in_line: watch::Sender::default(),
             replicas: 0,
         }
     }
@@ -70,6 +77,14 @@ impl Weir {
     #[must_use]
     pub fn wait_for_replicas(&self, count: u32) -> Self {
         Self { replicas: count, ..self.clone() }
+    }
+
+    /// Waits until the server has been told of each [`Hold`](crate::Hold) that has been dropped, or
+    /// has failed to answer once. A runtime that shuts down does that by itself, but
+    /// `std::process::exit` doesn't.
+    pub async fn flush(&self) {
+        // This can't fail, since `self` has the sender.
+        let _ = self.errands.subscribe().wait_for(|count| *count == 0).await;
     }
 
     /// False for `memory://`, and for a client [without the module](Builder::without_module).

@@ -83,7 +83,34 @@ pub enum Error {
     UnexpectedReply(String),
 }
 
+/// The end of an outage's message, if the call is known not to have run.
+const WITHOUT_A_RUN: &str = " (the command did not run)";
+
 impl Error {
+    /// Whether the call that failed so may have been carried out all the same, in whole or in part.
+    pub fn may_have_run(&self) -> bool {
+        match self {
+            Self::Unavailable(cause) => !cause.ends_with(WITHOUT_A_RUN),
+            other => matches!(other, Self::NotReplicated { .. }),
+        }
+    }
+
+    pub(crate) fn without_a_run(self) -> Self {
+        if let Self::Unavailable(cause) = self {
+            Self::Unavailable(cause + WITHOUT_A_RUN)
+        } else {
+            self
+        }
+    }
+
+    /// For a call on several slots, whose commands to the other slots may have run.
+    pub(crate) fn among_other_commands(self) -> Self {
+        match self {
+            Self::Unavailable(cause) => Self::Unavailable(cause.replace(WITHOUT_A_RUN, "")),
+            other => other,
+        }
+    }
+
     /// Whether the same call may work later.
     pub(crate) fn is_passing(&self) -> bool {
         matches!(self, Self::Unavailable(_) | Self::Full(_) | Self::Overloaded(_))
@@ -99,7 +126,7 @@ impl Error {
         matches!(self, Self::Denied(cause) if cause.contains("permissions to access"))
     }
 
-    /// Whether the call that failed so may have been carried out all the same.
+    /// Whether a hold or a batch that failed so is worth undoing.
     pub(crate) fn may_have_charged(&self) -> bool {
         matches!(self, Self::Unavailable(_) | Self::Overloaded(_) | Self::NotReplicated { .. })
     }

@@ -26,6 +26,7 @@
 //! | Feature | Adds |
 //! | --- | --- |
 //! | `tls` | `rediss://` URLs |
+//! | `serde` | `Serialize` and `Deserialize` for a [`Decision`] |
 //! | `tower` | `RateLimitLayer`, the HTTP middleware |
 //! | `axum` | The same, reading the peer's address from axum's `ConnectInfo` |
 
@@ -49,17 +50,20 @@ mod error;
 mod seldom;
 
 pub use self::http::address::{Addresses, Caller, address_key};
+pub use self::http::admission::{Admitter, Ticket, Visit};
 pub use self::http::headers::HeaderStyle;
-pub use self::http::keys::{hashed, key_for};
+pub use self::http::keys::{hashed, key_for, nested_prefix};
 #[cfg(feature = "tower")]
 pub use self::http::layer::{EmptyRefusal, RateLimit, RateLimitLayer, Refusal};
+pub use self::http::supplier::Follow;
 pub use builder::Builder;
 pub use client::Weir;
 pub use commands::charge::{Charge, Cost};
-pub use commands::controls::Credit;
+pub use commands::controls::{Credit, CreditOptions};
 pub use commands::counters::{Count, Step};
 pub use commands::decision::{Decision, Rule, Source};
 pub use commands::hold::{Hold, HoldRequest};
+pub use commands::hour::{MinuteOfKey, MinuteOfName};
 pub use commands::ids::{HoldPage, IdStatus, Outcome, Status};
 pub use commands::info::{Info, LimitInfo, RuleInfo};
 pub use commands::nodes::{Node, Role, Session, Tally, TopBy};
@@ -82,8 +86,7 @@ type Pending<'a, T> = std::pin::Pin<Box<dyn Future<Output = Result<T>> + Send + 
 /// The manual's examples must compile too.
 #[cfg(all(doctest, feature = "axum", feature = "tls"))]
 #[doc = include_str!("../../../docs/reference/rust.md")]
+#[doc = include_str!("../../../docs/reference/clients.md")]
+#[doc = include_str!("../../../docs/reference/prefetching.md")]
+#[doc = include_str!("../../../docs/reference/http.md")]
 struct Manual;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/guides/managed-host.md")]
-struct ManagedHost;

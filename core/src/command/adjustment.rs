@@ -10,8 +10,7 @@ const KEEP: Param = text("d").after("KEEP").optional();
 pub const OPTIONS: Param = sequence("id_options", &[ID, KEEP]).optional();
 
 /// The id, and how long to remember it.
-pub fn read_options<'a>(words: &[&'a [u8]]) -> Result<(Option<&'a [u8]>, Keep)> {
-    let options = Options::of(words, &[OPTIONS])?;
+pub fn read_options<'a>(options: &Options<'a>) -> Result<(Option<&'a [u8]>, Keep)> {
     ensure!(options.has(&ID) || !options.has(&KEEP), "KEEP needs an ID");
     let id = options.get(&ID).map(arguments::id).transpose()?;
     Ok((id, options.duration_ms(&KEEP, 0)?.map_or(Keep::ADJUSTMENT, Keep::exactly)))

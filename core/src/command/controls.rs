@@ -3,11 +3,10 @@
 use super::arguments::{Arguments, Options, hint_at_quotes};
 use super::syntax::{KEY, Param, Syntax, flag, one_of, sequence, text};
 use super::{Action, Command, Value};
-use crate::key::{Key, change};
-use crate::limit::{Limit, Named, duration};
-use crate::policy::Limits;
+use crate::key::{Key, Replacement, change, replace};
+use crate::limit::{Factor, Named, duration};
+use crate::policy::{Limits, Plans};
 use crate::{Result, Wait, ensure, invalid};
-use std::sync::Arc;
 
 const FOR: Param = text("d").after("FOR").optional();
 const SET: Param = sequence("set", &[text("limit").after("SET"), FOR]);
@@ -26,7 +25,7 @@ pub const RESUME: Command = Command {
 
 pub const OVERRIDE: Command = Command {
     syntax: Syntax::new(c"cl.override", -3, &[KEY, one_of("action", &[SET, flag("DEL")])])
-        .about("Gives one key a limit of its own, or takes that away."),
+        .about("Gives one key a plan, a limit or a factor of its own, or takes that away."),
     parse: |given, limits| parse_override(given, limits).map(Action::Control),
 };
 
@@ -40,7 +39,7 @@ pub const RESET: Command = Command {
 pub enum Control {
     Suspend(Wait),
     Resume,
-    SetOverride(Arc<Limit>, Wait),
+    SetOverride(Replacement, Wait, Plans),
     DeleteOverride,
     Reset,
 }
@@ -58,14 +57,24 @@ fn parse_override(given: &Arguments, limits: &mut Limits) -> Result<Control> {
         [action, text, rest @ ..] if action.eq_ignore_ascii_case(b"SET") => {
             let options = Options::of(rest, &[FOR]).map_err(|error| hint_at_quotes(error, rest))?;
             let length = options.get(&FOR).map_or(Ok(Wait::Never), |text| length("FOR", text))?;
-            let Named { name: None, limit: Some(limit), .. } = limits.parse(text)? else {
-                return Err(invalid!(
-                    "an override is a limit without an @name; the calls keep their own name"
-                ));
-            };
-            Ok(Control::SetOverride(limit.into(), length))
+            Ok(Control::SetOverride(parse_replacement(text, limits)?, length, limits.plans()))
         }
         _ => Err(invalid!("usage: {}", given.syntax)),
+    }
+}
+
+fn parse_replacement(text: &[u8], limits: &mut Limits) -> Result<Replacement> {
+    if let Some(factor) = Factor::parse(text) {
+        return factor.map(Replacement::Factor);
+    }
+    match limits.parse(text)? {
+        Named { name: None, limit: Some(limit), .. } => Ok(Replacement::Limit(limit.into())),
+        Named { name: Some(name), limit: None, .. } => {
+            let is_known = limits.plans().get(&name)?.is_some();
+            ensure!(is_known, "this node has no policy {name}; set it before a key follows it");
+            Ok(Replacement::Plan(name))
+        }
+        _ => Err(invalid!("an override is a limit or a policy's @name, and not both")),
     }
 }
 
@@ -78,26 +87,45 @@ impl Control {
                 key.clock.for_caller(key.controls.suspension_wait(now)).into()
             }
             Self::Resume => key.controls.resume().into(),
-            Self::SetOverride(limit, length) => {
-                let has_stock = limit.is_stock() || key.counts.stock().is_some();
-                ensure!(
-                    !has_stock,
-                    "an override neither supplies nor replaces stock; use CL.STOCK"
-                );
-                let has_wallet = limit.is_wallet() || key.counts.is_wallet();
-                ensure!(
-                    !has_wallet,
-                    "an override neither supplies nor replaces a wallet; use CL.CREDIT"
-                );
-                // An override that the key can't change to would make every take an error.
-                change::ensure_can_become(key, limit)?;
-                key.controls.set_override(limit.clone(), *length, now);
+            Self::SetOverride(replacement, length, plans) => {
+                set_override(key, replacement, *length, plans)?;
                 Value::Ok
             }
             Self::DeleteOverride => key.controls.delete_override().into(),
             Self::Reset => reset(key)?.into(),
         })
     }
+}
+
+fn set_override(
+    key: &mut Key,
+    replacement: &Replacement,
+    length: Wait,
+    plans: &Plans,
+) -> Result<()> {
+    let own = replace(None, replacement, plans)?;
+    let has_stock = own.as_ref().is_some_and(|own| own.is_stock()) || key.counts.stock().is_some();
+    ensure!(!has_stock, "an override neither supplies nor replaces stock; use CL.STOCK");
+    let has_wallet = own.as_ref().is_some_and(|own| own.is_wallet()) || key.counts.is_wallet();
+    ensure!(!has_wallet, "an override neither supplies nor replaces a wallet; use CL.CREDIT");
+    if let Some(own) = &own {
+        // An override that the key can't change to would make every take an error.
+        change::ensure_can_become(key, own)?;
+    }
+    key.controls.set_override(replacement.clone(), length, key.now());
+
+    // Idle windows roll over under the rules that the key has, so those must change now.
+    let is_on_top =
+        key.controls.overrides.last().is_some_and(|top| top.replacement == *replacement);
+    let before = key.counts.limit();
+    if let Some(after) = replace(Some(&before), replacement, plans)?.filter(|_| own.is_some())
+        && is_on_top
+        && !before.is_off()
+        && (before.rolls_over() || after.rolls_over())
+    {
+        change::adopt(key, &after, false)?;
+    }
+    Ok(())
 }
 
 /// Says whether the key existed.

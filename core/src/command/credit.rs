@@ -1,15 +1,19 @@
 //! `CL.CREDIT`: extra capacity for one rule of a key.
 
-use super::syntax::{KEY, Syntax, integer, text};
-use super::{Action, Arguments, Command, Value, adjustment, arguments, list};
-use crate::key::{Counts, Keep, Key, Record, Role, Status, change, credit, limit_in_force, wallet};
+use super::syntax::{KEY, Param, Syntax, integer, text};
+use super::{Action, Arguments, Command, Options, Value, adjustment, arguments, list};
+use crate::key::{Counts, Keep, Key, MAX_CREDITS, Part, Record, Role, Status};
+use crate::key::{change, credit, limit_in_force, wallet};
 use crate::limit::{Limit, MAX_COUNT, PoolKind, Rule};
 use crate::policy::{CallLimit, Limits};
 use crate::{Reason, Result, Time, ensure, invalid};
 use std::sync::Arc;
 
+const EXPIRES: Param = text("d").after("EXPIRES").optional();
+const PARAMS: [Param; 5] = [KEY, text("limit"), integer("n"), EXPIRES, adjustment::OPTIONS];
+
 pub const CREDIT: Command = Command {
-    syntax: Syntax::new(c"cl.credit", -4, &[KEY, text("limit"), integer("n"), adjustment::OPTIONS])
+    syntax: Syntax::new(c"cl.credit", -4, &PARAMS)
         .about("Adds units to a wallet or a quota, or takes them back."),
     parse,
 };
@@ -17,6 +21,8 @@ pub const CREDIT: Command = Command {
 pub struct Credit<'a> {
     pub asked: Arc<CallLimit>,
     pub delta: i64,
+    /// How long the credit lasts.
+    pub lasts_ms: Option<u64>,
     pub id: Option<&'a [u8]>,
     pub keep: Keep,
 }
@@ -25,8 +31,14 @@ fn parse<'a>(given: &Arguments<'a>, limits: &mut Limits) -> Result<Action<'a>> {
     let [text, n, rest @ ..] = given.rest else { return Err(invalid!("usage: {}", given.syntax)) };
     let asked = limits.resolve(text)?;
     let delta = arguments::delta(n)?;
-    let (id, keep) = adjustment::read_options(rest)?;
-    Ok(Action::Credit(Credit { asked, delta, id, keep }))
+    let options = Options::of(rest, &PARAMS)?;
+    let (id, keep) = adjustment::read_options(&options)?;
+    let lasts_ms = options.duration_ms(&EXPIRES, 1)?;
+    if lasts_ms.is_some() {
+        ensure!(asked.may_mean_wallet, "EXPIRES is for a wallet; a window's credit ends with it");
+        ensure!(delta > 0, "EXPIRES is for units that are added, so n must be over 0");
+    }
+    Ok(Action::Credit(Credit { asked, delta, lasts_ms, id, keep }))
 }
 
 impl Credit<'_> {
@@ -65,11 +77,24 @@ impl Credit<'_> {
         let status = if self.delta < 0 { Status::CreditRemoved } else { Status::CreditAdded };
         let record = Record::new(status, self.delta.unsigned_abs(), self.keep, now);
         let reason = adjustment::once(key, self.id, &record, |key| {
-            Ok(if add(&mut key.counts, place, self.delta, now)? { Reason::Ok } else { refusal })
+            if !add(&mut key.counts, place, self.delta, now)? {
+                return Ok(refusal);
+            }
+            self.note_expiry(&mut key.counts, now).map(|()| Reason::Ok)
         })?;
         let (limit, remaining) =
             key.counts.get(place).map_or((0, 0), |own| (own.capacity(), own.available()));
         Ok(list![reason.refuses(), limit, remaining, reason.name()])
+    }
+
+    /// Credit that is taken back comes off the credit that lasts, as far as there is some.
+    fn note_expiry(&self, counts: &mut Counts, now: Time) -> Result<()> {
+        let units = self.delta.unsigned_abs();
+        let part = self.lasts_ms.map(|ms| Part { expires_ms: now.ms() + ms, units });
+        let has_room = part.is_none_or(|part| counts.expiring().has_room_for(part.expires_ms));
+        ensure!(has_room, "a wallet has at most {MAX_CREDITS} credits that expire");
+        counts.change_expiring(now, |credits| part.map(|part| credits.add(part, now)));
+        Ok(())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::syntax::{KEYS, NUMKEYS, Param, Syntax, text};
 use super::{Action, Arguments, Command, PerKey, arguments, shares, stock};
-use crate::key::{Key, Record, Status, refunds};
+use crate::key::{Key, Record, Status, billing, refunds};
 use crate::limit::duration;
 use crate::{Quoted, Reason, Result, ensure, invalid};
 
@@ -168,6 +168,7 @@ fn carry_out(key: &mut Key, id: &[u8], record: &Record, ending: &Ending, place: 
             Record { refunded_to: Some(actual), ..*record }
         }
     };
+    let next = Record { paid: billing::note_change(key, record, &next), ..next };
     key.ids.replace(id, record, &next, key.clock.now());
     stock::write_off_shortfall(&mut key.counts);
 }

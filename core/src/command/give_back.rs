@@ -1,17 +1,15 @@
 //! `CL.GIVEBACK`: returning units that no id accounts for.
 
-use super::syntax::{KEY, Param, Syntax, flag, integer, text};
-use super::take::{Decision, KeyRequest, Mode, TakeOptions, standing};
+use super::syntax::{KEY, Syntax, integer, text};
+use super::take::{Decision, FORM, Form, KeyRequest, Mode, TakeOptions, read_form, standing};
 use super::{Action, Arguments, Command, Options, arguments};
-use crate::key::{Key, change, limit_in_force, refunds};
+use crate::key::{Key, billing, change, limit_in_force, refunds};
 use crate::limit::PoolKind;
 use crate::policy::Limits;
 use crate::{Reason, Result, invalid};
 
-const DETAIL: Param = flag("DETAIL").optional();
-
 pub const GIVEBACK: Command = Command {
-    syntax: Syntax::new(c"cl.giveback", -4, &[KEY, text("limit"), integer("n"), DETAIL])
+    syntax: Syntax::new(c"cl.giveback", -4, &[KEY, text("limit"), integer("n"), FORM])
         .about("Returns up to so many of the units that a key has in use."),
     parse,
 };
@@ -19,16 +17,16 @@ pub const GIVEBACK: Command = Command {
 pub struct GiveBack {
     /// Its cost is the most units to return.
     request: KeyRequest,
-    wants_detail: bool,
+    form: Form,
 }
 
 fn parse<'a>(given: &Arguments<'a>, limits: &mut Limits) -> Result<Action<'a>> {
     let [text, n, rest @ ..] = given.rest else { return Err(invalid!("usage: {}", given.syntax)) };
     let asked = limits.resolve(text)?;
     let cost = arguments::units("n", n)?;
-    let wants_detail = Options::of(rest, &[DETAIL])?.has(&DETAIL);
+    let form = read_form(&Options::of(rest, &[FORM])?)?;
     let request = KeyRequest { asked, cost, is_rest: false, ahead: None };
-    Ok(Action::GiveBack(GiveBack { request, wants_detail }))
+    Ok(Action::GiveBack(GiveBack { request, form }))
 }
 
 impl GiveBack {
@@ -42,8 +40,8 @@ impl GiveBack {
         }?;
         change::adopt(key, &limit, false)?;
         let granted = if limit.is_off() { 0 } else { refunds::give_back(key, self.request.cost) };
-        let options =
-            TakeOptions { wants_detail: self.wants_detail, ..TakeOptions::of(Mode::Peek) };
+        billing::note_return(key, granted);
+        let options = TakeOptions { form: self.form, ..TakeOptions::of(Mode::Peek) };
         let decision = standing(key, &self.request, &options, Reason::Ok)?;
         Ok(Decision { granted, ..decision })
     }

@@ -123,9 +123,30 @@ fn info(key: &mut Key, ttl: Wait) -> Result<Value> {
     if let credit @ 1.. = counts.in_force().map(|usage| usage.credit).sum::<u64>() {
         fields.push(("credit", credit.into()));
     }
-    if let Some(own) = &key.controls.override_limit {
-        fields.push(("override_ms", shown(key.controls.override_wait(now))));
-        fields.push(("override", own.limit.to_string().into()));
+    let time_left = |until_ms| shown(Wait::until_deadline(until_ms, now));
+    if let [below @ .., top] = &key.controls.overrides[..] {
+        fields.push(("override_ms", time_left(top.until_ms)));
+        fields.push(("override", top.replacement.to_string().into()));
+        if !below.is_empty() {
+            let below = below.iter().rev();
+            let below =
+                below.map(|own| list![own.replacement.to_string(), time_left(own.until_ms)]);
+            fields.push(("overrides_below", Value::List(below.collect())));
+        }
+    }
+    if let carried @ 1.. = counts.in_force().map(|usage| usage.count.carried()).sum::<u64>() {
+        fields.push(("rolled_over", carried.into()));
+    }
+    let credits = counts.expiring().credits.iter().filter(|credit| credit.left > 0);
+    let credits =
+        Vec::from_iter(credits.map(|credit| list![credit.left, time_left(credit.expires_ms)]));
+    if !credits.is_empty() {
+        fields.push(("credits", Value::List(credits)));
+    }
+    if let Some(history) = &key.history {
+        let windows = history.ended_by(now).into_iter();
+        let windows = windows.map(|(starts_ms, window)| list![starts_ms, window.used]);
+        fields.push(("history", Value::List(windows.collect())));
     }
     if counts.iter().any(|usage| !usage.is_in_force()) {
         let remembered = counts.iter().filter(|usage| !usage.is_in_force());

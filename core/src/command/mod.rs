@@ -7,6 +7,7 @@ pub mod arguments;
 pub(crate) mod controls;
 pub mod counter;
 pub(crate) mod credit;
+mod drain;
 pub(crate) mod endings;
 mod give_back;
 pub(crate) mod inspect;
@@ -38,6 +39,7 @@ pub const COMMANDS: &[Command] = &[
     take::MTAKE,
     take::MPEEK,
     give_back::GIVEBACK,
+    drain::DRAIN,
     endings::SETTLE,
     endings::RELEASE,
     endings::RENEW,
@@ -77,6 +79,7 @@ enum Action<'a> {
     CountEach(Vec<counter::Step<i128>>),
     Take(take::Take<'a>),
     GiveBack(give_back::GiveBack),
+    Drain(drain::Drain),
     End(&'a [u8], endings::Ending),
     Stock(stock::Restock<'a>),
     Control(controls::Control),
@@ -197,6 +200,7 @@ pub fn execute_into(
             // As any other reply, it is no decision in the statistics.
             decision.map(|decision| Reply::Other(Reply::Take(decision).to_value()))
         }
+        Action::Drain(drain) => on.on_key(|key| drain.apply(key)).map(Reply::Other),
         Action::End(id, ending) if keys.len() == 1 => {
             on.on_key(|key| ending.apply(id, std::slice::from_mut(key))).map(Reply::Ending)
         }

@@ -1,7 +1,7 @@
 //! What a command answers, and how that becomes the elements of a reply.
 
 use super::counter::Counted;
-use super::take::Decision;
+use super::take::{Decision, packed};
 use super::{PerKey, throttle};
 use crate::{Reason, Wait};
 use std::fmt;
@@ -69,6 +69,9 @@ impl Reply {
                 out.list(2).flag(all.iter().any(|one| one.reason.refuses())).list(all.len());
                 all.iter().for_each(|counted| counted.write(out));
             }
+            Self::Take(_) | Self::Takes(_) if self.is_packed() => {
+                out.bytes(packed::pack(self.decisions()));
+            }
             Self::Take(decision) => decision.write(out),
             Self::Takes(all) => {
                 let longest = all
@@ -85,7 +88,15 @@ impl Reply {
         }
     }
 
+    fn is_packed(&self) -> bool {
+        let detail = self.decisions().first().and_then(|first| first.detail.as_ref());
+        detail.is_some_and(|detail| detail.is_packed)
+    }
+
     pub fn to_value(&self) -> Value {
+        if self.is_packed() {
+            return Value::Bytes(packed::pack(self.decisions()));
+        }
         let mut elements = Vec::<Element>::new();
         self.write(&mut elements);
         assemble(&mut elements.into_iter())

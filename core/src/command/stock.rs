@@ -29,7 +29,7 @@ fn parse<'a>(given: &Arguments<'a>) -> Result<Restock<'a>> {
             Ok(Restock::Set { unsold: decimal::within("n", n, 0..=MAX_COUNT)?, only_if_new })
         }
         [action, n, rest @ ..] if action.eq_ignore_ascii_case(b"ADD") => {
-            let (id, keep) = adjustment::read_options(rest)?;
+            let (id, keep) = adjustment::read_options(&Options::of(rest, &[adjustment::OPTIONS])?)?;
             Ok(Restock::Add { delta: arguments::delta(n)?, id, keep })
         }
         _ => Err(invalid!("SET n or ADD n must follow the key, not {}", Quoted(given.first()))),

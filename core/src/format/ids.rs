@@ -4,7 +4,7 @@
 //! filled needs no rewriting, and a record that was read gives the same member when it is written.
 
 use super::wire::{Reader, Sink};
-use crate::key::{Keep, Link, Place, Queue, Record, Status, TopUp, TrialCharge};
+use crate::key::{Keep, Link, Part, Place, Queue, Record, Status, TopUp, TrialCharge};
 use crate::{Error, Result, Time};
 
 /// The first bytes of members. The header's `W` sorts before them all.
@@ -19,6 +19,7 @@ const BOOKED: u8 = b'b';
 const STARTED_LOCK: u8 = b'l';
 const LASTING_DAYS: u8 = b'd';
 const LINK: u8 = b'c';
+const PAID: u8 = b'p';
 /// A trial or a lock that follows this is the top-up's.
 const TOP_UP: u8 = b'a';
 
@@ -65,6 +66,9 @@ fn write_record(record: &Record, out: &mut Vec<u8>) {
         let Link { first, place, last } = record.link;
         out.byte(LINK).varint(first.into()).varint(place.into()).varint(last.into());
     }
+    for part in record.paid.parts() {
+        out.byte(PAID).varint(part.expires_ms).varint(part.units);
+    }
     if let Some(TopUp { units, era, at, trial, units_before_lock }) = record.top_up {
         out.byte(TOP_UP).varint(units).varint(era.map_or(0, |era| era.saturating_add(1)));
         write_trial(trial, out.fixed(at.ns()));
@@ -109,6 +113,7 @@ pub fn read_record(bytes: &[u8]) -> Result<Record> {
                 let mut place = || number()?.try_into().map_err(|_| Error::Damaged);
                 record.link = Link { first: place()?, place: place()?, last: place()? };
             }
+            PAID => record.paid.add(Part { expires_ms: number()?, units: number()? }),
             STARTED_LOCK => match &mut record.top_up {
                 Some(top_up) => top_up.units_before_lock = number()?,
                 None => record.units_before_lock = number()?,

@@ -1,7 +1,9 @@
 //! Bytes to state and back. docs/internals/format.md describes every byte, and a released
 //! version never changes. Any version is read, and only the latest is written.
 
+pub mod history;
 pub mod ids;
+mod overrides;
 mod rules;
 mod v1;
 mod v2;
@@ -32,7 +34,7 @@ pub fn is_header(member: &[u8]) -> bool {
 
 /// The bytes of a limit's key that counts nothing.
 pub fn blank_header(now: Time) -> Vec<u8> {
-    encode_only_counts(now, &[])
+    encode_only_counts(now, &[], None)
 }
 
 /// Reads what is `stored` into a new `key`.

@@ -9,29 +9,27 @@ use crate::limit::{
     MAX_RULES, MAX_USED, Pool, PoolKind, Sliding, Unit, Window, Zone,
 };
 
-// A new tag need only differ from these. It goes into `is_rule` and `read_count` too, which the
-// compiler can't ask for.
-const GCRA: u8 = b'g';
-/// A `gcra` whose debt needs more than seven bytes.
-const WIDE_GCRA: u8 = b'w';
-const FIXED: u8 = b'f';
-const SLIDING: u8 = b's';
-const CALENDAR: u8 = b'c';
-const TOTAL: u8 = b't';
-const WALLET: u8 = b'm';
-const CONCURRENT: u8 = b'n';
-const STOCK: u8 = b'k';
+/// A new tag need only differ from these.
+#[derive(Clone, Copy, PartialEq, Eq, strum::FromRepr)]
+#[repr(u8)]
+pub enum RuleTag {
+    Gcra = b'g',
+    /// A `gcra` whose debt needs more than seven bytes.
+    WideGcra = b'w',
+    Fixed = b'f',
+    Sliding = b's',
+    Calendar = b'c',
+    /// A `calendar` with `from` or with a roll-over.
+    BillingCalendar = b'b',
+    Total = b't',
+    Wallet = b'm',
+    Concurrent = b'n',
+    Stock = b'k',
+}
 
 /// A unit's place here is its stored number.
 const CALENDAR_UNITS: [Unit; 7] =
     [Unit::Minute, Unit::Hour, Unit::Day, Unit::Week, Unit::Month, Unit::Year, Unit::Quarter];
-
-pub fn is_rule(tag: u8) -> bool {
-    matches!(
-        tag,
-        GCRA | WIDE_GCRA | FIXED | SLIDING | CALENDAR | TOTAL | WALLET | CONCURRENT | STOCK
-    )
-}
 
 pub fn as_count(value: u64) -> Option<u64> {
     (value <= MAX_COUNT).then_some(value)
@@ -46,23 +44,30 @@ pub fn write_count(count: &Count, out: &mut Vec<u8>) {
     match count {
         Count::Gcra(rule, debt) => {
             let is_wide = debt >> 56 != 0;
-            out.byte(if is_wide { WIDE_GCRA } else { GCRA });
+            out.byte(if is_wide { RuleTag::WideGcra } else { RuleTag::Gcra } as u8);
             out.round(rule.count).round(rule.period_ms).round(rule.burst);
             let bytes @ [_, _, _, _, _, _, _, _, _, low @ ..] = debt.to_be_bytes();
             _ = if is_wide { out.raw(&bytes) } else { out.raw(&low) };
         }
         Count::Fixed(rule, window) => {
-            write_window(window, out.byte(FIXED).round(rule.count).round(rule.period_ms));
+            out.byte(RuleTag::Fixed as u8).round(rule.count).round(rule.period_ms);
+            write_window(window, out);
         }
         Count::Calendar(rule, window) => {
-            let unit = CALENDAR_UNITS.iter().take_while(|unit| **unit != rule.unit).count();
-            let zone = rule.zone.as_bytes();
-            out.byte(CALENDAR).round(rule.count).byte(unit as u8).byte(rule.day);
-            out.varint(rule.at_minute.into()).byte(zone.len() as u8).raw(zone);
+            let has_start = rule.months_later > 0 || rule.day > 1 && rule.unit != Unit::Month;
+            if has_start || rule.rollover.is_some() || window.carried > 0 {
+                write_boundaries(rule, out.byte(RuleTag::BillingCalendar as u8).round(rule.count));
+                out.varint(rule.rollover.map_or(0, |most| most + 1)).varint(window.carried);
+            } else {
+                write_calendar(rule, out.byte(RuleTag::Calendar as u8).round(rule.count));
+            }
             write_window(window, out);
         }
         Count::Sliding(rule, log) => {
-            out.byte(SLIDING).round(rule.count).round(rule.period_ms).varint(rule.slots);
+            out.byte(RuleTag::Sliding as u8)
+                .round(rule.count)
+                .round(rule.period_ms)
+                .varint(rule.slots);
             out.fixed(log.used).varint(log.len).instant(log.oldest_ms);
             out.instant(log.newest.at_ms).varint(log.newest.units);
             // With room for whatever follows the log.
@@ -71,14 +76,34 @@ pub fn write_count(count: &Count, out: &mut Vec<u8>) {
         }
         Count::Pool(rule, used) => {
             let tag = match rule.kind {
-                PoolKind::Total => TOTAL,
-                PoolKind::Wallet => WALLET,
-                PoolKind::Concurrent => CONCURRENT,
-                PoolKind::Stock => STOCK,
+                PoolKind::Total => RuleTag::Total,
+                PoolKind::Wallet => RuleTag::Wallet,
+                PoolKind::Concurrent => RuleTag::Concurrent,
+                PoolKind::Stock => RuleTag::Stock,
             };
-            out.byte(tag).round(rule.count).fixed(*used);
+            out.byte(tag as u8).round(rule.count).fixed(*used);
         }
     }
+}
+
+#[inline(always)]
+fn write_calendar(rule: &Calendar, out: &mut Vec<u8>) {
+    let unit = CALENDAR_UNITS.iter().take_while(|unit| **unit != rule.unit).count();
+    let zone = rule.zone.as_bytes();
+    out.byte(unit as u8).byte(rule.day).varint(rule.at_minute.into());
+    out.byte(zone.len() as u8).raw(zone);
+}
+
+/// All that says where a calendar's windows begin.
+pub fn write_boundaries(rule: &Calendar, out: &mut Vec<u8>) {
+    write_calendar(rule, out);
+    out.byte(rule.months_later);
+}
+
+pub fn read_boundaries(input: &mut Reader) -> Option<Calendar> {
+    let rule = Calendar { months_later: 0, ..read_calendar(0, true, input)? };
+    let months_later = input.byte().filter(|months| *months < rule.months() as u8)?;
+    Some(Calendar { months_later, ..rule })
 }
 
 #[inline(always)]
@@ -88,40 +113,52 @@ fn write_window(window: &Window, out: &mut Vec<u8>) {
     out.fixed(window.used).instant(ends_ms).raw(&length);
 }
 
-/// What follows a tag that [`is_rule`].
+/// What follows a rule's tag.
 #[inline(always)]
-pub fn read_count(tag: u8, input: &mut Reader) -> Option<Count> {
+pub fn read_count(tag: RuleTag, input: &mut Reader) -> Option<Count> {
     let first = input.round()?;
     Some(match tag {
-        GCRA | WIDE_GCRA => {
+        RuleTag::Gcra | RuleTag::WideGcra => {
             let period_ms = as_period(input.round()?)?;
             let burst = as_count(input.round()?)?;
-            let debt = if tag == GCRA {
+            let debt = if tag == RuleTag::Gcra {
                 input.short::<7>()?.into()
             } else {
                 u128::from_be_bytes(input.array()?)
             };
             Count::Gcra(Gcra { count: as_count(first)?, period_ms, burst }, debt)
         }
-        FIXED => {
+        RuleTag::Fixed => {
             let rule = Fixed { count: as_count(first)?, period_ms: as_period(input.round()?)? };
             Count::Fixed(rule, read_window(input)?)
         }
-        CALENDAR => Count::Calendar(read_calendar(first, true, input)?, read_window(input)?),
-        SLIDING => read_sliding(first, input.round()?, input)?,
-        TOTAL | WALLET | CONCURRENT | STOCK => read_pool(tag, first, input)?,
-        _ => return None,
+        RuleTag::Calendar => {
+            Count::Calendar(read_calendar(first, true, input)?, read_window(input)?)
+        }
+        RuleTag::BillingCalendar => {
+            let boundaries = read_boundaries(input)?;
+            let rollover = input.varint().filter(|stored| *stored <= MAX_COUNT + 1)?.checked_sub(1);
+            let carried = as_count(input.varint()?)?;
+            let rule = Calendar { count: as_count(first)?, rollover, ..boundaries };
+            Count::Calendar(rule, Window { carried, ..read_window(input)? })
+        }
+        RuleTag::Sliding => read_sliding(first, input.round()?, input)?,
+        RuleTag::Total => read_pool(PoolKind::Total, first, input)?,
+        RuleTag::Wallet => read_pool(PoolKind::Wallet, first, input)?,
+        RuleTag::Concurrent => read_pool(PoolKind::Concurrent, first, input)?,
+        RuleTag::Stock => read_pool(PoolKind::Stock, first, input)?,
     })
 }
 
 #[inline(always)]
 pub fn read_calendar(units: u64, has_minute: bool, input: &mut Reader) -> Option<Calendar> {
     let unit = *CALENDAR_UNITS.get(usize::from(input.byte()?))?;
-    let day = input.byte().filter(|day| (1..=31).contains(day))?;
+    let last_day = if unit == Unit::Week { 7 } else { 31 };
+    let day = input.byte().filter(|day| (1..=last_day).contains(day))?;
     let at_minute =
         if has_minute { input.varint().filter(|minute| *minute < 24 * 60)? as u16 } else { 0 };
     let zone = Zone::from_stored(input.counted()?)?;
-    Some(Calendar { count: as_count(units)?, unit, day, at_minute, zone })
+    Some(Calendar { day, at_minute, zone, ..Calendar::plain(as_count(units)?, unit) })
 }
 
 #[inline(always)]
@@ -138,13 +175,7 @@ pub fn read_sliding(units: u64, period_ms: u64, input: &mut Reader) -> Option<Co
 }
 
 #[inline(always)]
-pub fn read_pool(tag: u8, count: u64, input: &mut Reader) -> Option<Count> {
-    let kind = match tag {
-        CONCURRENT => PoolKind::Concurrent,
-        STOCK => PoolKind::Stock,
-        WALLET => PoolKind::Wallet,
-        _ => PoolKind::Total,
-    };
+pub fn read_pool(kind: PoolKind, count: u64, input: &mut Reader) -> Option<Count> {
     let used = input.fixed().filter(|used| count.max(*used) <= MAX_USED)?;
     Some(Count::Pool(Pool { kind, count }, used))
 }
@@ -159,7 +190,7 @@ pub fn read_earlier(input: &mut Reader, now: Time) -> Option<EarlierCount> {
 fn read_window(input: &mut Reader) -> Option<Window> {
     let used = input.fixed()?;
     let ends_ms = input.instant()?;
-    Some(Window { used, ends_ms, opened_ms: ends_ms.checked_sub(input.short::<5>()?)? })
+    Some(Window { used, ends_ms, opened_ms: ends_ms.checked_sub(input.short::<5>()?)?, carried: 0 })
 }
 
 /// An override's limit. Each rule is stored as a count with nothing used, then its options.
@@ -176,8 +207,9 @@ pub fn write_limit(limit: &Limit, out: &mut Vec<u8>) {
 pub fn read_limit(input: &mut Reader) -> Option<Limit> {
     let len = input.byte().filter(|len| usize::from(*len) <= MAX_RULES)?;
     let clauses = (0..len).map(|_| {
-        let rule =
-            read_count(input.byte().filter(|tag| ![STOCK, WALLET].contains(tag))?, input)?.rule();
+        let tag = RuleTag::from_repr(input.byte()?);
+        let tag = tag.filter(|tag| ![RuleTag::Stock, RuleTag::Wallet].contains(tag))?;
+        let rule = read_count(tag, input)?.rule();
         let shadow = input.byte()? != 0;
         let min_ms = input.round()?;
         let max_ms = input.round()?;

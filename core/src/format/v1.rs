@@ -3,7 +3,7 @@
 use super::rules::{self, as_count, as_period};
 use super::{IdsAt, Reader};
 use crate::key::{Key, Role, Summary};
-use crate::limit::{Count, Doubling, Fixed, Gcra, Lock, Window};
+use crate::limit::{Count, Doubling, Fixed, Gcra, Lock, PoolKind, Window};
 use crate::{Clock, Error, Result, Time};
 
 const HAS_LOCK: u8 = 1;
@@ -79,7 +79,9 @@ fn read_count(input: &mut Reader, tag: u8) -> Option<Count> {
         }
         b'c' => Count::Calendar(rules::read_calendar(first, false, input)?, read_window(input)?),
         b's' => rules::read_sliding(first, input.varint()?, input)?,
-        _ => rules::read_pool(tag, first, input)?,
+        b'n' => rules::read_pool(PoolKind::Concurrent, first, input)?,
+        b'k' => rules::read_pool(PoolKind::Stock, first, input)?,
+        _ => rules::read_pool(PoolKind::Total, first, input)?,
     })
 }
 
@@ -88,5 +90,9 @@ fn read_window(input: &mut Reader) -> Option<Window> {
     let used = input.fixed()?;
     let opened_ms = input.instant()?;
     let ends_ms = input.instant()?;
-    Some(if used == 0 { Window::default() } else { Window { used, opened_ms, ends_ms } })
+    Some(if used == 0 {
+        Window::default()
+    } else {
+        Window { used, opened_ms, ends_ms, carried: 0 }
+    })
 }

@@ -1,17 +1,16 @@
 //! Version 2: the clock, then tagged sections. A section that would hold only its default is left
 //! out, and a tag that this build doesn't know means that a newer one wrote the key.
 
-use super::rules::{is_rule, read_count, read_earlier, read_limit, write_count, write_limit};
+use super::rules::{RuleTag, read_count, read_earlier, write_count};
 use super::wire::{Reader, Sink};
-use super::{IdsAt, TAG, VERSION};
+use super::{IdsAt, TAG, VERSION, history, overrides};
 use crate::key::{
-    Forgiven, Key, Lows, MAX_USAGES, MOST_STEPS, Override, ReplacedTtl, Role, Step, Summary, Turns,
-    Usage,
+    Credit, Expiring, Forgiven, History, Key, Lows, MAX_USAGES, MOST_STEPS, MOST_STORED_CREDITS,
+    ReplacedTtl, Role, Step, Summary, Turns, Usage,
 };
 use crate::limit::{Count, Doubling, Lock, MAX_RULES, MAX_USED};
 use crate::{Clock, Error, Result, Time};
 use arrayvec::ArrayVec;
-use std::sync::Arc;
 
 // These describe the usage that comes before them.
 const ON_TRIAL: u8 = b'?';
@@ -29,8 +28,8 @@ const ERA: u8 = b'E';
 const LOCK: u8 = b'L';
 const TRIAL_LOCK: u8 = b'T';
 const SUSPENDED: u8 = b'S';
-const OVERRIDE: u8 = b'O';
-const OVERRIDE_IN_UTC: u8 = b'U';
+const HISTORY: u8 = b'H';
+const EXPIRING_CREDITS: u8 = b'C';
 const RULES_OF_OVERRIDE: u8 = b'V';
 const BOOKINGS: u8 = b'B';
 const USERS_EXPIRY: u8 = b'X';
@@ -43,7 +42,7 @@ const LASTING_IDS: u8 = b'N';
 /// Inlining this and [`decode`] saves 1% of a take.
 #[inline(always)]
 pub fn encode(key: &Key) -> Vec<u8> {
-    let mut bytes = start(key.now(), key.ids.packed().len());
+    let mut bytes = start(key.now(), key.ids.packed().len() + bytes_of(key.history.as_deref()));
     let counts = &key.counts;
     let out = &mut bytes;
     for (place, usage) in counts.iter().enumerate() {
@@ -78,24 +77,37 @@ fn start(now: Time, more: usize) -> Vec<u8> {
     out
 }
 
-/// All that most keys hold: the counts of enforced rules, last charged at the key's own time.
+fn bytes_of(history: Option<&History>) -> usize {
+    history.map_or(0, |history| 128 + history.past.len())
+}
+
+/// All that most keys hold, beside any history: the counts of enforced rules, last charged at the
+/// key's own time.
 pub type OnlyCounts = ArrayVec<Count, MAX_RULES>;
 
 /// What [`encode`] writes for such a key.
 #[inline(never)]
-pub fn encode_only_counts(now: Time, counts: &[Count]) -> Vec<u8> {
-    let mut out = start(now, 0);
+pub fn encode_only_counts(now: Time, counts: &[Count], history: Option<&History>) -> Vec<u8> {
+    let mut out = start(now, bytes_of(history));
     counts.iter().for_each(|count| write_count(count, &mut out));
+    history.inspect(|history| history::write(history, out.byte(HISTORY)));
     out.seal();
     out
 }
 
 /// Returns the key's time, or `None` if the bytes hold anything else or are damaged.
-pub fn decode_only_counts(sealed: &[u8], counts: &mut OnlyCounts) -> Option<Time> {
+pub fn decode_only_counts(
+    sealed: &[u8],
+    counts: &mut OnlyCounts,
+    history: &mut Option<Box<History>>,
+) -> Option<Time> {
     let mut input = Reader(Reader::unseal(sealed)?.0.strip_prefix(TAG)?.strip_prefix(&[VERSION])?);
     let now = Time(input.fixed()?);
     while let Some(tag) = input.byte() {
-        counts.try_push(read_count(tag, &mut input)?).ok()?;
+        match tag {
+            HISTORY => *history = Some(history::read(&mut input)?.into()),
+            _ => counts.try_push(read_count(RuleTag::from_repr(tag)?, &mut input)?).ok()?,
+        }
     }
     Some(now)
 }
@@ -156,12 +168,10 @@ fn write_what_few_keys_have(key: &Key, out: &mut Vec<u8>) {
     if let Some(until_ms) = key.controls.suspended_until_ms {
         out.byte(SUSPENDED).instant(until_ms);
     }
-    if let Some(own) = &key.controls.override_limit {
-        write_limit(&own.limit, out.byte(OVERRIDE).instant(own.until_ms));
-        let clauses = own.limit.clauses.iter().enumerate();
-        for (place, _) in clauses.filter(|(_, clause)| clause.insists_on_utc) {
-            out.byte(OVERRIDE_IN_UTC).byte(place as u8);
-        }
+    key.controls.overrides.iter().for_each(|own| overrides::write(own, out));
+    key.history.iter().for_each(|history| history::write(history, out.byte(HISTORY)));
+    if !key.counts.expiring().is_empty() {
+        write_expiring(key.counts.expiring(), out.byte(EXPIRING_CREDITS));
     }
     if key.controls.has_rules_of_override {
         out.byte(RULES_OF_OVERRIDE);
@@ -184,6 +194,22 @@ fn write_what_few_keys_have(key: &Key, out: &mut Vec<u8>) {
     }
 }
 
+fn write_expiring(expiring: &Expiring, out: &mut Vec<u8>) {
+    out.varint(expiring.held_of_expired).byte(expiring.credits.len() as u8);
+    for credit in &expiring.credits {
+        out.instant(credit.expires_ms).varint(credit.left).varint(credit.held);
+    }
+}
+
+fn read_expiring(input: &mut Reader) -> Option<Expiring> {
+    let held_of_expired = input.varint()?;
+    let count = input.byte().filter(|count| usize::from(*count) <= MOST_STORED_CREDITS)?;
+    let credits = (0..count).map(|_| {
+        Some(Credit { expires_ms: input.instant()?, left: input.varint()?, held: input.varint()? })
+    });
+    Some(Expiring::restored(credits.collect::<Option<_>>()?, held_of_expired))
+}
+
 fn write_summary(ids: &Summary, out: &mut Vec<u8>) {
     out.varint(ids.ids.into()).varint(ids.holds.into()).varint(ids.returned.into());
     out.varint(ids.returned_through_ms).varint(ids.longest_keep_ms);
@@ -199,17 +225,12 @@ pub fn decode<'a>(mut input: Reader<'a>, key: &mut Key, ids: &mut IdsAt<'a>) -> 
     while let Some(tag) = input.byte() {
         match read(tag, &mut input, key, ids) {
             Some(true) => {}
-            None if tag != OVERRIDE => return Err(Error::Damaged),
+            None if tag != overrides::LIMIT => return Err(Error::Damaged),
             // The checksum was right, so an override that can't be read has a rule of a later Weir.
             None | Some(false) => return Err(Error::Newer),
         }
     }
     Ok(())
-}
-
-/// The last instant that can be stored stands for "never".
-fn read_deadline(input: &mut Reader) -> Option<u64> {
-    input.instant().map(|ms| if ms == Reader::LAST_INSTANT { u64::MAX } else { ms })
 }
 
 /// Reads what follows `tag`, and says whether this build knows the tag. `None` if it is damaged.
@@ -218,16 +239,17 @@ fn read<'a>(tag: u8, input: &mut Reader<'a>, key: &mut Key, ids: &mut IdsAt<'a>)
     let now = key.now();
     let counts = &mut key.counts;
     let controls = &mut key.controls;
+    if let Some(tag) = RuleTag::from_repr(tag) {
+        let count = read_count(tag, input).filter(|_| counts.len() < MAX_USAGES)?;
+        counts.restore(count, Role::Enforced);
+        return Some(true);
+    }
     match tag {
-        _ if is_rule(tag) => {
-            let count = read_count(tag, input).filter(|_| counts.len() < MAX_USAGES)?;
-            counts.restore(count, Role::Enforced);
-        }
         ON_TRIAL => counts.last_restored()?.role = Role::Trial,
         REMEMBERED => {
             let usage = counts.last_restored()?;
             usage.was_trial = usage.role == Role::Trial;
-            usage.role = Role::RememberedUntil(read_deadline(input)?);
+            usage.role = Role::RememberedUntil(input.deadline()?);
         }
         CREDIT => {
             counts.last_restored()?.credit = input.varint().filter(|credit| *credit <= MAX_USED)?
@@ -235,11 +257,11 @@ fn read<'a>(tag: u8, input: &mut Reader<'a>, key: &mut Key, ids: &mut IdsAt<'a>)
         HELD => counts.last_restored()?.held = input.varint()?,
         FORGIVEN => {
             let units = input.varint()?;
-            let until_ms = read_deadline(input)?;
+            let until_ms = input.deadline()?;
             let flag = input.byte()?;
             counts.last_restored()?.forgiven = Forgiven { units, until_ms, is_overflow: flag != 0 };
         }
-        INCOMPLETE => counts.last_restored()?.incomplete_until_ms = read_deadline(input)?,
+        INCOMPLETE => counts.last_restored()?.incomplete_until_ms = input.deadline()?,
         SINCE_ERA => {
             counts.last_restored()?.since_era = input.varint()?;
             counts.last_restored()?.mark = input.byte().filter(|mark| *mark < 16)?;
@@ -255,16 +277,9 @@ fn read<'a>(tag: u8, input: &mut Reader<'a>, key: &mut Key, ids: &mut IdsAt<'a>)
         EARLIER_COUNT => counts.earlier = Some(read_earlier(input, now)?),
         LOCK => key.locks.enforced = Some(read_lock(input)?),
         TRIAL_LOCK => key.locks.trial = Some(read_lock(input)?),
-        SUSPENDED => controls.suspended_until_ms = Some(read_deadline(input)?),
-        OVERRIDE => {
-            let until_ms = read_deadline(input)?;
-            let limit = read_limit(input)?.into();
-            controls.override_limit = Some(Override { until_ms, limit });
-        }
-        OVERRIDE_IN_UTC => {
-            let limit = Arc::get_mut(&mut controls.override_limit.as_mut()?.limit)?;
-            limit.clauses.get_mut(usize::from(input.byte()?))?.insists_on_utc = true;
-        }
+        SUSPENDED => controls.suspended_until_ms = Some(input.deadline()?),
+        HISTORY => key.history = Some(history::read(input)?.into()),
+        EXPIRING_CREDITS => counts.restore_expiring(read_expiring(input)?),
         RULES_OF_OVERRIDE => controls.has_rules_of_override = true,
         BOOKINGS => {
             let last_place = input.varint()?;
@@ -293,7 +308,7 @@ fn read<'a>(tag: u8, input: &mut Reader<'a>, key: &mut Key, ids: &mut IdsAt<'a>)
         }
         INLINE_IDS => ids.inline = input.counted()?,
         IDS_IN_SET => read_summary(input, ids.in_set.insert(Summary::default()))?,
-        _ => return Some(false),
+        _ => return overrides::read(tag, input, &mut controls.overrides),
     }
     Some(true)
 }

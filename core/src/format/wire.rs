@@ -150,6 +150,11 @@ impl<'a> Reader<'a> {
     pub fn instant(&mut self) -> Option<u64> {
         self.short::<6>()
     }
+
+    /// An instant, of which the last that can be stored stands for "never".
+    pub fn deadline(&mut self) -> Option<u64> {
+        self.instant().map(|ms| if ms == Self::LAST_INSTANT { u64::MAX } else { ms })
+    }
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@
 //! rule that is new to the key starts from the others, as `start.rs` describes.
 
 use super::start::{self, Shift, Start};
-use super::{Counts, Key, Lows, Role, Usage, credit};
+use super::{Counts, Key, Lows, Role, Usage, credit, rollover};
 use crate::limit::{Clause, Count, Limit, PoolKind};
 use crate::{Result, Time, ensure};
 use std::cmp::Reverse;
@@ -101,6 +101,7 @@ fn usages_under(limit: &Limit, old: &Counts, now: Time) -> Vec<Usage> {
         usages.push(start.apply(clause, mark, old, now));
     }
     start::complete_counts(&mut usages, old, now);
+    rollover::follow(&mut usages, old, now);
     credit::follow(&mut usages, old, now);
     for bucket in usages.iter_mut().filter(|usage| usage.count.rule().is_gcra()) {
         let goes_on = |own: &Usage| own.mark == bucket.mark && own.count == bucket.count;

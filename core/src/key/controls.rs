@@ -1,14 +1,17 @@
 //! What an operator has set on one key. Credit is kept with the usage that it belongs to.
 
-use crate::limit::Limit;
+use crate::limit::{Factor, Limit, Name};
 use crate::{Time, Wait};
+use std::fmt;
 use std::sync::Arc;
 
 /// Each time here is a Unix millisecond, or `u64::MAX` for "until it is taken away".
 #[derive(Clone, Debug, Default)]
 pub struct Controls {
     pub suspended_until_ms: Option<u64>,
-    pub override_limit: Option<Override>,
+    /// At most one of each kind, in the order of [`Replacement`]. Each applies to what those before
+    /// it have made, so a customer's plan is still there when a boost has ended.
+    pub overrides: Vec<Override>,
     /// Whether an override brought the rules that are in force. It may have ended since.
     pub has_rules_of_override: bool,
     pub(super) is_changed: bool,
@@ -16,35 +19,59 @@ pub struct Controls {
 
 #[derive(Clone, Debug)]
 pub struct Override {
-    pub limit: Arc<Limit>,
+    pub replacement: Replacement,
     pub until_ms: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Replacement {
+    /// Whatever the policy of that name is at the time of each call.
+    Plan(Name),
+    Limit(Arc<Limit>),
+    Factor(Factor),
+}
+
+impl Replacement {
+    fn layer(&self) -> u8 {
+        match self {
+            Self::Plan(_) => 0,
+            Self::Limit(_) => 1,
+            Self::Factor(_) => 2,
+        }
+    }
+}
+
+impl fmt::Display for Replacement {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Plan(name) => write!(out, "@{name}"),
+            Self::Limit(limit) => limit.fmt(out),
+            Self::Factor(factor) => factor.fmt(out),
+        }
+    }
 }
 
 impl Controls {
     pub(super) fn advance(&mut self, now: Time) {
         self.suspended_until_ms.take_if(|until_ms| *until_ms <= now.ms());
-        self.override_limit.take_if(|own| own.until_ms <= now.ms());
+        if !self.overrides.is_empty() {
+            self.overrides.retain(|own| own.until_ms > now.ms());
+        }
     }
 
     /// When the last of them is over; 0 if there is none.
     pub fn ends_ms(&self) -> u64 {
-        let override_ms = self.override_limit.as_ref().map_or(0, |own| own.until_ms);
-        self.suspended_until_ms.unwrap_or(0).max(override_ms)
+        let overrides_ms = self.overrides.iter().map(|own| own.until_ms);
+        overrides_ms.fold(self.suspended_until_ms.unwrap_or(0), u64::max)
     }
 
     pub fn suspension_wait(&self, now: Time) -> Wait {
         self.suspended_until_ms.map_or(Wait::NONE, |until_ms| Wait::until_deadline(until_ms, now))
     }
 
-    /// How long the override lasts.
+    /// How long until one of the overrides ends.
     pub fn override_wait(&self, now: Time) -> Wait {
-        Wait::until_deadline(self.override_limit.as_ref().map_or(0, |own| own.until_ms), now)
-    }
-
-    /// The limit that takes the place of a call's. None takes that of `stock`.
-    pub fn override_for(&self, asked: Option<&Limit>) -> Option<&Arc<Limit>> {
-        let own = self.override_limit.as_ref()?;
-        (!asked.is_some_and(Limit::is_stock)).then_some(&own.limit)
+        Wait::until_deadline(self.overrides.iter().map(|own| own.until_ms).min().unwrap_or(0), now)
     }
 
     /// Suspensions don't add up: the later deadline stands.
@@ -60,18 +87,27 @@ impl Controls {
         self.suspended_until_ms.take().inspect(|_| self.is_changed = true).is_some()
     }
 
-    pub fn set_override(&mut self, limit: Arc<Limit>, length: Wait, now: Time) {
-        self.override_limit = Some(Override { limit, until_ms: length.ends_ms(now) });
+    /// It takes the place of the override of its kind. A limit is meant as it is written, so it also
+    /// ends a factor.
+    pub fn set_override(&mut self, replacement: Replacement, length: Wait, now: Time) {
+        self.overrides.retain(|old| match (&old.replacement, &replacement) {
+            (Replacement::Factor(_), Replacement::Limit(_)) => false,
+            (old, new) => old.layer() != new.layer(),
+        });
+        self.overrides.push(Override { replacement, until_ms: length.ends_ms(now) });
+        self.overrides.sort_by_key(|own| own.replacement.layer());
         self.is_changed = true;
     }
 
-    /// Says whether the key had one.
+    /// Ends the last of the overrides, and says whether the key had one.
     pub fn delete_override(&mut self) -> bool {
-        self.override_limit.take().inspect(|_| self.is_changed = true).is_some()
+        self.overrides.pop().inspect(|_| self.is_changed = true).is_some()
     }
 
     pub(super) fn note_rules_in_force(&mut self, limit: &Limit) {
-        let own = self.override_limit.as_ref();
-        self.has_rules_of_override = own.is_some_and(|own| *own.limit == *limit);
+        self.has_rules_of_override = match self.overrides.last().map(|top| &top.replacement) {
+            Some(Replacement::Limit(own)) => **own == *limit,
+            other => other.is_some(),
+        };
     }
 }

@@ -1,7 +1,7 @@
 //! A key's counts: a [`Usage`] for each rule in force, and for each that it remembers.
 
-use super::{MAX_USAGES, Record, Role, Usage};
-use crate::limit::{Charge, Count, MAX_RULES, Pool, PoolKind};
+use super::{Expiring, MAX_USAGES, Record, Role, Usage};
+use crate::limit::{Charge, Clause, Count, Limit, MAX_RULES, Pool, PoolKind};
 use crate::{Exact, Time};
 use smallvec::SmallVec;
 use std::ops::Deref;
@@ -14,6 +14,8 @@ pub struct Counts {
     pub era: u64,
     pub last_grant: Time,
     pub earlier: Option<EarlierCount>,
+    /// Only a wallet has any.
+    expiring: Expiring,
     pub(super) is_changed: bool,
 }
 
@@ -74,6 +76,39 @@ impl Counts {
         self.pool_kind() == Some(PoolKind::Wallet)
     }
 
+    pub fn expiring(&self) -> &Expiring {
+        &self.expiring
+    }
+
+    pub fn restore_expiring(&mut self, expiring: Expiring) {
+        self.expiring = expiring;
+    }
+
+    /// Lets `work` change a wallet's expiring credits, once its usage has been charged or refunded.
+    /// The wallet then loses what has expired. `None` for a key that is no wallet.
+    pub fn change_expiring<T>(
+        &mut self,
+        now: Time,
+        work: impl FnOnce(&mut Expiring) -> T,
+    ) -> Option<T> {
+        let is_wallet = |usage: &&mut Usage| usage.count.pool_kind() == Some(PoolKind::Wallet);
+        let wallet = self.usages.first_mut().filter(is_wallet)?;
+        self.expiring.expire(now);
+        let result = work(&mut self.expiring);
+        wallet.credit = wallet.credit.saturating_sub(self.expiring.take_lost());
+        self.expiring.fit_into(wallet.available());
+        Some(result)
+    }
+
+    /// The rules in force. A key doesn't store their options.
+    pub fn limit(&self) -> Limit {
+        let clause = |usage: &Usage| Clause {
+            shadow: usage.role == Role::Trial,
+            ..Clause::plain(usage.count.rule())
+        };
+        Limit { clauses: self.in_force().map(clause).collect(), is_off_on_trial: false }
+    }
+
     /// Whether the rule in force leaves the key's TTL to the user.
     pub fn has_users_ttl(&self) -> bool {
         self.pool().is_some_and(Usage::has_users_ttl)
@@ -122,15 +157,19 @@ impl Counts {
             self.usages.retain(|usage| !is_over(usage.role));
         }
         self.earlier.take_if(|earlier| earlier.ends_ms <= now.ms());
+        if !self.expiring.is_empty() {
+            self.change_expiring(now, |_| ());
+        }
     }
 
     pub(super) fn drop_those_with_users_ttl(&mut self) {
         self.usages.retain(|usage| !usage.has_users_ttl());
+        self.expiring = Expiring::default();
     }
 
     pub(super) fn without_holds(&self) -> Self {
         let usages = self.iter().map(|usage| Usage { held: 0, ..usage.clone() }).collect();
-        Self { usages, ..*self }
+        Self { usages, expiring: self.expiring.clone(), ..*self }
     }
 
     /// Counts out so many units of expired holds from each usage. A pool gets them back.
@@ -213,7 +252,7 @@ impl Counts {
     }
 
     /// Forgets what was taken. Credit that was spent stays spent, and what is left or only held keeps
-    /// its window.
+    /// its window, as does a roll-over.
     pub fn reset(&mut self, now: Time) {
         self.era = self.era.saturating_add(1);
         self.earlier = None;
@@ -221,7 +260,9 @@ impl Counts {
         for usage in self.change() {
             let credit = usage.credit_not_spent_for_good();
             let mut count = Count::new(&usage.count.rule());
-            if let (Some(window), 1..) = (usage.count.window(), credit) {
+            if let Some(window) =
+                usage.count.window().filter(|_| credit > 0 || usage.count.has_rollover())
+            {
                 count = usage.count.clone();
                 count.refund(window.used, Charge { units: window.used, at: now }, now);
             }

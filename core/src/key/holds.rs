@@ -1,6 +1,9 @@
 //! A key's ids together with the counts that their holds are in: finding an id, remembering a new
 //! one, and expiring holds. No call reads more than a bounded number of them. What is left over
 //! goes to the background, which calls [`Holds::clean_slice`].
+//!
+//! To *count out* an expired hold is to stop counting its units as held: a pool gets them back, and
+//! a timed rule stays charged. To *expire* it also changes its record.
 
 use super::{Bounds, Counts, Entry, Ids, Keep, Place, Queue, Record, Status, Usage};
 use crate::{Exact, Result, Time, Wait};
@@ -34,6 +37,7 @@ impl Holds<'_, '_> {
             }
         } else if summary.open_holds() > 0 && summary.last_deadline_ms <= now_ms {
             self.counts.count_out_expired(|usage| usage.held, self.now);
+            self.counts.change_expiring(self.now, |credits| credits.return_holds_but([].iter()));
             self.ids.mark_returned(now_ms, 0);
         }
         Ok(())
@@ -78,7 +82,8 @@ impl Holds<'_, '_> {
         Ok(waits.fold(Wait::Never, Wait::min))
     }
 
-    /// The oldest order, and the oldest adjustment that is kept for longer than any order.
+    /// The oldest id that has [`Keep::ORDER`], and the oldest of a credit or a stock addition that is
+    /// kept for longer than any of those.
     fn oldest_lasting(&self) -> Result<Vec<Entry>> {
         let after_orders = Place::after_ms(self.now.ms() + Keep::ORDER.lasting_ms());
         let mut places = self.ids.places(Queue::Lasting, &Place::default(), 1)?;
@@ -115,6 +120,8 @@ impl Holds<'_, '_> {
     fn expire(&mut self, id: &[u8], hold: &Record) -> Option<Record> {
         if hold.ends_ms > self.ids.summary().returned_through_ms {
             self.counts.count_out_expired(|usage| hold.held_in(usage), self.now);
+            self.counts
+                .change_expiring(self.now, |credits| credits.return_hold(&hold.paid, self.now));
         }
         let expired = Record { status: Status::Expired, ..*hold };
         self.ids.remove(id, hold);
@@ -166,6 +173,9 @@ impl Holds<'_, '_> {
         } else if overdue.len() <= most {
             let overdue = self.ids.entries_at(Queue::Holds, overdue)?;
             self.counts.count_out_expired(|usage| units_of(&overdue, usage), now);
+            self.counts.change_expiring(now, |credits| {
+                overdue.iter().for_each(|hold| credits.return_hold(&hold.record.paid, now));
+            });
             self.ids.summary().open_holds().minus(overdue.len() as u32)
         } else {
             let live = self.ids.places(Queue::Holds, &Place::after_ms(now.ms()), most + 1)?;
@@ -174,6 +184,8 @@ impl Holds<'_, '_> {
             }
             let live = self.ids.entries_at(Queue::Holds, live)?;
             self.counts.count_out_expired(|usage| usage.held.minus(units_of(&live, usage)), now);
+            let paid = live.iter().map(|hold| &hold.record.paid);
+            self.counts.change_expiring(now, |credits| credits.return_holds_but(paid));
             live.len() as u32
         };
         self.ids.mark_returned(now.ms(), open_holds);

@@ -1,15 +1,16 @@
-//! Which limit a call is decided under: the key's override, a policy, or the call's own text.
+//! Which limit a call is decided under: the call's own text or a policy, and then the key's overrides.
 
-use super::{Key, wallet};
+use super::{Key, Replacement, wallet};
 use crate::Result;
 use crate::limit::Limit;
-use crate::policy::{CallLimit, Source};
+use crate::policy::{CallLimit, Plans, Source};
 use std::sync::Arc;
 
-/// If the call means a wallet, the key is one afterwards.
+/// If the call means a wallet, this makes the key one, which drops its other counts, its locks and
+/// its overrides. That is an error if the key is in use for another purpose.
 #[inline(always)]
 pub fn limit_in_force(key: &mut Key, asked: &CallLimit) -> Result<(Arc<Limit>, Source)> {
-    if asked.may_mean_wallet || key.controls.override_limit.is_some() {
+    if asked.may_mean_wallet || !key.controls.overrides.is_empty() {
         return unusual_limit(key, asked);
     }
     Ok((asked.required()?.clone(), asked.source))
@@ -21,12 +22,36 @@ fn unusual_limit(key: &mut Key, asked: &CallLimit) -> Result<(Arc<Limit>, Source
         wallet::open(key, asked)?;
         return Ok((written.clone(), Source::Inline));
     }
-    let Some(own) = key.controls.override_for(asked.limit.as_deref()) else {
-        return Ok((asked.required()?.clone(), asked.source));
+    let is_stock = asked.limit.as_deref().is_some_and(Limit::is_stock);
+    let mut overridden = None;
+    for own in key.controls.overrides.iter().filter(|_| !is_stock) {
+        let below = overridden.as_ref().or(asked.limit.as_ref()).map(Arc::as_ref);
+        overridden = replace(below, &own.replacement, &asked.plans)?.or(overridden);
+    }
+    match overridden {
+        Some(limit) => Ok((limit, Source::Override)),
+        None => Ok((asked.required()?.clone(), asked.source)),
+    }
+}
+
+/// What `replacement` makes of the limit `below` it. `None` if it has nothing to say: its policy has
+/// been deleted, or there is no limit to scale.
+pub fn replace(
+    below: Option<&Limit>,
+    replacement: &Replacement,
+    plans: &Plans,
+) -> Result<Option<Arc<Limit>>> {
+    let (own, merged) = match (replacement, below) {
+        (Replacement::Factor(factor), _) => {
+            return Ok(below.map(|below| factor.applied_to(below).into()));
+        }
+        (Replacement::Limit(own), None) => (own, None),
+        (Replacement::Limit(own), Some(below)) => (own, own.in_place_of(below)?),
+        (Replacement::Plan(name), _) => match (plans.get(name)?, below) {
+            (None, _) => return Ok(None),
+            (Some(plan), None) => (plan, None),
+            (Some(plan), Some(below)) => (plan, plan.as_plan_in_place_of(below)?),
+        },
     };
-    let merged = match &asked.limit {
-        Some(replaced) => own.in_place_of(replaced)?,
-        None => None,
-    };
-    Ok((merged.map_or_else(|| own.clone(), Arc::new), Source::Override))
+    Ok(Some(merged.map_or_else(|| own.clone(), Arc::new)))
 }

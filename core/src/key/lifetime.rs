@@ -74,7 +74,7 @@ pub fn expiry(key: &mut Key, expires_ms: &dyn Fn() -> Option<u64>) -> Option<Exp
     }
 }
 
-/// When the last count, lock or id ceases to matter.
+/// When the last count, lock, id or window of the history ceases to matter.
 #[inline(always)]
 fn state_ends_ms(key: &Key) -> u64 {
     let ends_ms = key.counts.iter().map(|usage| {
@@ -85,7 +85,7 @@ fn state_ends_ms(key: &Key) -> u64 {
         if usage.forgiven.units > 0 {
             ends_ms = ends_ms.max(usage.forgiven.until_ms);
         }
-        if usage.credit > 0 {
+        if usage.has_more_for_now() {
             ends_ms = ends_ms.max(usage.count.window().map_or(u64::MAX, |open| open.ends_ms));
         }
         if ends_ms == u64::MAX && usage.has_users_ttl() {
@@ -99,5 +99,6 @@ fn state_ends_ms(key: &Key) -> u64 {
     });
     let earlier_ms = key.counts.earlier.map_or(0, |earlier| earlier.ends_ms);
     let others_ms = key.ids.summary().forgotten_ms().max(key.locks.forgotten_ms()).max(earlier_ms);
-    ends_ms.fold(others_ms, u64::max)
+    let history_ms = key.history.as_ref().map_or(0, |history| history.forgotten_ms());
+    ends_ms.fold(others_ms.max(history_ms), u64::max)
 }

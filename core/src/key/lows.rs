@@ -1,5 +1,7 @@
 //! The lowest debt that a bucket has had since each of its takes.
 //!
+//! Here a bucket's debt is all that it has yet to refill, so a full bucket has none.
+//!
 //! Had a take cost less from the start, the bucket's debt would have been lower by that much ever
 //! since, but never below nothing. So a refund gives back at most the lowest debt since the take.
 //!

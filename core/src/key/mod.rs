@@ -1,15 +1,19 @@
 //! What a key holds while one command works on it.
 //!
 //! A [`Key`] is loaded, brought up to the present, worked on in memory, and then stored or dropped.
-//! Each of its parts keeps its own invariants, and knows nothing of the others. The few jobs that
-//! need several parts have a file each: `in_force.rs`, `change.rs`, `credit.rs`, `wallet.rs`,
-//! `holds.rs`, `refunds.rs` and `lifetime.rs`.
+//! Each of its parts keeps its own invariants. Locks and bookings read the counts, and cancelling a
+//! booking refunds to them. The other jobs that need several parts have a file each: `in_force.rs`,
+//! `change.rs`, `credit.rs`, `wallet.rs`, `rollover.rs`, `billing.rs`, `holds.rs`, `refunds.rs` and
+//! `lifetime.rs`.
 
+pub mod billing;
 mod bookings;
 pub mod change;
 mod controls;
 mod counts;
 pub mod credit;
+mod expiring;
+mod history;
 mod holds;
 mod ids;
 mod in_force;
@@ -19,19 +23,22 @@ mod locks;
 mod lows;
 mod record;
 pub mod refunds;
+mod rollover;
 mod start;
 mod transact;
 mod usage;
 pub mod wallet;
 
 pub use bookings::{Bookings, Turns};
-pub use controls::{Controls, Override};
+pub use controls::{Controls, Override, Replacement};
 pub use counts::{Counts, EarlierCount};
+pub use expiring::{Credit, Expiring, MAX_CREDITS, MOST_STORED_CREDITS, Paid, Part};
+pub use history::{History, Span};
 pub use holds::{BUSY_WAIT, Holds};
 pub use ids::{
     Backlog, Bounds, Edits, Entry, Ids, MAX_ID_BYTES, Members, Place, Summary, range_of_record,
 };
-pub use in_force::limit_in_force;
+pub use in_force::{limit_in_force, replace};
 pub use keep::Keep;
 pub use lifetime::{ReplacedTtl, UsersTtl};
 pub use locks::Locks;
@@ -51,6 +58,7 @@ pub struct Key<'a> {
     pub locks: Locks,
     pub bookings: Bookings,
     pub controls: Controls,
+    pub history: Option<Box<History>>,
     pub users_ttl: UsersTtl,
     pub ids: Ids<'a>,
     /// The format version that the key was stored in; `None` for a missing key.
@@ -81,7 +89,7 @@ impl<'a> Key<'a> {
 
     /// The one place that decides whether the key is written. What time has done never needs a
     /// write, since the next call would do it again, so a part counts only the other changes.
-    /// Locks and bookings change only along with the counts or the ids.
+    /// Locks, bookings and the history change only along with the counts or the ids.
     pub fn needs_write(&self) -> bool {
         self.counts.is_changed || self.controls.is_changed || self.ids.is_changed
     }
@@ -118,7 +126,7 @@ impl<'a> Key<'a> {
         copy.bookings = self.bookings.clone();
         copy.controls = self.controls.clone();
         copy.advance(then, &|| self.users_ttl.replaced?.by_ms)?;
-        if let Some(own) = &mut copy.controls.override_limit {
+        for own in &mut copy.controls.overrides {
             own.until_ms = u64::MAX;
         }
         Ok(copy)

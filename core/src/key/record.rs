@@ -1,6 +1,6 @@
-//! What a key remembers under an id.
+//! What a key remembers under an id. `usage.rs` explains eras and marks.
 
-use super::{Keep, Usage};
+use super::{Keep, Paid, Usage};
 use crate::{Exact, NS_PER_MS, Time};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -63,8 +63,11 @@ pub struct Record {
     pub status: Status,
     /// The key's era at the charge. `None` if the call was not metered, as under `off`.
     pub era: Option<u64>,
+    /// What the call asked for, which in a chain is the whole chain's cost.
     pub cost: u64,
+    /// This key's share, with any top-up.
     pub granted: u64,
+    /// The first part: what the take itself counted, before any AMEND. It is 0 under `off`.
     pub charged: u64,
     pub charged_at: Time,
     /// A booking's wait, from the time of the charge.
@@ -81,6 +84,8 @@ pub struct Record {
     /// If the take started a lock, the units that were left before it. Otherwise 0.
     pub units_before_lock: u64,
     pub top_up: Option<TopUp>,
+    /// For the whole take, with its top-up.
+    pub paid: Paid,
 }
 
 /// Units that AMEND added to a hold. They are among its `granted` and not its `charged`, and keep

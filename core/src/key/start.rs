@@ -141,8 +141,11 @@ fn best_available(old: &Counts) -> u64 {
 fn resized(mut usage: Usage, rule: &Rule, old: &Counts, now: Time) -> Usage {
     let kept =
         usage.available().max(if usage.forgiven.is_overflow { 0 } else { best_available(old) });
-    let is_raised = rule.capacity() > usage.count.capacity();
+    let is_raised = rule.capacity() > usage.count.rule().capacity();
     usage.count.resize(rule.capacity());
+    if let (Count::Calendar(own, _), Rule::Calendar(new)) = (&mut usage.count, rule) {
+        own.rollover = new.rollover;
+    }
     let counted = usage.forgiven.units.min(usage.available().saturating_sub(kept));
     if is_raised && counted > 0 {
         usage.count.charge(counted, now);

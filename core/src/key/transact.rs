@@ -7,6 +7,9 @@ use smallvec::SmallVec;
 /// The instants of `sliding` logs that one call may have to walk: a full log on each of 1,000 keys.
 const MOST_INSTANTS: u64 = 4_096_000;
 
+/// Working out one idle window of a history takes about as long as walking so many instants.
+const INSTANTS_FOR_A_WINDOW: u64 = 50;
+
 /// In a call on many keys, only so many clean up unasked. The background does that for the others.
 const MOST_KEYS_THAT_CLEAN: usize = 32;
 
@@ -105,10 +108,12 @@ impl<'a, S: Snapshot> Transaction<'a, S> {
             if keys_in_call > 1 {
                 let logs = key.counts.iter().filter_map(|usage| usage.count.log());
                 instants += logs.map(|log| log.len).sum::<u64>();
+                let windows = key.history.as_ref().map_or(0, |own| own.windows_due(self.now));
+                instants += windows * INSTANTS_FOR_A_WINDOW;
             }
             ensure!(
                 instants <= MOST_INSTANTS,
-                "the keys have over {MOST_INSTANTS} instants in their logs; use fewer keys in a call"
+                "the keys have over {MOST_INSTANTS} instants in their logs and histories; use fewer keys in a call"
             );
         }
         if keys_in_call > 1 {

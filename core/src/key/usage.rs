@@ -1,7 +1,11 @@
 //! One rule's standing in a key.
+//!
+//! An *era* is a number on the key that rises when a count starts afresh, as for a new rule or a
+//! reset, so that no refund reaches a count that never had the charge. A *mark* is a number that
+//! identifies a usage within its key, even when the rules change their order.
 
 use super::Lows;
-use crate::limit::{Charge, Clause, Count, PoolKind, add_used};
+use crate::limit::{Charge, Clause, Count, PoolKind, Window, add_used};
 use crate::{Exact, Time, Wait};
 
 /// Rules that a key keeps a usage for, those in force among them.
@@ -125,6 +129,8 @@ impl Usage {
     /// keeps it from a server that evicts the keys that have one.
     pub fn must_last(&self) -> bool {
         match self.count.pool_kind() {
+            // Idle windows roll over too, and a missing key would know of none.
+            None if self.count.rolls_over() && self.role == Role::Enforced => true,
             None => self.credit > 0 && self.credit_not_spent_for_good() > 0,
             Some(PoolKind::Concurrent) => false,
             Some(PoolKind::Stock) => true,
@@ -160,7 +166,14 @@ impl Usage {
 
     /// Whether a new usage would be just the same.
     pub fn is_idle(&self) -> bool {
-        self.real_count() == 0 && self.credit == 0
+        let is_rolling =
+            self.count.has_rollover() && self.count.window().is_some_and(Window::is_open);
+        self.real_count() == 0 && self.credit == 0 && !is_rolling
+    }
+
+    /// Whether it has more than its rule's own count, which the next window may lack.
+    pub fn has_more_for_now(&self) -> bool {
+        self.credit > 0 || self.count.carried() > 0
     }
 
     /// How long until the rule, at its full capacity, has a unit.
@@ -172,7 +185,7 @@ impl Usage {
     /// Whether `units` could still fit after `wait`. A window's credit ends with the window.
     pub fn has_capacity_after(&self, wait: Wait, units: u64, now: Time) -> bool {
         let is_over = self.count.window().is_some_and(|window| window.ends_ms <= wait.ends_ms(now));
-        units <= if is_over { self.count.capacity() } else { self.capacity() }
+        units <= if is_over { self.count.capacity_of_next_window() } else { self.capacity() }
     }
 
     /// One period from `from`, or longer if the count needs longer to drain.
@@ -185,12 +198,12 @@ impl Usage {
 
     /// Lets time pass, for the count and for all that ends with time.
     pub fn advance(&mut self, from: Time, now: Time) {
-        self.count.advance(from, now);
-        if self.credit | self.forgiven.units | self.incomplete_until_ms == 0 {
-            return;
-        }
-        if self.count.window().is_some_and(|window| !window.is_open()) {
+        if self.credit > 0 && self.count.window().is_some_and(|window| window.ends_ms <= now.ms()) {
             self.credit = 0;
+        }
+        self.count.advance(from, now);
+        if self.forgiven.units | self.incomplete_until_ms == 0 {
+            return;
         }
         if self.forgiven.until_ms <= now.ms() {
             self.forgiven = Forgiven::default();
@@ -269,7 +282,8 @@ impl Usage {
 
     /// The next take then opens a new one, as if nothing had been taken.
     fn close_empty_window(&mut self) {
-        if self.count.window().is_some_and(|window| window.used == 0) && self.credit == 0 {
+        let is_empty = self.count.window().is_some_and(|window| window.used == 0);
+        if is_empty && self.credit == 0 && !self.count.has_rollover() {
             self.count = Count::new(&self.count.rule());
         }
     }

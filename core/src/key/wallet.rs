@@ -79,6 +79,6 @@ fn convert(key: &mut Key) {
     wallet.forgiven = Forgiven::default();
     key.counts.keep_only(wallet);
     (key.locks, key.bookings) = Default::default();
-    key.controls.override_limit = None;
+    key.controls.overrides.clear();
     key.controls.has_rules_of_override = false;
 }

@@ -1,6 +1,6 @@
 //! `calendar`: windows that end with a zone's minute, hour, day, week, month, quarter or year.
 
-use super::{Unit, Windowed, Zone};
+use super::{MAX_COUNT, Unit, Window, Windowed, Zone};
 use crate::Time;
 use jiff::civil::{Date, Weekday};
 use jiff::{Timestamp, ToSpan};
@@ -10,11 +10,15 @@ pub struct Calendar {
     pub count: u64,
     /// A minute or longer.
     pub unit: Unit,
-    /// The day of the month on which a monthly window begins.
+    /// The day on which a window begins: of the week from Monday, or else of the month.
     pub day: u8,
+    /// The months by which a quarter or a year begins later than the calendar's own.
+    pub months_later: u8,
     /// The minute of the day at which a window of a day or longer begins.
     pub at_minute: u16,
     pub zone: Zone,
+    /// The most unused units that go on to the next window. `None` if the text doesn't say.
+    pub rollover: Option<u64>,
 }
 
 impl Windowed for Calendar {
@@ -24,10 +28,13 @@ impl Windowed for Calendar {
         let zone = self.zone.name();
         let hour = self.at_minute / 60;
         let minute = self.at_minute % 60;
-        let mut text = format!("{}/{}", self.count, self.unit.name());
+        let count =
+            if self.count == MAX_COUNT { "unlimited".into() } else { self.count.to_string() };
+        let mut text = format!("{count}/{}", self.unit.name());
         text.extend((!zone.is_empty()).then(|| format!(" tz={zone}")));
-        text.extend((self.day != 1).then(|| format!(" day={}", self.day)));
+        text.extend(self.spelled_start());
         text.extend((self.at_minute != 0).then(|| format!(" at={hour:02}:{minute:02}")));
+        text.extend(self.rollover.map(|units| format!(" rollover={units}")));
         text
     }
 
@@ -45,12 +52,82 @@ impl Windowed for Calendar {
         let window = bounds.map(|(began_ms, ends_ms)| (ends_ms as u64, ends_ms.abs_diff(began_ms)));
         window.unwrap_or((u64::MAX, self.unit.longest_ms()))
     }
+
+    fn window_after(&self, ended: &Window, now: Time) -> Window {
+        if !self.rolls_over() || !ended.is_open() {
+            return Window::default();
+        }
+        let (ends_ms, length_ms) = Windowed::window_at(self, now);
+        let opened_ms = ends_ms.saturating_sub(length_ms);
+        let idle_windows = self.windows_in(opened_ms.saturating_sub(ended.ends_ms));
+        Window { used: 0, opened_ms, ends_ms, carried: self.rolled_over_from(ended, idle_windows) }
+    }
 }
 
 impl Calendar {
-    /// Whether its windows begin at midnight UTC, and its months on the first.
+    /// With no options.
+    pub fn plain(count: u64, unit: Unit) -> Self {
+        let zone = Zone::default();
+        Self { count, unit, day: 1, months_later: 0, at_minute: 0, zone, rollover: None }
+    }
+
+    /// Only what says where its windows begin.
+    pub fn boundaries(&self) -> Self {
+        Self { count: 0, rollover: None, ..*self }
+    }
+
+    /// Whether its windows begin at midnight UTC, on the days that the calendar's own do.
     pub fn has_default_boundaries(&self) -> bool {
-        (self.day, self.at_minute, self.zone) == (1, 0, Zone::default())
+        self.boundaries() == Self::plain(0, self.unit)
+    }
+
+    /// Makes its windows begin on the weekday or the anniversaries of `date`.
+    pub(super) fn begin_on(&mut self, date: Date) {
+        let is_weekly = self.unit == Unit::Week;
+        self.day = if is_weekly { date.weekday().to_monday_one_offset() } else { date.day() } as u8;
+        self.months_later = ((date.month() - 1) % self.months()) as u8;
+    }
+
+    /// Dates that give the same windows have one spelling, in the year 2000. That had a leap day, and
+    /// a May that began on a Monday.
+    fn spelled_start(&self) -> Option<String> {
+        let day = self.day;
+        let month = match (self.unit, self.months_later) {
+            (_, 0) if day == 1 => return None,
+            (Unit::Month, _) => return Some(format!(" day={day}")),
+            // February has no 31st.
+            (Unit::Week, _) | (Unit::Quarter, 1) => 5,
+            (_, months_later) => months_later + 1,
+        };
+        Some(format!(" from=2000-{month:02}-{day:02}"))
+    }
+
+    /// The months in a window, and 1 for any shorter window.
+    pub(crate) fn months(&self) -> i8 {
+        match self.unit {
+            Unit::Year => 12,
+            Unit::Quarter => 3,
+            _ => 1,
+        }
+    }
+
+    pub fn rolls_over(&self) -> bool {
+        self.rollover.is_some_and(|most| most > 0)
+    }
+
+    /// What `ended` and so many idle windows after it hand on. Credit is spent last, so none of it is.
+    pub(super) fn rolled_over_from(&self, ended: &Window, idle_windows: u64) -> u64 {
+        let unused = (self.count + ended.carried).saturating_sub(ended.used);
+        let with_idle = unused.saturating_add(self.count.saturating_mul(idle_windows));
+        with_idle.min(self.rollover.unwrap_or(0))
+    }
+
+    /// The windows in the time between two boundaries. Each boundary is far less than half a window
+    /// from where the mean length would put it, so rounding gives the exact number.
+    fn windows_in(&self, ms: u64) -> u64 {
+        const MEAN_MONTH_MS: u64 = 2_629_746_000;
+        let mean_ms = self.unit.ms().unwrap_or(MEAN_MONTH_MS * self.months() as u64);
+        ms.saturating_add(mean_ms / 2) / mean_ms
     }
 
     fn bounds_ms(&self, now_ms: i64) -> Option<(i64, i64)> {
@@ -86,13 +163,16 @@ impl Calendar {
         };
         let next_month = |date: &Date| date.last_of_month().tomorrow().ok();
         match self.unit {
-            Unit::Week => date.nth_weekday(1, Weekday::Monday).ok(),
-            Unit::Month => billing_day(date)
-                .filter(|this_month| *this_month > date)
-                .or_else(|| billing_day(next_month(&date)?)),
-            Unit::Quarter => std::iter::successors(next_month(&date), next_month)
-                .find(|first| matches!(first.month(), 1 | 4 | 7 | 10)),
-            Unit::Year => date.last_of_year().tomorrow().ok(),
+            Unit::Week => {
+                let weekday = Weekday::from_monday_one_offset(self.day.cast_signed()).ok()?;
+                date.nth_weekday(1, weekday).ok()
+            }
+            Unit::Month | Unit::Quarter | Unit::Year => {
+                std::iter::successors(Some(date), next_month)
+                    .filter(|month| (month.month() - 1) % self.months() == self.months_later as i8)
+                    .filter_map(billing_day)
+                    .find(|start| *start > date)
+            }
             _ => date.tomorrow().ok(),
         }
     }
@@ -110,7 +190,7 @@ mod tests {
     #[test]
     fn a_day_may_begin_at_any_minute_and_has_its_own_length() {
         let zone = Zone::parse("US/Eastern").unwrap();
-        let calendar = Calendar { count: 1, unit: Day, day: 1, at_minute: 13 * 60 + 40, zone };
+        let calendar = Calendar { at_minute: 13 * 60 + 40, zone, ..Calendar::plain(1, Day) };
         for (now, ends, hours) in [
             ("2027-01-15T18:39:59Z", "2027-01-15T18:40:00Z", 24),
             ("2027-01-15T18:40:00Z", "2027-01-16T18:40:00Z", 24),
@@ -154,7 +234,7 @@ mod tests {
         ];
         for (unit, day, zone, now, ends) in timeline {
             let zone = Zone::parse(zone).unwrap();
-            let calendar = Calendar { count: 1, unit, day, at_minute: 0, zone };
+            let calendar = Calendar { day, zone, ..Calendar::plain(1, unit) };
             assert_eq!(
                 calendar.window_at(instant(now)).0,
                 instant(ends).ms(),

@@ -1,9 +1,12 @@
 //! A limit: up to five rules, each with its options.
 
-use super::{Lockout, Pool, PoolKind, Rule, Spelled};
+use super::{Calendar, Lockout, Pool, PoolKind, Rule, Spelled};
 use std::fmt;
 
 pub const MAX_RULES: usize = 5;
+/// The most windows that a key's history has: two months of days. Every take checks and replicates
+/// all of them, and 400 would make it a quarter dearer.
+pub const MAX_HISTORY: u16 = 62;
 
 /// A rule and the options that follow it. A key doesn't store these options with its counts: each
 /// call brings its own.
@@ -13,7 +16,9 @@ pub struct Clause {
     pub shadow: bool,
     pub lockout: Option<Lockout>,
     pub warmup_ms: Option<u64>,
-    /// Whether a `calendar` has `tz=`, `day=` or `at=`, and yet only their defaults. It then keeps
+    /// How many windows of a `calendar` the key is to keep the use of.
+    pub history: Option<u16>,
+    /// Whether a `calendar` has `tz=`, `day=`, `at=` or `from=`, and yet only their defaults. It then keeps
     /// those in the place of a rule that has others.
     pub insists_on_utc: bool,
 }
@@ -29,7 +34,14 @@ pub struct Limit {
 impl Clause {
     /// With no options.
     pub fn plain(rule: Rule) -> Self {
-        Self { rule, shadow: false, lockout: None, warmup_ms: None, insists_on_utc: false }
+        Self {
+            rule,
+            shadow: false,
+            lockout: None,
+            warmup_ms: None,
+            history: None,
+            insists_on_utc: false,
+        }
     }
 
     /// As a part of an override or a policy, where it matters whether the defaults were written.
@@ -74,6 +86,20 @@ impl Limit {
         self.clauses.iter().any(|clause| clause.shadow)
     }
 
+    pub fn rolls_over(&self) -> bool {
+        self.clauses
+            .iter()
+            .any(|clause| matches!(clause.rule, Rule::Calendar(own) if own.rolls_over()))
+    }
+
+    /// Where the windows of the history begin that it asks for, and how many that keeps.
+    pub fn history(&self) -> Option<(Calendar, u16)> {
+        self.clauses.iter().find_map(|clause| match (clause.history, &clause.rule) {
+            (Some(windows), Rule::Calendar(rule)) => Some((rule.boundaries(), windows)),
+            _ => None,
+        })
+    }
+
     /// Whether MAXWAIT can book a turn: one `gcra` decides, whatever is on trial beside it.
     pub fn can_book(&self) -> bool {
         let is_enforced = self.is_enforced();
@@ -92,6 +118,9 @@ impl Limit {
 impl fmt::Display for Clause {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         self.rule.fmt(out)?;
+        if let Some(windows) = self.history {
+            write!(out, " history={windows}")?;
+        }
         if let Some(Lockout { min_ms, max_ms }) = self.lockout {
             write!(out, " lockout={}..{}", Spelled(min_ms), Spelled(max_ms))?;
         }

@@ -3,6 +3,7 @@
 mod bucket;
 mod calendar;
 mod clause;
+mod factor;
 mod fixed;
 mod gcra;
 mod lockout;
@@ -18,7 +19,8 @@ mod zone;
 
 pub(crate) use bucket::Bucket;
 pub use calendar::Calendar;
-pub use clause::{Clause, Limit, MAX_RULES};
+pub use clause::{Clause, Limit, MAX_HISTORY, MAX_RULES};
+pub use factor::Factor;
 pub use fixed::Fixed;
 pub use gcra::Gcra;
 pub use lockout::Lockout;

@@ -1,7 +1,7 @@
 //! Every kind of rule. A [`Rule`] is what a limit asks for, and a [`Count`] is what has been taken
 //! under one. Each kind has a file that implements [`Meter`], and a line in each of the lists here.
 
-use super::{Calendar, Fixed, Gcra, Log, Pool, PoolKind, Sliding, Unit, Window};
+use super::{Calendar, Fixed, Gcra, Log, MAX_COUNT, Pool, PoolKind, Sliding, Unit, Window};
 use crate::{Time, Wait};
 use std::fmt;
 
@@ -122,9 +122,17 @@ impl Rule {
         self.name() == other.name() && self.period_ms() == other.period_ms()
     }
 
-    /// Whether the two differ in nothing but their capacity.
+    /// Whether the two differ in nothing but their capacity, and how much of that rolls over.
     pub fn has_timing_of(&self, other: &Self) -> bool {
-        self.with_capacity(0) == other.with_capacity(0)
+        match (self, other) {
+            (Self::Calendar(own), Self::Calendar(other)) => own.boundaries() == other.boundaries(),
+            _ => self.with_capacity(0) == other.with_capacity(0),
+        }
+    }
+
+    /// Whether it is a `calendar` that only counts.
+    pub fn is_unlimited(&self) -> bool {
+        matches!(self, Self::Calendar(Calendar { count: MAX_COUNT, .. }))
     }
 
     /// Whether it has a period of a day or more.
@@ -192,8 +200,32 @@ impl Count {
         if let Self::Pool(pool, _) = self { Some(pool.kind) } else { None }
     }
 
+    /// The rule's own, with what has rolled over.
     pub fn capacity(&self) -> u64 {
-        for_each_kind!(*self, Count(mut rule, _) => *rule.capacity_mut())
+        for_each_kind!(*self, Count(mut rule, _) => *rule.capacity_mut()) + self.carried()
+    }
+
+    /// The capacity after the present window, if nothing more is taken in that.
+    pub fn capacity_of_next_window(&self) -> u64 {
+        match self {
+            Self::Calendar(rule, window) => rule.count + rule.rolled_over_from(window, 0),
+            _ => self.capacity(),
+        }
+    }
+
+    /// The units that have rolled over into the present window.
+    pub fn carried(&self) -> u64 {
+        if let Self::Calendar(_, window) = self { window.carried } else { 0 }
+    }
+
+    /// Whether what a window leaves unused goes to the next.
+    pub fn rolls_over(&self) -> bool {
+        matches!(self, Self::Calendar(rule, _) if rule.rolls_over())
+    }
+
+    /// Whether its window matters even with nothing used: units roll out of it, or have rolled in.
+    pub fn has_rollover(&self) -> bool {
+        self.rolls_over() || self.carried() > 0
     }
 
     /// Changes the capacity and keeps what is used.

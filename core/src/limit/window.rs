@@ -9,6 +9,8 @@ pub struct Window {
     pub used: u64,
     pub opened_ms: u64,
     pub ends_ms: u64,
+    /// The units that have rolled over into it, which it has beside the rule's own count.
+    pub carried: u64,
 }
 
 impl Window {
@@ -27,6 +29,10 @@ pub trait Windowed: Copy {
     fn longest_window_ms(&self) -> u64;
     /// The Unix millisecond at which the window ends that a take at `at` opens, and its length.
     fn window_at(&self, at: Time) -> (u64, u64);
+    /// What there is `now`, once a window has ended. Mostly, none is open until the next take.
+    fn window_after(&self, _ended: &Window, _now: Time) -> Window {
+        Window::default()
+    }
 }
 
 impl<W: Windowed> Meter for W {
@@ -54,7 +60,7 @@ impl<W: Windowed> Meter for W {
 
     fn advance(&self, window: &mut Window, _from: Time, now: Time) {
         if now.ms() >= window.ends_ms {
-            *window = Window::default();
+            *window = self.window_after(window, now);
         }
     }
 

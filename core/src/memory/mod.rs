@@ -1,5 +1,6 @@
 //! Keys in this process's memory.
 
+mod entry;
 mod shelves;
 mod stored_key;
 mod test_clock;
@@ -105,11 +106,8 @@ impl Memory {
 
     /// Decides `request` and makes its `writes`.
     fn commit(&mut self, writes: &mut Writes, request: &Request, now: Time) -> Result<Reply> {
-        let (missing, mut stored) = (StoredKey::default(), SmallVec::<[&StoredKey; 4]>::new());
-        for name in request.keys {
-            let found = self.keys.get(name);
-            stored.push(found.filter(|key| !key.has_expired(now)).unwrap_or(&missing));
-        }
+        let found = |name: &&[u8]| self.keys.get(name).filter(|key| !key.has_expired(now));
+        let stored: SmallVec<[_; 4]> = request.keys.iter().map(found).collect();
         let reply = execute_into(writes, request, &stored, now)?;
         drop(stored);
         let name = |place: usize| request.keys.get(place).copied().unwrap_or_default();

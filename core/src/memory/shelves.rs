@@ -3,35 +3,38 @@
 //! Anybody can invent keys, such as API keys. So each limit has a shelf of its own, and the fullest
 //! shelf gives way: a flood under one limit can't push out the counts of another.
 
-use super::StoredKey;
+use super::entry::Entry;
 use crate::key::{Change, Key, Snapshot};
 use crate::{Result, Time, ensure, format};
-use ahash::AHashMap;
+use ahash::RandomState;
+use hashbrown::HashTable;
+use slab::Slab;
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::num::NonZeroU64;
 
 /// Each is looked at for every key that is dropped. Further limits share [`Shelf::Other`].
 const MOST_SHELVES: usize = 256;
 /// The locked keys that one call passes over, before it drops the next all the same.
 const MOST_LOCKS_SPARED: usize = 32;
 
-type Name = Arc<[u8]>;
+/// Where a key lies among the others.
+type Place = usize;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Shelf {
-    /// The keys that were created under the limit with this id.
-    Limit(u64),
+    /// The keys that were created under the limit whose id ends in these bits.
+    Limit(u32),
     Other,
     /// A key comes to these two when its turn to be dropped finds it locked, or with a control.
     Locks,
     Controls,
 }
 
-struct Entry {
-    key: StoredKey,
+struct Shelved {
+    key: Entry,
     shelf: Shelf,
     /// Its time in the shelf's list. A key that is never dropped is in no list.
-    listed_ms: Option<u64>,
+    listed_ms: Option<NonZeroU64>,
 }
 
 pub struct Shelves {
@@ -40,10 +43,13 @@ pub struct Shelves {
     pub may_drop_any: bool,
     /// The keys that were dropped before their time.
     pub dropped: u64,
-    entries: AHashMap<Name, Entry>,
+    keys: Slab<Shelved>,
+    /// Each key's place, by the hash of its name.
+    places: HashTable<Place>,
+    hasher: RandomState,
     /// Each key at or before its expiry. A later expiry is noted only when the key comes up. A list
     /// is never empty.
-    lists: BTreeMap<Shelf, BTreeSet<(u64, Name)>>,
+    lists: BTreeMap<Shelf, BTreeSet<(u64, Place)>>,
     /// The keys in all lists.
     listed: usize,
     /// Where the search for expired keys goes on.
@@ -56,7 +62,9 @@ impl Shelves {
             most_keys,
             may_drop_any: false,
             dropped: 0,
-            entries: AHashMap::new(),
+            keys: Slab::new(),
+            places: HashTable::new(),
+            hasher: RandomState::new(),
             lists: BTreeMap::new(),
             listed: 0,
             next_to_clean: Shelf::Other,
@@ -64,12 +72,17 @@ impl Shelves {
     }
 
     pub fn len(&self) -> usize {
-        self.entries.len()
+        self.keys.len()
+    }
+
+    fn place_of(&self, name: &[u8]) -> Option<Place> {
+        let is_its = |place: &Place| self.keys[*place].key.name() == name;
+        self.places.find(self.hasher.hash_one(name), is_its).copied()
     }
 
     /// The key may have expired.
-    pub fn get(&self, name: &[u8]) -> Option<&StoredKey> {
-        self.entries.get(name).map(|entry| &entry.key)
+    pub fn get(&self, name: &[u8]) -> Option<&Entry> {
+        self.place_of(name).map(|place| &self.keys[place].key)
     }
 
     /// `limit_id` tells the limit that a new key is under.
@@ -82,27 +95,43 @@ impl Shelves {
     ) {
         if let Change::Delete = change {
             self.remove(name);
-        } else if let Some(Entry { key, shelf, listed_ms }) = self.entries.get_mut(name) {
+        } else if let Some(place) = self.place_of(name) {
+            let Shelved { key, shelf, listed_ms } = &mut self.keys[place];
             if key.has_expired(now) {
-                *key = StoredKey::default();
+                *key = Entry::named(name);
             }
             key.apply(change);
             let shelf = *shelf;
-            if key.expires_ms.is_some_and(|at_ms| listed_ms.is_none_or(|listed| at_ms < listed)) {
-                self.move_to(shelf, name);
+            let is_too_late = |at_ms| listed_ms.is_none_or(|listed| at_ms < listed.get());
+            if key.expires_ms().is_some_and(is_too_late) {
+                self.move_to(shelf, place);
             }
         } else {
-            let mut key = StoredKey::default();
+            let mut key = Entry::named(name);
             key.apply(change);
             let has_room =
                 |shelf: &Shelf| self.lists.len() < MOST_SHELVES || self.lists.contains_key(shelf);
-            let shelf = limit_id().map(Shelf::Limit).filter(has_room).unwrap_or(Shelf::Other);
-            self.insert(name.into(), key, shelf);
+            let own_shelf = limit_id().map(|id| Shelf::Limit(id as u32));
+            let shelf = own_shelf.filter(has_room).unwrap_or(Shelf::Other);
+            let place = self.keys.insert(Shelved { key, shelf, listed_ms: None });
+            let hash_at = |place: &Place| self.hasher.hash_one(self.keys[*place].key.name());
+            self.places.insert_unique(hash_at(&place), place, hash_at);
+            self.move_to(shelf, place);
         }
     }
 
-    pub fn remove(&mut self, name: &[u8]) -> Option<StoredKey> {
-        self.take(name).map(|(_, key)| key)
+    pub fn remove(&mut self, name: &[u8]) -> Option<Entry> {
+        self.place_of(name).map(|place| self.remove_at(place))
+    }
+
+    fn remove_at(&mut self, place: Place) -> Entry {
+        self.unlist(place);
+        let key = self.keys.remove(place).key;
+        let hash = self.hasher.hash_one(key.name());
+        if let Ok(found) = self.places.find_entry(hash, |other| *other == place) {
+            found.remove();
+        }
+        key
     }
 
     /// Drops up to `count` keys that have expired, going round the shelves.
@@ -111,11 +140,11 @@ impl Shelves {
             let mut shelves = self.lists.range(self.next_to_clean..).chain(&self.lists);
             let Some((&shelf, list)) = shelves.next() else { return };
             let following = shelves.next().map_or(shelf, |(following, _)| *following);
-            match list.first().filter(|(at_ms, _)| *at_ms < now.ms()).cloned() {
-                Some((_, name)) if self.get(&name).is_some_and(|key| key.has_expired(now)) => {
-                    self.remove(&name);
+            match list.first().filter(|(at_ms, _)| *at_ms < now.ms()).copied() {
+                Some((_, place)) if self.keys[place].key.has_expired(now) => {
+                    self.remove_at(place);
                 }
-                Some((_, name)) => self.move_to(shelf, &name),
+                Some((_, place)) => self.move_to(shelf, place),
                 None if following == shelf => return,
                 None => self.next_to_clean = following,
             }
@@ -151,31 +180,33 @@ impl Shelves {
     /// Says whether there was a key to drop.
     fn drop_one(&mut self, spared: &[&[u8]], now: Time) -> bool {
         let mut locks_spared = 0;
-        while let Some((shelf, listed_ms, name)) = self.next_to_go(spared, now) {
-            let Some(key) = self.get(&name) else { break };
+        while let Some((shelf, listed_ms, place)) = self.next_to_go(spared, now) {
+            let key = &self.keys[place].key;
             if self.time_to_list(key) != Some(listed_ms) {
-                self.move_to(shelf, &name);
+                self.move_to(shelf, place);
                 continue;
             }
             match safer_shelf(key, now).filter(|safer| *safer > shelf) {
                 Some(Shelf::Locks) if locks_spared == MOST_LOCKS_SPARED => {}
                 Some(safer) => {
                     locks_spared += usize::from(safer == Shelf::Locks);
-                    self.move_to(safer, &name);
+                    self.move_to(safer, place);
                     continue;
                 }
                 None => {}
             }
             self.dropped += u64::from(listed_ms >= now.ms());
-            return self.remove(&name).is_some();
+            self.remove_at(place);
+            return true;
         }
         false
     }
 
     /// The first key of the shelf that must give way, with the time at which it is listed.
-    fn next_to_go(&self, spared: &[&[u8]], now: Time) -> Option<(Shelf, u64, Name)> {
+    fn next_to_go(&self, spared: &[&[u8]], now: Time) -> Option<(Shelf, u64, Place)> {
+        let may_go = |(_, place): &&(u64, Place)| !spared.contains(&self.keys[*place].key.name());
         let firsts = self.lists.iter().filter_map(|(shelf, list)| {
-            let (listed_ms, name) = list.iter().find(|(_, name)| !spared.contains(&&name[..]))?;
+            let (listed_ms, place) = list.iter().find(may_go)?;
             // Anybody can cause locks, so with over half of the room they are a shelf like any other.
             let readiness = match shelf {
                 _ if *listed_ms < now.ms() => 3,
@@ -183,48 +214,43 @@ impl Shelves {
                 Shelf::Locks if list.len() <= self.most_keys / 2 => 1,
                 _ => 2,
             };
-            Some(((readiness, list.len()), (*shelf, *listed_ms, name)))
+            Some(((readiness, list.len()), (*shelf, *listed_ms, *place)))
         });
-        let (_, (shelf, listed_ms, name)) = firsts.max_by_key(|(rank, _)| *rank)?;
-        Some((shelf, listed_ms, name.clone()))
+        firsts.max_by_key(|(rank, _)| *rank).map(|(_, first)| first)
     }
 
-    fn time_to_list(&self, key: &StoredKey) -> Option<u64> {
-        key.expires_ms.or(self.may_drop_any.then_some(u64::MAX))
+    fn time_to_list(&self, key: &Entry) -> Option<u64> {
+        key.expires_ms().or(self.may_drop_any.then_some(u64::MAX))
     }
 
     /// Lists the key on `shelf`, at its present expiry.
-    fn move_to(&mut self, shelf: Shelf, name: &[u8]) {
-        if let Some((name, key)) = self.take(name) {
-            self.insert(name, key, shelf);
-        }
-    }
-
-    fn insert(&mut self, name: Name, key: StoredKey, shelf: Shelf) {
-        let listed_ms = self.time_to_list(&key);
+    fn move_to(&mut self, shelf: Shelf, place: Place) {
+        self.unlist(place);
+        let listed_ms = self.time_to_list(&self.keys[place].key);
         if let Some(at_ms) = listed_ms {
-            self.lists.entry(shelf).or_default().insert((at_ms, name.clone()));
+            self.lists.entry(shelf).or_default().insert((at_ms, place));
             self.listed += 1;
         }
-        self.entries.insert(name, Entry { key, shelf, listed_ms });
+        self.keys[place].shelf = shelf;
+        self.keys[place].listed_ms = listed_ms.and_then(NonZeroU64::new);
     }
 
-    fn take(&mut self, name: &[u8]) -> Option<(Name, StoredKey)> {
-        let (name, Entry { key, shelf, listed_ms }) = self.entries.remove_entry(name)?;
-        if let Some((at_ms, list)) = listed_ms.zip(self.lists.get_mut(&shelf)) {
-            list.remove(&(at_ms, name.clone()));
+    fn unlist(&mut self, place: Place) {
+        let Shelved { shelf, listed_ms, .. } = &mut self.keys[place];
+        if let Some((at_ms, list)) = listed_ms.take().zip(self.lists.get_mut(shelf)) {
+            list.remove(&(at_ms.get(), place));
             self.listed -= 1;
             if list.is_empty() {
-                self.lists.remove(&shelf);
+                self.lists.remove(shelf);
             }
         }
-        Some((name, key))
     }
 }
 
 /// Where a key belongs whose loss would lift a lock, a suspension or an override.
-fn safer_shelf(stored: &StoredKey, now: Time) -> Option<Shelf> {
+fn safer_shelf(stored: &Entry, now: Time) -> Option<Shelf> {
     let mut key = Key::default();
+    let stored = Some(stored);
     format::decode(stored.value().ok()?, &mut key).ok()?;
     if key.controls.ends_ms() > now.ms() {
         return Some(Shelf::Controls);

@@ -1,7 +1,7 @@
 //! What a limit text means: a shared policy, one of the node's own, or the text itself.
 
-use super::{Fields, Policies, Policy, Shared};
-use crate::limit::{Limit, Name, Named};
+use super::{Fields, Plans, Policies, Policy, Shared};
+use crate::limit::{Calendar, Limit, Name, Named};
 use crate::{Quoted, Result, invalid};
 use ahash::AHashMap;
 use std::collections::BTreeMap;
@@ -11,7 +11,7 @@ use std::sync::{Arc, OnceLock};
 const MAX_RESOLVED: usize = 1_024;
 
 /// Where the limit in force came from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::FromRepr)]
 #[strum(serialize_all = "lowercase")]
 pub enum Source {
     Inline,
@@ -33,6 +33,9 @@ pub struct CallLimit {
     pub source: Source,
     /// Each clause in its one spelling, for DETAIL.
     pub(crate) spellings: Vec<Arc<str>>,
+    /// What `limit` or else `written` says of a history. See [`Limit::history`].
+    pub(crate) history: Option<(Calendar, u16)>,
+    pub(crate) plans: Plans,
     /// Where the name's statistics are, for whoever keeps them.
     pub row: OnceLock<usize>,
 }
@@ -43,6 +46,7 @@ impl CallLimit {
         name: Option<Name>,
         written: Option<Limit>,
         policy: Option<(Limit, Source)>,
+        plans: Plans,
     ) -> Self {
         let written = written.map(Arc::new);
         let (limit, source) = match policy {
@@ -52,7 +56,14 @@ impl CallLimit {
         let clauses = limit.iter().flat_map(|limit| &limit.clauses);
         let spellings = clauses.map(|clause| clause.to_string().into()).collect();
         let may_mean_wallet = written.as_deref().is_some_and(Limit::may_mean_wallet);
-        Self { name, limit, written, may_mean_wallet, source, spellings, row: OnceLock::new() }
+        let history = limit.iter().chain(&written).find_map(|limit| limit.history());
+        let row = OnceLock::new();
+        Self { name, limit, written, may_mean_wallet, source, spellings, history, plans, row }
+    }
+
+    /// The clause at `place` of the limit, in its one spelling.
+    pub fn spelling(&self, place: usize) -> Option<&Arc<str>> {
+        self.spellings.get(place)
     }
 
     #[inline]
@@ -71,6 +82,9 @@ pub struct Limits {
     own: Policies,
     shared: Shared,
     resolved: AHashMap<Box<[u8]>, Arc<CallLimit>>,
+    /// Made when it is first needed after a change.
+    plans: Option<Plans>,
+    hides_plans: bool,
     /// Each is logged once.
     oddities_seen: Vec<&'static str>,
     warn: Option<fn(&str)>,
@@ -108,7 +122,7 @@ impl Limits {
         if self.resolved.len() >= MAX_RESOLVED {
             self.resolved.clear();
         }
-        let resolved = Arc::new(CallLimit::new(name, written, policy));
+        let resolved = Arc::new(CallLimit::new(name, written, policy, self.plans()));
         self.resolved.insert(text.into(), resolved.clone());
         Ok(resolved)
     }
@@ -127,6 +141,23 @@ impl Limits {
 
     pub fn forget_resolved(&mut self) {
         self.resolved.clear();
+        self.plans = None;
+    }
+
+    /// For a store that keeps the policies fresh only while calls need them. While they are hidden,
+    /// a call on a key that follows one gives [`crate::Error::PlansUnread`].
+    pub fn hide_plans(&mut self, hides_plans: bool) {
+        self.hides_plans = hides_plans;
+        self.forget_resolved();
+    }
+
+    pub(crate) fn plans(&mut self) -> Plans {
+        let plans = self.plans.take().unwrap_or_else(|| {
+            let in_force = self.in_force().into_iter();
+            let limits = in_force.map(|(name, policy)| (name.clone(), policy.limit.clone().into()));
+            Plans((!self.hides_plans).then(|| Arc::new(limits.collect())))
+        });
+        self.plans.insert(plans).clone()
     }
 
     /// The policy in force under `name`.
@@ -145,7 +176,7 @@ impl Limits {
 
     /// The next call sees whatever is changed through this.
     pub fn own_mut(&mut self) -> &mut Policies {
-        self.resolved.clear();
+        self.forget_resolved();
         &mut self.own
     }
 
@@ -155,7 +186,7 @@ impl Limits {
 
     /// The next call sees whatever is changed through this.
     pub fn shared_mut(&mut self) -> &mut Shared {
-        self.resolved.clear();
+        self.forget_resolved();
         &mut self.shared
     }
 
@@ -175,7 +206,7 @@ impl Limits {
         let warn = self.warn.unwrap_or(|_| ());
         changes.iter().cloned().chain(faults).for_each(|line| warn(&line));
         if !changes.is_empty() {
-            self.resolved.clear();
+            self.forget_resolved();
         }
         !changes.is_empty()
     }

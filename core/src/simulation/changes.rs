@@ -2,7 +2,7 @@
 
 use super::World;
 use super::auditor::{Kind, Promise, held, limit, take};
-use crate::command::take::{Decision, Mode};
+use crate::command::take::{Decision, Form, Mode};
 use crate::limit::Limit;
 use crate::reason::Reason;
 use crate::simulation::Ending;
@@ -199,7 +199,7 @@ fn a_rule_that_joins_starts_with_nothing_used() {
         let (mut world, cost) = (World::new(1, NOW), random.u64(1..=first.capacity));
         take(&mut world, &first.limit(""), cost, Mode::Refuse);
         let terms = crate::command::take::TakeOptions {
-            wants_detail: true,
+            form: Form::Detail,
             ..crate::command::take::TakeOptions::of(Mode::Peek)
         };
         let said = world.take(&[(&joined.limit.unwrap(), 0)], &terms).unwrap().remove(0);

@@ -3,7 +3,7 @@
 use super::World;
 use super::auditor::{held, limit};
 use super::world::inline;
-use crate::command::take::{Mode, TakeOptions};
+use crate::command::take::{Form, Mode, TakeOptions};
 use crate::policy::Source;
 use crate::reason::Reason;
 use crate::simulation::Ending;
@@ -125,7 +125,7 @@ fn a_credit_is_spent_once_and_each_control_ends_on_time() {
                     } else {
                         TakeOptions::of(Mode::Refuse)
                     };
-                    let terms = TakeOptions { wants_detail: true, ..terms };
+                    let terms = TakeOptions { form: Form::Detail, ..terms };
                     let said = world
                         .take(&[(if is_elsewhere { &other } else { &quota }, cost)], &terms)
                         .unwrap()

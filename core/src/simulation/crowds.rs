@@ -4,7 +4,7 @@ use super::World;
 use super::auditor::{held, limit};
 use super::world::{MEMBERS_READ, inline, with_options};
 use crate::command::inspect::Question;
-use crate::command::take::{Mode, TakeOptions};
+use crate::command::take::{Form, Mode, TakeOptions};
 use crate::error::Result;
 use crate::key::Key;
 use crate::key::Place;
@@ -40,7 +40,7 @@ fn calls(rule: &'static str) -> Vec<Call> {
         for (cost, mode) in
             [(1, Mode::Refuse), (IDS, Mode::Peek), (IDS / 2, Mode::Partial), (IDS, Mode::Force)]
         {
-            let terms = TakeOptions { mode, wants_detail: true, ..held(b"new", 1_000, 0) };
+            let terms = TakeOptions { mode, form: Form::Detail, ..held(b"new", 1_000, 0) };
             calls.push(Box::new(move |world| _ = world.take(&[(&limit(text), cost)], &terms)));
         }
     }

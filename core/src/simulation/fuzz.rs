@@ -3,6 +3,8 @@
 use super::world::{inline, with_options};
 use super::{Ending, IS_FORGED, World};
 use crate::command::COMMANDS;
+use crate::command::take::packed::Unpacker;
+use crate::command::take::{Mode, TakeOptions};
 use crate::error::{Error, Result};
 use crate::format::wire::Sink;
 use crate::limit::{Limit, Name, Named};
@@ -40,6 +42,9 @@ pub fn limit_text(text: &[u8]) {
             Some(&limit)
         );
         let mut world = World::new(1, START);
+        if let Some(Ok(factor)) = crate::limit::Factor::parse(b"x0.003") {
+            world.take(&[(&factor.applied_to(&limit), 0)], &TakeOptions::of(Mode::Peek)).unwrap();
+        }
         with_options("ID a HOLD 1 DETAIL", |cost, options| {
             (0..2).for_each(|_| _ = world.take(&[(&limit, cost)], options).unwrap())
         });
@@ -48,6 +53,7 @@ pub fn limit_text(text: &[u8]) {
 
 /// Every command, on words that spaces separate, and on keys that hold each kind of number.
 pub fn arguments(line: &[u8]) {
+    Unpacker::new(&[&[1], line].concat()).into_iter().flatten().for_each(drop);
     let arrival = START.0.to_string();
     let values =
         ["0", "-9223372036854775808", "9223372036854775807", &arrival, "18446744073709551615"];
@@ -70,7 +76,10 @@ pub fn arguments(line: &[u8]) {
     }
 }
 
-const LIMITS: [&str; 16] = [
+const LIMITS: [&str; 19] = [
+    "calendar 3/minute rollover=7 history=4",
+    "calendar unlimited/year from=2024-02-29 history=62",
+    "wallet",
     "3/1s and fixed 5/1m lockout=1s and 2/1s shadow",
     "0.5/s,calendar 4/quarter at=13:40;sliding 3/1m warmup=1h",
     "total 2 shadow",

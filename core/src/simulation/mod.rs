@@ -6,6 +6,8 @@
 mod amends;
 pub mod auditor;
 #[cfg(test)]
+mod billing;
+#[cfg(test)]
 mod bookings;
 #[cfg(test)]
 mod chains;
@@ -17,6 +19,8 @@ mod controls;
 mod crowds;
 #[cfg(test)]
 mod damage;
+#[cfg(test)]
+mod fairness;
 pub mod fuzz;
 #[cfg(test)]
 mod hindsight;

@@ -41,7 +41,8 @@ impl Key<'_> {
         id: Option<&[u8]>,
         keep_ms: u64,
     ) -> Result<Value> {
-        Credit { asked: asked.clone(), delta, id, keep: Keep::exactly(keep_ms) }.apply(self)
+        Credit { asked: asked.clone(), delta, lasts_ms: None, id, keep: Keep::exactly(keep_ms) }
+            .apply(self)
     }
 
     pub fn suspend(&mut self, length: Wait) -> Value {
@@ -49,7 +50,10 @@ impl Key<'_> {
     }
 
     pub fn set_override(&mut self, limit: Limit, length: Wait) -> Result<()> {
-        Control::SetOverride(limit.into(), length).apply(self).map(drop)
+        let replacement = crate::key::Replacement::Limit(limit.into());
+        Control::SetOverride(replacement, length, crate::policy::Plans::none())
+            .apply(self)
+            .map(drop)
     }
 
     pub fn reset(&mut self) -> Result<Value> {

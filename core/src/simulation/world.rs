@@ -59,7 +59,7 @@ pub struct World {
 }
 
 pub fn inline(limit: &Limit) -> Arc<CallLimit> {
-    CallLimit::new(None, Some(limit.clone()), None).into()
+    CallLimit::new(None, Some(limit.clone()), None, crate::policy::Plans::none()).into()
 }
 
 /// Gives `work` the cost and the options that the words after a limit of CL.TAKE ask for.
@@ -139,6 +139,7 @@ impl World {
     ) -> Result<Vec<Decision>> {
         let uptime_ms = self.now.ms().saturating_sub(self.started.ms());
         let take = Take {
+            standing: crate::Standing::USUAL,
             keys: (asked.iter())
                 .scan(0, |whole, &(limit, cost, ahead)| {
                     *whole = if cost == REST { *whole } else { cost };

@@ -35,9 +35,14 @@ impl Cluster {
             replica.client().await_reply(&format!("CLUSTER REPLICATE {}", cluster.id(index)), "OK");
             replica.await_link();
         }
+        let mut passed_ms = 0;
         for node in &cluster.nodes {
             let mut client = node.client();
             eventually("the cluster has formed", || {
+                // Nodes gossip by the wall clock, so one that is stopped needs a push.
+                passed_ms += 100;
+                let stopped = cluster.nodes.iter().filter(|node| node.has_stopped_clock());
+                stopped.for_each(|node| node.set_clock(passed_ms));
                 let known = client.ok("CLUSTER NODES").to_string();
                 let info = client.ok("CLUSTER INFO").to_string();
                 (known.matches("master").count(), known.matches("slave").count())

@@ -176,6 +176,10 @@ impl Server {
         (server, client)
     }
 
+    pub fn has_stopped_clock(&self) -> bool {
+        self.launch.has_stopped_clock
+    }
+
     /// Puts a stopped clock so many milliseconds after its start.
     pub fn set_clock(&self, after_ms: i64) {
         clock::set(self.folder.path(), START_MS + after_ms);

@@ -12,7 +12,7 @@ use weir_core::limit::duration;
 /// Runs a script on a new server whose clock stands still, on 15 January at 08:00 UTC. A line such
 /// as `+5m` moves the clock, and any other is as for [`crate::harness::Client::script`].
 #[track_caller]
-fn play(script: &str) {
+pub fn play(script: &str) {
     let (server, mut client) = Server::with_stopped_clock();
     let mut passed_ms = 0;
     for line in script.lines().map(str::trim) {

@@ -1,5 +1,6 @@
 //! BLOCK: who is served, when, and what else can end a wait.
 
+mod fairness;
 mod interruptions;
 mod order;
 mod several_keys;

@@ -2,14 +2,19 @@
 
 mod words;
 
+pub use words::sentences;
+
+use crate::billing::Billing;
 use crate::controls::Control;
+use crate::refusals::Refusals;
+use crate::survey::Survey;
 use crate::{limits, text};
 use anyhow::Context;
 use serde_json::{Value, json};
 use std::ffi::OsString;
 use std::io::Write;
 use std::time::Duration;
-use weir_client::{Decision, Info, LimitInfo, Reason, Source, Weir};
+use weir_client::{Decision, Info, LimitInfo, Node, Reason, Source, Weir};
 use weir_core::limit::MAX_COUNT;
 
 #[derive(clap::Args)]
@@ -28,8 +33,16 @@ pub struct Options {
     json: bool,
 }
 
+/// What there is under a name.
+pub enum Found {
+    Nothing,
+    Integer { value: String, ttl_ms: Option<u64> },
+    Limit(Box<Standing>),
+}
+
 /// How a limit's key stands. A time that is `None` has no end.
-struct Standing {
+pub struct Standing {
+    exists: bool,
     cost: u64,
     /// Whether the verdict is by the rules that the key last stored, for want of the calls' own.
     is_by_stored_rules: bool,
@@ -38,25 +51,28 @@ struct Standing {
     /// The rules that have too few units for it.
     refusing_rules: Vec<String>,
     wait_ms: Option<u64>,
-    rules: Vec<RuleUse>,
+    pub rules: Vec<RuleUse>,
     locked_ms: Option<u64>,
     suspension: Option<Control>,
     own_limit: Option<Control>,
+    /// The overrides that come back into force when that one ends, the next first.
+    overrides_below: Vec<(String, i64)>,
     credit: u64,
-    holds: u64,
-    held: u64,
+    pub billing: Billing,
+    pub holds: u64,
+    pub held: u64,
     /// The holds that end first: each one's id, units and milliseconds left.
-    next_holds: Vec<(Vec<u8>, u64, u64)>,
+    pub next_holds: Vec<(Vec<u8>, u64, u64)>,
     /// For stock.
     sold: Option<u64>,
 }
 
-struct RuleUse {
-    text: String,
-    limit: u64,
+pub struct RuleUse {
+    pub text: String,
+    pub limit: u64,
     /// `None` where a lock or a suspension hides it.
     used: Option<u64>,
-    remaining: u64,
+    pub remaining: u64,
     reset_ms: Option<u64>,
 }
 
@@ -66,25 +82,61 @@ pub async fn run(weir: &Weir, options: &Options, out: &mut impl Write) -> anyhow
         limits::parse(text)?;
         limits::oddities(text).iter().for_each(|oddity| text::warn(oddity));
     }
-    let context = || format!("can't explain {}", text::key(key));
-    let (object, lines) = match weir.info(key).await.with_context(context)? {
-        None if options.limit.is_none() => (json!({ "type": "missing" }), words::missing(key)),
-        Some(Info::Integer { value, ttl }) => {
-            let (ttl_ms, value) = (ttl.map(ms), &value);
-            let object = json!({ "type": "integer", "value": value, "ttl_ms": ttl_ms });
-            (object, words::integer(key, value, ttl_ms))
-        }
-        found => {
-            let info = if let Some(Info::Limit(info)) = &found { Some(info) } else { None };
-            let standing = Standing::of(weir, key, info, options).await.with_context(context)?;
-            let mut object = standing.json();
-            object["type"] = if info.is_some() { "limit" } else { "missing" }.into();
-            (object, words::standing(key, &standing))
-        }
+    let found = Found::at(weir, key, options.limit.as_deref(), options.cost).await;
+    let found = found.with_context(|| format!("can't explain {}", text::key(key)))?;
+    // The key's own standing is of use also to a user who may not ask the nodes.
+    let (mut recent, gaps) = match weir.nodes().await {
+        Ok(nodes) => recent_refusals(weir, &nodes).await,
+        Err(error) => (Vec::new(), vec![error.to_string()]),
     };
-    let report =
-        if options.json { text::json(&text::with_key(key, object)) } else { lines.join("\n") };
+    gaps.iter().for_each(|gap| text::warn(&format!("recent refusals may be missing: {gap}")));
+    recent.retain(|refusals| refusals.key == key);
+    let report = if options.json {
+        let mut object = found.json();
+        object["recent_refusals"] = recent.iter().map(Refusals::json).collect();
+        text::json(&text::with_key(key, object))
+    } else {
+        words::report(key, &found, &recent).join("\n")
+    };
     Ok(writeln!(out, "{report}")?)
+}
+
+/// Those of the last hour, with what is wrong with each node that could not tell.
+pub async fn recent_refusals(weir: &Weir, nodes: &[Node]) -> (Vec<Refusals>, Vec<String>) {
+    let nodes = nodes.iter().filter(|_| weir.uses_module());
+    let survey = Survey::of(nodes, Node::keys_of_the_hour).await;
+    let gaps = survey.troubles().collect();
+    (Refusals::gather(survey.answers.into_iter().flat_map(|(_, rows)| rows)), gaps)
+}
+
+impl Found {
+    /// Judges a call with `limit`, or else with the rules that the key last stored.
+    pub async fn at(
+        weir: &Weir,
+        key: &[u8],
+        limit: Option<&str>,
+        cost: u64,
+    ) -> anyhow::Result<Self> {
+        let info = match weir.info(key).await? {
+            Some(Info::Integer { value, ttl }) => {
+                return Ok(Self::Integer { value, ttl_ms: ttl.map(ms) });
+            }
+            Some(Info::Limit(info)) => Some(info),
+            None if limit.is_none() => return Ok(Self::Nothing),
+            None => None,
+        };
+        Ok(Self::Limit(Standing::of(weir, key, info.as_ref(), limit, cost).await?.into()))
+    }
+
+    fn json(&self) -> Value {
+        match self {
+            Self::Nothing => json!({ "type": "missing" }),
+            Self::Integer { value, ttl_ms } => {
+                json!({ "type": "integer", "value": value, "ttl_ms": ttl_ms })
+            }
+            Self::Limit(standing) => standing.json(),
+        }
+    }
 }
 
 fn ms(time: Duration) -> u64 {
@@ -97,13 +149,15 @@ impl Standing {
         weir: &Weir,
         key: &[u8],
         info: Option<&LimitInfo>,
-        options: &Options,
+        given_limit: Option<&str>,
+        cost: u64,
     ) -> anyhow::Result<Self> {
-        let limit = options.limit.as_ref().or(info.map(|info| &info.rule)).context("no limit")?;
-        let peek = weir.peek(key, limit).cost(options.cost).detail().await?;
+        let limit = given_limit.or(info.map(|info| &info.rule[..])).context("no limit")?;
+        let peek = weir.peek(key, limit).cost(cost).detail().await?;
         let mut standing = Self {
-            cost: options.cost,
-            is_by_stored_rules: options.limit.is_none() && peek.source != Some(Source::Override),
+            exists: info.is_some(),
+            cost,
+            is_by_stored_rules: given_limit.is_none() && peek.source != Some(Source::Override),
             reason: peek.reason,
             refusing_rules: Vec::new(),
             wait_ms: if peek.allowed { Some(0) } else { peek.retry_after.map(ms) },
@@ -111,6 +165,10 @@ impl Standing {
             locked_ms: info.and_then(|info| info.locked_for).map(ms),
             suspension: info.and_then(Control::suspension_of),
             own_limit: info.and_then(Control::override_of),
+            overrides_below: info
+                .and_then(|info| info.field("overrides_below"))
+                .unwrap_or_default(),
+            billing: info.map(Billing::of).unwrap_or_default(),
             credit: info.and_then(|info| info.field("credit")).unwrap_or(0),
             holds: info.map_or(0, |info| info.holds),
             held: info.map_or(0, |info| info.held),
@@ -132,7 +190,7 @@ impl Standing {
                 Reason::Never => rule.limit,
                 _ => rule.remaining,
             };
-            let short = enforced.filter(|rule| room(rule) < options.cost);
+            let short = enforced.filter(|rule| room(rule) < cost);
             standing.refusing_rules = short.map(|rule| rule.text.clone()).collect();
         }
         Ok(standing)
@@ -150,7 +208,8 @@ impl Standing {
         let next_holds = self.next_holds.iter().map(|(id, units, left_ms)| {
             json!({ "id": text::key(id), "units": units, "ends_in_ms": left_ms })
         });
-        json!({
+        let mut object = json!({
+            "type": if self.exists { "limit" } else { "missing" },
             "refused": self.is_refused(),
             "reason": self.reason.to_string(),
             "refusing_rules": self.refusing_rules,
@@ -164,7 +223,9 @@ impl Standing {
             "held": self.held,
             "next_holds": next_holds.collect::<Vec<_>>(),
             "sold": self.sold,
-        })
+        });
+        self.billing.add_to(&mut object);
+        object
     }
 }
 
@@ -195,7 +256,26 @@ impl RuleUse {
         rules.collect()
     }
 
-    fn stored(info: &LimitInfo) -> Vec<Self> {
+    pub fn is_unlimited(&self) -> bool {
+        self.limit >= MAX_COUNT
+    }
+
+    /// Such as "15 of 100 used, resets in 9s".
+    pub fn summary(&self) -> String {
+        let used = self.used.map_or("?".into(), text::count);
+        let of_limit = if self.is_unlimited() {
+            String::new()
+        } else {
+            format!(" of {}", text::count(self.limit))
+        };
+        let reset = self
+            .reset_ms
+            .filter(|ms| *ms > 0)
+            .map(|ms| format!(", resets in {}", text::duration(ms)));
+        format!("{used}{of_limit} used{}", reset.unwrap_or_default())
+    }
+
+    pub fn stored(info: &LimitInfo) -> Vec<Self> {
         let rules = info.rules.iter().map(|rule| Self {
             text: rule.text.clone(),
             limit: rule.limit.unwrap_or(0),

@@ -1,20 +1,53 @@
 //! How a key stands, in plain words.
 
-use super::{RuleUse, Standing};
+use super::{Found, RuleUse, Standing};
+use crate::billing::{Billing, window_start};
+use crate::refusals::Refusals;
 use crate::text::{self, count, counted, deadline, duration, printable};
 use console::Alignment::{Left, Right};
 use console::style;
 use weir_client::Reason;
 
-pub fn missing(key: &[u8]) -> Vec<String> {
+/// The windows of a history that a terminal shows.
+const MOST_WINDOWS: usize = 12;
+
+/// All that there is to say, with tables for a terminal.
+pub fn report(key: &[u8], found: &Found, recent: &[Refusals]) -> Vec<String> {
+    let mut parts = vec![sentences(key, found).0, recent.iter().map(refusals).collect()];
+    if let Found::Limit(standing) = found {
+        parts.extend([
+            rules(&standing.rules),
+            circumstances(standing),
+            credits(&standing.billing),
+            holds(standing),
+            history(&standing.billing),
+            doubt(standing),
+        ]);
+    }
+    parts.retain(|lines| !lines.is_empty());
+    parts.join(&String::new())
+}
+
+/// The verdict, and the remarks that need no table.
+pub fn sentences(key: &[u8], found: &Found) -> (Vec<String>, Vec<String>) {
+    match found {
+        Found::Nothing => (missing(key), Vec::new()),
+        Found::Integer { value, ttl_ms } => (integer(key, value, *ttl_ms), Vec::new()),
+        Found::Limit(standing) => {
+            (verdict(key, standing), [circumstances(standing), doubt(standing)].concat())
+        }
+    }
+}
+
+fn missing(key: &[u8]) -> Vec<String> {
     vec![
-        format!("There is no key {}.", text::key(key)),
+        format!("There is no key {} now.", text::key(key)),
         "Nothing was taken from it, or all of that has come back. As stock, it would refuse."
             .into(),
     ]
 }
 
-pub fn integer(key: &[u8], value: &str, ttl_ms: Option<u64>) -> Vec<String> {
+fn integer(key: &[u8], value: &str, ttl_ms: Option<u64>) -> Vec<String> {
     vec![
         format!("{} holds the number {}.", text::key(key), printable(value)),
         "It is a counter or a key of CL.THROTTLE, whose limit is only in the calls.".into(),
@@ -22,16 +55,9 @@ pub fn integer(key: &[u8], value: &str, ttl_ms: Option<u64>) -> Vec<String> {
     ]
 }
 
-pub fn standing(key: &[u8], standing: &Standing) -> Vec<String> {
-    let parts = [
-        verdict(key, standing),
-        rules(&standing.rules),
-        circumstances(standing),
-        holds(standing),
-        doubt(standing),
-    ];
-    let parts: Vec<_> = parts.into_iter().filter(|lines| !lines.is_empty()).collect();
-    parts.join(&String::new())
+fn refusals(refusals: &Refusals) -> String {
+    let times = counted(refusals.count(), "time");
+    format!("It was refused {times}, at {}: {}.", refusals.when(), refusals.cause())
 }
 
 fn verdict(key: &[u8], standing: &Standing) -> Vec<String> {
@@ -79,7 +105,8 @@ fn rules(rules: &[RuleUse]) -> Vec<String> {
             Some(ms) => format!("in {}", duration(ms)),
         };
         let used = rule.used.map_or("?".into(), count);
-        [printable(&rule.text), used, count(rule.limit), count(rule.remaining), reset]
+        let left = if rule.is_unlimited() { rule.limit } else { rule.remaining };
+        [printable(&rule.text), used, text::capacity(rule.limit), text::capacity(left), reset]
     });
     let columns =
         [("RULE", Left), ("USED", Right), ("LIMIT", Right), ("LEFT", Right), ("RESETS", Left)];
@@ -100,12 +127,41 @@ fn circumstances(standing: &Standing) -> Vec<String> {
             let limit = printable(it.limit.as_deref().unwrap_or_default());
             format!("Its override, {limit}, {}.", ends(it.left_ms, "CL.OVERRIDE DEL"))
         }),
+        (!standing.overrides_below.is_empty()).then(|| {
+            let limits = standing.overrides_below.iter().map(|(limit, _)| printable(limit));
+            format!("Below that override it has {}.", Vec::from_iter(limits).join(", and then "))
+        }),
+        (standing.billing.rolled_over > 0).then(|| {
+            let units = counted(standing.billing.rolled_over, "unit");
+            format!("Its limit includes {units} rolled over from earlier windows.")
+        }),
         (standing.credit > 0).then(|| {
             format!("Its limit includes a credit of {}.", counted(standing.credit, "unit"))
         }),
         standing.sold.map(|sold| format!("It has sold {}.", counted(sold, "unit"))),
     ];
     sentences.into_iter().flatten().collect()
+}
+
+fn credits(billing: &Billing) -> Vec<String> {
+    let sentence = |(units, left_ms): &(u64, u64)| {
+        format!("A credit of {} expires {}.", counted(*units, "unit"), deadline(*left_ms))
+    };
+    billing.credits.iter().map(sentence).collect()
+}
+
+fn history(Billing { history, .. }: &Billing) -> Vec<String> {
+    if history.is_empty() {
+        return Vec::new();
+    }
+    let rows =
+        history.iter().take(MOST_WINDOWS).map(|(ms, used)| [window_start(*ms), count(*used)]);
+    let mut lines =
+        text::table([("WINDOW FROM (UTC)", Left), ("USED", Right)], &Vec::from_iter(rows));
+    if history.len() > MOST_WINDOWS {
+        lines.push(format!("With --json, it shows all {} windows.", history.len()));
+    }
+    lines
 }
 
 fn holds(standing: &Standing) -> Vec<String> {

@@ -3,7 +3,7 @@
 mod change;
 mod fields;
 mod file;
-mod shared;
+pub mod shared;
 
 use crate::text;
 use change::Change;

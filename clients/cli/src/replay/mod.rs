@@ -87,7 +87,7 @@ pub fn run(options: &Options, out: &mut impl Write) -> anyhow::Result<()> {
     }
     let replay = replay(options, trials)?;
     if let Some(path) = &options.plot {
-        std::fs::write(path, plot::svg(&replay, &options.tz))
+        std::fs::write(path, plot::svg(&replay, &options.tz)?)
             .with_context(|| format!("can't write {}", path.display()))?;
     }
     let report = match options.json {

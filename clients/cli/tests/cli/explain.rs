@@ -105,7 +105,7 @@ fn a_key_that_has_no_limit_says_what_it_is() {
     let (server, mut client) = Server::with_client();
     client.pipeline(["CL.INCR count 7", "LPUSH list x", "CL.SUSPEND banned 1h"].map(String::from));
     assert_eq!(explain(&server, "count")[0], "count holds the number 7.");
-    assert_eq!(explain(&server, "none")[0], "There is no key none.");
+    assert_eq!(explain(&server, "none")[0], "There is no key none now.");
     assert_eq!(explain(&server, "none --limit stock")[0], "none is refused now: it has no stock.");
     assert_eq!(explain(&server, "banned")[0], "banned is refused now: it is suspended.");
     for unused in ["banned", "none --limit 5/s"] {
@@ -113,7 +113,7 @@ fn a_key_that_has_no_limit_says_what_it_is() {
     }
     assert_eq!(
         run(&server.url(), "explain none --json").json(),
-        json!({ "key": "none", "type": "missing" })
+        json!({ "key": "none", "type": "missing", "recent_refusals": [] })
     );
     run(&server.url(), "explain list").failed_with("can't explain list");
 }

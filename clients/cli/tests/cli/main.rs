@@ -2,8 +2,11 @@
 
 use weir_harness as servers;
 
+#[cfg(feature = "browser-tests")]
+mod browser;
 mod connecting;
 mod controls;
+mod dashboard;
 mod doctor;
 mod explain;
 mod logs;

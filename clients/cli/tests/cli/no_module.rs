@@ -17,7 +17,7 @@ async fn use_quotas(weir: Weir) {
     {
         assert!(weir.take(key, limit).cost(cost).await.unwrap().allowed);
     }
-    weir.suspend("banned", None).await.unwrap();
+    weir.suspend_forever("banned").await.unwrap();
     weir.share("api", "total 7").await.unwrap();
 }
 

@@ -106,7 +106,7 @@ fn the_plot_has_a_panel_for_each_limit_and_never_replaces_the_log() {
     assert_eq!(draw(&plot.to_string()).code, 0);
     let svg = std::fs::read_to_string(plot.to_string()).unwrap();
     assert!(svg.starts_with("<svg ") && svg.ends_with("</svg>\n") && !svg.contains("NaN"), "{svg}");
-    for words in [">Refuses 3 calls (50.0%) from 2 callers<", ">Refuses 0 calls (0%)", ">08:30<"] {
+    for words in ["Refuses 3 calls (50.0%) from 2 callers.", "Refuses 0 calls (0%)", "08:30"] {
         assert!(svg.contains(words), "{words}: {svg}");
     }
     draw(&log.to_string()).failed_with("names the log itself");

@@ -27,7 +27,11 @@ fn the_fullest_keys_come_first_and_others_are_counted() {
     assert_eq!(all.err, "Keys that match but have no quota to show: 3\n");
 
     let rows = run(&server.url(), "usage user:* --over 50% --json").json();
-    let half = json!({ "key": "user:half", "percent": 50.0, "used": 1000, "limit": 2000, "remaining": 1000, "reset_ms": 3_600_000, "rule": "fixed 2000/1h" });
+    let half = json!({
+        "key": "user:half", "percent": 50.0, "used": 1000, "limit": 2000, "remaining": 1000,
+        "reset_ms": 3_600_000, "rule": "fixed 2000/1h", "override": null, "rolled_over": 0,
+        "credits": [], "history": [],
+    });
     assert_eq!((rows.as_array().unwrap().len(), &rows[2]), (3, &half));
     assert_eq!(run(&server.url(), "usage nobody:* --json").json(), json!([]));
 }

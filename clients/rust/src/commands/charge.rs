@@ -32,7 +32,7 @@ impl Cost {
         };
         match groups.iter().any(is_cut) {
             true => Err(Error::Invalid(
-                "a key with the cost `rest` must be in the slot of the key before it; give both one hash tag".into(),
+                "a key with the cost `rest` must be in the slot of the key before it; give both a common hash tag".into(),
             )),
             false => Ok(()),
         }
@@ -58,18 +58,20 @@ pub struct Charge<'a> {
     pub(crate) key: &'a [u8],
     pub(crate) limit: &'a str,
     pub(crate) cost: Cost,
+    /// False while its cost is only the default, which an amendment takes for "as it is".
+    pub(crate) has_cost: bool,
 }
 
 impl<'a> Charge<'a> {
     /// A charge of one unit.
     pub fn new(key: &'a (impl AsRef<[u8]> + ?Sized), limit: &'a str) -> Self {
-        Self { key: key.as_ref(), limit, cost: Cost::Units(1) }
+        Self { key: key.as_ref(), limit, cost: Cost::Units(1), has_cost: false }
     }
 
     /// The units to charge.
     #[must_use]
     pub fn cost(self, cost: u64) -> Self {
-        Self { cost: Cost::Units(cost), ..self }
+        Self { cost: Cost::Units(cost), has_cost: true, ..self }
     }
 
     /// Makes this key pay what the key before it can't. The first key of such a chain has the whole
@@ -85,19 +87,26 @@ impl<'a> Charge<'a> {
     /// ```
     #[must_use]
     pub fn rest(self) -> Self {
-        Self { cost: Cost::Rest, ..self }
+        Self { cost: Cost::Rest, has_cost: true, ..self }
     }
 
     /// Gives `cost` to each charge but those that pay the rest.
     pub(crate) fn set_costs(charges: &mut [Self], cost: u64) {
         for charge in charges.iter_mut().filter(|charge| charge.cost != Cost::Rest) {
-            charge.cost = Cost::Units(cost);
+            *charge = charge.cost(cost);
         }
     }
 
     /// No policy or override can supply `stock`, so the call's own text always has the word.
     pub(crate) fn is_on_stock(&self) -> bool {
         self.has_word("stock")
+    }
+
+    /// Whether it is on stock or a wallet, or on a `total`, which may stand for one.
+    pub(crate) fn can_grow(&self) -> bool {
+        self.is_on_stock()
+            || self.has_word("wallet")
+            || self.has_word("total") && self.has_word("0")
     }
 
     pub(crate) fn has_word(&self, wanted: &str) -> bool {

@@ -2,7 +2,7 @@
 
 use crate::wire::call::{Call, Effect, millis};
 use crate::wire::reply::{self, Elements};
-use crate::{Reason, Result, Weir};
+use crate::{Error, Reason, Result, Weir};
 use std::time::Duration;
 
 const POLICIES: &[u8] = b"weir:policies";
@@ -21,8 +21,22 @@ pub struct Credit {
     pub reason: Reason,
 }
 
+/// What [`Weir::credit_with`] takes beside the units.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct CreditOptions<'a> {
+    /// Makes the credit safe to repeat.
+    pub id: Option<&'a [u8]>,
+    /// How long the id is remembered. The default is 30 days.
+    pub keep: Option<Duration>,
+    /// For a wallet: what is left of the credit is gone after this time.
+    pub expires: Option<Duration>,
+}
+
 impl Weir {
-    /// Refuses every take on `key` for `time`, or for ever with `None`. It returns the time left.
+    /// Refuses every take on `key` for `time`. It returns the time left, which is longer if an earlier
+    /// suspension ends later, and `None` if that is for ever.
+    ///
+    /// `time` may be a decision's `retry_after`. Zero does nothing, and `None` is an error.
     ///
     /// ```
     /// # async fn example(weir: weir_client::Weir) -> weir_client::Result<()> {
@@ -35,9 +49,19 @@ impl Weir {
         key: impl AsRef<[u8]>,
         time: Option<Duration>,
     ) -> Result<Option<Duration>> {
+        let fault = "a suspension needs a time; for one that never ends, use `suspend_forever`";
+        let time = time.ok_or_else(|| Error::Invalid(fault.into()))?;
+        if time.is_zero() {
+            return Ok(Some(time));
+        }
         let call = Call::on_key("CL.SUSPEND", key.as_ref(), Effect::Repeatable);
-        let call = call.arg(time.map(millis)).flag("FOREVER", time.is_none());
-        self.query(call).await.map(reply::duration)
+        self.query(call.arg(millis(time))).await.map(reply::duration)
+    }
+
+    /// Refuses every take on `key` until it is [resumed](Self::resume).
+    pub async fn suspend_forever(&self, key: impl AsRef<[u8]>) -> Result<()> {
+        self.query(Call::on_key("CL.SUSPEND", key.as_ref(), Effect::Repeatable).arg("FOREVER"))
+            .await
     }
 
     /// Ends a suspension, and says whether there was one.
@@ -45,7 +69,8 @@ impl Weir {
         self.query(Call::on_key("CL.RESUME", key.as_ref(), Effect::Once)).await
     }
 
-    /// Gives `key` a limit of its own, for `time` or until it is deleted.
+    /// Gives `key` a limit of its own, for `time` or until it is deleted. `limit` may also be a
+    /// policy's `@name`, which the key then follows, or a factor such as `x2`.
     ///
     /// ```
     /// # async fn example(weir: weir_client::Weir) -> weir_client::Result<()> {
@@ -63,7 +88,7 @@ impl Weir {
         self.query(call.arg("SET").arg(limit).option("FOR", time.map(millis))).await
     }
 
-    /// Ends an override, and says whether there was one.
+    /// Ends the key's factor, or else its limit, or else its plan, and says whether there was one.
     pub async fn delete_override(&self, key: impl AsRef<[u8]>) -> Result<bool> {
         self.query(Call::on_key("CL.OVERRIDE", key.as_ref(), Effect::Once).arg("DEL")).await
     }
@@ -84,7 +109,7 @@ impl Weir {
         units: i64,
         id: Option<&[u8]>,
     ) -> Result<Credit> {
-        self.send_credit(crediting(key.as_ref(), limit, units).id(id)).await
+        self.credit_with(key, limit, units, CreditOptions { id, ..CreditOptions::default() }).await
     }
 
     /// As [`credit`](Self::credit), with the id remembered for `keep`. That must outlast every
@@ -104,8 +129,39 @@ impl Weir {
         id: impl AsRef<[u8]>,
         keep: Duration,
     ) -> Result<Credit> {
-        let call = crediting(key.as_ref(), limit, units);
-        self.send_credit(self.with_kept_id(call, id.as_ref(), keep)).await
+        let options = CreditOptions { id: Some(id.as_ref()), keep: Some(keep), expires: None };
+        self.credit_with(key, limit, units, options).await
+    }
+
+    /// As [`credit`](Self::credit), with any of its options.
+    ///
+    /// ```
+    /// # use {std::time::Duration, weir_client::CreditOptions};
+    /// # async fn example(weir: weir_client::Weir) -> weir_client::Result<()> {
+    /// let for_a_week = CreditOptions { expires: Some(Duration::from_secs(7 * 86_400)), ..Default::default() };
+    /// weir.credit_with("wallet:1", "wallet", 500, for_a_week).await?;
+    /// # Ok(()) }
+    /// ```
+    pub async fn credit_with(
+        &self,
+        key: impl AsRef<[u8]>,
+        limit: &str,
+        units: i64,
+        options: CreditOptions<'_>,
+    ) -> Result<Credit> {
+        let call = Call::on_key("CL.CREDIT", key.as_ref(), Effect::Once).arg((limit, units));
+        let call = call.option("EXPIRES", options.expires.map(millis));
+        let call = match (options.id, options.keep) {
+            (Some(id), Some(keep)) => self.with_kept_id(call, id, keep),
+            (id, keep) => call.id(id).option("KEEP", keep.map(millis)),
+        };
+        let mut reply = Elements::of(self.send(&call).await?)?;
+        Ok(Credit {
+            allowed: reply.allowed()?,
+            limit: reply.count()?,
+            remaining: reply.count()?,
+            reason: reply.read()?,
+        })
     }
 
     pub(super) fn with_kept_id(&self, call: Call, id: &[u8], keep: Duration) -> Call {
@@ -115,16 +171,6 @@ impl Weir {
             call.effect = Effect::Once;
         }
         call
-    }
-
-    async fn send_credit(&self, call: Call) -> Result<Credit> {
-        let mut reply = Elements::of(self.send(&call).await?)?;
-        Ok(Credit {
-            allowed: reply.allowed()?,
-            limit: reply.count()?,
-            remaining: reply.count()?,
-            reason: reply.read()?,
-        })
     }
 
     /// Forgets the key's counts and its lock, and says whether the key exists.
@@ -159,10 +205,6 @@ impl Weir {
     pub async fn unshare(&self, name: &str) -> Result<bool> {
         self.query(sharing(Effect::Once).arg(("DEL", name))).await
     }
-}
-
-fn crediting(key: &[u8], limit: &str, units: i64) -> Call {
-    Call::on_key("CL.CREDIT", key, Effect::Once).arg(limit).arg(units)
 }
 
 fn sharing(effect: Effect) -> Call {

@@ -1,18 +1,21 @@
 //! The verdict on a take.
 
-use crate::wire::reply::{Elements, words};
-use crate::{Reason, Result};
-use redis::Value;
+use crate::Reason;
+use crate::wire::reply::words;
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
+use weir_core::Wait;
+use weir_core::command::take::RuleDetail;
+use weir_core::command::take::packed::Unpacked;
 use weir_core::limit::{self, Clause, PoolKind};
 
 /// The verdict on a take or a peek.
 ///
 /// For several keys it has the figures of the key that matters most: the one that refused with the
-/// longest wait, or else the one with the fewest units left. [`parts`](Self::parts) has them all.
+/// longest wait, or else the one with the fewest units left. A [chain](crate::Charge::rest) counts as
+/// one key that has the sum of its units. [`parts`](Self::parts) has them all.
 ///
 /// ```
 /// # async fn example(weir: weir_client::Weir) -> weir_client::Result<()> {
@@ -23,6 +26,7 @@ use weir_core::limit::{self, Clause, PoolKind};
 /// # Ok(()) }
 /// ```
 #[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[must_use = "a take may be refused: look at `allowed`"]
 pub struct Decision {
     /// Whether to go ahead.
@@ -44,11 +48,14 @@ pub struct Decision {
     pub granted: u64,
     /// Where the limit came from, if the call asked for [`detail`](crate::Take::detail).
     pub source: Option<Source>,
+    /// Whether its key pays what the key before it can't.
+    pub(crate) is_rest: bool,
     /// Behind one pointer, so that the usual decision is small, and costs nothing to drop.
     pub(crate) lists: Option<Box<Lists>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Lists {
     pub rules: Vec<Rule>,
     pub parts: Vec<Decision>,
@@ -70,6 +77,7 @@ pub(crate) struct Lists {
 /// # Ok(()) }
 /// ```
 #[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub struct Rule {
     /// The rule in the server's spelling.
@@ -84,8 +92,8 @@ pub struct Rule {
     pub next_after: Option<Duration>,
     /// The time until the rule is full, or `None` if time won't fill it.
     pub reset_after: Option<Duration>,
-    /// What `text` means. `None` for a rule that is newer than this client.
-    clause: Option<Arc<Clause>>,
+    /// The units that the call had to leave.
+    pub(crate) reserve: u64,
 }
 
 words! {
@@ -138,10 +146,10 @@ impl Decision {
     /// # Ok(()) }
     /// ```
     pub fn refused_by(&self) -> Option<&Rule> {
-        let needed = Some(self.lists.as_ref()?.needed);
+        let needed = self.lists.as_ref()?.needed;
         let did_refuse = |rule: &&Rule| match self.reason {
-            Reason::Limited => rule.remaining < needed,
-            Reason::Never => rule.limit < needed,
+            Reason::Limited => rule.remaining < Some(needed.saturating_add(rule.reserve)),
+            Reason::Never => rule.limit < Some(needed.saturating_add(rule.reserve)),
             Reason::Locked => rule.clause().is_some_and(|clause| clause.lockout.is_some()),
             _ => false,
         };
@@ -166,6 +174,7 @@ impl Decision {
             reset_after: None,
             granted: units,
             source: None,
+            is_rest: false,
             lists: None,
         }
     }
@@ -175,42 +184,23 @@ impl Decision {
         Self { allowed: false, reason, retry_after, ..Self::grant(0) }
     }
 
-    /// Reads one key's reply to a take or a peek.
-    pub(crate) fn read(reply: Value) -> Result<Self> {
-        let mut reply = Elements::of(reply)?;
-        let mut decision = Self {
-            allowed: reply.allowed()?,
-            limit: reply.count()?,
-            remaining: reply.count()?,
-            retry_after: reply.duration()?,
-            reset_after: reply.duration()?,
-            granted: reply.count()?.unwrap_or(0),
-            reason: reply.read()?,
-            ..Self::grant(0)
+    /// From one key's part of a packed reply.
+    pub(crate) fn unpacked(packed: Unpacked, with_detail: bool) -> Self {
+        let lists = || Lists {
+            rules: packed.rules.iter().map(Rule::unpacked).collect(),
+            ..Lists::default()
         };
-        if reply.are_left() {
-            decision.source = Some(reply.read()?);
-            decision.lists_mut().rules = reply.list(Rule::read)?;
+        Self {
+            allowed: !packed.reason.refuses(),
+            reason: Reason::from_word(packed.reason.name()),
+            limit: packed.units.map(|(limit, _)| limit),
+            remaining: packed.units.map(|(_, remaining)| remaining),
+            retry_after: duration(packed.wait),
+            reset_after: duration(packed.reset),
+            source: with_detail.then(|| Source::from_word(packed.source.into())),
+            lists: with_detail.then(|| lists().into()),
+            ..Self::grant(packed.granted)
         }
-        Ok(decision)
-    }
-
-    /// The refusal with the longest wait, or else the grant with the fewest units left.
-    pub(crate) fn weightiest(decisions: &[Self]) -> &Self {
-        let refusals = decisions.iter().filter(|one| !one.allowed);
-        let longest = refusals.max_by_key(|one| one.retry_after.unwrap_or(Duration::MAX));
-        let fullest = || decisions.iter().min_by_key(|one| one.remaining.unwrap_or(u64::MAX));
-        longest.or_else(fullest).expect("there is a decision to choose")
-    }
-
-    /// The decision on a call, given those on its keys.
-    pub(crate) fn of_all(parts: Vec<Self>) -> Self {
-        let mut summary = Self::weightiest(&parts).clone();
-        if parts.len() > 1 {
-            summary.degraded = parts.iter().any(|part| part.degraded);
-            summary.lists_mut().parts = parts;
-        }
-        summary
     }
 
     /// The same decision, with the waits that are left after `time` has passed.
@@ -224,29 +214,31 @@ impl Decision {
     }
 }
 
+fn duration(wait: Wait) -> Option<Duration> {
+    if let Wait::Ms(ms) = wait { Some(Duration::from_millis(ms)) } else { None }
+}
+
 impl Rule {
-    fn read(reply: Value) -> Result<Self> {
-        let mut reply = Elements::of(reply)?;
-        let text: String = reply.read()?;
-        Ok(Self {
-            clause: parse_once(&text),
-            text,
-            limit: reply.count()?,
-            period: reply.duration()?,
-            remaining: reply.count()?,
-            next_after: reply.duration()?,
-            reset_after: reply.duration()?,
-        })
+    pub(crate) fn unpacked(rule: &RuleDetail<&str>) -> Self {
+        Self {
+            text: rule.text.to_owned(),
+            limit: Some(rule.limit),
+            period: rule.period_ms.map(Duration::from_millis),
+            remaining: Some(rule.remaining),
+            next_after: duration(rule.next),
+            reset_after: duration(rule.reset),
+            reserve: 0,
+        }
     }
 
     /// What its text means. `None` for a kind of rule that is newer than this client.
-    pub(crate) fn clause(&self) -> Option<&Clause> {
-        self.clause.as_deref()
+    pub(crate) fn clause(&self) -> Option<Arc<Clause>> {
+        parse_once(&self.text)
     }
 
-    /// Whether the rule can refuse: it is neither `off` nor on trial.
+    /// Whether the rule can refuse: it is neither on trial nor unlimited.
     pub fn is_enforced(&self) -> bool {
-        self.limit.is_some() && !self.clause().is_some_and(|clause| clause.shadow)
+        !self.clause().is_some_and(|clause| clause.shadow || clause.rule.is_unlimited())
     }
 
     /// Whether it counts slots, which go back when their holds end.

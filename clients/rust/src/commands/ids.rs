@@ -4,6 +4,7 @@ use crate::wire::call::{Call, Effect, millis};
 use crate::wire::reply::{self, Elements, words};
 use crate::{Cost, Error, Info, Reason, Result, Weir};
 use futures_util::future::{join_all, try_join_all};
+use itertools::Itertools;
 use redis::Value;
 use std::time::Duration;
 use tokio::time::Instant;
@@ -72,7 +73,7 @@ pub struct HoldPage {
 /// The commands that act on an id, with what follows the id.
 #[derive(Clone, Copy)]
 pub(crate) enum Action<'a> {
-    /// The real cost on each key.
+    /// The real cost on each key, or one for them all.
     Settle(&'a [Cost]),
     Refund(&'a [Cost]),
     Release,
@@ -82,7 +83,11 @@ pub(crate) enum Action<'a> {
 impl Action<'_> {
     /// The command for those of `keys` whose positions are in `group`.
     pub fn call(self, keys: &[&[u8]], group: &[usize], id: &[u8]) -> Call {
-        let of_group = |actuals: &[Cost]| group.iter().map(|&at| actuals[at]).collect();
+        let of_group = |actuals: &[Cost]| match actuals {
+            [Cost::Units(0)] => vec![Cost::Units(0); group.len()],
+            [for_all] => vec![*for_all],
+            _ => group.iter().map(|&at| actuals[at]).collect(),
+        };
         let (name, costs, ttl): (_, Vec<Cost>, _) = match self {
             Self::Settle(actuals) => ("CL.SETTLE", of_group(actuals), None),
             Self::Refund(actuals) => ("CL.REFUND", of_group(actuals), None),
@@ -97,7 +102,9 @@ impl Action<'_> {
 
     fn check(self, keys: usize) -> Result<()> {
         match self {
-            Self::Settle(actuals) | Self::Refund(actuals) if actuals.len() != keys => {
+            Self::Settle(actuals) | Self::Refund(actuals)
+                if ![1, keys].contains(&actuals.len()) =>
+            {
                 Err(Error::Invalid(format!(
                     "{keys} keys need as many real costs, and {} were given",
                     actuals.len()
@@ -110,7 +117,8 @@ impl Action<'_> {
 
 /// In a cluster, each of these sends one command for each slot among its keys.
 impl Weir {
-    /// Ends the hold `id` at its real cost on each key. [`Outcome`] has an example.
+    /// Ends the hold `id` at its real cost on each key. One cost is enough if the keys are one chain,
+    /// whose whole cost it then is, or if they all held the same. [`Outcome`] has an example.
     pub async fn settle(
         &self,
         keys: &[impl AsRef<[u8]>],
@@ -206,9 +214,18 @@ impl Weir {
         let mut outcomes = Vec::new();
         let started = Instant::now();
         let groups = self.store.groups(keys, started).await?;
-        if let Action::Settle(actuals) | Action::Refund(actuals) = action {
-            Cost::check_chains(actuals, &groups)?;
+        match action {
+            Action::Settle([for_all]) | Action::Refund([for_all]) if keys.len() > 1 => {
+                if groups.len() > 1 && *for_all != Cost::Units(0) {
+                    Box::pin(self.ensure_all_held_the_same(keys, id, *for_all)).await?;
+                }
+            }
+            Action::Settle(actuals) | Action::Refund(actuals) => {
+                Cost::check_chains(actuals, &groups)?
+            }
+            Action::Release | Action::Renew(_) => {}
         }
+        let has_one_slot = groups.len() == 1;
         let stages = match action {
             Action::Settle(_) | Action::Refund(_) if groups.len() > 1 => {
                 Box::pin(self.doubtful_slots_first(keys, id, action, groups)).await?
@@ -218,6 +235,8 @@ impl Weir {
         for stage in stages {
             let calls: Vec<_> = stage.iter().map(|group| action.call(keys, group, id)).collect();
             for reply in join_all(calls.iter().map(|call| self.send_since(call, started))).await {
+                let reply =
+                    if has_one_slot { reply } else { reply.map_err(Error::among_other_commands) };
                 outcomes.push(Outcome::read(reply?)?);
             }
             let refusal = outcomes.iter().find(|outcome| !outcome.allowed);
@@ -227,6 +246,26 @@ impl Weir {
             }
         }
         Ok(*outcomes.iter().find(|outcome| outcome.reason == Reason::Ok).unwrap_or(&outcomes[0]))
+    }
+
+    /// The server of one slot can't tell. A key that stands at `actual` already is part of a repeat.
+    async fn ensure_all_held_the_same(
+        &self,
+        keys: &[&[u8]],
+        id: &[u8],
+        actual: Cost,
+    ) -> Result<()> {
+        let statuses = try_join_all(keys.iter().map(|key| self.id_status(key, id))).await?;
+        let is_repeat = |known: &IdStatus| {
+            known.status == Status::Settled && Cost::Units(known.units) == actual
+        };
+        let mut costs = statuses
+            .into_iter()
+            .flatten()
+            .filter(|known| !is_repeat(known))
+            .map(|known| known.units);
+        let fault = "the keys didn't all hold the same; give an actual cost for each key";
+        if costs.all_equal() { Ok(()) } else { Err(Error::Invalid(fault.into())) }
     }
 
     /// Looks at the id in every slot. Those that may refuse then go one by one, the likeliest first,

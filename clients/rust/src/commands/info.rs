@@ -2,7 +2,7 @@
 
 use crate::wire::call::{Call, Effect};
 use crate::wire::reply::{self, Elements, Fields};
-use crate::{Result, Weir};
+use crate::{Result, Time, Weir};
 use redis::Value;
 use std::time::Duration;
 
@@ -59,6 +59,12 @@ pub struct LimitInfo {
     pub held: u64,
     /// Each rule in force.
     pub rules: Vec<RuleInfo>,
+    /// The units that have rolled over into the present window.
+    pub rolled_over: u64,
+    /// A wallet's credits that expire, the soonest first: the units left, and the time.
+    pub credits: Vec<(u64, Duration)>,
+    /// Under `history`, each window that has ended, the newest first: its start, and the units used.
+    pub history: Vec<(Time, u64)>,
     fields: Fields,
 }
 
@@ -128,6 +134,9 @@ impl Info {
         if kind == "integer" {
             return Ok(Self::Integer { value: fields.read("value")?, ttl });
         }
+        let pairs = |name| {
+            fields.read::<Vec<[u64; 2]>>(name).unwrap_or_default().into_iter().map(<(_, _)>::from)
+        };
         Ok(Self::Limit(LimitInfo {
             kind,
             rule: fields.read("rule")?,
@@ -141,6 +150,11 @@ impl Info {
             holds: fields.read("holds")?,
             held: fields.read("held")?,
             rules: reply::list(fields.read("rules")?, RuleInfo::read)?,
+            rolled_over: fields.read("rolled_over").unwrap_or(0),
+            credits: pairs("credits")
+                .map(|(units, ms)| (units, Duration::from_millis(ms)))
+                .collect(),
+            history: pairs("history").map(|(ms, used)| (Time::from_ms(ms), used)).collect(),
             fields,
         }))
     }

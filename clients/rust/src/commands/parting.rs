@@ -57,7 +57,13 @@ impl Drop for PartingCall {
     fn drop(&mut self) {
         if let Some(call) = self.call.take() {
             let weir = self.weir.wait_for_replicas(0);
-            (self.start)(Errand { weir, call: Some(call), patience: self.patience });
+            weir.errands.send_modify(|count| *count += 1);
+            (self.start)(Errand {
+                weir,
+                call: Some(call),
+                patience: self.patience,
+                is_tried: false,
+            });
         }
     }
 }
@@ -68,15 +74,24 @@ struct Errand {
     /// `None` once nothing more can be done.
     call: Option<Call>,
     patience: Duration,
+    is_tried: bool,
 }
 
 impl Errand {
+    fn note_try(&mut self) {
+        if !std::mem::replace(&mut self.is_tried, true) {
+            self.weir.errands.send_modify(|count| *count -= 1);
+        }
+    }
+
     async fn run(mut self) {
-        let Some(call) = &self.call else { return };
+        let Some(call) = self.call.clone() else { return };
         let mut pauses = PAUSES_IF_UNKNOWN.map(Duration::from_millis).into_iter();
         let started = Instant::now();
         loop {
-            match self.weir.send(call).await.and_then(Outcome::read) {
+            let result = self.weir.send(&call).await;
+            self.note_try();
+            match result.and_then(Outcome::read) {
                 Ok(Outcome { reason: Reason::Unknown, .. }) => match pauses.next() {
                     Some(pause) => sleep(pause).await,
                     None => break,
@@ -98,6 +113,7 @@ impl Errand {
 impl Drop for Errand {
     fn drop(&mut self) {
         static LAST_FAILURE: Mutex<Option<std::time::Instant>> = Mutex::new(None);
+        self.note_try();
         let Some(call) = self.call.take() else { return };
         let patience = self.weir.timeout * 2;
         let weir = self.weir.clone();

@@ -30,7 +30,8 @@ impl Decision {
         } else if self.granted > 0 && self.source.is_none() && !self.degraded {
             log::warn!("`crossed` is always false for a take that didn't ask for `detail`");
         }
-        self.parts().iter().any(|part| part.key_crossed(share).unwrap_or(false))
+        let mut by_the_server = self.parts().iter().filter(|part| !part.degraded);
+        by_the_server.any(|part| part.key_crossed(share).unwrap_or(false))
     }
 
     fn key_crossed(&self, share: f64) -> Option<bool> {
@@ -54,14 +55,12 @@ impl Decision {
         enforced.max_by_key(|rule| (rule.period.unwrap_or(Duration::MAX), Reverse(rule.limit)))
     }
 
-    /// This grant of an amend, which has charged only what it adds to `earlier`.
+    /// One key's grant of an amend, which has charged only what it adds to the `earlier` one.
     pub(crate) fn amending(&self, earlier: &Self) -> Self {
-        let mut parts = self.parts().to_vec();
-        for (part, before) in parts.iter_mut().zip(earlier.parts()) {
-            if let Some(lists) = part.lists.as_mut().filter(|_| part.reason != Reason::Replayed) {
-                lists.charged = part.granted.saturating_sub(before.granted);
-            }
+        let mut part = self.clone();
+        if let Some(lists) = part.lists.as_mut().filter(|_| self.reason != Reason::Replayed) {
+            lists.charged = self.granted.saturating_sub(earlier.granted);
         }
-        Self::of_all(parts)
+        part
     }
 }

@@ -88,7 +88,7 @@ impl<'a> Split<'a> {
             return Ok(());
         }
         let detail = options.detail || options.block.is_some();
-        let peek = Options { is_peek: true, detail, ..Options::default() };
+        let peek = Options { detail, ..options.as_peek() };
         let peeks = self.slots.iter().map(|slot| self.weir.ask(&slot.charges, &peek, self.started));
         let results = join_all(peeks).await;
         for (slot, result) in self.slots.iter_mut().zip(results) {
@@ -226,8 +226,9 @@ impl<'a> Split<'a> {
         } else {
             self.look(options).await?;
         }
-        // Stock goes back only by an id.
-        let own_id = (options.id.is_none() && self.has_stock()).then(new_id);
+        // Stock goes back only by an id, and a wallet needs one to know which credits have paid.
+        let needs_id = self.charges.iter().any(Charge::can_grow);
+        let own_id = (options.id.is_none() && needs_id).then(new_id);
         let own = match &own_id {
             Some(id) => Options { id: Some(id.as_bytes()), keep: Some(OWN_ID_LASTS), ..*options },
             None => *options,
@@ -265,6 +266,9 @@ impl<'a> Split<'a> {
                 parts[position].granted *= u64::from(!is_refused);
             }
         }
+        for (part, charge) in parts.iter_mut().zip(self.charges) {
+            part.is_rest = charge.cost == Cost::Rest;
+        }
         Decision::of_all(parts)
     }
 }
@@ -292,9 +296,11 @@ impl Weir {
             }
             return Ok(split.into_decision());
         }
-        if options.hold.is_none() && options.block.is_none() {
-            return Box::pin(split.take(options)).await;
-        }
-        Box::pin(crate::commands::hold::take_by_holding(split, charges, options)).await
+        let result = if options.hold.is_none() && options.block.is_none() {
+            Box::pin(split.take(options)).await
+        } else {
+            Box::pin(crate::commands::hold::take_by_holding(split, charges, options)).await
+        };
+        result.map_err(Error::among_other_commands)
     }
 }

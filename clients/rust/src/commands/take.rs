@@ -3,6 +3,7 @@
 use super::options::Options;
 use crate::wire::call::{Call, Effect};
 use crate::{Charge, Cost, Decision, Error, Pending, Result, Weir};
+use futures_util::future::try_join_all;
 use std::time::Duration;
 use tokio::time::Instant;
 
@@ -68,8 +69,10 @@ impl Weir {
         units: u64,
     ) -> Result<Decision> {
         let call = Call::on_key("CL.GIVEBACK", key.as_ref(), Effect::Once);
-        let mut decision = Decision::read(self.send(&call.arg((limit, units, "DETAIL"))).await?)?;
-        decision.lists_mut().name = Charge::new(&key, limit).name().map(str::to_owned);
+        let reply = self.send(&call.arg((limit, units, "PACKED"))).await?;
+        let options = Options { detail: true, ..Options::default() };
+        let mut decision = options.read(&reply, &[Charge::new(&key, limit)])?;
+        decision.lists_mut().charged = 0;
         Ok(decision)
     }
 
@@ -80,17 +83,32 @@ impl Weir {
         options: &Options<'_>,
         started: Instant,
     ) -> Result<Decision> {
-        let mut call = options
-            .call(charges)
-            .flag("DETAIL", options.detail || self.outages.need_rules_of(charges));
+        let options =
+            &Options { detail: options.detail || self.outages.need_rules_of(charges), ..*options };
+        let mut call = options.call(charges)?;
         if options.may_be_forgotten_within(self.timeout * 2) {
             call.effect = Effect::Once;
+        }
+        let _in_line = call.block.is_some().then(|| self.callers_in_line.subscribe());
+        if call.block.is_some() && self.is_repeat_behind_others(charges, options).await {
+            call.block = None;
         }
         match self.send_since(&call, started).await {
             Err(full @ Error::Full(_)) if !options.is_peek => {
                 Box::pin(self.ask_full_server(charges, options, started)).await?.ok_or(full)
             }
-            result => options.read(result?, charges),
+            result => options.read(&result?, charges),
+        }
+    }
+
+    /// A server answers a repeat at once. In this process's queue it would wait for its own units.
+    async fn is_repeat_behind_others(&self, charges: &[Charge<'_>], options: &Options<'_>) -> bool {
+        let are_others_in_line = self.callers_in_line.receiver_count() > 1;
+        match options.id {
+            Some(id) if options.may_be_a_repeat && !options.amend && are_others_in_line => {
+                matches!(Box::pin(self.id_status(charges[0].key, id)).await, Ok(Some(_)))
+            }
+            _ => false,
         }
     }
 
@@ -102,9 +120,8 @@ impl Weir {
         options: &Options<'_>,
         started: Instant,
     ) -> Result<Option<Decision>> {
-        let peek = Options { is_peek: true, ..Options::default() };
-        let reply = self.send_since(&peek.call(charges).arg("DETAIL"), started).await?;
-        let verdict = peek.read(reply, charges)?;
+        let peek = Options { detail: true, ..options.as_peek() };
+        let verdict = peek.read(&self.send_since(&peek.call(charges)?, started).await?, charges)?;
         self.outages.learn(charges, &verdict);
         let may_still_fit = options.force
             || options.max_wait.is_some()
@@ -168,6 +185,7 @@ impl<'a> Take<'a> {
     /// through for free, so the party being limited must not choose it.
     pub fn id(mut self, id: &'a (impl AsRef<[u8]> + ?Sized)) -> Self {
         self.options.id = Some(id.as_ref());
+        self.options.may_be_a_repeat = true;
         self
     }
 
@@ -179,8 +197,8 @@ impl<'a> Take<'a> {
     }
 
     /// With [`id`](Self::id) and [`hold`](Self::hold): if the id is held already, its cost becomes
-    /// this call's, on every key or none. A refusal leaves the hold as it was. In a cluster the keys
-    /// must share a slot.
+    /// this call's, on every key or none. A key that is given no cost keeps what it holds. A refusal
+    /// leaves the hold as it was. In a cluster the keys must share a slot.
     pub fn amend(mut self) -> Self {
         self.options.amend = true;
         self
@@ -198,11 +216,31 @@ impl<'a> Take<'a> {
         self
     }
 
-    async fn decide(self) -> Result<Decision> {
+    pub(super) fn options_mut(&mut self) -> &mut Options<'a> {
+        &mut self.options
+    }
+
+    /// Gives each key of an amendment that has no cost the one that it holds.
+    async fn keep_held_costs(&mut self, id: &[u8]) -> Result<()> {
+        let weir = self.weir;
+        let lookups =
+            self.charges.iter_mut().filter(|charge| !charge.has_cost).map(async |charge| {
+                let held = weir.id_status(charge.key, id).await?;
+                *charge = charge.cost(held.map_or(1, |held| held.units));
+                Ok(())
+            });
+        try_join_all(Vec::from_iter(lookups)).await.map(drop)
+    }
+
+    async fn decide(mut self) -> Result<Decision> {
+        if let Some(id) = self.options.id.filter(|_| self.options.amend) {
+            let lookups: Pending<()> = Box::pin(self.keep_held_costs(id));
+            lookups.await?;
+        }
         let Self { weir, charges, options } = &self;
         let started = Instant::now();
         let refusals = weir.refusals.as_ref().filter(|_| options.are_plain());
-        let call = (charges, options.detail);
+        let call = (charges, options.detail, options.leave);
         if let Some(refusal) = refusals.and_then(|refusals| refusals.recall(call)) {
             return Ok(refusal);
         }
@@ -239,7 +277,11 @@ impl<'a> IntoFuture for Take<'a> {
 #[must_use = "a peek does nothing until it is awaited"]
 pub struct Peek<'a>(Take<'a>);
 
-impl Peek<'_> {
+impl<'a> Peek<'a> {
+    pub(super) fn options_mut(&mut self) -> &mut Options<'a> {
+        &mut self.0.options
+    }
+
     /// The units to ask about, on each key.
     pub fn cost(self, cost: u64) -> Self {
         Self(self.0.cost(cost))

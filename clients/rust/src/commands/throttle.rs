@@ -1,9 +1,10 @@
 //! `CL.THROTTLE`.
 
+use super::decision::Lists;
 use super::options::{Options, Purpose};
 use crate::wire::call::{Call, Effect};
 use crate::wire::reply::Elements;
-use crate::{Charge, Decision, Reason, Result, Weir};
+use crate::{Charge, Decision, Reason, Result, Rule, Source, Weir};
 use redis::Value;
 use std::time::Duration;
 
@@ -29,13 +30,31 @@ impl Weir {
         let call = Call::on_key("CL.THROTTLE", key, Effect::Once);
         let call = call.arg((max_burst, count, period_seconds, quantity));
         let result = self.send(&call).await.and_then(|reply| read(reply, cost));
-        if result.is_ok() {
-            return result;
-        }
         let limit = format!("gcra {count}/{period_seconds}s burst={}", max_burst.saturating_add(1));
+        if let Ok(decision) = result {
+            return Ok(with_rule(decision, &limit, period_seconds));
+        }
         let charges = [Charge::new(key, &limit).cost(cost)];
-        self.cover(result, &charges, &Options::default(), Purpose::Take)
+        self.cover(result, &charges, &Options { detail: true, ..Options::default() }, Purpose::Take)
     }
+}
+
+/// The reply has no details, but its one rule is known.
+fn with_rule(mut decision: Decision, text: &str, period_seconds: u64) -> Decision {
+    let rule = Rule {
+        text: text.into(),
+        limit: decision.limit,
+        period: Some(Duration::from_secs(period_seconds)),
+        remaining: decision.remaining,
+        next_after: None,
+        reset_after: decision.reset_after,
+        reserve: 0,
+    };
+    let needed = decision.remaining.map_or(0, |remaining| remaining + 1);
+    let charged = decision.granted;
+    decision.source = Some(Source::Inline);
+    *decision.lists_mut() = Lists { rules: vec![rule], needed, charged, ..Lists::default() };
+    decision
 }
 
 fn read(reply: Value, cost: u64) -> Result<Decision> {

@@ -1,18 +1,22 @@
 //! A command that comes as words, as a proxy or a console has it.
 
+use crate::wire::block::Block;
 use crate::wire::call::{Call, Effect};
 use crate::wire::engine;
-use crate::{Error, Result, Weir};
+use crate::{Charge, Error, Result, Weir};
 use redis::Value;
 use std::time::Duration;
 use tokio::time::Instant;
 use weir_core::command::COMMANDS;
 use weir_core::command::arguments::{Arguments, Options};
-use weir_core::command::syntax::{Keys, Param, Syntax, text};
+use weir_core::command::syntax::{Keys, Param, Syntax, integer};
+use weir_core::command::take::sharing::{BLOCK, PRIORITY, TENANT, WEIGHT};
+use weir_core::command::take::{LEAVE, Reserve};
+use weir_core::decimal;
 use weir_core::limit::duration;
 use weir_core::policy::Share;
 
-const BLOCK: Param = text("d").after("BLOCK");
+const COST: Param = integer("n").after("COST");
 
 /// Any of Weir's commands on keys, or `CL.SHARE`, for [`Weir::run`].
 pub struct Command {
@@ -37,10 +41,7 @@ impl Command {
         };
         call.needs_database_0 = syntax.name == Share::SYNTAX.name;
         let mut rest = given.rest.to_vec();
-        if let Some((place, time)) = find_block(&given).map_err(engine::rejection)? {
-            rest.drain(place..place + 2);
-            call.block = Some(time);
-        }
+        call.block = take_out_block(&given, &mut rest)?.map(Box::new);
         Ok(Some(Self { syntax, call: rest.into_iter().fold(call, Call::arg) }))
     }
 
@@ -60,28 +61,37 @@ impl Command {
     }
 }
 
-/// The place of `BLOCK` among the words after the keys, and its time. The transport must know of it,
-/// since it would hold up every other call on a shared connection.
-fn find_block(given: &Arguments) -> weir_core::Result<Option<(usize, Duration)>> {
+/// Takes `BLOCK` and its options out of the words after the keys, which `rest` has. The transport must
+/// know of it, since it would hold up every other call on a shared connection.
+fn take_out_block(given: &Arguments, rest: &mut Vec<&[u8]>) -> Result<Option<Block>> {
     let before_options = match given.syntax.name.to_bytes() {
         b"cl.take" => 1,
         b"cl.mtake" => 2 * given.keys.len(),
         _ => return Ok(None),
     };
-    let options = given.rest.get(before_options..).unwrap_or_default();
-    if !options.iter().any(|word| word.eq_ignore_ascii_case(b"BLOCK")) {
-        return Ok(None);
-    }
-    // The word may also be an id.
-    let Some(time) = Options::of(options, given.syntax.params)?.get(&BLOCK) else {
+    let Some((claims, words)) = given.rest.split_at_checked(before_options) else {
         return Ok(None);
     };
-    let time_ms = duration::argument("BLOCK", time, 1)?;
-    let place = given
-        .rest
-        .windows(2)
-        .position(|pair| pair[0].eq_ignore_ascii_case(b"BLOCK") && std::ptr::eq(pair[1], time));
-    Ok(place.map(|place| (place, Duration::from_millis(time_ms))))
+    if !words.iter().any(|word| word.eq_ignore_ascii_case(b"BLOCK")) {
+        return Ok(None);
+    }
+    let options = Options::of(words, given.syntax.params).map_err(engine::rejection)?;
+    // The word may also be an id.
+    let Some(time) = options.get(&BLOCK) else { return Ok(None) };
+    let time_ms = duration::argument("BLOCK", time, 1).map_err(engine::rejection)?;
+    let mut block = Block::new(Duration::from_millis(time_ms), &options)?;
+    block.leave = options.get(&LEAVE).and_then(|text| Reserve::parse(text).ok()?);
+    for claim in claims.chunks(2) {
+        let cost = claim.get(1).copied().or(options.get(&COST));
+        block.costs.push(cost.and_then(decimal::unsigned).unwrap_or(1));
+        block.can_grow |= Charge::new("", &String::from_utf8_lossy(claim[0])).can_grow();
+    }
+    for value in [BLOCK, PRIORITY, TENANT, WEIGHT].iter().filter_map(|option| options.get(option)) {
+        if let Some(place) = rest.iter().position(|word| std::ptr::eq(*word, value)) {
+            rest.drain(place - 1..=place);
+        }
+    }
+    Ok(Some(block))
 }
 
 impl Weir {

@@ -21,6 +21,8 @@ use std::net::{IpAddr, Ipv4Addr};
 #[must_use]
 pub struct Addresses {
     proxies: Vec<IpNet>,
+    /// Whether a peer without an address is a proxy.
+    trusts_unix: bool,
     hops: usize,
     header: Option<String>,
     ipv6_prefix: u8,
@@ -58,12 +60,13 @@ pub fn address_key(address: IpAddr) -> String {
 impl Default for Addresses {
     fn default() -> Self {
         // One subscriber has a whole /64, and could take a fresh address for each request.
-        Self { proxies: Vec::new(), hops: 0, header: None, ipv6_prefix: 64 }
+        Self { proxies: Vec::new(), trusts_unix: false, hops: 0, header: None, ipv6_prefix: 64 }
     }
 }
 
 impl Addresses {
-    /// The addresses or networks of your own proxies, whose `X-Forwarded-For` is believed.
+    /// The addresses or networks of your own proxies, whose `X-Forwarded-For` is believed. `unix`
+    /// stands for a proxy on a Unix socket.
     pub fn trusted_proxies(
         self,
         proxies: impl IntoIterator<Item = impl AsRef<str>>,
@@ -73,8 +76,10 @@ impl Addresses {
             network
                 .map_err(|_| Error::Invalid(format!("the proxy {text:?} is no address or network")))
         };
-        let proxies = proxies.into_iter().map(|proxy| parse(proxy.as_ref().trim()));
-        Ok(Self { proxies: proxies.collect::<Result<_>>()?, ..self })
+        let (unix, networks): (Vec<_>, Vec<_>) =
+            proxies.into_iter().partition(|proxy| proxy.as_ref().trim() == "unix");
+        let proxies = networks.iter().map(|proxy| parse(proxy.as_ref().trim()));
+        Ok(Self { proxies: proxies.collect::<Result<_>>()?, trusts_unix: !unix.is_empty(), ..self })
     }
 
     /// Believes the nearest `count` proxies, whatever their addresses. Use it only where no request
@@ -114,8 +119,9 @@ impl Addresses {
         header: impl FnOnce(&str) -> Lines,
     ) -> Option<Caller> {
         let mut caller = peer.map(|peer| peer.to_canonical());
-        let trusts_any_peer = self.hops > 0 || (self.header.is_some() && self.proxies.is_empty());
-        if trusts_any_peer || caller.is_some_and(|peer| self.is_proxy(peer)) {
+        let has_proxies = !self.proxies.is_empty() || self.trusts_unix;
+        let trusts_any_peer = self.hops > 0 || (self.header.is_some() && !has_proxies);
+        if trusts_any_peer || caller.map_or(self.trusts_unix, |peer| self.is_proxy(peer)) {
             let name = self.header.as_deref().unwrap_or("x-forwarded-for");
             let lines: Vec<_> = header(name).into_iter().collect();
             let entries = lines.iter().flat_map(|line| line.as_ref().split(|byte| *byte == b','));

@@ -1,98 +1,200 @@
 //! Decides on a request: by a take, or by a hold where the charge depends on how the request ends.
 
-use crate::{Charge, Decision, Error, Hold, Result, Weir};
+use crate::{Charge, Decision, Error, Hold, Result, Rule, Source, Weir};
 use arc_swap::ArcSwap;
 use std::collections::HashSet;
 use std::time::Duration;
-use weir_core::limit::PoolKind;
+use weir_core::limit::{self, Named, Spelled};
 
+/// How long a process that dies keeps a request's slot.
+const TTL: Duration = Duration::from_secs(30);
 /// Nobody repeats a request's id, so it is kept only for the client's own resends.
 const KEEP: Duration = Duration::from_secs(10);
 /// The most limits that are known to be `concurrent`. Any further ones cost a second call.
 const MOST_REMEMBERED: usize = 1_024;
 
+/// What middleware does with each request, for a framework that has no tower.
+///
+/// ```
+/// # use weir_client::{Admitter, Charge, Visit, Weir};
+/// # async fn example(weir: Weir) -> weir_client::Result<()> {
+/// let admitter = Admitter::new(weir);
+/// let (decision, ticket) = admitter.admit(&Visit::new(Charge::new("http:ann", "concurrent 5"))).await?;
+/// if decision.allowed { /* Answer the request, and then drop the ticket. */ }
+/// # Ok(()) }
+/// ```
 pub struct Admitter {
     weir: Weir,
     /// The limit texts that a policy or an override made `concurrent` when they were last used.
     concurrent: ArcSwap<HashSet<String>>,
 }
 
-/// A request's hold. Dropping it frees a `concurrent` slot. Under other rules the request stays
-/// counted, so a caller gains nothing by hanging up before the answer.
+/// What one request is to be charged. [`Admitter`] has an example.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Visit<'a> {
+    /// For the caller.
+    pub charge: Charge<'a>,
+    /// Further keys, such as that of the caller's organisation. All are charged, or none.
+    pub also: Vec<Charge<'a>>,
+    /// Whether the caller's other requests may come with other limits. A limit that has an `@name`
+    /// and only rates then counts apart from those with another period.
+    pub limit_varies: bool,
+    /// Whether a grant must have a ticket by which it can be undone.
+    pub may_be_forgiven: bool,
+}
+
+impl<'a> Visit<'a> {
+    /// With nothing but its charge.
+    pub fn new(charge: Charge<'a>) -> Self {
+        Self { charge, also: Vec::new(), limit_varies: false, may_be_forgiven: false }
+    }
+}
+
+/// A request's hold. Ending or dropping it frees a `concurrent` slot. Under other rules the request
+/// stays counted, so a caller gains nothing by hanging up before the answer.
+#[derive(Debug)]
 pub struct Ticket {
     hold: Hold,
-    /// Whether it has a slot, which it must keep until the response has been sent.
-    pub has_slot: bool,
+    /// For each key, whether it has a slot.
+    slots: Vec<bool>,
     is_forgiven: bool,
-    /// The key to give the units back to, if a limit within the process granted them in an outage.
-    local: Option<(Weir, String)>,
+    within_process: WithinProcess,
+}
+
+/// Gives back, when it is dropped, what limits within the process have granted in an outage.
+#[derive(Debug)]
+struct WithinProcess {
+    weir: Weir,
+    id: String,
+    /// Each with whether it is to get its units back.
+    keys: Vec<(Vec<u8>, bool)>,
 }
 
 impl Admitter {
+    /// Make one for each middleware, and keep it.
     pub fn new(weir: Weir) -> Self {
         Self { weir, concurrent: ArcSwap::default() }
     }
 
-    /// With `may_forgive`, a grant has a ticket by which it can be undone.
-    pub async fn admit(
+    /// The decision has its details. A grant has a ticket if how the request ends matters.
+    pub async fn admit(&self, visit: &Visit<'_>) -> Result<(Decision, Option<Ticket>)> {
+        let mut charges = [&[visit.charge][..], &visit.also].concat();
+        let Some(apart) = visit.limit_varies.then(|| key_for_period(&visit.charge)).flatten()
+        else {
+            return self.admit_all(&charges, visit.may_be_forgiven).await;
+        };
+        // The caller's own key is still asked, since that is where its ban or its override is.
+        charges[0].limit = "off";
+        charges.insert(0, Charge { key: &apart, ..visit.charge });
+        let (decision, ticket) = self.admit_all(&charges, visit.may_be_forgiven).await?;
+        let mut parts = decision.parts().to_vec();
+        let is_overridden = parts[1].source == Some(Source::Override);
+        if is_overridden && !parts[0].allowed {
+            charges[1] = visit.charge;
+            return self.admit_all(&charges[1..], visit.may_be_forgiven).await;
+        }
+        let _ = parts.remove(if is_overridden || !parts[1].allowed { 0 } else { 1 });
+        Ok((Decision::of_all(parts), ticket))
+    }
+
+    async fn admit_all(
         &self,
-        (key, limit, cost): (&str, &str, u64),
-        may_forgive: bool,
+        charges: &[Charge<'_>],
+        may_be_forgiven: bool,
     ) -> Result<(Decision, Option<Ticket>)> {
-        let charge = Charge::new(key, limit).cost(cost);
-        let is_written = charge.has_word("concurrent");
-        let is_remembered = self.concurrent.load().contains(limit);
-        if !(may_forgive || is_written || is_remembered) {
-            match self.weir.take_all(&[charge]).detail().await {
-                Err(error) if error.needs_hold() => self.remember(limit, true),
+        let is_remembered = |charge: &Charge| self.concurrent.load().contains(charge.limit);
+        let wants_slot = |charge: &Charge| charge.has_word("concurrent") || is_remembered(charge);
+        if !may_be_forgiven && !charges.iter().any(wants_slot) {
+            match self.weir.take_all(charges).detail().await {
+                Err(error) if error.needs_hold() => {}
                 result => return Ok((result?, None)),
             }
         }
-        let hold = match self.weir.hold_all(&[charge]).keep(KEEP).detail().may_fail_open().await {
+        let request = self.weir.hold_all(charges).ttl(TTL).keep(KEEP).detail().may_fail_open();
+        let hold = match request.await {
             Err(Error::Refused(refusal)) => return Ok((*refusal, None)),
             result => result?,
         };
-        hold.set_cost(cost);
+        hold.set_cost_each(&hold.costs())?;
         let decision = hold.decision().clone();
-        let has_slot = match decision.degraded {
-            true => is_written || is_remembered,
-            false => decision.rules().iter().any(|rule| {
-                rule.clause()
-                    .is_some_and(|clause| clause.rule.pool_kind() == Some(PoolKind::Concurrent))
-            }),
-        };
-        if is_remembered && !has_slot {
-            self.remember(limit, false);
+        let mut slots = Vec::new();
+        let mut keys = Vec::new();
+        for (charge, part) in charges.iter().zip(decision.parts()) {
+            let has_slot = match part.degraded {
+                true => wants_slot(charge),
+                false => part.rules().iter().any(Rule::is_concurrent),
+            };
+            if has_slot != is_remembered(charge) && part.source != Some(Source::Override) {
+                self.remember(charge.limit, has_slot);
+            }
+            slots.push(has_slot);
+            keys.extend(part.degraded.then(|| (charge.key.to_vec(), has_slot)));
         }
-        let local = decision.degraded.then(|| (self.weir.clone(), key.into()));
-        Ok((decision, Some(Ticket { hold, has_slot, is_forgiven: false, local })))
+        let within_process = WithinProcess { weir: self.weir.clone(), id: hold.id().into(), keys };
+        Ok((decision, Some(Ticket { hold, slots, is_forgiven: false, within_process })))
     }
 
     fn remember(&self, limit: &str, is_concurrent: bool) {
-        let mut limits = HashSet::clone(&self.concurrent.load());
-        if is_concurrent && limits.len() < MOST_REMEMBERED {
-            limits.insert(limit.into());
-        } else {
-            limits.remove(limit);
+        let known = self.concurrent.load();
+        if is_concurrent && known.len() >= MOST_REMEMBERED {
+            return;
         }
+        let mut limits = HashSet::clone(&known);
+        _ = if is_concurrent { limits.insert(limit.into()) } else { limits.remove(limit) };
         self.concurrent.store(limits.into());
     }
 }
 
+/// Where a limit of rates with an `@name` counts, if the caller has others too: `@export 5/h` apart
+/// from `@read 1000/m`, but `@free 60/m` together with `@pro 600/m`. It is in the slot of the
+/// caller's key, and starts as that does, for the sake of ACL patterns.
+fn key_for_period(charge: &Charge) -> Option<Vec<u8>> {
+    charge.name()?;
+    let Named { limit: Some(limit), .. } = limit::parse(charge.limit.as_bytes()).ok()? else {
+        return None;
+    };
+    let rules = limit.clauses.iter().map(|clause| clause.rule);
+    let longest_ms = rules.clone().filter_map(|rule| rule.period_ms()).max()?;
+    let key =
+        str::from_utf8(charge.key).ok().filter(|_| rules.clone().all(|rule| rule.is_rate()))?;
+    let period = Spelled(longest_ms);
+    let (prefix, _) = key.split_once(':')?;
+    let has_hash_tag = key.contains(['{', '}']);
+    let tagged = if has_hash_tag { key.to_owned() } else { format!("{prefix}:{{{key}}}") };
+    Some(format!("{tagged}:#{period}").into())
+}
+
 impl Ticket {
+    /// Whether it has a slot, which it must keep until the response has been sent.
+    pub fn has_slot(&self) -> bool {
+        self.slots.contains(&true)
+    }
+
     /// Makes the request not count.
     pub fn forgive(&mut self) {
-        self.hold.set_cost(0);
+        self.hold.set_cost_each(&vec![0; self.slots.len()]).expect("there is a cost for each key");
         self.is_forgiven = true;
+        self.within_process.keys.iter_mut().for_each(|(_, is_due)| *is_due = true);
+    }
+
+    /// As dropping it does, but the server has been told when this returns.
+    pub async fn end(self) -> Result<()> {
+        let owes_nothing = self.is_forgiven || !self.slots.contains(&false);
+        if owes_nothing { self.hold.release().await } else { self.hold.finish().await }
     }
 }
 
-impl Drop for Ticket {
+impl Drop for WithinProcess {
     fn drop(&mut self) {
-        if let Some((weir, key)) = &self.local
-            && (self.has_slot || self.is_forgiven)
-        {
-            weir.outages.give_back_by_id(key.as_bytes(), self.hold.id().as_bytes());
+        for (key, _) in self.keys.iter().filter(|(_, is_due)| *is_due) {
+            self.weir.outages.give_back_by_id(key, self.id.as_bytes());
         }
+    }
+}
+
+impl std::fmt::Debug for Admitter {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.debug_struct("Admitter").finish_non_exhaustive()
     }
 }

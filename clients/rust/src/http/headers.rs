@@ -1,9 +1,10 @@
 //! A decision as HTTP headers.
 
+use crate::commands::summary::chains;
 use crate::{Decision, Reason, Rule};
 use std::collections::HashMap;
 use std::time::Duration;
-use weir_core::limit::{self, Clause, Gcra};
+use weir_core::limit::{self, Gcra};
 
 /// The largest integer that a structured field can hold.
 const LARGEST: u64 = 999_999_999_999_999;
@@ -65,8 +66,7 @@ impl Decision {
         if let (false, Some(wait)) = (self.allowed, self.retry_after) {
             headers.push(("retry-after", seconds(wait).max(1).to_string()));
         }
-        let lead = self.lead();
-        let (Some(limit), Some(remaining)) = (lead.limit, lead.remaining) else { return headers };
+        let (Some(limit), Some(remaining)) = (self.limit, self.remaining) else { return headers };
         let mut quotas = self.quotas();
         if self.parts().iter().all(|part| part.rules().is_empty()) {
             let window = if self.allowed { self.reset_after } else { self.retry_after };
@@ -80,15 +80,14 @@ impl Decision {
                 window,
             });
         } else if quotas.is_empty() {
-            // A limit that is only on trial is none of the client's business.
+            // A limit that is only on trial, or that only counts, is none of the client's business.
             return headers;
         }
         headers.push(("x-ratelimit-limit", limit.to_string()));
         headers.push(("x-ratelimit-remaining", remaining.to_string()));
         headers
-            .extend(lead.reset_after.map(|time| ("x-ratelimit-reset", seconds(time).to_string())));
-        // Some readers look only at the first item. Ties fall as they do in the Python client.
-        quotas.reverse();
+            .extend(self.reset_after.map(|time| ("x-ratelimit-reset", seconds(time).to_string())));
+        // Some readers look only at the first item.
         quotas.sort_by_key(|quota| quota.available);
         let names = match style {
             HeaderStyle::Draft12 => quotas.iter().map(|quota| quotable(quota.rule)).collect(),
@@ -104,55 +103,55 @@ impl Decision {
         headers
     }
 
-    /// The key whose figures the client is told. One that is only on trial may have the fewest units
-    /// left, but it won't stop the client.
-    fn lead(&self) -> &Self {
-        let is_enforced = |decision: &Self| decision.rules().iter().any(Rule::is_enforced);
-        if !self.allowed || self.parts().len() == 1 || is_enforced(self) {
-            return self;
-        }
-        let enforced = self.parts().iter().filter(|part| is_enforced(part));
-        enforced.min_by_key(|part| part.remaining).unwrap_or(self)
-    }
-
+    /// One for each enforced rule. A chain has those of its first key, with what the others add.
     fn quotas(&self) -> Vec<Quota<'_>> {
-        // Two keys may have the same rule. The one with the fewest units left then speaks for both.
-        let mut rules = Vec::<(&Rule, Option<&str>, Option<&Clause>)>::new();
-        for part in self.parts() {
-            let name = part.lists.as_ref().and_then(|lists| lists.name.as_deref());
-            for rule in part.rules() {
-                match rules.iter_mut().find(|(same, ..)| same.text == rule.text) {
-                    Some(same) if rule.remaining < same.0.remaining => {
-                        (same.0, same.1) = (rule, name)
-                    }
+        let mut quotas = Vec::<Quota>::new();
+        for chain in chains(self.parts()).filter(|chain| !chain.iter().any(Self::is_harmless)) {
+            let name = chain[0].lists.as_ref().and_then(|lists| lists.name.as_deref());
+            let rules = chain[0].rules().iter().filter(|rule| rule.is_enforced());
+            for quota in rules.filter_map(|rule| self.quota_of(rule, name, &chain[1..])) {
+                // Two keys may have the same rule. The one with the fewest units left speaks for both.
+                match quotas.iter_mut().find(|same| same.rule == quota.rule) {
+                    Some(same) if quota.available < same.available => *same = quota,
                     Some(_) => {}
-                    None => rules.push((rule, name, rule.clause())),
+                    None => quotas.push(quota),
                 }
             }
         }
-        rules.retain(|(.., clause)| !clause.as_ref().is_some_and(|clause| clause.shadow));
+        quotas
+    }
+
+    fn quota_of<'a>(
+        &self,
+        rule: &'a Rule,
+        name: Option<&'a str>,
+        rest: &[Self],
+    ) -> Option<Quota<'a>> {
+        // Only a bucket's capacity differs from its count. A window's includes its credit.
+        let (count, period) = match rule.clause().map(|clause| clause.rule) {
+            Some(limit::Rule::Gcra(Gcra { count, burst, period_ms })) if burst != count => {
+                let seconds_to_fill = period_ms as f64 / 1e3 * burst as f64 / count as f64;
+                (count, Duration::try_from_secs_f64(seconds_to_fill).ok().or(rule.period))
+            }
+            _ => (rule.limit?, rule.period),
+        };
+        let limit =
+            rest.iter().filter_map(|part| part.limit).fold(rule.limit?, u64::saturating_add);
+        let left = rest
+            .iter()
+            .filter_map(|part| part.remaining)
+            .fold(rule.remaining?, u64::saturating_add);
         // A suspension or a lock leaves nothing available, whatever the rules have counted.
         let is_barred = matches!(self.reason, Reason::Suspended | Reason::Locked);
-        let quotas = rules.into_iter().filter_map(|(rule, name, clause)| {
-            // Only a bucket's capacity differs from its count. A window's includes its credit.
-            let (count, period) = match clause.map(|clause| clause.rule) {
-                Some(limit::Rule::Gcra(Gcra { count, burst, period_ms })) if burst != count => {
-                    let seconds_to_fill = period_ms as f64 / 1e3 * burst as f64 / count as f64;
-                    (count, Duration::try_from_secs_f64(seconds_to_fill).ok().or(rule.period))
-                }
-                _ => (rule.limit?, rule.period),
-            };
-            Some(Quota {
-                rule: &rule.text,
-                name,
-                limit: rule.limit?,
-                period,
-                rate: rule.period.map(|period| (count, period)),
-                available: if is_barred { 0 } else { rule.remaining? },
-                window: if is_barred { self.retry_after } else { rule.next_after },
-            })
-        });
-        quotas.collect()
+        Some(Quota {
+            rule: &rule.text,
+            name,
+            limit,
+            period,
+            rate: rule.period.map(|period| (count, period)),
+            available: if is_barred { 0 } else { left },
+            window: if is_barred { self.retry_after } else { rule.next_after },
+        })
     }
 }
 

@@ -3,7 +3,6 @@
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use sha2::{Digest, Sha256};
 
-/// The Python client makes the same keys, so that programs in both languages can share a limit.
 const ESCAPED: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~').remove(b'/').remove(b'@');
 const LONGEST_PART: usize = 200;
@@ -28,6 +27,16 @@ pub fn key_for(prefix: &str, parts: impl IntoIterator<Item = impl AsRef<[u8]>>) 
 /// ```
 pub fn hashed(secret: impl AsRef<[u8]>) -> String {
     format!("{:.32x}", Sha256::digest(secret))
+}
+
+/// The prefix of middleware that was given none, when a request has passed so many others like it.
+/// Two limits then count apart, and the first keeps its keys.
+///
+/// ```
+/// assert_eq!([0, 1].map(weir_client::nested_prefix), ["http", "http2"]);
+/// ```
+pub fn nested_prefix(passed: usize) -> String {
+    if passed == 0 { "http".into() } else { format!("http{}", passed + 1) }
 }
 
 fn escaped(part: &[u8]) -> String {

@@ -9,6 +9,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::Mutex;
 use std::time::Duration;
 use weir_core::Memory;
+use weir_core::command::take::Reserve;
 use weir_core::limit::{self, Clause, Gcra, Limit, MAX_MS, PoolKind, Rule};
 
 const MOST_KEYS: usize = 100_000;
@@ -20,16 +21,18 @@ const REFUNDABLE_FOR: Duration = Duration::from_secs(60);
 /// Keys are known by a secret hash, so that long ones take no more memory than short.
 pub struct Fallback {
     share: f64,
+    allows_unknown_names: bool,
     hasher: RandomState,
     pub reports: Reports,
     memory: Mutex<Memory>,
 }
 
 impl Fallback {
-    pub fn new(share: f64) -> Self {
+    pub fn new(share: f64, allows_unknown_names: bool) -> Self {
         let memory = Memory::new(engine::now).with_most_keys(MOST_KEYS).as_a_cache();
         Self {
             share,
+            allows_unknown_names,
             hasher: RandomState::new(),
             reports: Reports::new(),
             memory: Mutex::new(memory),
@@ -57,6 +60,8 @@ impl Fallback {
             Some(reported) => Some(reported),
             None => limit::parse(charge.limit.as_bytes()).map_err(engine::rejection)?.limit,
         };
+        let off = || Limit { clauses: Vec::new(), is_off_on_trial: false };
+        let whole = whole.or_else(|| self.allows_unknown_names.then(off));
         Ok(whole.map(|whole| share_of(&whole, self.share)))
     }
 
@@ -82,7 +87,11 @@ impl Fallback {
             Some(_) => (None, Some(REFUNDABLE_FOR)),
             None => (None, options.keep),
         };
-        let options = Options { hold, keep, block: None, detail: false, ..*options };
+        let leave = options.leave.map(|reserve| match reserve {
+            Reserve::Units(units) => Reserve::Units((units as f64 * self.share) as u64),
+            percent => percent,
+        });
+        let options = Options { hold, keep, leave, block: Some(Duration::ZERO), ..*options };
 
         let names: Vec<_> = charges.iter().map(|charge| self.name_of(charge.key)).collect();
         let texts: Vec<_> = charges
@@ -90,14 +99,18 @@ impl Fallback {
             .zip(&limits)
             .map(|(charge, limit)| self.text_of(charge, limit))
             .collect();
+        let limit_names = charges.iter().map(Charge::name);
         let charges = charges.iter().zip(names.iter().zip(&texts));
         let charges: Vec<_> =
             charges.map(|(charge, (key, limit))| Charge { key, limit, ..*charge }).collect();
-        let call = options.call(&charges);
+        let call = options.call(&charges)?;
 
         let words: Vec<_> = call.words().collect();
         let reply = self.memory.lock().unwrap().run(&words).map_err(engine::rejection)?;
-        let mut parts = options.read(engine::reply(reply), &charges)?.parts().to_vec();
+        let mut parts = options.read_each(&engine::reply(reply), &charges)?;
+        for (part, name) in parts.iter_mut().zip(limit_names) {
+            part.lists.iter_mut().for_each(|lists| lists.name = name.map(str::to_owned));
+        }
         // A cost that is over this process's share may well fit the whole limit.
         for part in parts.iter_mut().filter(|part| part.reason == Reason::Never) {
             part.reason = Reason::Limited;
@@ -125,13 +138,15 @@ impl Fallback {
     }
 }
 
-/// The enforced rules, each with `share` of its capacity, but at least 1. A warm-up is the server's own.
+/// The enforced rules, each with `share` of its capacity, but at least 1. A warm-up and a history
+/// are the server's own.
 fn share_of(limit: &Limit, share: f64) -> Limit {
     let clauses = limit.clauses.iter().filter(|clause| !clause.shadow).map(|clause| {
         let whole = clause.rule.capacity();
         // 100 * 0.29 is a little under 29.
         let part = ((whole as f64 * share).next_up() as u64).clamp(whole.min(1), whole);
         let rule = match clause.rule.with_capacity(part) {
+            _ if clause.rule.is_unlimited() => clause.rule,
             // A longer period slows a bucket exactly, where a smaller count would have to be rounded.
             Rule::Gcra(bucket) => {
                 let period_ms = (bucket.period_ms as f64 / share).next_down().ceil() as u64;
@@ -139,7 +154,7 @@ fn share_of(limit: &Limit, share: f64) -> Limit {
             }
             other => other,
         };
-        Clause { rule, warmup_ms: None, ..clause.clone() }
+        Clause { rule, warmup_ms: None, history: None, ..clause.clone() }
     });
     Limit { clauses: clauses.collect(), is_off_on_trial: false }
 }

@@ -7,7 +7,7 @@ mod reports;
 use crate::commands::options::{Options, Purpose};
 use crate::outage::fallback::Fallback;
 use crate::seldom::Seldom;
-use crate::{Charge, Decision, Error, Reason, Result};
+use crate::{Charge, Cost, Decision, Error, Reason, Result};
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -43,26 +43,34 @@ pub enum OnError {
     },
 }
 
+/// Two choices beside [`OnError`], which the builder explains.
+#[derive(Clone, Copy, Default)]
+pub struct Leniency {
+    pub allows_unknown_names: bool,
+    pub refuses_when_overloaded: bool,
+}
+
 pub struct Outages {
     on_error: OnError,
+    leniency: Leniency,
     /// Most clients never need it.
     local: OnceLock<Fallback>,
     fullness: Seldom,
 }
 
 impl Outages {
-    pub fn new(on_error: OnError) -> Result<Self> {
+    pub fn new(on_error: OnError, leniency: Leniency) -> Result<Self> {
         if let OnError::Local { share } = on_error
             && !(share > 0.0 && share <= 1.0)
         {
             return Err(Error::Invalid(format!("the share must be over 0 and at most 1: {share}")));
         }
-        Ok(Self { on_error, local: OnceLock::new(), fullness: Seldom::new() })
+        Ok(Self { on_error, leniency, local: OnceLock::new(), fullness: Seldom::new() })
     }
 
     fn local(&self) -> &Fallback {
         let share = if let OnError::Local { share } = self.on_error { share } else { 1.0 };
-        self.local.get_or_init(|| Fallback::new(share))
+        self.local.get_or_init(|| Fallback::new(share, self.leniency.allows_unknown_names))
     }
 
     pub fn dropped_keys(&self) -> u64 {
@@ -97,13 +105,16 @@ impl Outages {
                 return result;
             }
             Ok(_) => return result,
+            // A refusal would promise that the old hold stands, which nobody knows.
+            Err(_) if options.amend => return result,
             Err(error) => self.stand_in(error, charges, purpose),
         };
         if stand_in == OnError::Raise {
             return result;
         }
         let mut parts = self.decide(stand_in, charges, options, purpose)?;
-        for part in &mut parts {
+        for (part, charge) in parts.iter_mut().zip(charges) {
+            part.is_rest = charge.cost == Cost::Rest;
             part.degraded = true;
             part.granted *= u64::from(purpose != Purpose::Peek);
         }
@@ -117,6 +128,7 @@ impl Outages {
         match error {
             Error::Unavailable(_) if is_guarded => closed,
             Error::Unavailable(_) => self.on_error,
+            Error::Overloaded(_) if self.leniency.refuses_when_overloaded => closed,
             Error::Full(_) => {
                 let has_wallet = charges.iter().any(|charge| charge.has_word("wallet"));
                 if is_guarded || has_wallet || self.on_error == OnError::Refuse {

@@ -122,12 +122,12 @@ impl Reports {
 
 impl OfLimit {
     fn has_rules_of(&self, decision: &Decision) -> bool {
-        self.rules.clauses.iter().eq(decision.rules().iter().filter_map(|rule| rule.clause()))
+        self.rules == limit_of(decision)
     }
 }
 
 fn limit_of(decision: &Decision) -> Limit {
-    let clauses = decision.rules().iter().filter_map(|rule| rule.clause().cloned());
+    let clauses = decision.rules().iter().filter_map(|rule| rule.clause().as_deref().cloned());
     Limit { clauses: clauses.collect(), is_off_on_trial: false }
 }
 
@@ -138,7 +138,7 @@ fn balance_of(decision: &Decision) -> Option<Limit> {
     let is_balance = matches!(clause.rule.pool_kind(), Some(PoolKind::Total | PoolKind::Wallet));
     let left = Clause {
         rule: Rule::Pool(Pool { kind: PoolKind::Total, count: pool.remaining? }),
-        ..clause.clone()
+        ..Clause::clone(&clause)
     };
     is_balance.then(|| Limit { clauses: vec![left], is_off_on_trial: false })
 }

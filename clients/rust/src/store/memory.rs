@@ -63,8 +63,8 @@ impl Store for MemoryStore {
             // Most calls never wait, so a loop of them would starve the runtime's other tasks.
             tokio::task::coop::consume_budget().await;
             let ask = |since| std::future::ready(self.run(call, since));
-            let reply = match call.block {
-                Some(block) => Box::pin(self.waiting.wait(call, started, block, ask)).await?,
+            let reply = match &call.block {
+                Some(block) => Box::pin(self.waiting.wait(call, block, started, ask)).await?,
                 None => self.run(call, None)?,
             };
             self.waiting.notice(call);

@@ -1,5 +1,6 @@
 //! The seam between the client's calls and whatever decides them.
 
+mod gates;
 pub mod memory;
 pub mod module;
 pub mod no_module;

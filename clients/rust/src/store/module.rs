@@ -15,6 +15,8 @@ impl Store for WithModule {
         self.0.send(call, replicas, started)
     }
 
+    /// A proxy may show its shards as one server. To find out, this sends a peek that charges nothing
+    /// on two keys of different slots, and the transport remembers whether it got `CROSSSLOT`.
     fn groups<'a>(&'a self, keys: &'a [&[u8]], started: Instant) -> Pending<'a, Vec<Vec<usize>>> {
         let has_slots = move |two_keys: [&'a [u8]; 2]| {
             let peek = move || Call::on_keys("CL.MPEEK", two_keys.into_iter(), Effect::Read);

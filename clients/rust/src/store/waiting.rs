@@ -1,12 +1,13 @@
-//! `block` for the stores that decide within the process. Callers queue here in the order in which
-//! they came, and only the first asks again: when its wait is over, or units may have come free.
+//! `block` for the stores that decide within the process. Callers with the same keys, LEAVE and
+//! priority queue at one gate, and only the first asks again: when its wait is over, or units may
+//! have come free. It doesn't ask while anybody more urgent waits.
 
-use crate::Result;
+use super::gates::Gates;
+use crate::wire::block::Block;
 use crate::wire::call::{Call, Effect, millis};
+use crate::{Error, Result};
 use futures_util::future::select_all;
-use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout, timeout_at};
@@ -20,93 +21,101 @@ const PAUSE_FOR_A_POOL: Duration = Duration::from_millis(25);
 /// How often it asks in any case, since another process may reset the key or change its limit.
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
-/// Its lock is fair, so those who wait for it are the queue.
-type Queue = Arc<tokio::sync::Mutex<()>>;
-
 pub struct WaitingRoom {
     hasher: RandomState,
-    /// By a hash of the keys that the callers name. A queue is here while anybody is in it.
-    queues: Mutex<HashMap<u64, Queue>>,
+    gates: Gates,
     bells: [Notify; BELLS],
 }
 
-/// A caller's place in a queue. The last to go removes the queue.
-struct Place<'a> {
-    room: &'a WaitingRoom,
-    name: u64,
-    queue: Option<Queue>,
-}
-
-impl Drop for Place<'_> {
-    fn drop(&mut self) {
-        let mut queues = self.room.queues.lock().unwrap();
-        self.queue = None;
-        if Arc::strong_count(&queues[&self.name]) == 1 {
-            queues.remove(&self.name);
-        }
-    }
+/// What a refused caller waits for.
+struct Shortage {
+    pause: Duration,
+    /// The place of the key that holds it up longest.
+    place: usize,
 }
 
 impl WaitingRoom {
     pub fn new() -> Self {
         let bells = std::array::from_fn(|_| Notify::new());
-        Self { hasher: RandomState::new(), queues: Mutex::default(), bells }
+        Self { hasher: RandomState::new(), gates: Gates::default(), bells }
     }
 
     fn bell(&self, key: &[u8]) -> &Notify {
         &self.bells[self.hasher.hash_one(key) as usize % BELLS]
     }
 
-    /// Wakes those who wait for the keys of `call`, if it can have freed units.
+    /// Wakes those who wait for the keys of `call`, if it can have freed units or stood in their way.
     pub fn notice(&self, call: &Call) {
         let only_takes = matches!(call.name(), b"CL.TAKE" | b"CL.MTAKE" | b"CL.THROTTLE");
-        if call.effect != Effect::Read && !only_takes {
+        if call.effect != Effect::Read && !only_takes
+            || call.block.is_some() && self.has_held_up_others(call)
+        {
             call.keys().for_each(|key| self.bell(key).notify_waiters());
         }
     }
 
-    /// Asks until the take is granted or `block` is over. `ask` is told since when the caller has
+    /// Whether a caller who is less urgent than that of `call` waits for the same keys.
+    fn has_held_up_others(&self, call: &Call) -> bool {
+        let keys: Vec<_> = call.keys().collect();
+        call.block.as_ref().is_some_and(|block| {
+            let mut less_urgent = block.standing.priority + 1..=5;
+            less_urgent.any(|priority| self.gates.is_anybody_at((&keys, block.leave, priority)))
+        })
+    }
+
+    /// Asks until the take is granted or its time is over. `ask` is told since when the caller has
     /// been waiting, if it has.
     pub async fn wait<F: Future<Output = Result<Reply>>>(
         &self,
         call: &Call,
+        block: &Block,
         started: Instant,
-        block: Duration,
         ask: impl Fn(Option<Instant>) -> F,
     ) -> Result<Reply> {
-        let ends = started.checked_add(block);
-        let ends = ends.ok_or_else(|| crate::Error::Invalid("the block is too long".into()))?;
-        let name = self.hasher.hash_one(call.keys().collect::<Vec<_>>());
+        let ends = started.checked_add(block.time);
+        let ends = ends.ok_or_else(|| Error::Invalid("the block is too long".into()))?;
+        let keys: Vec<_> = call.keys().collect();
+        let gate = (&keys, block.leave, block.standing.priority);
+        // As on a server, a caller with a LEAVE holds up only those with the same.
+        let is_outranked = || {
+            let mut more_urgent = (1..block.standing.priority)
+                .flat_map(|priority| [(&keys, None, priority), (&keys, block.leave, priority)]);
+            more_urgent.any(|gate| self.gates.is_anybody_at(gate))
+        };
         // While nobody has been refused, callers needn't go one at a time.
-        if !self.queues.lock().unwrap().contains_key(&name) {
+        if !self.gates.is_anybody_at(gate) && !is_outranked() {
             let reply = ask(None).await?;
-            if pause_after(&reply, ends).is_none() {
+            if shortage_in(&reply, ends).is_none() {
                 return Ok(reply);
             }
         }
-        let queue = self.queues.lock().unwrap().entry(name).or_default().clone();
-        let place = Place { room: self, name, queue: Some(queue) };
-        let queue = place.queue.as_ref().expect("a place has a queue until it is dropped");
-        let Ok(_first) = timeout_at(ends, queue.lock()).await else { return ask(None).await };
+        let entering = self.gates.enter(gate, 1, block.standing, &block.costs);
+        let Ok(mut pass) = timeout_at(ends, entering).await else { return ask(None).await };
         loop {
-            let rung = select_all(call.keys().map(|key| Box::pin(self.bell(key).notified())));
-            let reply = ask(Some(started)).await?;
-            match pause_after(&reply, ends) {
-                Some(pause) => _ = timeout(pause, rung).await,
-                None => return Ok(reply),
+            let rung = select_all(keys.iter().map(|key| Box::pin(self.bell(key).notified())));
+            let mut pause = PAUSE_FOR_A_POOL;
+            if !is_outranked() || Instant::now() >= ends {
+                let reply = ask(Some(started)).await?;
+                let Some(shortage) = shortage_in(&reply, ends) else {
+                    pass.was_served = !reply.decisions().iter().any(|one| one.reason.refuses());
+                    return Ok(reply);
+                };
+                pass.note_bottleneck(shortage.place);
+                pause = shortage.pause;
             }
+            let _ = timeout(pause, rung).await;
         }
     }
 }
 
-/// How long to wait before asking again. `None` if `reply` is the answer.
-fn pause_after(reply: &Reply, ends: Instant) -> Option<Duration> {
+/// `None` if `reply` is the answer.
+fn shortage_in(reply: &Reply, ends: Instant) -> Option<Shortage> {
     let left = ends.checked_duration_since(Instant::now())?;
-    let refusals = || reply.decisions().iter().filter(|decision| decision.reason.refuses());
-    if refusals().any(|refusal| refusal.is_hopeless_within(millis(left))) {
+    let refusals = reply.decisions().iter().enumerate().filter(|(_, one)| one.reason.refuses());
+    if refusals.clone().any(|(_, refusal)| refusal.is_hopeless_within(millis(left))) {
         return None;
     }
-    let pauses = refusals().map(|refusal| {
+    let pauses = refusals.clone().map(|(_, refusal)| {
         let is_pool = refusal.remedy == Remedy::OtherCallers;
         let longest = if is_pool { PAUSE_FOR_A_POOL } else { LONGEST_PAUSE };
         match refusal.wait {
@@ -114,5 +123,6 @@ fn pause_after(reply: &Reply, ends: Instant) -> Option<Duration> {
             Wait::Never => longest,
         }
     });
-    Some(pauses.max()?.min(left))
+    let (place, _) = refusals.max_by_key(|(_, refusal)| refusal.wait)?;
+    Some(Shortage { pause: pauses.max()?.min(left), place })
 }

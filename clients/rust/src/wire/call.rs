@@ -1,5 +1,6 @@
 //! A command, and what must be known to send it safely.
 
+use super::block::Block;
 use redis::{Arg, Cmd, ToRedisArgs};
 use std::time::Duration;
 
@@ -18,8 +19,8 @@ pub enum Effect {
 pub struct Call {
     pub command: Cmd,
     pub effect: Effect,
-    /// How long the server may keep the caller in line. `BLOCK` is added at each sending.
-    pub block: Option<Duration>,
+    /// Its words are added at each sending.
+    pub block: Option<Box<Block>>,
     /// Whether it must run in database 0, whichever the client uses.
     pub needs_database_0: bool,
     /// Whether it can do without its last key, which may not exist. While a slot moves, a node
@@ -112,7 +113,8 @@ impl Call {
                 command.arg(word);
             }
         }
-        Self { command, key_count, may_drop_last_key: false, beside: None, ..*self }
+        let block = self.block.clone();
+        Self { command, key_count, block, may_drop_last_key: false, beside: None, ..*self }
     }
 
     pub fn name(&self) -> &[u8] {

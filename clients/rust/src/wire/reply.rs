@@ -1,9 +1,9 @@
-//! Reads the two shapes that replies have: a list of elements, and named fields.
+//! Reads the shapes that replies have: a list of elements, named fields, and packed decisions.
 
 use crate::{Error, Result};
 use redis::{FromRedisValue, Value};
-
 use std::time::Duration;
+use weir_core::command::take::packed::Unpacker;
 
 fn unexpected(what: impl Into<String>) -> Error {
     Error::UnexpectedReply(what.into())
@@ -75,16 +75,28 @@ pub fn duration(ms: i64) -> Option<Duration> {
     count(ms).map(Duration::from_millis)
 }
 
-/// Whether the reply is a decision that refuses.
-pub fn is_refusal(reply: &Value) -> bool {
-    matches!(reply, Value::Array(elements) if elements.first() == Some(&Value::Int(1)))
+/// The decision on each key, from the reply to a take or a peek with `PACKED`.
+pub fn unpack(reply: &Value) -> Result<Unpacker<'_>> {
+    let unpacker = if let Value::BulkString(packed) = reply { Unpacker::new(packed) } else { None };
+    unpacker.ok_or_else(|| unexpected("it is no packed decision of this release"))
 }
 
-/// Whether `word` is an element of the reply, or of a list within it.
-pub fn mentions(reply: &Value, word: &str) -> bool {
+/// Whether the reply is a decision that refuses.
+pub fn is_refusal(reply: &Value) -> bool {
     match reply {
-        Value::Array(elements) => elements.iter().any(|element| mentions(element, word)),
-        value => is_word(value, word),
+        Value::Array(elements) => elements.first() == Some(&Value::Int(1)),
+        _ => unpack(reply).is_ok_and(|mut decisions| decisions.any(|one| one.reason.refuses())),
+    }
+}
+
+/// Whether `reason` is that of any decision in the reply.
+pub fn mentions(reply: &Value, reason: &str) -> bool {
+    match reply {
+        Value::Array(elements) => {
+            elements.iter().any(|element| is_word(element, reason) || mentions(element, reason))
+        }
+        _ => unpack(reply)
+            .is_ok_and(|mut decisions| decisions.any(|one| one.reason.name() == reason)),
     }
 }
 
@@ -117,6 +129,7 @@ macro_rules! words {
     ($(#[$about:meta])* $name:ident { $($(#[$meaning:meta])* $variant:ident = $word:literal,)* }) => {
         $(#[$about])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
         #[non_exhaustive]
         pub enum $name {
             $($(#[$meaning])* $variant,)*
@@ -124,21 +137,32 @@ macro_rules! words {
             Other,
         }
 
-        impl std::fmt::Display for $name {
-            fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-                out.pad(match self {
+        impl $name {
+            /// The module's word for it.
+            pub fn as_str(self) -> &'static str {
+                match self {
                     $(Self::$variant => $word,)*
                     Self::Other => "other",
-                })
+                }
+            }
+
+            pub(crate) fn from_word(word: &str) -> Self {
+                match word {
+                    $($word => Self::$variant,)*
+                    _ => Self::Other,
+                }
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+                out.pad(self.as_str())
             }
         }
 
         impl redis::FromRedisValue for $name {
             fn from_redis_value(value: redis::Value) -> Result<Self, redis::ParsingError> {
-                Ok(match String::from_redis_value(value)?.as_str() {
-                    $($word => Self::$variant,)*
-                    _ => Self::Other,
-                })
+                Ok(Self::from_word(&String::from_redis_value(value)?))
             }
         }
     };

@@ -68,7 +68,7 @@ async fn a_cost_spills_over_and_comes_back_from_the_last_key_first() {
     assert_eq!(in_use(), [10, 3]);
     weir.hold_all(&plan_then_wallet(keys, 4)).await.unwrap().finish().await.unwrap();
     let abandoned = weir.hold_all(&plan_then_wallet(keys, 9)).await.unwrap();
-    abandoned.set_cost(2);
+    abandoned.set_cost(2).unwrap();
     drop(abandoned);
     await_used(&server, "wallet", 9).await;
 

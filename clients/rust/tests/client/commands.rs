@@ -197,7 +197,7 @@ async fn controls_act_on_one_key() {
     let (_server, weir) = timeless();
     let take = async || weir.take("k", "fixed 2/h").detail().await.unwrap();
     assert_eq!(weir.suspend("k", Some(HOUR)).await.unwrap(), Some(HOUR));
-    assert_eq!(weir.suspend("k", None).await.unwrap(), None);
+    weir.suspend_forever("k").await.unwrap();
     assert_eq!(take().await.reason, Reason::Suspended);
     let info = weir.info("k").await.unwrap();
     assert!(matches!(info, Some(Info::Limit(info)) if info.used == 0), "a key with only a control");
@@ -300,7 +300,7 @@ async fn a_refusal_names_its_rule() {
     assert_eq!(rule("a", "5/m and fixed 8/d", 6).await.unwrap(), "gcra 5/1m", "it never fits");
     assert_eq!(rule("b", "9/d and 1/m lockout=1h", 1).await, None);
     assert!(rule("b", "9/d and 1/m lockout=1h", 1).await.unwrap().starts_with("gcra 1/1m"));
-    weir.suspend("a", None).await.unwrap();
+    weir.suspend_forever("a").await.unwrap();
     assert_eq!(rule("a", "5/m and fixed 8/d", 1).await, None);
 }
 

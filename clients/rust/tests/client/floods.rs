@@ -22,7 +22,7 @@ async fn a_full_server_decides_on_its_keys_and_the_process_on_new_ones() {
         let weir = builder.on_error(on_error).build().unwrap();
         weir.share("login", "5/h").await.unwrap();
         assert!(weir.take("old", "@login").await.unwrap().allowed);
-        weir.suspend("banned", None).await.unwrap();
+        weir.suspend_forever("banned").await.unwrap();
         weir.set_stock("seats", 9).await.unwrap();
         server.client().ok("CONFIG SET maxmemory 1");
 

@@ -27,7 +27,7 @@ async fn a_hold_is_settled_finished_released_or_refused() {
 }
 
 #[tokio::test]
-async fn a_drop_a_panic_a_cancellation_and_a_bad_settle_each_release() {
+async fn a_drop_a_panic_a_cancellation_and_a_bad_settle_each_free_a_slot() {
     let (server, weir) = lone();
     let hold = async |weir: Weir| weir.hold("k", "concurrent 1").ttl(LONG * 9).await.unwrap();
     let guard = hold(weir.clone()).await;
@@ -155,8 +155,8 @@ async fn a_hold_that_knows_its_running_cost_settles_at_that_on_any_exit() {
     let (server, weir) = lone();
     let hold = async |key| {
         let hold = weir.hold(key, "total 5000").cost(1_000).ttl(LONG * 9).await.unwrap();
-        hold.set_cost(100);
-        hold.set_cost(900);
+        hold.set_cost(100).unwrap();
+        hold.set_cost(900).unwrap();
         hold
     };
     drop(hold("dropped").await);
@@ -198,7 +198,7 @@ fn a_program_that_just_ends_gives_back_its_holds_and_batches() {
             }
             let _slot = weir.hold("slots", "concurrent 1").ttl(LONG * 9).await.unwrap();
             let tokens = weir.hold("tokens", "total 99").cost(50).ttl(LONG * 9).await.unwrap();
-            tokens.set_cost(7);
+            tokens.set_cost(7).unwrap();
             tokio::spawn(async move { tokens.lost().await });
         });
         Worker::report("ended");

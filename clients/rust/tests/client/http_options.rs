@@ -173,7 +173,7 @@ async fn keys_have_the_grouped_address_or_a_hash_and_an_address_can_be_banned() 
     assert_eq!(keys(&server)[1..], ["http:ba7816bf8f01cfea414140de5dae2223"]);
     for (banned, caller) in [("203.0.113.9", "::ffff:203.0.113.9"), ("2001:db8::1", "2001:db8::2")]
     {
-        weir.suspend(address_key(banned.parse().unwrap()), None).await.unwrap();
+        weir.suspend_forever(address_key(banned.parse().unwrap())).await.unwrap();
         assert_eq!(site.get("/", &format!("Real-IP: {caller}\r\n")).await.status, 429);
     }
 }

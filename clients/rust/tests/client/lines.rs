@@ -59,7 +59,8 @@ async fn lines_that_use_every_connection_shut_out_no_other_key() {
     let _stuck = [wait("a"), wait("b")];
     await_waiting(&server, 2).await;
     assert!(weir.take("free", "9/s").block(LONG * 20).await.unwrap().allowed);
-    assert_eq!(weir.take("x", "total 0").block(LONG * 20).await.unwrap().reason, Reason::Never);
+    let hopeless = weir.take("x", "total 1").cost(2).block(LONG * 20);
+    assert_eq!(hopeless.await.unwrap().reason, Reason::Never);
 
     let third = wait("c");
     until("the third has tried", async || {

@@ -10,6 +10,7 @@ mod chains;
 mod cluster;
 mod commands;
 mod contention;
+mod defaults;
 mod floods;
 mod holds;
 mod hosts;

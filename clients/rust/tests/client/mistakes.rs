@@ -86,7 +86,10 @@ async fn bad_settings_and_arguments() {
         (build(patient(server.url()).max_connections(0)), "max_connections must be"),
         (weir.take_all(&[]).await.unwrap_err(), "at least one key"),
         (weir.hold_all(&[]).await.unwrap_err(), "at least one key"),
-        (weir.settle(&["a", "b"], "id", &[1]).await.unwrap_err(), "2 keys need as many real costs"),
+        (
+            weir.settle(&["a", "b"], "id", &[1, 2, 3]).await.unwrap_err(),
+            "2 keys need as many real costs",
+        ),
         (
             weir.take("k", "9/s").block(std::time::Duration::MAX).await.unwrap_err(),
             "block is too long",

@@ -4,7 +4,7 @@ use crate::relay::Relay;
 use crate::servers::Reply;
 use crate::support::{LONG, lone, patient};
 use std::collections::BTreeSet;
-use weir_client::{Charge, Cost, Result, TopBy, Weir};
+use weir_client::{Charge, Cost, CreditOptions, Result, TopBy, Weir};
 
 /// Each command with each of its keywords, as `CL.TAKE PARTIAL`, and each command alone.
 type Usage = BTreeSet<String>;
@@ -50,7 +50,11 @@ async fn takes(weir: &Weir) -> Result<()> {
     let _ = weir.take("a", "99/h").id("2").hold(LONG).amend().await?;
     let _ = weir.take_all(&both(["a", "b"])).id("2").hold(LONG).amend().await?;
     let _ = weir.take_all(&chain(["a", "b"])).id("3").hold(LONG).await?;
-    weir.take_all(&both(["a", "b"])).block(LONG).await.map(drop)
+    for charges in [&both(["a", "b"])[..1], &both(["a", "b"])] {
+        let _ =
+            weir.take_all(charges).leave(1).block(LONG).priority(1).tenant("t").weight(2).await?;
+    }
+    Ok(())
 }
 
 async fn holds(weir: &Weir) -> Result<()> {
@@ -58,9 +62,9 @@ async fn holds(weir: &Weir) -> Result<()> {
         weir.hold("h", "99/h").cost(2).partial().id("1").ttl(LONG).keep(LONG).detail(),
         weir.hold("h", "99/h").force(),
         weir.hold("h", "99/h").book(LONG),
-        weir.hold("h", "99/h").block(LONG),
+        weir.hold("h", "99/h").leave(1).block(LONG).priority(1).tenant("t").weight(2),
         weir.hold_all(&both(["h", "i"])).force().id("2").keep(LONG).detail(),
-        weir.hold_all(&both(["h", "i"])).block(LONG),
+        weir.hold_all(&both(["h", "i"])).leave(1).block(LONG).priority(1).tenant("t").weight(2),
         weir.hold_all(&chain(["h", "i"])),
     ];
     for request in requests {
@@ -71,8 +75,9 @@ async fn holds(weir: &Weir) -> Result<()> {
 }
 
 async fn the_rest(weir: &Weir) -> Result<()> {
-    let _ = weir.peek("a", "99/h").cost(2).detail().await?;
-    let _ = weir.peek_all(&both(["a", "b"])).detail().await?;
+    let _ = weir.peek("a", "99/h").cost(2).leave(1).await?;
+    let _ = weir.peek_all(&both(["a", "b"])).leave_percent(1).await?;
+    weir.drain("d", "99/h", 1).await?;
     let _ = weir.peek_all(&chain(["a", "b"])).await?;
     let _ = weir.settle_with(&["a", "b"], "3", &[Cost::Units(1), Cost::Rest]).await?;
     let _ = weir.refund_with(&["a", "b"], "3", &[Cost::Units(0), Cost::Rest]).await?;
@@ -94,11 +99,13 @@ async fn the_rest(weir: &Weir) -> Result<()> {
     weir.add_stock("s", 1, Some(b"1")).await?;
     weir.add_stock_with_keep("s", 1, "2", LONG).await?;
     let _ = weir.give_back("g", "1/h", 1).await?;
-    weir.suspend("c", None).await?;
+    weir.suspend_forever("c").await?;
     weir.resume("c").await?;
     weir.set_override("c", "1/h", Some(LONG)).await?;
     weir.delete_override("c").await?;
     weir.credit_with_keep("w", "total 0", 1, "1", LONG).await?;
+    let expiring = CreditOptions { expires: Some(LONG), ..CreditOptions::default() };
+    weir.credit_with("purse", "wallet", 1, expiring).await?;
     weir.reset("c").await?;
     weir.share("p", "1/h").await?;
     weir.unshare("p").await?;
@@ -111,6 +118,8 @@ async fn the_rest(weir: &Weir) -> Result<()> {
         node.top(1, by).await?;
     }
     node.stats().await?;
+    node.names_of_the_hour().await?;
+    node.keys_of_the_hour().await?;
     node.refusal_stats().await?;
     node.reset_stats().await
 }
@@ -124,8 +133,8 @@ async fn every_keyword_of_the_command_table_can_be_sent() {
     let mut table: Usage =
         commands.flat_map(|(name, docs)| usage_of(&name, keywords(docs))).collect();
     assert!(table.contains("CL.CREDIT KEEP") && table.contains("CL.POLICY LIST"), "{table:?}");
-    // A `Duration` is always sent as PX, and HELP is for people.
-    table.retain(|usage| !usage.ends_with(" EX") && !usage.ends_with(" HELP"));
+    // A `Duration` is always sent as PX, PACKED has all that DETAIL has, and HELP is for people.
+    table.retain(|usage| ![" EX", " DETAIL", " HELP"].iter().any(|end| usage.ends_with(end)));
 
     let relay = Relay::start(&server);
     let weir = patient(&relay.url).build().unwrap();
@@ -137,5 +146,7 @@ async fn every_keyword_of_the_command_table_can_be_sent() {
     let all = &by_takes | &sent_by(&relay, the_rest(&weir)).await;
     assert_eq!(&table - &all, Usage::new(), "the client lacks these");
     let by_holds = sent_by(&relay, holds(&weir)).await;
+    // A take may look its id up before it lines up.
+    let by_takes: Usage = by_takes.into_iter().filter(|usage| usage.contains("TAKE")).collect();
     assert_eq!(&(&table & &by_takes) - &by_holds, Usage::new(), "a hold lacks these");
 }

@@ -54,7 +54,7 @@ async fn only_so_many_are_remembered_and_none_by_default() {
 #[tokio::test]
 async fn a_node_counts_its_refusals_by_reason() {
     let (_server, weir) = lone();
-    weir.suspend("banned", None).await.unwrap();
+    weir.suspend_forever("banned").await.unwrap();
     for (key, cost) in [("a", 1), ("a", 1), ("a", 1), ("a", 2), ("banned", 1)] {
         let _ = weir.take(key, "@api 1/h").cost(cost).await.unwrap();
     }

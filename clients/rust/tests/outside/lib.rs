@@ -75,7 +75,7 @@ pub fn application(weir: Weir) -> Router {
         weir.set_stock("k", 1);
         weir.create_stock("k", 1);
         weir.add_stock("k", 1, None);
-        weir.suspend("k", None);
+        weir.suspend_forever("k");
         weir.resume("k");
         weir.set_override("k", "1/s", None);
         weir.delete_override("k");

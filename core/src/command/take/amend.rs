@@ -1,8 +1,8 @@
-//! AMEND: a hold's cost becomes another. More is judged and charged as a take of the difference,
-//! which then joins the hold's record. Less is refunded.
+//! AMEND: a hold's cost becomes another. `charge.rs` has already charged any increase. This counts
+//! that as held, or refunds a decrease, and then replaces the hold's record.
 
 use super::request::IdOptions;
-use crate::key::{Counts, Key, Record, refunds};
+use crate::key::{Counts, Key, Record, billing, refunds};
 use crate::{Quoted, Result, invalid};
 
 /// `added` is the record of the difference, with the hold's new cost, deadline and KEEP.
@@ -22,13 +22,15 @@ pub fn apply(key: &mut Key, options: &IdOptions, added: &Record) -> Result<()> {
     // A booked turn is for the units that were booked, and can't be given up in part.
     let booked_place = if amended.granted == hold.granted { hold.booked_place } else { 0 };
     let Record { ends_ms, keep, .. } = *added;
-    let renewed = Record { ends_ms, keep, booked_place, ..amended };
+    let paid = billing::note_change(key, &hold, &amended);
+    let renewed = Record { ends_ms, keep, booked_place, paid, ..amended };
     key.ids.replace(options.id, &hold, &renewed, key.clock.now());
     Ok(())
 }
 
-/// A record has room for two dates. Parts that must share one take the earlier, so the pair is
-/// chosen that loses least by that.
+/// A record keeps its first charge and one top-up, each with a date. A further top-up therefore merges
+/// two neighbouring parts under the earlier date, and the pair is chosen that loses least by that.
+/// `None` if neither pair was charged to the same rules.
 fn joined(hold: &Record, added: &Record, counts: &Counts) -> Option<Record> {
     let first = hold.first_part();
     let Some(top_up) = hold.top_up_part() else {

@@ -3,7 +3,8 @@
 //! An option is a constant here, a place in the syntax of each command that has it, and a line in
 //! `read_options`.
 
-use super::request::{IdOptions, KeyRequest, Mode, Take, TakeOptions};
+use super::request::{Form, IdOptions, KeyRequest, Mode, Take, TakeOptions};
+use super::sharing::{self, BLOCK, Reserve, WAITING};
 use crate::command::arguments::{self, Arguments, Options};
 use crate::command::syntax::{
     KEY, KEYS, NUMKEYS, Param, Syntax, flag, integer, one_of, sequence, text,
@@ -11,46 +12,52 @@ use crate::command::syntax::{
 use crate::command::{Action, Command, PerKey};
 use crate::key::Keep;
 use crate::policy::Limits;
-use crate::{Result, ensure, invalid};
+use crate::{Result, Standing, ensure, invalid};
 
 const LIMIT: Param = text("limit");
 const COST: Param = integer("n").after("COST").optional();
 const PARTIAL: Param = flag("PARTIAL");
 const FORCE: Param = flag("FORCE");
 const MAXWAIT: Param = text("d").after("MAXWAIT");
-const BLOCK: Param = text("d").after("BLOCK");
+const LEAVE: Param = sharing::LEAVE.optional();
 const ID: Param = text("id").after("ID");
 const HOLD: Param = text("d").after("HOLD").optional();
 const KEEP: Param = text("d").after("KEEP").optional();
 const AMEND: Param = flag("AMEND").optional();
-const DETAIL: Param = flag("DETAIL").optional();
+const DETAIL: Param = flag("DETAIL");
+const PACKED: Param = flag("PACKED");
 
-const MODE: Param = one_of("mode", &[PARTIAL, FORCE, MAXWAIT, BLOCK]).optional();
-const BATCH_MODE: Param = one_of("mode", &[FORCE, BLOCK]).optional();
+pub(in crate::command) const FORM: Param = one_of("form", &[DETAIL, PACKED]).optional();
+const MODE: Param = one_of("mode", &[PARTIAL, FORCE, MAXWAIT, WAITING]).optional();
+const BATCH_MODE: Param = one_of("mode", &[FORCE, WAITING]).optional();
 const ID_TERMS: Param = sequence("id_terms", &[ID, HOLD, KEEP, AMEND]).optional();
 const CLAIMS: Param = sequence("claim", &[LIMIT, text("cost")]).repeated();
 
 pub const TAKE: Command = Command {
-    syntax: Syntax::new(c"cl.take", -3, &[KEY, LIMIT, COST, MODE, ID_TERMS, DETAIL])
+    syntax: Syntax::new(c"cl.take", -3, &[KEY, LIMIT, COST, LEAVE, MODE, ID_TERMS, FORM])
         .about("Takes units from a limit."),
     parse,
 };
 
 pub const PEEK: Command = Command {
-    syntax: Syntax::new(c"cl.peek", -3, &[KEY, LIMIT, COST, DETAIL])
+    syntax: Syntax::new(c"cl.peek", -3, &[KEY, LIMIT, COST, LEAVE, FORM])
         .about("Says what a take would answer, and takes nothing.")
         .read_only(),
     parse,
 };
 
 pub const MTAKE: Command = Command {
-    syntax: Syntax::new(c"cl.mtake", -5, &[NUMKEYS, KEYS, CLAIMS, BATCH_MODE, ID_TERMS, DETAIL])
-        .about("Takes from several limits, all or none."),
+    syntax: Syntax::new(
+        c"cl.mtake",
+        -5,
+        &[NUMKEYS, KEYS, CLAIMS, LEAVE, BATCH_MODE, ID_TERMS, FORM],
+    )
+    .about("Takes from several limits, all or none."),
     parse: parse_batch,
 };
 
 pub const MPEEK: Command = Command {
-    syntax: Syntax::new(c"cl.mpeek", -5, &[NUMKEYS, KEYS, CLAIMS, DETAIL])
+    syntax: Syntax::new(c"cl.mpeek", -5, &[NUMKEYS, KEYS, CLAIMS, LEAVE, FORM])
         .about("Says what a take from several limits would answer, and takes nothing.")
         .read_only(),
     parse: parse_batch,
@@ -64,6 +71,7 @@ impl<'a> Take<'a> {
             keys: PerKey::new(),
             options: TakeOptions::of(mode),
             block_ms: None,
+            standing: Standing::USUAL,
             waiting_since: None,
             is_batch,
             uptime_ms: &|| u64::MAX,
@@ -77,8 +85,14 @@ impl<'a> Take<'a> {
         self.read_mode(&given)?;
         let cost = given.get(&COST).map_or(Ok(1), |text| arguments::units("COST", text))?;
         self.options.id = read_id(&given)?;
-        self.options.wants_detail = given.has(&DETAIL);
+        self.options.form = read_form(&given)?;
         self.block_ms = given.duration_ms(&BLOCK, 1)?;
+        self.standing = sharing::read_standing(&given)?;
+        if let Some(text) = given.get(&LEAVE) {
+            let goes_into_debt = given.has(&FORCE) || given.has(&MAXWAIT);
+            ensure!(!goes_into_debt, "LEAVE can't go with FORCE or MAXWAIT, which leave nothing");
+            self.options.leave = Reserve::parse(text)?;
+        }
         Ok(cost)
     }
 
@@ -102,6 +116,15 @@ impl<'a> Take<'a> {
             self.options.mode = Mode::Force;
         }
         Ok(())
+    }
+}
+
+pub(in crate::command) fn read_form(given: &Options) -> Result<Form> {
+    match (given.has(&DETAIL), given.has(&PACKED)) {
+        (false, false) => Ok(Form::Plain),
+        (true, false) => Ok(Form::Detail),
+        (false, true) => Ok(Form::Packed),
+        (true, true) => Err(invalid!("give only one of DETAIL and PACKED")),
     }
 }
 
@@ -139,8 +162,9 @@ fn parse<'a>(given: &Arguments<'a>, limits: &mut Limits) -> Result<Action<'a>> {
     let hint = |error| arguments::hint_at_quotes(error, words);
     match words {
         [] => {}
-        // Knowing the clients' usual take by sight saves 4% of its call.
-        [b"DETAIL"] => take.options.wants_detail = true,
+        // Knowing the usual takes by sight saves 4% of their calls.
+        [b"PACKED"] => take.options.form = Form::Packed,
+        [b"DETAIL"] => take.options.form = Form::Detail,
         _ => cost = take.read_options(words, given.syntax).map_err(hint)?,
     }
     take.keys.push(KeyRequest { asked: limits.resolve(text)?, cost, is_rest: false, ahead: None });

@@ -2,7 +2,7 @@
 
 use super::request::{KeyRequest, Mode, TakeOptions};
 use crate::error::NEEDS_HOLD;
-use crate::key::{Keep, Key, Link, Usage, limit_in_force};
+use crate::key::{Keep, Key, Link, Role, Usage, limit_in_force};
 use crate::limit::{Clause, Limit, PoolKind, Ramp};
 use crate::policy::Source;
 use crate::{Result, ensure, invalid};
@@ -29,7 +29,7 @@ pub struct Ask<'a> {
 }
 
 impl<'a> Ask<'a> {
-    /// Finds the limit in force. An override that has no place on the key, as on a wallet, is dropped.
+    /// Finds the limit in force. It charges nothing, but a call that means a wallet makes the key one.
     #[inline(always)]
     pub fn new(
         key: &mut Key,
@@ -64,6 +64,12 @@ impl<'a> Ask<'a> {
     /// The rule's capacity from now on, with any warm-up.
     pub fn ramp(&self, clause: &Clause, usage: &Usage) -> Ramp {
         Ramp::new(usage.capacity(), clause.warmup_ms, self.uptime_ms)
+    }
+
+    /// The units that the take must leave of `usage`. Rules on trial keep no reserve.
+    pub fn reserve(&self, usage: &Usage) -> u64 {
+        let reserve = self.options.leave.filter(|_| usage.role == Role::Enforced);
+        reserve.map_or(0, |reserve| reserve.units_of(usage.capacity()))
     }
 
     /// The fewest units that would satisfy the caller.

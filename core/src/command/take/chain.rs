@@ -43,6 +43,7 @@ pub fn judge_share(key: &mut Key, ask: &mut Ask, mode: Mode) -> Result<Verdict> 
 }
 
 /// If the last key of a chain lacks the remainder, gives it the chain's wait: time may refill any key.
+/// It may also change the reason. It charges nothing, but a pool may get back its expired holds.
 #[cold]
 pub fn correct_wait(keys: &mut [Key], chain: &mut [(Ask, Judgement)]) -> Result<()> {
     let Some((last_key, (last, refusal))) = keys.last_mut().zip(chain.last()) else {

@@ -4,8 +4,9 @@ use super::ask::Ask;
 use super::request::IdOptions;
 use super::verdict::{Judgement, Kind};
 use super::{amend, trial};
-use crate::key::{Key, Record, Role, Status};
+use crate::key::{Key, Paid, Record, Role, Status, billing};
 use crate::limit::Lockout;
+use crate::policy::Source;
 use crate::{Reason, Result, Time, Wait};
 
 /// Returns the units for the statistics: what was really charged or, under `off`, granted.
@@ -16,14 +17,30 @@ pub fn charge(key: &mut Key, ask: &Ask, judgement: &Judgement) -> Result<u64> {
     let has_real_rule = || key.counts.iter().any(|usage| usage.role != Role::Trial);
     let is_counted = (trial_units > 0 || units > 0 && has_real_rule()) && !ask.limit.is_off();
     let traces = if is_counted { count(key, ask, judgement) } else { Traces::default() };
+    let paid = bill(key, ask, judgement);
     if let Some(options) = &ask.options.id {
-        let record = record(key, ask, judgement, options, traces);
+        let record = Record { paid, ..record(key, ask, judgement, options, traces) };
         match judgement.kind {
             Kind::Amendment => amend::apply(key, options, &record)?,
             _ => key.holds().add_id(options.id, &record)?,
         }
     }
     Ok(if ask.limit.is_enforced() { units } else { trial_units })
+}
+
+/// Adds the take to the key's history, and pays for it from credits that expire. An amendment does
+/// both for its whole hold, later.
+#[inline(always)]
+fn bill(key: &mut Key, ask: &Ask, judgement: &Judgement) -> Paid {
+    let of_override = || (ask.source == Source::Override).then(|| ask.limit.history())?;
+    if let Some(history) = of_override().or(ask.request.asked.history) {
+        billing::keep_history(key, history);
+    }
+    let is_held = ask.options.id.is_some_and(|options| options.hold_ms.is_some());
+    match judgement.kind {
+        Kind::Amendment => Paid::default(),
+        _ => billing::note_take(key, judgement.verdict.granted, is_held),
+    }
 }
 
 /// What a charge has done beside counting, which a refund must know to undo it. 0 means none.

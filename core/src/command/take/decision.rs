@@ -1,7 +1,7 @@
 //! One key's reply to a take or a peek.
 
 use super::ask::Ask;
-use super::request::{KeyRequest, TakeOptions};
+use super::request::{Form, KeyRequest, TakeOptions};
 use super::verdict::{Judgement, Kind, Verdict};
 use crate::command::{Outcome, ReplyWriter};
 use crate::key::{Key, Role, Usage};
@@ -23,6 +23,9 @@ pub struct Decision {
     pub counted: u64,
     /// What could end a refusal, for a caller who may wait.
     pub remedy: Remedy,
+    /// For the statistics: the place of the rule that the figures speak for, in the call's limit.
+    /// `None` under an override.
+    pub rule_place: Option<u8>,
     pub detail: Option<Detail>,
 }
 
@@ -42,11 +45,12 @@ pub struct Detail {
     pub source: Source,
     /// In the order written.
     pub rules: Vec<RuleDetail>,
+    pub is_packed: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct RuleDetail {
-    pub text: Arc<str>,
+pub struct RuleDetail<Text = Arc<str>> {
+    pub text: Text,
     pub limit: u64,
     pub period_ms: Option<u64>,
     pub remaining: u64,
@@ -140,7 +144,9 @@ pub fn standing(
 #[inline(always)]
 pub fn decision(key: &Key, ask: &Ask, judgement: &Judgement) -> Result<Decision> {
     let clauses = &ask.limit.clauses;
-    let wants_detail = ask.options.wants_detail;
+    let wants_detail = ask.options.form != Form::Plain;
+    let is_packed = ask.options.form == Form::Packed;
+    let mut rule_place = 0;
     let mut rules = Vec::with_capacity(if wants_detail { clauses.len() } else { 0 });
     let mut tightest = None::<Figures>;
     let deciding = Role::deciding(ask.limit.is_enforced());
@@ -151,8 +157,10 @@ pub fn decision(key: &Key, ask: &Ask, judgement: &Judgement) -> Result<Decision>
         let figures = usage.map_or_else(none, |usage| {
             Figures::of(key, usage, ask.ramp(clause, usage).capacity(), shut_wait(key, clause))
         });
-        if Role::of(clause) == deciding || usage.is_none() {
-            tightest = Some(tightest.map_or(figures, |other| other.min(figures)));
+        let decides = Role::of(clause) == deciding || usage.is_none();
+        if decides && tightest.is_none_or(|other| figures < other) {
+            tightest = Some(figures);
+            rule_place = place as u8;
         }
         if wants_detail {
             let next = usage.map(|usage| next_unit(key, ask, clause, usage, figures.remaining));
@@ -172,7 +180,8 @@ pub fn decision(key: &Key, ask: &Ask, judgement: &Judgement) -> Result<Decision>
         granted: 0,
         counted: 0,
         remedy: remedy(key, judgement),
-        detail: wants_detail.then_some(Detail { source: ask.source, rules }),
+        rule_place: (ask.source != Source::Override).then_some(rule_place),
+        detail: wants_detail.then_some(Detail { source: ask.source, rules, is_packed }),
     })
 }
 

@@ -137,10 +137,10 @@ fn heed_suspension(verdict: &mut Verdict, suspended: Wait, mode: Mode) {
     }
 }
 
-/// A cost that only credit makes room for can't wait past the window that has the credit.
+/// A cost that only credit or a roll-over makes room for can't wait past the window that has it.
 fn heed_end_of_credit(refusal: &mut Verdict, key: &Key, ask: &Ask) {
-    let mut with_credit = key.counts.in_role(Role::Enforced).filter(|usage| usage.credit > 0);
-    if with_credit.any(|usage| !usage.has_capacity_after(refusal.wait, ask.least(), key.now())) {
+    let mut with_more = key.counts.in_role(Role::Enforced).filter(|usage| usage.has_more_for_now());
+    if with_more.any(|usage| !usage.has_capacity_after(refusal.wait, ask.least(), key.now())) {
         refusal.wait = Wait::Never;
     }
 }

@@ -8,7 +8,7 @@ use super::judge::{Judged, judge, judge_each};
 use super::request::{KeyRequest, Mode, Take, TakeOptions};
 use super::verdict::{Judgement, Verdict};
 use crate::key::Key;
-use crate::{Reason, Result, Wait};
+use crate::{Reason, Result, Standing, Wait};
 
 /// A rule that is new to the key starts when it is first used, so its wait may grow on the way.
 const MOST_PEEKS: usize = 4;
@@ -45,11 +45,15 @@ fn wait_after_override(key: &Key, ask: &Ask, shut_ms: u64) -> Wait {
     Wait::Ms(wait_ms)
 }
 
+fn peek_options(ask: &Ask) -> TakeOptions<'static> {
+    TakeOptions { leave: ask.options.leave, ..TakeOptions::of(Mode::Peek) }
+}
+
 /// What a peek would be told after `ms`.
 #[inline(never)]
 fn peek_after(key: &Key, ask: &Ask, ms: u64) -> Result<Judgement> {
     let request = KeyRequest { cost: ask.least(), ahead: None, ..ask.request.clone() };
-    let options = TakeOptions::of(Mode::Peek);
+    let options = peek_options(ask);
     let uptime_ms = || (ask.uptime_ms)().saturating_add(ms);
     let key = &mut key.after(ms)?;
     let mut ask = Ask::new(key, &request, &options, &uptime_ms)?;
@@ -89,14 +93,16 @@ pub fn correct_wait_of_chain(keys: &[Key], chain: &mut [(Ask, Judgement)]) {
 /// The wait that the chain would be told after `ms`.
 fn peek_at_chain_after(keys: &[Key], chain: &[(Ask, Judgement)], ms: u64) -> Result<Wait> {
     let mut keys = keys.iter().map(|key| key.after(ms)).collect::<Result<Vec<_>>>()?;
-    let uptime_ms = chain.first().map_or(0, |(ask, _)| (ask.uptime_ms)()).saturating_add(ms);
+    let Some((first, _)) = chain.first() else { return Ok(Wait::NONE) };
+    let uptime_ms = (first.uptime_ms)().saturating_add(ms);
     let peek = Take {
         keys: chain
             .iter()
             .map(|(ask, _)| KeyRequest { ahead: None, ..ask.request.clone() })
             .collect(),
-        options: TakeOptions::of(Mode::Peek),
+        options: peek_options(first),
         block_ms: None,
+        standing: Standing::USUAL,
         waiting_since: None,
         is_batch: true,
         uptime_ms: &|| uptime_ms,

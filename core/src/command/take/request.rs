@@ -1,9 +1,10 @@
 //! What a take or a peek asks for, once its words are read.
 
-use crate::Time;
+use super::sharing::Reserve;
 use crate::command::PerKey;
 use crate::key::Keep;
 use crate::policy::CallLimit;
+use crate::{Standing, Time};
 use std::sync::Arc;
 
 /// A take or a peek.
@@ -11,6 +12,8 @@ pub struct Take<'a> {
     pub keys: PerKey<KeyRequest>,
     pub options: TakeOptions<'a>,
     pub block_ms: Option<u64>,
+    /// Its place among those who wait, for a store that keeps callers in line.
+    pub standing: Standing,
     /// When the caller began to wait. A store that keeps callers in line fills this in.
     pub waiting_since: Option<Time>,
     /// Whether the reply lists the keys, as that of CL.MTAKE does.
@@ -47,7 +50,17 @@ pub struct Ahead {
 pub struct TakeOptions<'a> {
     pub mode: Mode,
     pub id: Option<IdOptions<'a>>,
-    pub wants_detail: bool,
+    pub leave: Option<Reserve>,
+    pub form: Form,
+}
+
+/// What the reply has, and how.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
+    Plain,
+    Detail,
+    /// With the details, as one string.
+    Packed,
 }
 
 /// What to do with a cost that doesn't fit.
@@ -72,7 +85,7 @@ pub struct IdOptions<'a> {
 
 impl TakeOptions<'_> {
     pub const fn of(mode: Mode) -> Self {
-        Self { mode, id: None, wants_detail: false }
+        Self { mode, id: None, leave: None, form: Form::Plain }
     }
 
     pub fn amends(&self) -> bool {

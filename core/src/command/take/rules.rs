@@ -5,7 +5,7 @@ use super::ask::Ask;
 use super::request::{Ahead, Mode};
 use super::verdict::Verdict;
 use crate::key::{BUSY_WAIT, Key, Role, Usage};
-use crate::limit::{Clause, Count, Ramp};
+use crate::limit::{Clause, Ramp};
 use crate::{Reason, Result, Wait};
 
 /// The enforced rules of the limit in force, or those on trial. Each side is judged by itself.
@@ -30,8 +30,13 @@ impl<'a> Rules<'a> {
         rules.filter(|(clause, _)| Role::of(clause) == self.role)
     }
 
-    fn ramps<'k>(&'k self, key: &'k Key) -> impl Iterator<Item = (Ramp, &'k Count)> {
-        self.each(key).map(|(clause, usage)| (self.ask.ramp(clause, usage), &usage.count))
+    fn ramps<'k>(&'k self, key: &'k Key) -> impl Iterator<Item = (Ramp, &'k Usage)> {
+        self.each(key).map(|(clause, usage)| (self.ask.ramp(clause, usage), usage))
+    }
+
+    /// What `usage` must have for a take of `units`: those, and any reserve.
+    fn needed(&self, usage: &Usage, units: u64) -> u64 {
+        units.saturating_add(self.ask.reserve(usage))
     }
 
     /// A call whose rules have no `lockout` ignores the lock.
@@ -41,8 +46,9 @@ impl<'a> Rules<'a> {
     }
 
     fn available(&self, key: &Key) -> u64 {
-        let each =
-            self.ramps(key).map(|(ramp, count)| ramp.capacity().saturating_sub(count.used()));
+        let each = self.ramps(key).map(|(ramp, usage)| {
+            ramp.capacity().saturating_sub(self.needed(usage, usage.count.used()))
+        });
         each.fold(u64::MAX, u64::min)
     }
 
@@ -87,7 +93,7 @@ impl<'a> Rules<'a> {
         let refusal = if locked.is_none() { Reason::Limited } else { Reason::Locked };
         Ok(match (mode, wait) {
             (Mode::Partial, Wait::NONE) => {
-                let room = key.counts.pool().map(|pool| pool.capacity().saturating_sub(cost));
+                let room = key.counts.pool().map(|pool| self.room_in(pool, cost).unwrap_or(0));
                 if !room.map_or(Ok(true), |room| key.holds().reclaim_down_to(room))? {
                     return Ok(Verdict::refusal(Reason::Busy, BUSY_WAIT));
                 }
@@ -96,7 +102,7 @@ impl<'a> Rules<'a> {
             }
             (_, Wait::NONE) => Verdict::grant(Reason::Ok, cost),
             (Mode::Force, _) => Verdict::grant(Reason::Forced, cost),
-            (_, Wait::Never) if self.each(key).any(|(_, usage)| least > usage.shown_limit()) => {
+            (_, Wait::Never) if self.is_over_capacity(key, least) => {
                 Verdict::refusal(Reason::Never, Wait::Never)
             }
             (Mode::MaxWaitMs(most_ms), Wait::Ms(turn_ms)) => {
@@ -114,12 +120,21 @@ impl<'a> Rules<'a> {
         })
     }
 
+    fn is_over_capacity(&self, key: &Key, units: u64) -> bool {
+        self.each(key).any(|(_, usage)| self.needed(usage, units) > usage.shown_limit())
+    }
+
+    /// The most that `pool` may have in use if `units` are to fit. `None` if they never do.
+    fn room_in(&self, pool: &Usage, units: u64) -> Option<u64> {
+        pool.capacity().checked_sub(self.needed(pool, units))
+    }
+
     /// How long until every rule has `units`. `None` if that can't be told within the bound.
     fn wait_for(&self, key: &mut Key, units: u64) -> Result<Option<Wait>> {
         if units == 0 {
             return Ok(Some(Wait::NONE));
         }
-        if let Some(room) = key.counts.pool().and_then(|pool| pool.capacity().checked_sub(units)) {
+        if let Some(room) = key.counts.pool().and_then(|pool| self.room_in(pool, units)) {
             return key.holds().wait_for_pool(room);
         }
         Ok(Some(self.wait_for_time(key, units)))
@@ -127,7 +142,9 @@ impl<'a> Rules<'a> {
 
     /// How long until time alone gives every rule `units`.
     pub fn wait_for_time(&self, key: &Key, units: u64) -> Wait {
-        let waits = self.ramps(key).map(|(ramp, count)| ramp.wait(count, units, key.now()));
+        let waits = self
+            .ramps(key)
+            .map(|(ramp, usage)| ramp.wait(&usage.count, self.needed(usage, units), key.now()));
         waits.fold(Wait::NONE, Wait::max)
     }
 

@@ -1,12 +1,12 @@
 //! A short cut for the usual take or peek: no id or mode on the call, no option on its rules, and
-//! keys that hold nothing but those rules' counts. It builds no [`Key`](crate::key::Key), which
+//! keys that hold nothing but those rules' counts and their history. It builds no [`Key`](crate::key::Key), which
 //! saves 7% of a call, and it must answer and write just as the long way does.
 
 use super::decision::{Decision, Detail, Figures, Remedy};
-use super::request::{KeyRequest, Mode, Take, TakeOptions};
+use super::request::{Form, KeyRequest, Mode, Take, TakeOptions};
 use crate::command::{PerKey, Reply};
 use crate::format::{self, OnlyCounts};
-use crate::key::{Change, Snapshot, StoredValue, Transaction};
+use crate::key::{Change, History, Snapshot, StoredValue, Transaction};
 use crate::limit::{Clause, Count, PoolKind};
 use crate::{Clock, Expiry, Reason, Time, Wait};
 use arrayvec::ArrayVec;
@@ -17,7 +17,8 @@ const MOST_KEYS: usize = 8;
 /// `None`, with nothing staged, if this take must go the long way.
 pub fn decide(take: &Take, on: &mut Transaction<impl Snapshot>) -> Option<Reply> {
     // Every option is named, so that the compiler asks about a new one.
-    let TakeOptions { mode: Mode::Refuse | Mode::Peek, id: None, wants_detail: _ } = take.options
+    let TakeOptions { mode: Mode::Refuse | Mode::Peek, id: None, leave: None, form: _ } =
+        take.options
     else {
         return None;
     };
@@ -50,6 +51,7 @@ struct UsualKey<'a> {
     clock: Clock,
     /// One for each rule of the limit, in its order.
     counts: OnlyCounts,
+    history: Option<Box<History>>,
     is_missing: bool,
     /// How long until the cost fits.
     wait: Wait,
@@ -65,7 +67,7 @@ impl<'a> UsualKey<'a> {
     fn new(request: &'a KeyRequest, place: usize, now: Time) -> Self {
         let clock = Clock::at(now);
         let counts = OnlyCounts::new();
-        Self { request, place, clock, counts, is_missing: false, wait: Wait::NONE }
+        Self { request, place, clock, counts, history: None, is_missing: false, wait: Wait::NONE }
     }
 
     /// Loads the key and finds its wait. `None` if the key or what it is asked is not usual.
@@ -80,13 +82,21 @@ impl<'a> UsualKey<'a> {
         }
         match stored.value().ok()? {
             StoredValue::String(bytes) => {
-                self.clock = Clock::at(format::decode_only_counts(bytes, &mut self.counts)?);
+                let time = format::decode_only_counts(bytes, &mut self.counts, &mut self.history)?;
+                self.clock = Clock::at(time);
             }
             StoredValue::Missing => {
                 self.counts.extend(clauses.iter().map(|clause| Count::new(&clause.rule)));
                 self.is_missing = true;
             }
             StoredValue::SortedSet(..) => return None,
+        }
+        let has_history_as_asked = match (&self.history, &request.asked.history) {
+            (Some(own), Some(asked)) => (own.calendar, own.windows) == *asked,
+            (own, asked) => own.is_none() && asked.is_none(),
+        };
+        if !has_history_as_asked {
+            return None;
         }
         let from = self.clock.advance(now);
         let now = self.clock.now();
@@ -97,6 +107,10 @@ impl<'a> UsualKey<'a> {
             count.advance(from, now);
             let room = count.capacity().checked_sub(request.cost)?;
             if count.used() > room {
+                // A cost that needs what has rolled over may not fit the next window.
+                if request.cost > clause.rule.capacity() {
+                    return None;
+                }
                 self.wait = self.wait.max(count.wait_until_used(room, now));
             }
         }
@@ -110,11 +124,14 @@ impl<'a> UsualKey<'a> {
         let now = self.clock.now();
         let granted = if all_fit && take.options.mode != Mode::Peek { request.cost } else { 0 };
         let mut tightest = Figures::UNLIMITED;
-        let mut longest_refill = Wait::NONE;
-        let wants_detail = take.options.wants_detail;
+        let mut rule_place = 0;
+        let mut lifetime = Wait::NONE;
+        let wants_detail = take.options.form != Form::Plain;
+        let is_packed = take.options.form == Form::Packed;
         let source = request.asked.source;
         let mut rules = Vec::with_capacity(if wants_detail { self.counts.len() } else { 0 });
-        for (count, text) in self.counts.iter_mut().zip(&request.asked.spellings) {
+        for ((count, text), place) in self.counts.iter_mut().zip(&request.asked.spellings).zip(0..)
+        {
             if granted > 0 {
                 count.charge(granted, now);
             }
@@ -123,8 +140,11 @@ impl<'a> UsualKey<'a> {
             let remaining = limit.saturating_sub(used);
             let refill = count.wait_until_used(0, now);
             let own = Figures { remaining, reset: Reverse(refill), limit };
-            tightest = tightest.min(own);
-            longest_refill = longest_refill.max(refill);
+            if own < tightest {
+                tightest = own;
+                rule_place = place;
+            }
+            lifetime = if count.rolls_over() { Wait::Never } else { lifetime.max(refill) };
             if wants_detail {
                 let next = count.wait_until_used(used.min(limit).saturating_sub(1), now);
                 rules.push(own.detail(text.clone(), &count.rule(), next, self.clock));
@@ -132,12 +152,16 @@ impl<'a> UsualKey<'a> {
         }
         if granted > 0 {
             let has_users_ttl = !self.is_missing && matches!(self.counts[..], [Count::Pool(..)]);
-            let expiry = match longest_refill {
+            if let Some(history) = &mut self.history {
+                history.correct(now, 0, granted);
+                lifetime = lifetime.max(Wait::until(history.forgotten_ms(), now));
+            }
+            let expiry = match lifetime {
                 _ if has_users_ttl => Expiry::Keep,
                 Wait::Never => Expiry::Never,
-                refill => on.bounds.expiry_after(refill.ends_ms(now)),
+                lifetime => on.bounds.expiry_after(lifetime.ends_ms(now)),
             };
-            let value = format::encode_only_counts(now, &self.counts);
+            let value = format::encode_only_counts(now, &self.counts, self.history.as_deref());
             on.writes.changes.push((self.place, Change::String { value, expiry }));
         }
         let fits = self.wait.is_none();
@@ -149,7 +173,8 @@ impl<'a> UsualKey<'a> {
             granted,
             counted: granted,
             remedy: if fits { Remedy::None } else { Remedy::OnlyTime },
-            detail: wants_detail.then_some(Detail { source, rules }),
+            rule_place: Some(rule_place),
+            detail: wants_detail.then_some(Detail { source, rules, is_packed }),
         }
     }
 }
@@ -160,7 +185,9 @@ mod tests {
     use crate::simulation::testing::{NOW, each_seed};
     use crate::{Limits, Request, StoredKey, Time, execute};
 
-    const LIMITS: [&str; 9] = [
+    const LIMITS: [&str; 11] = [
+        "calendar 20/minute rollover=30",
+        "4/1s and calendar 9/minute history=3",
         "5/1s",
         "0/1s burst=9",
         "fixed 6/1s",
@@ -180,6 +207,9 @@ mod tests {
             let (mut keys, mut now) = ([StoredKey::default(), StoredKey::default()], NOW);
             for _ in 0..40 {
                 now = Time(now.0 + random.u64(..400_000_000) - 20_000_000);
+                if random.u8(..10) == 0 {
+                    now = Time(now.0 + random.u64(..100_000_000_000));
+                }
                 if random.u8(..30) == 0 {
                     one = random.choice(LIMITS).unwrap();
                 }
@@ -200,7 +230,7 @@ mod tests {
                         &other,
                     ],
                 };
-                words.extend(random.bool().then_some("DETAIL"));
+                words.extend(random.choice([None, Some("DETAIL"), Some("PACKED")]).unwrap());
                 words.extend((!peeks && random.u8(..10) == 0).then_some("FORCE"));
                 let words: Vec<_> = words.iter().map(|word| word.as_bytes()).collect();
                 let mut request = Request::parse(&words, &mut known).unwrap();

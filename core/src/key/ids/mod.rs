@@ -93,7 +93,10 @@ impl Place {
     }
 }
 
-/// What time does to the ids is done by `insert` and `remove`, and is stored with the next write.
+/// `add`, `replace` and clearing a sorted set mark the key for writing. `insert` and `remove` don't:
+/// they are for what time does, which is stored with the next write.
+///
+/// The *header* is the key's encoded state: its string, or the first member of its sorted set.
 #[derive(Default)]
 pub struct Ids<'a> {
     pub bounds: Bounds,

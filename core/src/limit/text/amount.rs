@@ -122,6 +122,14 @@ pub fn read_count(input: &mut Scanner, name: &str, range: &RangeInclusive<u64>) 
     if is_in_range { Ok(amount) } else { Err(out_of_range()) }
 }
 
+/// The number that is all of `text`, in so many `parts`, if it is a whole number of those.
+pub fn read_factor(text: &str, parts: u64) -> Option<u64> {
+    let input = &mut Scanner::new(text);
+    // Some countries write one and a half as `1,5`, and `1,500` could mean the same.
+    let amount = read(input).ok()?.filter(|_| input.is_done() && !text.contains(','))?;
+    amount.times(parts).whole()
+}
+
 /// A count that must be whole.
 pub fn read_whole(input: &mut Scanner, name: &str, range: RangeInclusive<u64>) -> Result<u64> {
     let culprit = input.culprit();

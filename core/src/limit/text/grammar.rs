@@ -4,7 +4,7 @@ use super::rate::Rate;
 use super::scanner::Scanner;
 use super::{Name, amount, options};
 use crate::limit::{
-    Calendar, Clause, Fixed, Gcra, Limit, MAX_COUNT, MAX_RULES, Pool, PoolKind, Rule, Sliding, Zone,
+    Calendar, Clause, Fixed, Gcra, Limit, MAX_COUNT, MAX_RULES, Pool, PoolKind, Rule, Sliding,
 };
 use crate::{Quoted, Result, ensure, invalid};
 
@@ -90,7 +90,7 @@ fn read_rule(input: &mut Scanner) -> Result<Rule> {
         }
         "calendar" => {
             let (count, unit) = Rate::read_or_unlimited(input)?.by_calendar(input)?;
-            Rule::Calendar(Calendar { count, unit, day: 1, at_minute: 0, zone: Zone::default() })
+            Rule::Calendar(Calendar::plain(count, unit))
         }
         "total" => read_pool(PoolKind::Total, input)?,
         "concurrent" => read_pool(PoolKind::Concurrent, input)?,
@@ -137,6 +137,7 @@ fn ensure_joinable(clause: &Clause, earlier: &[Clause]) -> Result<()> {
         let is_alike = clause.shadow == other.shadow && new.has_kind_and_period_of(&old);
         ensure!(!is_alike, "'{old}' and '{new}' have one kind and period; keep the tighter one");
         ensure!(clause.lockout.and(other.lockout).is_none(), "only one rule may have lockout");
+        ensure!(clause.history.and(other.history).is_none(), "only one rule may have history");
     }
     Ok(())
 }

@@ -10,5 +10,6 @@ mod scanner;
 #[cfg(test)]
 mod tests;
 
+pub(super) use amount::read_factor;
 pub use grammar::{Named, parse};
 pub use name::Name;

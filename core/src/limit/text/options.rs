@@ -2,16 +2,22 @@
 
 use super::scanner::Scanner;
 use super::{amount, duration};
-use crate::limit::{Clause, Lockout, MAX_COUNT, Pool, Rule, Sliding, Spelled, Unit, Zone};
+use crate::limit::{
+    Clause, Lockout, MAX_COUNT, MAX_HISTORY, Pool, Rule, Sliding, Spelled, Unit, Zone,
+};
 use crate::{Quoted, Result, decimal, ensure, invalid};
+use jiff::civil::Date;
 
 /// Each option, an example, and for errors the rules that take it. [`read_value`] decides that.
-const OPTIONS: [(&str, &str, &str); 8] = [
+const OPTIONS: [(&str, &str, &str); 11] = [
     ("burst", "burst=20", "gcra"),
     ("slots", "slots=256", "sliding"),
     ("tz", "tz=Europe/Berlin", "calendar"),
     ("day", "day=15", "calendar COUNT/month"),
     ("at", "at=13:40", "a calendar of a day or longer"),
+    ("from", "from=2026-03-15", "a calendar of a week or longer"),
+    ("rollover", "rollover=500", "calendar"),
+    ("history", "history=12", "calendar"),
     ("lockout", "lockout=1m..1h", "gcra, fixed, sliding and calendar"),
     ("warmup", "warmup=30s", "gcra, fixed and sliding"),
     ("shadow", "shadow", "every rule but stock and wallet"),
@@ -56,9 +62,10 @@ pub fn read(rule: Rule, input: &mut Scanner) -> Result<Clause> {
         let advice = "put 'and' between rules, and no period in an option";
         ensure!(!input.eat("/"), "{culprit} can be read two ways; {advice}");
     }
-    let has_boundaries = seen.iter().any(|name| ["tz", "day", "at"].contains(name));
-    clause.insists_on_utc =
-        has_boundaries && matches!(clause.rule, Rule::Calendar(it) if it.has_default_boundaries());
+    ensure!(!(seen.contains(&"day") && seen.contains(&"from")), "give only one of day and from");
+    let has_boundaries = seen.iter().any(|name| ["tz", "day", "at", "from"].contains(name));
+    clause.insists_on_utc = has_boundaries
+        && matches!(clause.rule, Rule::Calendar(rule) if rule.has_default_boundaries());
     Ok(clause)
 }
 
@@ -68,8 +75,19 @@ fn read_value(clause: &mut Clause, name: &str, input: &mut Scanner) -> Result<bo
     match (name, &mut clause.rule) {
         ("burst", Rule::Gcra(rule)) => rule.burst = number(0..=MAX_COUNT)?,
         ("slots", Rule::Sliding(rule)) => rule.slots = number(Sliding::SLOTS)?,
-        ("day", Rule::Calendar(it)) if it.unit == Unit::Month => it.day = number(1..=31)? as u8,
-        ("at", Rule::Calendar(it)) if it.unit >= Unit::Day => it.at_minute = read_time(input)?,
+        ("day", Rule::Calendar(rule)) if rule.unit == Unit::Month => {
+            rule.day = number(1..=31)? as u8
+        }
+        ("at", Rule::Calendar(rule)) if rule.unit >= Unit::Day => {
+            rule.at_minute = read_time(input)?
+        }
+        ("from", Rule::Calendar(rule)) if rule.unit >= Unit::Week => {
+            rule.begin_on(read_date(input)?)
+        }
+        ("rollover", Rule::Calendar(rule)) => rule.rollover = Some(number(0..=MAX_COUNT)?),
+        ("history", Rule::Calendar(_)) => {
+            clause.history = Some(number(1..=MAX_HISTORY.into())? as u16)
+        }
         ("tz", Rule::Calendar(rule)) => rule.zone = Zone::parse(input.word())?,
         ("lockout", rule) if rule.pool_kind().is_none() => {
             clause.lockout = Some(read_lockout(input).map_err(|error| error.about(name))?);
@@ -82,6 +100,13 @@ fn read_value(clause: &mut Clause, name: &str, input: &mut Scanner) -> Result<bo
         _ => return Ok(false),
     }
     Ok(true)
+}
+
+fn read_date(input: &mut Scanner) -> Result<Date> {
+    let text = input.word();
+    let date = Date::strptime("%Y-%m-%d", text).ok().filter(|date| date.year() >= 1_000);
+    let text = Quoted(text.as_bytes());
+    date.ok_or_else(|| invalid!("from must be a date such as 2026-03-15, with no time, not {text}"))
 }
 
 /// The minute of the day, from `13:40` or `9:05`.

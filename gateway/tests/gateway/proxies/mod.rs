@@ -27,7 +27,10 @@ fn unindented(text: &str) -> String {
 #[test]
 fn the_manual_shows_the_files_that_these_tests_run() {
     let proxies = ["envoy.yaml", "nginx.conf", "nginx-login.conf", "traefik.yaml", "Caddyfile"];
-    for name in proxies.iter().chain(&["rules/routes.yaml", "rules/envoy.yaml"]) {
+    for name in proxies {
+        assert!(REFERENCE.contains(&format!("gateway/examples/{name})")), "no link to {name}");
+    }
+    for name in ["rules/routes.yaml", "rules/envoy.yaml"] {
         let block = format!("\n{}```", example(name));
         assert!(REFERENCE.contains(&block), "docs/reference/gateway.md lacks {name}");
     }

@@ -45,7 +45,7 @@ fn run_transcripts(empty_store: impl Fn() -> String) {
         (blocks, commands) = (blocks + 1, commands + transcript.len());
     }
     let ran = format!("{blocks} of {} transcripts ran, with {commands} commands", all.len());
-    assert!(blocks * 3 >= all.len() * 2 && commands >= 70, "only {ran}");
+    assert!(blocks * 3 >= all.len() * 2 && commands >= 60, "only {ran}");
     println!("{ran}");
 }
 

@@ -1,4 +1,5 @@
-//! Holding every slot of a call, or none.
+//! Takes a hold on all of a call's keys, with one take for each cluster slot, and starts a task that
+//! renews each. With several slots it peeks first, and if one refuses, it releases the others.
 
 use super::lease::Lease;
 use super::{Holding, Owner, new_id};

@@ -1,4 +1,4 @@
-//! Holds that keep themselves alive, and that are given back when they are dropped.
+//! Holds that keep themselves alive, and that end when they are dropped.
 
 mod acquire;
 mod amend;
@@ -10,17 +10,21 @@ pub use request::HoldRequest;
 
 use crate::commands::ids::Action;
 use crate::commands::options::Options;
+use crate::commands::parting;
+use crate::commands::summary::chains;
 use crate::{Charge, Cost, Decision, Error, Reason, Result, Weir};
 use futures_util::future::join_all;
+use itertools::Itertools;
 use lease::Lease;
 use std::sync::Mutex;
 use tokio::sync::watch;
 
 /// Units that are held. The client renews the hold while this guard lives.
 ///
-/// Settling it charges the real cost. Dropping it releases the units in the background, so an early
-/// return, a panic or a cancelled task gives them back. Once it has been told its
-/// [running cost](Self::set_cost), dropping it charges that.
+/// Settling it charges the real cost, and releasing it gives the units back. A guard that is dropped
+/// can't tell whether its work failed or its caller hung up, so it ends as an expired hold does: a
+/// pool gets the units back, and under a rate or a quota they stay charged. [`run`](Self::run) can
+/// tell. Once a guard has been told its [running cost](Self::set_cost), dropping it charges that.
 ///
 /// A [chain](Charge::rest) of keys has one cost, so its further keys are left out of any list of costs.
 ///
@@ -35,7 +39,7 @@ use tokio::sync::watch;
 /// }
 /// # Ok(()) }
 /// ```
-#[must_use = "dropping a hold releases it"]
+#[must_use = "dropping a hold ends it"]
 pub struct Hold {
     holding: Holding,
     id: String,
@@ -68,22 +72,103 @@ impl Hold {
         let _ = self.holding.is_lost.subscribe().wait_for(|is_lost| *is_lost).await;
     }
 
-    /// Tells the hold what the work has cost so far, which is the same on each key. It sends
-    /// nothing. If the guard is then dropped or [finished](Self::finish), the hold settles at that cost.
+    /// What it would settle at now, for each key: its running cost, or else what it holds.
+    pub fn costs(&self) -> Vec<u64> {
+        let running = self.holding.running_costs.lock().unwrap().clone();
+        running.map_or_else(
+            || self.held_costs(),
+            |costs| costs.into_iter().filter_map(Cost::units).collect(),
+        )
+    }
+
+    fn held_costs(&self) -> Vec<u64> {
+        let whole_cost = |chain: &[Decision]| chain.iter().map(|part| part.granted).sum();
+        chains(self.decision.parts()).map(whole_cost).collect()
+    }
+
+    /// One cost as a cost for each key. A `concurrent` key keeps its slots. It is an error if the other
+    /// keys hold different costs, as requests and tokens do, unless the cost is 0.
+    pub fn spread(&self, cost: u64) -> Result<Vec<u64>> {
+        let keys = self.holding.asked.iter().zip(&self.limits);
+        let keys = keys.filter_map(|(asked, limit)| {
+            Some((asked.units()?, Charge::new("", limit).has_word("concurrent")))
+        });
+        let others = keys.clone().filter(|(_, has_slots)| !has_slots);
+        let has_only_slots = others.clone().next().is_none();
+        if cost > 0 && !others.map(|(held, _)| held).all_equal() {
+            let fault = "the keys of this hold have different costs, so give a cost for each key";
+            return Err(Error::Invalid(fault.into()));
+        }
+        Ok(keys
+            .map(|(held, has_slots)| if has_slots && !has_only_slots { held } else { cost })
+            .collect())
+    }
+
+    /// Runs `work` under the hold, and ends that by what becomes of the work. Work that succeeds is
+    /// [finished](Self::finish). Work that fails gets its units back, unless it has set a running cost.
+    /// Work that is cancelled, or that panics, is [abandoned](Self::abandon).
+    ///
+    /// ```
+    /// # async fn call_the_model() -> Result<u64, weir_client::Error> { Ok(0) }
+    /// # async fn example(weir: weir_client::Weir) -> weir_client::Result<()> {
+    /// let hold = weir.hold("tokens:1", "90k/m").cost(4000).await?;
+    /// hold.run(async |hold| hold.set_cost(call_the_model().await?)).await
+    /// # }
+    /// ```
+    pub async fn run<T, E: From<Error>>(
+        mut self,
+        work: impl AsyncFnOnce(&Self) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let held = Holding::granted_by(&self.decision);
+        self.holding.end_with(if self.is_order() {
+            Action::Release
+        } else {
+            Action::Settle(&held)
+        });
+        let result = work(&self).await;
+        if result.is_ok() {
+            self.finish().await?;
+        } else if let Err(error) = self.fail().await {
+            // The work's own error matters more.
+            parting::warn(&error);
+        }
+        result
+    }
+
+    /// Ends the hold of work that has failed: at its running cost if it was told one, and otherwise by
+    /// giving the units back.
+    pub async fn fail(mut self) -> Result<()> {
+        match self.holding.take_running_costs() {
+            Some(costs) => self.holding.settle(&costs).await,
+            None => self.holding.release().await,
+        }
+    }
+
+    /// Ends the hold of work that was cancelled. The work stays charged, so that hanging up beats no
+    /// limit. But an order, which has stock among its keys, ends as [failed work](Self::fail) does.
+    pub async fn abandon(self) -> Result<()> {
+        if self.is_order() { self.fail().await } else { self.finish().await }
+    }
+
+    fn is_order(&self) -> bool {
+        !self.holding.stock.is_empty()
+    }
+
+    /// Tells the hold what the work has cost so far, to be [spread](Self::spread) over its keys. It
+    /// sends nothing. If the guard is then dropped or [finished](Self::finish), the hold settles at that cost.
     ///
     /// ```
     /// # async fn example(hold: weir_client::Hold, chunks: Vec<u64>) -> weir_client::Result<()> {
     /// let mut tokens = 0;
     /// for chunk in chunks {
     ///     tokens += chunk;
-    ///     hold.set_cost(tokens);
+    ///     hold.set_cost(tokens)?;
     /// }
     /// hold.finish().await
     /// # }
     /// ```
-    pub fn set_cost(&self, cost: u64) {
-        let costs = self.holding.with_chains(&self.holding.for_each_own_cost(cost));
-        *self.holding.running_costs.lock().unwrap() = costs.ok();
+    pub fn set_cost(&self, cost: u64) -> Result<()> {
+        self.set_cost_each(&self.spread(cost)?)
     }
 
     /// As [`set_cost`](Self::set_cost), with a cost for each key.
@@ -100,12 +185,12 @@ impl Hold {
         self.settle_at(&costs).await
     }
 
-    /// Ends the hold at its real cost, which is the same on each key.
+    /// Ends the hold at its real cost, which is [spread](Self::spread) over its keys.
     ///
     /// It is [`Error::HoldLost`] if the hold had ended already. After
     /// [`Error::Unavailable`], the client goes on trying in the background for the hold's `ttl`.
     pub async fn settle(self, actual: u64) -> Result<()> {
-        let actuals = self.holding.for_each_own_cost(actual);
+        let actuals = self.spread(actual)?;
         self.settle_each(&actuals).await
     }
 
@@ -152,7 +237,7 @@ enum Owner {
 /// One id's holds on all its keys.
 struct Holding {
     keys: Vec<Vec<u8>>,
-    /// What each key was first asked for, which tells where the chains are.
+    /// What each key was last asked for, which tells where the chains are.
     asked: Vec<Cost>,
     /// The positions of the keys that are stock.
     stock: Vec<usize>,
@@ -186,11 +271,6 @@ impl Holding {
             is_lost: watch::Sender::new(false),
             running_costs: Mutex::default(),
         }
-    }
-
-    /// `cost` once for each key that doesn't pay the rest.
-    fn for_each_own_cost(&self, cost: u64) -> Vec<u64> {
-        self.asked.iter().filter_map(|asked| asked.units().and(Some(cost))).collect()
     }
 
     /// A cost for every key, given one for each key that doesn't pay the rest.
@@ -246,7 +326,9 @@ impl Holding {
                 Err(error) if error.may_have_charged() => return Err(error),
                 Err(mistake) => mistake,
             };
-            self.end_with(Action::Release);
+            if let Err(error) = self.release().await {
+                parting::warn(&error);
+            }
             return Err(error);
         }
         Ok(())

@@ -48,8 +48,8 @@ pub struct HoldRequest<'a> {
     weir: &'a Weir,
     charges: Vec<Charge<'a>>,
     /// Without the id, which may not be made yet.
-    options: Options<'static>,
-    id: Option<&'a str>,
+    options: Options<'a>,
+    id: Option<&'a [u8]>,
     purpose: Purpose,
 }
 
@@ -82,8 +82,8 @@ impl<'a> HoldRequest<'a> {
 
     /// Your own id in place of one that the client makes, so that the call can be repeated after an
     /// error. As with [`Take::id`](crate::Take::id), the party being limited must not choose it.
-    pub fn id(self, id: &'a str) -> Self {
-        Self { id: Some(id), ..self }
+    pub fn id(self, id: &'a (impl AsRef<[u8]> + ?Sized)) -> Self {
+        Self { id: Some(id.as_ref()), ..self }
     }
 
     /// Accepts fewer units than the cost, if there is at least one. For a single key.
@@ -102,20 +102,24 @@ impl<'a> HoldRequest<'a> {
     }
 
     /// Lets `on_error` decide in an outage as it does for a take. Such a grant holds nothing.
-    #[cfg(feature = "tower")]
     pub(crate) fn may_fail_open(self) -> Self {
         Self { purpose: Purpose::Request, ..self }
+    }
+
+    pub(crate) fn options_mut(&mut self) -> &mut Options<'a> {
+        &mut self.options
     }
 
     async fn acquire(self) -> Result<Hold> {
         let Self { weir, charges, options, id, purpose } = self;
         let (id, owner) = match id {
-            Some(id) => (id.to_owned(), Owner::Caller),
-            None => (new_id(), Owner::Client),
+            Some(id) => (id.to_vec(), Owner::Caller),
+            None => (new_id().into(), Owner::Client),
         };
-        let kept_options = options;
-        let options = Options { id: Some(id.as_bytes()), ..options };
-        let mut holding = Holding::new(&charges, id.as_bytes(), owner);
+        let Options { force, detail, hold, keep, leave, .. } = options;
+        let kept_options = Options { force, detail, hold, keep, leave, ..Options::default() };
+        let options = Options { id: Some(&id), may_be_a_repeat: owner == Owner::Caller, ..options };
+        let mut holding = Holding::new(&charges, &id, owner);
         let result = match Split::new(weir, &charges, &options, purpose, Instant::now()).await {
             Ok(split) => Box::pin(holding.acquire(split, &options)).await,
             Err(error) => Err(error),
@@ -124,8 +128,9 @@ impl<'a> HoldRequest<'a> {
         if !decision.allowed {
             return Err(Error::Refused(Box::new(decision)));
         }
-        // Whoever made the id, the guard gives the units back.
-        holding.end_with(Action::Release);
+        // Whoever made the id, dropping the guard ends the hold.
+        holding.end_with(Action::Renew(Duration::from_millis(1)));
+        let id = String::from_utf8_lossy(&id).into();
         let limits = charges.iter().map(|charge| charge.limit.to_owned()).collect();
         Ok(Hold { holding, id, decision, weir: weir.clone(), limits, options: kept_options })
     }

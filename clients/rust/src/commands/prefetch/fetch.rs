@@ -4,7 +4,7 @@
 //! not do: when a process died, `total` and `stock` would get back units that it had spent.
 
 use super::demand::Demand;
-use super::units::{MOST_UNITS, Units};
+use super::units::{MOST_UNITS, Units, after};
 use crate::commands::hold::new_id;
 use crate::commands::ids::Action;
 use crate::commands::options::{Options, Purpose};
@@ -30,6 +30,8 @@ pub struct Supply {
 
     /// The units that callers are waiting for.
     wanted: AtomicU64,
+    /// Until when batches stay small, by the clock of [`Units`], and the rate of the window that ran dry.
+    scarcity: std::sync::Mutex<Option<(u64, f64)>>,
     /// Whoever holds the lock may fetch, and end a batch.
     last_batch: Mutex<Option<Batch>>,
     /// Tells the waiting callers that a fetch has ended, and its outage if it met one.
@@ -59,6 +61,11 @@ fn refusal_after(grant: &Decision, round_trip: Duration) -> Option<Decision> {
         spent.map(|rule| rule.next_after).max_by_key(|wait| wait.unwrap_or(Duration::MAX))?;
     let retry_after = longest.map(|wait| wait + round_trip);
     Some(Decision { allowed: false, reason: Reason::Limited, retry_after, ..grant.clone() })
+}
+
+/// The caller that fetches gets the details, so it is the one for whom a quota is `crossed`.
+fn with_detail() -> Options<'static> {
+    Options { detail: true, ..Options::default() }
 }
 
 /// Counts a caller's cost as wanted, until the caller is served or cancelled.
@@ -101,8 +108,18 @@ impl Drop for Expiry {
 
 impl Supply {
     pub fn new(weir: Weir, key: Vec<u8>, limit: String, max_age: Duration) -> Self {
-        let (wanted, last_batch, fetched) = Default::default();
-        Self { units: Units::new(), weir, key, limit, max_age, wanted, last_batch, fetched }
+        let (wanted, scarcity, last_batch, fetched) = Default::default();
+        Self {
+            units: Units::new(),
+            weir,
+            key,
+            limit,
+            max_age,
+            wanted,
+            scarcity,
+            last_batch,
+            fetched,
+        }
     }
 
     fn charge(&self, cost: u64) -> [Charge<'_>; 1] {
@@ -141,10 +158,7 @@ impl Supply {
                 break Err(outage);
             }
         };
-        let decision =
-            self.weir.cover(result, &self.charge(cost), &Options::default(), Purpose::Take)?;
-        // A take from the batch has no detail, so this one has none either.
-        Ok(Decision { source: None, lists: None, ..decision })
+        self.weir.cover(result, &self.charge(cost), &with_detail(), Purpose::Take)
     }
 
     async fn replace_batch(
@@ -160,8 +174,11 @@ impl Supply {
                 refund.send_since(started).await?;
             }
             let Batch { charged: spent, round_trip, remaining, .. } = *batch;
-            let demand =
-                Demand { spent, in_time: self.units.since(batch.asked), round_trip, remaining };
+            let in_time = self.units.since(batch.asked);
+            let scarcity =
+                self.scarcity.lock().unwrap().filter(|(until, _)| self.units.now() < *until);
+            let scarce_rate = scarcity.map(|(_, rate)| rate);
+            let demand = Demand { spent, in_time, round_trip, remaining, scarce_rate };
             size = size.max(demand.next_batch(self.max_age));
         }
         let size = size.min(MOST_UNITS);
@@ -172,12 +189,26 @@ impl Supply {
         }
         // Nothing can be left of a take of just the cost, so it needs no id.
         let asked = self.units.now();
-        let decision = self.weir.ask(&self.charge(cost), &Options::default(), started).await?;
+        let decision = self.weir.ask(&self.charge(cost), &with_detail(), started).await?;
+        self.note_scarcity(&decision);
         self.units.note(cost, &decision, asked);
         if decision.allowed {
             *last = Some(self.batch(&decision, asked));
         }
         Ok(decision)
+    }
+
+    /// A window that has run dry is scarce until it has refilled, and has then lasted a whole period.
+    fn note_scarcity(&self, reply: &Decision) {
+        for rule in
+            reply.rules().iter().filter(|rule| rule.remaining == Some(0) && rule.is_enforced())
+        {
+            let is_window = rule.clause().is_some_and(|clause| !clause.rule.is_gcra());
+            if let (true, Some(limit), Some(period)) = (is_window, rule.limit, rule.period) {
+                let until = after(self.units.now(), rule.reset_after.unwrap_or_default() + period);
+                *self.scarcity.lock().unwrap() = Some((until, limit as f64 / period.as_secs_f64()));
+            }
+        }
     }
 
     /// The record of a grant that has just come.
@@ -219,6 +250,7 @@ impl Supply {
             refund.set(None);
         }
         let grant = result?;
+        self.note_scarcity(&grant);
         if !grant.allowed {
             self.units.note(1, &grant, asked);
             return Ok((cost == 1).then_some(grant));

@@ -70,6 +70,12 @@ impl Prefetch {
         Spend { supply: &self.0, cost, fetch: None }
     }
 
+    /// As [`take_cost`](Self::take_cost), if that would not have to ask the server.
+    #[inline]
+    pub fn try_take(&self, cost: u64) -> Option<Decision> {
+        self.0.units.decide(cost)
+    }
+
     /// Gives back the unspent units now. Otherwise they go back when they are too old to spend, or
     /// when the runtime shuts down.
     pub async fn close(&self) -> Result<()> {

@@ -55,7 +55,7 @@ impl Figure {
     }
 }
 
-fn after(time: u64, duration: Duration) -> u64 {
+pub fn after(time: u64, duration: Duration) -> u64 {
     time.saturating_add(duration.as_nanos().try_into().unwrap_or(u64::MAX))
 }
 

@@ -1,6 +1,6 @@
 //! Keeps a request's `concurrent` slot while the response's body is sent.
 
-use crate::http::admission::Ticket;
+use crate::Ticket;
 use axum::body::{Body, Bytes};
 use http::{Request, Response};
 use http_body::{Body as HttpBody, Frame, SizeHint};

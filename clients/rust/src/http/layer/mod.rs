@@ -57,7 +57,8 @@ pub struct RateLimitLayer<R = EmptyRefusal> {
 
 #[derive(Clone)]
 struct Settings {
-    prefix: String,
+    prefix: Option<String>,
+    also: FromRequest<Vec<(String, String)>>,
     default_limit: String,
     addresses: Addresses,
     key: FromRequest<Option<Vec<u8>>>,
@@ -101,7 +102,8 @@ impl RateLimitLayer {
     /// Gives each address `limit`, at a cost of 1 a request.
     pub fn new(weir: Weir, limit: impl Into<String>) -> Self {
         let settings = Settings {
-            prefix: "http".into(),
+            prefix: None,
+            also: Arc::new(|_| Vec::new()),
             default_limit: limit.into(),
             addresses: Addresses::default(),
             key: Arc::new(|_| None),
@@ -118,9 +120,10 @@ impl RateLimitLayer {
 }
 
 impl<R> RateLimitLayer<R> {
-    /// What the keys start with; `http` by default. Layers that count apart need different ones.
+    /// What the keys start with. The default is `http` or, inside another such layer, `http2` and so
+    /// on. Layers on different routes share a count unless they have different prefixes.
     pub fn prefix(mut self, prefix: impl Into<String>) -> Self {
-        self.settings.prefix = prefix.into();
+        self.settings.prefix = Some(prefix.into());
         self
     }
 
@@ -142,7 +145,21 @@ impl<R> RateLimitLayer<R> {
         self
     }
 
-    /// Gives a request another limit. With `None`, it has the layer's.
+    /// Gives a request further keys, each with its limit, such as that of the caller's organisation.
+    /// All are charged, or none. Make them with [`key_for`](crate::key_for).
+    pub fn also<Keys, L>(mut self, also: impl Fn(&Parts) -> Keys + Send + Sync + 'static) -> Self
+    where
+        Keys: IntoIterator<Item = (String, L)>,
+        L: Into<String>,
+    {
+        let owned = |(key, limit): (String, L)| (key, limit.into());
+        self.settings.also =
+            Arc::new(move |request| also(request).into_iter().map(owned).collect());
+        self
+    }
+
+    /// Gives a request another limit. With `None`, it has the layer's. A limit that has an `@name`
+    /// and only rates counts apart from those with another period.
     pub fn limit<L: Into<String>>(
         mut self,
         limit: impl Fn(&Parts) -> Option<L> + Send + Sync + 'static,

@@ -1,8 +1,8 @@
 //! What the layer does with each request.
 
 use super::{EmptyRefusal, Refusal, Settings};
-use crate::http::admission::{Admitter, Ticket};
-use crate::{Caller, Decision, Error, Result, hashed, key_for};
+use crate::{Admitter, Caller, Charge, Decision, Error, Result, Ticket, Visit};
+use crate::{hashed, key_for, nested_prefix};
 use http::header::{ACCESS_CONTROL_REQUEST_METHOD, ORIGIN};
 use http::request::Parts;
 use http::{HeaderValue, Method, Request, Response, StatusCode};
@@ -24,7 +24,19 @@ pub(super) struct Gate<R> {
     pub refusal: R,
 }
 
+/// Among a request's extensions: how many layers without a prefix it has passed.
+#[derive(Clone, Copy, Default)]
+struct LayersPassed(usize);
+
 impl<R> Gate<R> {
+    fn prefix(&self, request: &mut Parts) -> String {
+        self.settings.prefix.clone().unwrap_or_else(|| {
+            let LayersPassed(passed) = request.extensions.get_or_insert_default();
+            *passed += 1;
+            nested_prefix(*passed - 1)
+        })
+    }
+
     fn is_exempt(&self, request: &Parts) -> bool {
         let has = |name| request.headers.contains_key(name);
         let is_preflight = || {
@@ -33,8 +45,8 @@ impl<R> Gate<R> {
         (self.settings.exempts_preflights && is_preflight()) || (self.settings.is_exempt)(request)
     }
 
-    fn key(&self, request: &Parts) -> Result<String> {
-        let Settings { key, hashes_key, prefix, .. } = &self.settings;
+    fn key(&self, request: &Parts, prefix: &str) -> Result<String> {
+        let Settings { key, hashes_key, .. } = &self.settings;
         match (key(request), request.extensions.get::<Caller>()) {
             (Some(secret), _) if *hashes_key => Ok(key_for(prefix, [hashed(secret)])),
             (Some(name), _) => Ok(key_for(prefix, [name])),
@@ -49,12 +61,19 @@ impl<R> Gate<R> {
         }
     }
 
-    async fn admit(&self, request: &Parts) -> Result<(Decision, Option<Ticket>)> {
-        let Settings { limit, default_limit, cost, is_failure, .. } = &self.settings;
-        let key = self.key(request)?;
+    async fn admit(&self, request: &Parts, prefix: &str) -> Result<(Decision, Option<Ticket>)> {
+        let Settings { limit, default_limit, cost, also, is_failure, .. } = &self.settings;
+        let key = self.key(request, prefix)?;
         let limit = limit(request);
-        let charge = (&key[..], &limit.as_ref().unwrap_or(default_limit)[..], cost(request));
-        self.admitter.admit(charge, is_failure.is_some()).await
+        let cost = cost(request);
+        let also = also(request);
+        let visit = Visit {
+            charge: Charge::new(&key, limit.as_ref().unwrap_or(default_limit)).cost(cost),
+            also: also.iter().map(|(key, limit)| Charge::new(key, limit).cost(cost)).collect(),
+            limit_varies: limit.is_some(),
+            may_be_forgiven: is_failure.is_some(),
+        };
+        self.admitter.admit(&visit).await
     }
 }
 
@@ -86,10 +105,11 @@ where
                 Some(caller) => _ = head.extensions.insert(caller),
                 None => _ = head.extensions.remove::<Caller>(),
             }
+            let prefix = gate.prefix(&mut head);
             if gate.is_exempt(&head) {
                 return inner.call(Request::from_parts(head, body)).await;
             }
-            let (decision, mut ticket) = match gate.admit(&head).await {
+            let (decision, mut ticket) = match gate.admit(&head, &prefix).await {
                 Ok(admission) => admission,
                 Err(error) => return Ok(failure(error)),
             };
@@ -107,7 +127,7 @@ where
             {
                 ticket.forgive();
             }
-            if ticket.as_ref().is_some_and(|ticket| ticket.has_slot) {
+            if ticket.as_ref().is_some_and(Ticket::has_slot) {
                 #[cfg(feature = "axum")]
                 super::body::attach::<S, In>(&mut response, &mut ticket);
             }

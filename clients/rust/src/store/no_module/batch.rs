@@ -1,4 +1,5 @@
-//! Decides a batch of calls, and tries to make their changes in one write until that succeeds.
+//! Decides a batch of calls on this process's copies of their keys, and has a script write the changes
+//! if the server's keys still match. Otherwise it updates the copies, and decides again.
 
 use super::NoModule;
 use super::convoy::Route;
@@ -18,8 +19,8 @@ const FEWEST_TRIES: u32 = 16;
 const CLOCK_SLACK_MS: u64 = 200;
 
 impl NoModule {
-    /// The results of the first calls of `batch`, and mostly of all. None is given until the server
-    /// has confirmed what it was decided on.
+    /// A result for each leading call of `batch` that fitted into one write, which mostly is all. It
+    /// returns only when the server has confirmed what they were decided on.
     pub(super) async fn decide_and_write(
         &self,
         batch: &[Waiter],

@@ -1,5 +1,8 @@
 //! Sends the swaps that are ready at the same time in one call of the script, which costs the server
 //! less than half as much for each. Every swap is still made, or not made, on its own.
+//!
+//! A swap writes a batch's keys only if they still hold what this process saw, and `swap.lua` carries
+//! it out. That also reads and writes `weir:turns`, which orders the processes that compete for a key.
 
 use super::swap::{Miss, Swap, Swaps};
 use super::turns::{self, TURNS_KEY};

@@ -91,8 +91,8 @@ impl NoModule {
             }
             _ => {
                 let ask = |since| self.decide(call, &words, replicas, started, since);
-                let reply = match call.block {
-                    Some(block) => Box::pin(self.waiting.wait(call, started, block, ask)).await?,
+                let reply = match &call.block {
+                    Some(block) => Box::pin(self.waiting.wait(call, block, started, ask)).await?,
                     None => ask(None).await?,
                 };
                 engine::reply(reply.to_value())
@@ -102,7 +102,27 @@ impl NoModule {
         Ok(reply)
     }
 
+    /// Only a key knows that it follows a policy. From the first such key on, every call keeps the
+    /// policies fresh.
     async fn decide(
+        self: &Arc<Self>,
+        call: &Call,
+        words: &[&[u8]],
+        replicas: u32,
+        started: Instant,
+        waiting_since: Option<Instant>,
+    ) -> Result<Reply> {
+        let decide = || self.decide_in_line(call, words, replicas, started, waiting_since);
+        match decide().await {
+            Err(Error::Command(fault)) if fault == weir_core::Error::PlansUnread.to_string() => {
+                Box::pin(self.policies.reveal_plans(&self.transport, started)).await?;
+                Box::pin(decide()).await
+            }
+            result => result,
+        }
+    }
+
+    async fn decide_in_line(
         self: &Arc<Self>,
         call: &Call,
         words: &[&[u8]],
@@ -113,7 +133,7 @@ impl NoModule {
         // The time in which a caller has waited for its units is not that of a silent server.
         let started = if waiting_since.is_some() { Instant::now() } else { started };
         let named = named_limits(words, call.keys().count());
-        if named.clone().next().is_some() {
+        if named.clone().next().is_some() || self.policies.has_met_a_plan() {
             Box::pin(self.policies.prepare_for(named, &self.transport, started)).await?;
         }
         let runtime = Handle::current();
@@ -164,7 +184,7 @@ fn is_warm_up(text: &[u8]) -> bool {
 /// The limits of a call that start with an `@name`.
 fn named_limits<'a>(words: &'a [&[u8]], keys: usize) -> impl Iterator<Item = &'a [u8]> + Clone {
     let (first, count, step) = match words[0] {
-        b"CL.TAKE" | b"CL.PEEK" | b"CL.GIVEBACK" => (2, 1, 1),
+        b"CL.TAKE" | b"CL.PEEK" | b"CL.GIVEBACK" | b"CL.DRAIN" => (2, 1, 1),
         b"CL.MTAKE" | b"CL.MPEEK" => (2 + keys, keys, 2),
         // Its limit is an option, so an id with an `@` costs a needless look at the policies.
         b"CL.CREDIT" => (2, words.len(), 1),

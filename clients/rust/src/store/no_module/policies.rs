@@ -5,6 +5,7 @@ use crate::wire::call::{Call, Effect};
 use crate::wire::engine;
 use crate::{Error, Result};
 use redis::{FromRedisValue, Value};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use tokio::time::Instant;
@@ -17,6 +18,7 @@ const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
 pub struct Policies {
     pub limits: Mutex<Limits>,
+    has_met_a_plan: AtomicBool,
     /// When the hash was last asked for. Whoever holds the lock talks to the hash.
     asked: tokio::sync::Mutex<Option<Instant>>,
     /// Why the hash has never been read, and when that was last found.
@@ -31,8 +33,26 @@ fn on_hash(command: &str, effect: Effect) -> Call {
 
 impl Policies {
     pub fn new() -> Self {
-        let limits = Limits::new(Default::default(), |line| log::warn!("{line}"));
-        Self { limits: Mutex::new(limits), asked: Default::default(), failure: Mutex::default() }
+        let mut limits = Limits::new(Default::default(), |line| log::warn!("{line}"));
+        limits.hide_plans(true);
+        Self {
+            limits: Mutex::new(limits),
+            has_met_a_plan: AtomicBool::new(false),
+            asked: Default::default(),
+            failure: Mutex::default(),
+        }
+    }
+
+    pub fn has_met_a_plan(&self) -> bool {
+        self.has_met_a_plan.load(Relaxed)
+    }
+
+    /// Reads the policies, and lets keys follow them.
+    pub async fn reveal_plans(&self, transport: &Arc<Transport>, started: Instant) -> Result<()> {
+        self.refresh(transport, started).await?;
+        self.has_met_a_plan.store(true, Relaxed);
+        self.limits.lock().unwrap().hide_plans(false);
+        Ok(())
     }
 
     /// Brings them up to date for a call with these `limits`. In a cluster the hash's shard may have

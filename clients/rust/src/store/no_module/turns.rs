@@ -50,7 +50,8 @@ pub struct Turn {
 
 impl Turn {
     pub fn new(round_trip: Duration) -> Self {
-        let token = fastrand::u64(..1 << 52);
+        // From the system, since a forked process would repeat its parent's own random numbers.
+        let token = uuid::Uuid::new_v4().as_u128() as u64 % (1 << 52);
         Self {
             token,
             lease: lease_for(round_trip),

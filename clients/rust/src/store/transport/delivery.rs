@@ -1,12 +1,12 @@
 //! Sends a call to its server, and decides after each failure whether to send it again.
 
 use super::{Attempt, Failure, Server, Transport, replicas};
-use crate::wire::call::{Effect, millis};
+use crate::store::gates::Pass;
+use crate::wire::call::Effect;
 use crate::{Error, Result};
 use redis::Value;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
-use tokio::sync::MutexGuard;
 use tokio::time::{Instant, sleep, timeout_at};
 
 /// How often a call goes out again after a failure, if that is safe.
@@ -16,14 +16,25 @@ const RESEND_PAUSE: Duration = Duration::from_millis(10);
 const FEWEST_MOVES: u32 = 5;
 
 /// What keeps the next caller in line from overtaking this one.
-type Door<'a> = Option<MutexGuard<'a, ()>>;
+type Door<'a> = Option<Pass<'a>>;
 
 impl Transport {
     /// Sends the call to its key's server. It follows redirections, and resends where that is safe.
     pub(super) async fn deliver(
         self: &Arc<Self>,
         attempt: Attempt<'_>,
+        door: Door<'_>,
+    ) -> Result<Value> {
+        let mut may_have_run = false;
+        let result = self.try_to_deliver(attempt, door, &mut may_have_run).await;
+        result.map_err(|error| if may_have_run { error } else { error.without_a_run() })
+    }
+
+    async fn try_to_deliver(
+        self: &Arc<Self>,
+        attempt: Attempt<'_>,
         mut door: Door<'_>,
+        may_have_run: &mut bool,
     ) -> Result<Value> {
         let shorter_call = OnceLock::new();
         let mut attempt = attempt;
@@ -46,6 +57,8 @@ impl Transport {
                 }
                 Err(failure) => failure,
             };
+            *may_have_run |=
+                failure.may_have_run() || matches!(failure, Failure::Final(Error::Unavailable(_)));
             attempt.is_asking = false;
             let may_move = moves < FEWEST_MOVES || has_time();
             match &failure {
@@ -136,7 +149,9 @@ impl Transport {
         }
         let mut command = attempt.call.command.clone();
         let block = attempt.block_ends.map(|end| end.saturating_duration_since(Instant::now()));
-        command.arg(block.map(|left| ("BLOCK", millis(left).max(1))));
+        if let Some((options, left)) = attempt.call.block.as_ref().zip(block) {
+            options.write(left, &mut command);
+        }
         let reply = connection.send_blocking(command, block.unwrap_or_default());
         *door = None;
         let reply = reply.await?;

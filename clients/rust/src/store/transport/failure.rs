@@ -79,6 +79,10 @@ impl Failure {
                 let command = name.escape_ascii().to_string();
                 Self::Final(Error::ModuleMissing { node: node.into(), command })
             }
+            _ if detail.starts_with("unknown option 'PACKED'") => {
+                let command = format!("{} with PACKED", name.escape_ascii());
+                Self::Final(Error::ModuleMissing { node: node.into(), command })
+            }
             _ => Self::Final(Error::Command(message)),
         }
     }

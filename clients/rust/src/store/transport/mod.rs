@@ -32,7 +32,7 @@ pub use layout::{Directory, Group};
 pub use server::Server;
 pub use slots::groups_by_slot;
 #[cfg(feature = "tls")]
-pub use tls::Tls;
+pub use tls::{CertificatesHook, Tls};
 
 use crate::wire::call::{Call, Effect};
 use crate::{Error, Pending, Result};
@@ -91,15 +91,16 @@ impl Transport {
         let replicas = if call.effect == Effect::Read { 0 } else { replicas };
         let timeouts = self.timeout * (1 + u32::from(replicas > 0));
         // A connection adds its own timeout to the block, so there must be room for that too.
-        let longest = timeouts.saturating_add(call.block.unwrap_or_default());
+        let longest =
+            timeouts.saturating_add(call.block.as_ref().map_or(Duration::ZERO, |block| block.time));
         if started.checked_add(longest.saturating_mul(2)).is_none() {
             return Box::pin(async { Err(Error::Invalid("the block is too long".into())) });
         }
         let deadline = started + longest;
         let attempt =
             Attempt { call, started, deadline, block_ends: None, replicas, is_asking: false };
-        match call.block {
-            Some(block) => Box::pin(self.wait_in_line(attempt, started + block)),
+        match &call.block {
+            Some(block) => Box::pin(self.wait_in_line(attempt, block)),
             None => Box::pin(self.deliver(attempt, None)),
         }
     }

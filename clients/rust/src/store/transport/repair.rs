@@ -23,18 +23,24 @@ impl Transport {
     /// Starts the task, unless it is running. It ends when all is well, or with the client.
     pub(super) fn repair(self: &Arc<Self>) {
         let Ok(turn) = self.repairing.clone().try_lock_owned() else { return };
-        let transport = Arc::downgrade(self);
+        let client = Arc::downgrade(self);
         tokio::spawn(async move {
             let _turn = turn;
-            while let Some(transport) = transport.upgrade() {
-                let is_well = transport.repair_once().await;
+            while let Some(transport) = client.upgrade() {
+                let was_well = transport.repair_once().await;
                 drop(transport);
                 tokio::time::sleep(PAUSE).await;
-                if is_well {
+                // Calls that have failed during the pause could not start another task.
+                if was_well && !client.upgrade().is_some_and(|it| it.has_an_open_breaker()) {
                     break;
                 }
             }
         });
+    }
+
+    fn has_an_open_breaker(&self) -> bool {
+        let layout = self.layout.load();
+        layout.iter().any(|layout| layout.members().iter().any(|server| server.breaker.is_open()))
     }
 
     async fn repair_once(&self) -> bool {
@@ -46,6 +52,6 @@ impl Transport {
         for server in layout.members().iter().filter(|server| server.breaker.is_open()) {
             server.breaker.record(&server.ask(&redis::cmd("PING")).await);
         }
-        layout.members().iter().all(|server| !server.breaker.is_open())
+        !self.has_an_open_breaker()
     }
 }

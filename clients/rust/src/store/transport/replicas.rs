@@ -1,4 +1,5 @@
-//! Waits until replicas have a write.
+//! Waits until replicas have a write. After a replay it sets the empty key `KEY:weir-wait:N` for a
+//! second, so that `WAIT` has a write to confirm.
 
 use super::Attempt;
 use super::connection::Connection;

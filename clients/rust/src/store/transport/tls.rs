@@ -1,6 +1,7 @@
 //! TLS, with the certificates that managed hosts really have.
 
 use crate::error::one_line;
+use crate::seldom::Seldom;
 use crate::{Error, Result};
 use redis::{ConnectionAddr, ConnectionInfo, TlsCertificates};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
@@ -11,41 +12,73 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
 use std::io;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, Mutex};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
-/// Empty unless a URL asks for TLS.
-pub struct Tls(Option<TlsConnector>);
+pub type CertificatesHook = dyn Fn() -> Result<TlsCertificates, String> + Send + Sync;
+
+pub struct Tls {
+    /// The servers that the user named.
+    seeds: Vec<ConnectionInfo>,
+    hook: Option<Arc<CertificatesHook>>,
+    checks_host_name: bool,
+    /// With the PEM texts that it was made from. `None` unless a URL asks for TLS.
+    current: Mutex<Option<(Vec<u8>, TlsConnector)>>,
+}
 
 impl Tls {
-    /// `seeds` are the servers that the user named.
-    pub fn new(seeds: &[ConnectionInfo], certificates: Option<&TlsCertificates>) -> Result<Self> {
+    pub fn new(
+        seeds: &[ConnectionInfo],
+        hook: Option<Arc<CertificatesHook>>,
+        checks_host_name: bool,
+    ) -> Result<Self> {
         let has_tls = |seed: &ConnectionInfo| matches!(seed.addr(), ConnectionAddr::TcpTls { .. });
-        if certificates.is_none() && !seeds.iter().any(has_tls) {
-            return Ok(Self(None));
+        let tls = Self { seeds: seeds.to_vec(), hook, checks_host_name, current: Mutex::default() };
+        if tls.hook.is_some() || seeds.iter().any(has_tls) {
+            let fault = |error| format!("can't use the certificates: {}", one_line(error));
+            tls.renew().map_err(|error| Error::Invalid(fault(error)))?;
         }
-        let config = config(seeds, certificates);
-        let fault = |error| format!("can't use the certificates: {}", one_line(error));
-        Ok(Self(Some(Arc::new(config.map_err(|error| Error::Invalid(fault(error)))?).into())))
+        Ok(tls)
+    }
+
+    /// Makes the connector again if the certificates have changed.
+    fn renew(&self) -> Result<(), Box<dyn std::error::Error>> {
+        let certificates = self.hook.as_ref().map(|hook| hook()).transpose()?;
+        let mut texts = Vec::new();
+        if let Some(TlsCertificates { root_cert, client_tls }) = &certificates {
+            texts.extend(root_cert.iter().flatten());
+            texts.extend(
+                client_tls.iter().flat_map(|own| own.client_cert.iter().chain(&own.client_key)),
+            );
+        }
+        let current = &mut *self.current.lock().unwrap();
+        if current.as_ref().is_none_or(|(known, _)| *known != texts) {
+            let config = config(&self.seeds, certificates.as_ref(), self.checks_host_name)?;
+            *current = Some((texts, Arc::new(config).into()));
+        }
+        Ok(())
     }
 
     pub async fn secure(&self, stream: TcpStream, host: &str) -> io::Result<TlsStream<TcpStream>> {
+        // While a renewal is half done, the files don't fit together, and the old ones stay in use.
+        if let Err(error) = self.renew() {
+            static FAILURES: Seldom = Seldom::new();
+            FAILURES.warn(format_args!("the new certificates can't be used: {}", one_line(error)));
+        }
+        let current = self.current.lock().unwrap().as_ref().map(|(_, connector)| connector.clone());
+        let connector = current.expect("a node has TLS only if a seed has");
         let name = ServerName::try_from(host.to_owned());
-        let connector = self.0.as_ref().expect("a node has TLS only if a seed has");
-        connector
-            .connect(
-                name.map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))?,
-                stream,
-            )
-            .await
+        let name = name.map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))?;
+        connector.connect(name, stream).await
     }
 }
 
 fn config(
     seeds: &[ConnectionInfo],
     certificates: Option<&TlsCertificates>,
+    checks_host_name: bool,
 ) -> Result<ClientConfig, Box<dyn std::error::Error>> {
     #[allow(deprecated, reason = "rustls's other provider needs CMake to build")]
     let own_provider = || Arc::new(crypto::ring::default_provider());
@@ -57,6 +90,7 @@ fn config(
         own_roots: None,
         given: Vec::new(),
         host_names: Vec::new(),
+        checks_host_name,
         trusts_all: false,
     };
     for seed in seeds {
@@ -77,7 +111,9 @@ fn config(
     let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
     Ok(match certificates.and_then(|given| given.client_tls.as_ref()) {
         Some(own) => {
-            let key = PrivateKeyDer::from_pem_slice(&own.client_key)?;
+            let key = PrivateKeyDer::from_pem_slice(&own.client_key).map_err(|error| {
+                format!("no private key in PEM form, without a password: {error}")
+            })?;
             builder.with_client_auth_cert(read_certificates(&own.client_cert)?, key)?
         }
         None => builder.with_no_client_auth(),
@@ -109,8 +145,18 @@ struct Verifier {
     given: Vec<CertificateDer<'static>>,
     /// Those of the user's URLs.
     host_names: Vec<ServerName<'static>>,
+    checks_host_name: bool,
     /// Whether a URL ends in `#insecure`.
     trusts_all: bool,
+}
+
+/// A self-signed certificate that the user didn't give is refused for being a root's, which tells
+/// nobody what to do.
+fn name_an_unknown_root(error: rustls::Error) -> rustls::Error {
+    match error.to_string().contains("CaUsedAsEndEntity") {
+        true => rustls::CertificateError::UnknownIssuer.into(),
+        false => error,
+    }
 }
 
 impl ServerCertVerifier for Verifier {
@@ -131,11 +177,12 @@ impl ServerCertVerifier for Verifier {
         let roots = self.own_roots.as_ref();
         let algorithms = self.provider.signature_verification_algorithms.all;
         let roots = roots.unwrap_or_else(|| &SYSTEM_ROOTS);
-        verify_server_cert_signed_by_trust_anchor(&own, roots, intermediates, now, algorithms)?;
+        verify_server_cert_signed_by_trust_anchor(&own, roots, intermediates, now, algorithms)
+            .map_err(name_an_unknown_root)?;
         // A cluster or a Sentinel may name its nodes by address, and certify only the name in the URL.
         let stands_for_host = matches!(name, ServerName::IpAddress(_))
             && self.host_names.iter().any(|host| verify_server_name(&own, host).is_ok());
-        if !stands_for_host {
+        if self.checks_host_name && !stands_for_host {
             verify_server_name(&own, name)?;
         }
         Ok(ServerCertVerified::assertion())
