@@ -9,13 +9,14 @@ CLI := target/release/weir-cli
 GATEWAY := target/gateway/weir-gateway
 ENGINE := -p weir-core -p weir-module -p weir-harness
 # Named together, they share one build of their dependencies.
-CLIENTS := -p weir-client -p weir-cli
+CLIENTS := -p weir-client -p weir-cli -p weir-python
+NATIVE := clients/python/src/weir_client/_native.abi3.so
 export PATH := $(CURDIR)/target/tools/bin:$(PATH)
 export WEIR_SERVER
 # Most tests wait for a server for much of their time.
 export RUST_TEST_THREADS ?= $(shell echo $$((2 * $$(nproc))))
 
-.PHONY: build cli gateway run run-gateway test test-gateway test-matrix test-docker test-upgrade lint bench fuzz dist install
+.PHONY: build cli gateway wheel run run-gateway test test-gateway test-dashboard test-package test-matrix test-docker test-upgrade lint bench fuzz dist install
 
 build:
 	@scripts/setup.sh build
@@ -28,6 +29,10 @@ cli:
 gateway:
 	@scripts/setup.sh build
 	cargo build --profile gateway --locked --target-dir target -p weir-gateway
+
+wheel:
+	@scripts/setup.sh build python
+	cd clients/python && maturin build --release --locked --out ../../target/dist
 
 run: build
 	@scripts/setup.sh run
@@ -46,8 +51,21 @@ test: build
 	cargo test --locked $(ENGINE)
 	cargo test --locked $(CLIENTS) --lib --bins --test client --test cli
 	cargo test --locked $(CLIENTS) --doc
-	pytest
-	PYTHONPATH='$(CURDIR)/target/tools/oldest-redis-py' pytest clients/python/tests --redis-py 5.2 -m driver
+	cargo build --locked $(CLIENTS) --lib
+	install target/debug/libweir_native.so $(NATIVE)
+	pytest --numprocesses 3
+
+# The screenshots go to target/screenshots.
+test-dashboard: build
+	@scripts/setup.sh test browser
+	cargo test --locked $(CLIENTS) --features weir-cli/browser-tests --test cli browser::
+
+# It installs the Python package from a git URL, which builds it once more.
+test-package: build
+	@scripts/setup.sh test
+	cargo build --locked $(CLIENTS) --lib
+	install target/debug/libweir_native.so $(NATIVE)
+	pytest clients/python/tests/test_package.py
 
 # It stands apart because it compiles all of Envoy's API, and its proxies need micromamba.
 test-gateway: build
@@ -83,17 +101,22 @@ lint:
 	mypy
 
 # CELL=path/to/libredis_cell.so measures redis-cell too. ONLY=text picks cases by name.
+# AGAINST=path/to/libweir.so only compares each call's cost with that of another build.
 # The Rust client's part builds the weir-cli that the replay then runs.
 bench: build
 	@scripts/setup.sh bench
-	scripts/build-released.sh 0.3
-	ulimit -n 12000 && python -m scripts.bench $(LIBRARY) target/released/0.3/libweir.so \
-		$(if $(CELL),--cell '$(CELL)') $(if $(ONLY),--only '$(ONLY)')
-	$(if $(ONLY),,python -m scripts.bench.python_client $(LIBRARY))
-	$(if $(ONLY),,python -m scripts.bench.rust_client $(LIBRARY))
-	$(if $(ONLY),,python -m scripts.bench.replay)
-	$(if $(ONLY),,python -m scripts.bench.gateway $(LIBRARY))
-	$(if $(ONLY),,python -m scripts.bench.shared_keys $(LIBRARY))
+	cargo build --release --locked --target-dir target -p weir-python
+	install target/release/libweir_native.so $(NATIVE)
+	ulimit -n 12000 && python -m scripts.bench $(LIBRARY) $(if $(CELL),--cell '$(CELL)') \
+		$(if $(ONLY),--only '$(ONLY)') $(if $(AGAINST),--against '$(AGAINST)')
+ifeq ($(ONLY)$(AGAINST),)
+	ulimit -n 12000 && python -m scripts.bench.fairness $(LIBRARY)
+	python -m scripts.bench.python_client $(LIBRARY)
+	python -m scripts.bench.rust_client $(LIBRARY)
+	python -m scripts.bench.replay
+	python -m scripts.bench.gateway $(LIBRARY)
+	python -m scripts.bench.shared_keys $(LIBRARY)
+endif
 
 fuzz:
 	@scripts/setup.sh build
@@ -101,10 +124,11 @@ fuzz:
 	@for target in $$(cargo fuzz list); do \
 		cargo fuzz run --sanitizer none $$target -- -max_total_time=$(FUZZ_SECONDS) -dict=fuzz/words.dict || exit; \
 	done
-	WEIR_FUZZ_INPUTS=$(FUZZ_INPUTS) cargo test --locked $(CLIENTS) --bins fuzzed
+	WEIR_FUZZ_INPUTS=$(FUZZ_INPUTS) cargo test --locked $(CLIENTS) -p weir-gateway --lib --bins fuzzed
 
 dist: build cli gateway
 	scripts/dist.sh $(LIBRARY) $(CLI) $(GATEWAY)
+	$(MAKE) wheel
 
 # It builds only if it must, so that `make && sudo make install` needs no Rust for root.
 install: | $(LIBRARY)

@@ -1,112 +1,99 @@
-"""An API that is sold in plans, each with a rate, a monthly quota and a price for going over it.
+"""An API that is sold in plans, with roll-over, prepaid credit, overage and a usage page.
 
 Run it with: uvicorn --app-dir examples api:app
 Try it with: curl -i localhost:8000/ada/search
 
-A customer has four keys, which share a hash tag and are charged in one call. The rate has its own,
-so a negotiated rate leaves the quota alone. Two counts are named after their month, so they are
-still there for the invoice when the quota has started again. In an outage, requests are free.
+A unit is paid from the month's quota, or else from credit, of which a promotion goes first, or else
+as overage. A customer's keys share a hash tag, and are charged in one call.
 """
 
-import logging
 import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from datetime import datetime, timezone
-from typing import Annotated
+from datetime import date
+from typing import Annotated, Any, Literal
 
-from fastapi import Depends, FastAPI, HTTPException, Path, Query
+from fastapi import Depends, FastAPI, HTTPException, Query
 
-from weir_client import REST, AsyncWeir, Cost, key_for
+from weir_client import REST, AsyncWeir
 
+PLANS = {"free": "calendar 1000/month", "team": "calendar 10000/month rollover=5000"}
+PROMOTION_SECONDS = 30 * 86_400
 
-@dataclass(frozen=True)
-class Plan:
-    per_minute: int
-    per_month: int
-    overage_cents: int | None
-    """The price of each unit beyond the quota. With None, such units are refused."""
+weir = AsyncWeir.from_url(os.environ.get("REDIS_URL", "memory://"), on_error="allow")
 
 
 @dataclass
 class Customer:
     id: int
-    plan: Plan
+    joined: date
+    """Each of its months begins on this day."""
+    most_overage: int | Literal["unlimited"]
+
+    def key(self, name: str) -> str:
+        return f"api:{{{self.id}}}:{name}"
 
 
-PLANS = {
-    "free": Plan(60, 1_000, None),
-    "team": Plan(600, 10_000, 2),
-    "business": Plan(6_000, 100_000, 1),
-}
 # This stands for your database.
-CUSTOMERS = {"ada": Customer(1, PLANS["free"]), "bo": Customer(2, PLANS["team"])}
-
-weir = AsyncWeir.from_url(os.environ.get("REDIS_URL", "redis://localhost"), on_error="allow")
-app = FastAPI()
-
-
-def month(ago: int = 0) -> str:
-    """A month's name, such as 2027-01. Like the quota's, it is in UTC."""
-    now = datetime.now(timezone.utc)
-    year, number = divmod(now.year * 12 + now.month - 1 - ago, 12)
-    return f"{year}-{number + 1:02}"
+CUSTOMERS = {
+    "ada": Customer(1, date(2026, 1, 31), most_overage=0),
+    "bo": Customer(2, date(2026, 3, 20), most_overage="unlimited"),
+}
 
 
-def find_customer(name: Annotated[str, Path()]) -> Customer:
-    """A real API reads a verified token, and lets only staff change a plan or a rate."""
+def find_customer(name: str) -> Customer:
+    """A real API reads a verified token, and lets only staff change a plan or give credit."""
     if name not in CUSTOMERS:
         raise HTTPException(404, "no such customer")
     return CUSTOMERS[name]
 
 
+@asynccontextmanager
+async def publish_plans(app: FastAPI) -> AsyncIterator[None]:
+    for name, limit in PLANS.items():
+        await weir.share(name, limit)
+    yield
+
+
 Caller = Annotated[Customer, Depends(find_customer)]
-
-
-def alert(customer: Customer) -> None:
-    logging.warning("Customer %d has used 80%% of this month's quota", customer.id)
-
-
-def key(customer: Customer, name: str) -> str:
-    return key_for(f"api:{{{customer.id}}}", name)
-
-
-async def count(customer: Customer, name: str) -> int:
-    return (info.used or 0) if (info := await weir.info(key(customer, name))) else 0
+app = FastAPI(lifespan=publish_plans)
 
 
 @app.get("/{name}/search")
-async def search(customer: Caller, pages: Annotated[int, Query(ge=1, le=1000)] = 1) -> str:
-    """A request counts once toward the rate, and each page is a unit of the quota."""
-    plan, now = customer.plan, month()
-    names = "rate", "quota", f"over/{now}", f"used/{now}"
-    rate, quota, over, used = (key(customer, name) for name in names)
-    limits = {rate: f"{plan.per_minute}/m", quota: f"calendar {plan.per_month}/month"}
-    limits |= {over: "total unlimited", used: "total unlimited"}
-    cost: dict[str, Cost] = {quota: pages, over: REST if plan.overage_cents else 0, used: pages}
-    if not (decision := await weir.take(limits, cost=cost)):
+async def search(customer: Caller, pages: Annotated[int, Query(ge=1, le=100_000)] = 1) -> str:
+    """Each page is a unit to pay for."""
+    days, quota, credit, over = map(customer.key, ["days", "quota", "credit", "over"])
+    month = f"month from={customer.joined}"
+    limits = {days: "calendar unlimited/day history=30", quota: f"@free calendar 1000/{month}"}
+    limits |= {credit: "wallet", over: f"calendar {customer.most_overage}/{month} history=12"}
+    decision = await weir.take(limits, cost={days: pages, quota: pages, credit: REST, over: REST})
+    if not decision:
         raise HTTPException(429, headers=decision.headers())
-    if decision.crossed(0.8, quota):
-        alert(customer)
     return f"{pages} pages of results"
 
 
-@app.get("/{name}/usage")
-async def usage(customer: Caller) -> dict[str, dict[str, int]]:
-    """This month and the last. `over` is the part of `used` that goes on the invoice."""
-    return {
-        when: {what: await count(customer, f"{what}/{when}") for what in ("used", "over")}
-        for when in (month(), month(ago=1))
-    }
-
-
 @app.put("/{name}/plan/{plan}")
-async def change_plan(customer: Caller, plan: str) -> None:
-    """The next request brings the new limits, and what was used this month still counts."""
-    if plan not in PLANS:
-        raise HTTPException(404, "no such plan")
-    customer.plan = PLANS[plan]
+async def change_plan(customer: Caller, plan: Literal["free", "team"]) -> None:
+    await weir.set_override(customer.key("quota"), f"@{plan}")
 
 
-@app.put("/{name}/rate/{per_minute}")
-async def negotiate(customer: Caller, per_minute: Annotated[int, Path(ge=1, le=10**9)]) -> None:
-    await weir.set_override(key(customer, "rate"), f"{per_minute}/m")
+@app.put("/{name}/credit/{id}")
+async def add_credit(
+    customer: Caller, id: str, units: Annotated[int, Query(ge=1, le=10**9)], promotion: bool = False
+) -> None:
+    """A notice that is repeated with the same id adds nothing."""
+    expires = PROMOTION_SECONDS if promotion else None
+    await weir.credit(customer.key("credit"), "wallet", units, id=id, expires=expires)
+
+
+@app.get("/{name}/usage")
+async def usage(customer: Caller) -> dict[str, Any]:
+    """The last 30 days, and the overage of each month, which goes on the invoice."""
+    return {name: await use_of(customer.key(name)) for name in ["days", "over"]}
+
+
+async def use_of(key: str) -> dict[str, Any]:
+    """In the present window, and in each earlier one, by the time at which it began."""
+    info = await weir.info(key)
+    return {"now": info.used, "earlier": dict(info.history)} if info else {"now": 0, "earlier": {}}

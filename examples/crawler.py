@@ -9,7 +9,7 @@ import time
 
 from weir_client import AsyncWeir, key_for
 
-URL = os.environ.get("REDIS_URL", "redis://localhost")
+URL = os.environ.get("REDIS_URL", "memory://")
 
 
 async def fetch(weir: AsyncWeir, host: str) -> float:

@@ -15,11 +15,11 @@ from typing import TypeVar
 from weir_client import Unavailable, Weir, key_for
 
 T = TypeVar("T")
-REPLICAS = int(os.environ.get("REPLICAS", 1))
+REPLICAS = int(os.environ.get("REPLICAS", 1 if "REDIS_URL" in os.environ else 0))
 STOCK = {item: key_for("{sale}:stock", item) for item in ("hat", "mug", "shirt")}
 CAP = "total 4"
 CART_SECONDS = 600
-weir = Weir.from_url(os.environ.get("REDIS_URL", "redis://localhost"))
+weir = Weir.from_url(os.environ.get("REDIS_URL", "memory://"))
 
 
 def persist(call: Callable[..., T]) -> T:

@@ -12,7 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from weir_client import Weir, key_for
 
 weir = Weir.from_url(
-    os.environ.get("REDIS_URL", "redis://localhost"),
+    os.environ.get("REDIS_URL", "memory://"),
     on_error="local",
     local_share=0.25,
     remember_refusals=True,

@@ -13,7 +13,7 @@ from weir_client import Weir
 KEYS = ["site:{a}", "site:{b}", "site:{c}"]
 SHARE = f"fixed {300 // len(KEYS)}/1m"
 
-url = os.environ.get("REDIS_URL", "redis+cluster://localhost")
+url = os.environ.get("REDIS_URL", "memory://")
 with Weir.from_url(url, on_error="refuse") as weir:
     allowed = sum(weir.take(KEYS[n % len(KEYS)], SHARE).allowed for n in range(1_000))
 print(f"{allowed} of 1000 allowed, over {len(KEYS)} shards")

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from weir_client import Unavailable, Weir, key_for
 
-weir = Weir.from_url(os.environ.get("REDIS_URL", "redis://localhost"), on_error="refuse")
+weir = Weir.from_url(os.environ.get("REDIS_URL", "memory://"), on_error="refuse")
 
 
 def log_in(account: str, password: str) -> str:

@@ -9,6 +9,6 @@ from fastapi import FastAPI
 
 from weir_client import AsyncWeir, asgi
 
-weir = AsyncWeir.from_url(os.environ.get("REDIS_URL", "redis://localhost"), on_error="allow")
+weir = AsyncWeir.from_url(os.environ.get("REDIS_URL", "memory://"), on_error="allow")
 app = FastAPI()
 app.add_middleware(asgi.RateLimitMiddleware, weir=weir, limit="100/m")

@@ -13,7 +13,7 @@ from itertools import islice
 
 from weir_client import REST, Cost, Refused, Weir, hashed
 
-weir = Weir.from_url(os.environ.get("REDIS_URL", "redis://localhost"), on_error="refuse")
+weir = Weir.from_url(os.environ.get("REDIS_URL", "memory://"), on_error="refuse")
 RATE, SLOTS = "sliding 20000/1m", "concurrent 4"
 ALLOWANCE, WALLET = "calendar 5000/month", "wallet"
 STEP = 1_000

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Installs what is missing for each named job: build, run, test, proxies, bench, lint, docker or matrix.
+# Installs what is missing for each named job: build, run, python, test, proxies, browser, bench, lint,
+# docker or matrix.
 # System packages come from apt. Everything else goes under target/, and no service is started.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -43,14 +44,9 @@ python() {
     echo "Installing scripts/requirements.txt into target/tools"
     python3 -m venv "$tools"
     "$tools/bin/pip" install --quiet --disable-pip-version-check -r scripts/requirements.txt
+    # The tests use the Python package where it lies, with the native part that make puts there.
+    echo "$PWD/clients/python/src" >"$("$tools/bin/python" -c 'import site; print(site.getsitepackages()[0])')/weir.pth"
     cp scripts/requirements.txt "$tools"
-}
-
-# The Python client is tested with the oldest redis-py that it supports, as well as the newest.
-oldest_redis_py() {
-    [[ -d $tools/oldest-redis-py ]] ||
-        "$tools/bin/pip" install --quiet --disable-pip-version-check --no-deps \
-            --target "$tools/oldest-redis-py" redis==5.2.0
 }
 
 # For packages that would start a service if they were installed.
@@ -107,8 +103,9 @@ matrix() {
 
 for job in "$@"; do
     case $job in
-    build | run | proxies | matrix) "$job" ;;
-    test) run; python; oldest_redis_py; prometheus; has openssl || install openssl ;;
+    build | run | python | proxies | matrix) "$job" ;;
+    browser) has chromium || install chromium fonts-dejavu-core ;;
+    test) run; python; prometheus; has openssl || install openssl ;;
     bench) run; python; install_envoy; has valgrind || install valgrind; has h2load || install nghttp2-client ;;
     lint) build; python; has shellcheck || install shellcheck ;;
     docker) has docker || install docker.io; has debootstrap || install debootstrap ;;

@@ -1,4 +1,5 @@
 import asyncio
+import importlib.util
 import inspect
 import os
 import subprocess
@@ -9,22 +10,12 @@ from pathlib import Path
 
 import httpx
 import pytest
-import redis
 
 from relay import Relay
-from servers import Cluster, Server, eventually, free_port, is_listening
+from servers import ROOT, Cluster, Server, eventually, free_port, is_listening
 from weir_client import AsyncHold, AsyncPrefetch, AsyncWeir, Weir
 
 PATIENT = 20  # A timeout that a loaded machine doesn't reach.
-
-
-def pytest_addoption(parser):
-    parser.addoption("--redis-py", default="", help="fail unless redis-py has this version")
-
-
-def pytest_configure(config):
-    if not redis.__version__.startswith(wanted := config.getoption("--redis-py")):
-        raise pytest.UsageError(f"this run is for redis-py {wanted}, not {redis.__version__}")
 
 
 @contextmanager
@@ -153,6 +144,21 @@ def python():
             return process
 
         yield python
+
+
+@pytest.fixture
+def load(monkeypatch):
+    """Imports an example."""
+
+    def load(name, url):
+        monkeypatch.setenv("REDIS_URL", url)
+        spec = importlib.util.spec_from_file_location(name, ROOT / f"examples/{name}.py")
+        example = importlib.util.module_from_spec(spec)
+        monkeypatch.setitem(sys.modules, name, example)
+        spec.loader.exec_module(example)
+        return example
+
+    return load
 
 
 @pytest.fixture

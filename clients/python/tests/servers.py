@@ -107,19 +107,23 @@ class Server:
             self.process.send_signal(signal.SIGCONT)
 
 
-def make_certificate(folder, name):
+def make_certificate(folder, name, signed_by=None):
     key, certificate = folder / f"{name}.key", folder / f"{name}.crt"
     command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 1"
     command += f" -subj /CN={name} -addext subjectAltName=IP:127.0.0.1"
     arguments = [*command.split(), "-keyout", key, "-out", certificate]
+    if signed_by:
+        arguments += ["-CA", signed_by["ssl_certfile"], "-CAkey", signed_by["ssl_keyfile"]]
+        arguments += ["-addext", "basicConstraints=CA:FALSE"]
     subprocess.run(arguments, check=True, capture_output=True)
     return {"ssl_certfile": str(certificate), "ssl_keyfile": str(key)}
 
 
-def start_with_tls(start, identity):
+def start_with_tls(start, identity, root=None):
     """A server that has this certificate, and wants it of its clients too. Also gives its URL."""
     (certificate, key), port = identity.values(), free_port()
-    files = f"tls-cert-file {certificate}", f"tls-key-file {key}", f"tls-ca-cert-file {certificate}"
+    trusted = (root or identity)["ssl_certfile"]
+    files = f"tls-cert-file {certificate}", f"tls-key-file {key}", f"tls-ca-cert-file {trusted}"
     server = start(f"tls-port {port}", "tls-auth-clients yes", *files)
     server.call("PING")
     return server, f"rediss://127.0.0.1:{port}"

@@ -55,7 +55,7 @@ def test_a_hold_that_has_ended_does_not_grow(weir, server):
 
 def test_an_amendment_whose_reply_is_lost_counts_once(connect, relay, server):
     with connect(relay.url).hold("k", "total 9", cost=2) as hold:
-        relay.replies_to_cut = 1
+        relay.replies_to_cut, relay.cuts_start_with = 1, b"total"
         assert hold.amend(6).reason == "replayed"
     assert server.used("k") == 6
 
@@ -113,7 +113,7 @@ def test_mistakes_are_named_and_charge_nothing(weir, server):
         weir.take(FUNDS, cost=chain, block=1)
     assert server.call("DBSIZE") == 0
     with weir.hold(FUNDS | {"rate": "total 9"}, cost=chain) as hold:
-        for cost in [5, {PLAN: 5}, {WALLET: 5}]:
+        for cost in [0, {PLAN: 5}, {WALLET: 5}]:
             with pytest.raises(ValueError, match="can't be amended"):
                 hold.amend(cost)
         assert hold.amend({"rate": 3})

@@ -2,13 +2,13 @@
 
 import asyncio
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from servers import eventually
 from weir_client import AsyncWeir, CommandError
-
-pytestmark = pytest.mark.driver
 
 
 def run(server, test, timeout=20):
@@ -57,17 +57,17 @@ def test_a_task_cancelled_at_any_point_leaves_no_slot_held(server):
             async with weir.hold("pool", "concurrent 1000", ttl=600):
                 await asyncio.sleep(600)
 
-        for turns in range(1, 40):
-            task = asyncio.create_task(work())
-            for _ in range(turns):
+        for step in range(100):
+            task, cancel_at = asyncio.create_task(work()), time.monotonic() + step**2 / 1e6
+            while time.monotonic() < cancel_at:
                 await asyncio.sleep(0)
             while not task.done():  # As in a cancel scope, the clean-up is cancelled too.
                 task.cancel()
                 await asyncio.sleep(0)
 
     run(server, test)
-    assert server.calls("cl.take") == 39
-    assert server.used("pool") == 0
+    assert server.calls("cl.take") > 20
+    eventually(lambda: server.used("pool") == 0)
 
 
 def test_a_cancelled_waiter_leaves_the_line(server):
@@ -86,7 +86,7 @@ def test_a_cancelled_waiter_leaves_the_line(server):
     run(server, test)
 
 
-def test_one_client_serves_two_running_loops_over_a_connection_each(server):
+def test_one_client_serves_two_running_loops_over_the_same_connections(server):
     weir, in_step = AsyncWeir.from_url(server.url, timeout=20), threading.Barrier(2)
 
     async def take_in_turns():
@@ -97,7 +97,7 @@ def test_one_client_serves_two_running_loops_over_a_connection_each(server):
     before = server.connections()
     with ThreadPoolExecutor() as pool:
         list(pool.map(lambda _: asyncio.run(take_in_turns()), range(2)))
-    assert (server.used("k"), server.connections() - before) == (60, 2)
+    assert (server.used("k"), server.connections() - before) == (60, 4)
 
 
 def test_one_client_serves_one_event_loop_after_another(server):

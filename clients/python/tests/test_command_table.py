@@ -1,15 +1,20 @@
 """The client can send every option of every command that the module lists."""
 
 import inspect
+import runpy
 
 import pytest
 import redis
 
-from weir_client import REST, Weir
+from servers import ROOT
+from weir_client import FOREVER, REST, Weir
 
-# Times are in seconds, with fractions, so `ttl` always goes out as PX.
+# Times are in seconds, with fractions, so `ttl` always goes out as PX. PACKED has what DETAIL has.
 SAID_ANOTHER_WAY = {("CL.INCR", "EX"), ("CL.DECR", "EX"), ("CL.MINCR", "EX")}
-FOR_PEOPLE = {("CL.POLICY", "HELP")}
+SAID_ANOTHER_WAY |= {
+    (f"CL.{it}", "DETAIL") for it in ["TAKE", "MTAKE", "PEEK", "MPEEK", "GIVEBACK"]
+}
+FOR_PEOPLE = {("CL.POLICY", "HELP"), ("CL.STATS", "HOUR"), ("CL.TOP", "HOUR")}
 
 
 def use_every_option(weir):
@@ -17,8 +22,8 @@ def use_every_option(weir):
     for number, keys in enumerate([("k", "9/s"), (pair,)]):
         weir.take(*keys, cost=2, force=True, id=f"id{number}", **terms)
         weir.take(*keys, cost=1, amend=True, id=f"id{number}", **terms)
-        weir.take(*keys, block=1)
-        weir.peek(*keys, cost=2)
+        weir.take(*keys, leave=1, block=1, priority=1, tenant="t", weight=2)
+        weir.peek(*keys, cost=2, leave="5%")
     chain, shared = {"plan": "9/s", "wallet": "total 9"}, {"plan": 10, "wallet": REST}
     weir.peek(chain, cost=shared)
     weir.take(chain, cost=shared, id="chain", hold=60)
@@ -27,6 +32,7 @@ def use_every_option(weir):
     weir.take("k", "9/s", partial=True)
     assert weir.give_back("k", "9/s", 1).granted == 1
     weir.book("k", "9/s", 1)
+    weir.drain("k", "9/s", leave=1)
     weir.throttle("old", 1, 1, 1)
     steps = {"saturate": True, "if_equal": 1, "ttl": 60, "big": True}
     weir.incr("n", maximum=9, initial=1, **steps)
@@ -42,11 +48,11 @@ def use_every_option(weir):
     weir.holds("k", after=b"0", count=1)
     weir.set_stock("seats", 1, only_if_new=True)
     weir.add_stock("seats", 1, id="truck", keep=60)
-    weir.suspend("k", None)
+    weir.suspend("k", FOREVER)
     weir.resume("k")
     weir.set_override("k", "1/s", duration=60)
     weir.delete_override("k")
-    weir.credit("purse", "wallet", 1, id="paid", keep=60)
+    weir.credit("purse", "wallet", 1, id="paid", keep=60, expires=60)
     weir.reset("k")
     weir.info("k")
     weir.set_policy("own", "1/s")
@@ -104,9 +110,17 @@ def test_every_keyword_of_every_command_reaches_the_server(server):
 
 @pytest.mark.parametrize(
     ("method", "left_out"),
-    [("hold", {"hold", "amend"}), ("book", {"partial", "force", "block", "amend"})],
+    [
+        ("hold", {"hold", "amend"}),
+        ("book", {"partial", "force", "amend", "leave", "block", "priority", "tenant", "weight"}),
+    ],
 )
 def test_the_other_forms_of_a_take_have_its_options(method, left_out):
-    """A hold's HOLD is its `ttl` and its AMEND a method. None of the four goes with MAXWAIT."""
+    """A hold's HOLD is its `ttl` and its AMEND a method. None of the others goes with MAXWAIT."""
     take, other = (set(inspect.signature(getattr(Weir, it)).parameters) for it in ["take", method])
     assert take - other == left_out
+
+
+def test_the_manual_lists_the_methods_as_they_are():
+    reference = runpy.run_path(str(ROOT / "scripts/python_reference.py"))
+    assert reference["PAGE"].read_text() == reference["page"](), "run scripts/python_reference.py"

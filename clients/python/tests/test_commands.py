@@ -6,7 +6,7 @@ import pytest
 from pytest import approx
 
 from servers import eventually
-from weir_client import AsyncWeir, Rule, Tally, Weir
+from weir_client import FOREVER, AsyncWeir, Rule, Tally, Weir
 
 
 def about(seconds):
@@ -134,7 +134,7 @@ def test_holds_are_listed_in_pages(weir):
 def test_controls(weir):
     assert weir.suspend("k", 600) == about(600)
     assert weir.take("k", "total 2").reason == "suspended"
-    assert weir.suspend("k", None) is None
+    assert weir.suspend("k", FOREVER) is None
     assert (weir.resume("k"), weir.resume("k")) == (True, False)
 
     weir.set_override("k", "total 7", duration=600)

@@ -59,7 +59,7 @@ def test_the_gateway_spares_the_other_limits(launch, request, layout):
 def test_the_flash_sale_edits_its_carts_through_lost_replies(launch, server, relay, start):
     replica = start(f"replicaof 127.0.0.1 {server.port}")
     eventually(replica.follows_its_primary)
-    relay.replies_to_cut, relay.cuts_start_with = 4, b"inline"  # The first cart's grant.
+    relay.replies_to_cut, relay.cuts_start_with = 4, b"stock"  # The first cart's grant.
     assert lines(launch("flash_sale", relay.url)) == [
         *["ada held", "ada too many for one buyer", "bo not enough left"],
         *["ada held", "bo held", "ada bought", "bo walked away"],
@@ -90,6 +90,20 @@ def test_a_hot_key_keeps_its_limit_when_prefetched_or_split(launch, server, clus
     assert 2250 <= int(line.split()[0]) == server.used("site") <= 2500
     assert server.calls("cl.take") < 500
     assert lines(launch("hot_key_shards", cluster.url)) == ["300 of 1000 allowed, over 3 shards"]
+
+
+@pytest.mark.parametrize(
+    ("name", "line"),
+    [
+        ("flash_sale", "bo walked away"),
+        ("hot_key_shards", "300 of 1000 allowed, over 3 shards"),
+        ("login", "locked for 30 minutes"),
+        ("token_proxy", "cut off after 30 words: limited"),
+    ],
+)
+def test_an_example_needs_no_server(python, name, line):
+    environment = {it: value for it, value in os.environ.items() if it != "REDIS_URL"}
+    assert lines(python(EXAMPLES / f"{name}.py", env=environment))[-1] == line
 
 
 def test_plain_redis(launch, server):

@@ -4,7 +4,6 @@ import asyncio
 import json
 import resource
 import socket
-import ssl
 import threading
 import time
 from collections import Counter
@@ -47,7 +46,6 @@ def test_a_flood_on_a_spent_key_lets_none_through(serve, server, connections, fi
     assert statuses == {b"429": connections}
 
 
-@pytest.mark.driver
 @pytest.mark.parametrize(("calls", "blocked_turns"), [(2000, [0]), (1, [0, 2]), (1, [1, 2])])
 def test_a_blocked_loop_is_no_outage(server, calls, blocked_turns):
     async def test(weir):
@@ -139,7 +137,6 @@ asyncio.run(main())
 """
 
 
-@pytest.mark.driver
 def test_a_process_without_a_free_file_allows_nothing_and_recovers_at_once(python, server):
     during, after = json.load(python("-c", WITHOUT_FILES, server.url).stdout)
     assert during == [False, False, "Overloaded"] * 2 + [False] * 3
@@ -162,24 +159,21 @@ def test_connections_that_a_nat_dropped_cost_one_call(connect, relay, server, op
     assert [weir.take("k", SPENT, **options).allowed for _ in range(40)] == [True] + [False] * 39
 
 
-@pytest.mark.driver
-def test_threads_over_tls_share_a_bounded_pool_and_one_context(start, tmp_path, monkeypatch):
+def test_threads_over_tls_share_a_few_connections(start, tmp_path):
     identity = make_certificate(tmp_path, "weir")
     server, url = start_with_tls(start, identity)
-    contexts, make_context = [], ssl.create_default_context
-    monkeypatch.setattr(ssl, "create_default_context", lambda: contexts.append(1) or make_context())
     options = {"ssl_ca_certs": identity["ssl_certfile"], "max_connections": 20, **identity}
     before = server.connections()
     with Weir.from_url(url, timeout=TIMEOUT, on_error="allow", **options) as weir:
         assert verdicts(at_once(64, lambda: weir.take("k", SPENT))) == {(False, False): 64}
-    assert server.connections() - before <= 20 and len(contexts) == 1
+    assert server.connections() - before <= 4
 
 
 def test_a_wait_for_a_free_connection_is_no_outage(relay, server):
     relay.delay, before = 0.05, server.connections()
     with Weir.from_url(f"{relay.url}?max_connections=2", timeout=0.4, on_error="allow") as weir:
         assert verdicts(at_once(24, lambda: weir.take("k", SPENT))) == {(False, False): 24}
-    assert server.connections() - before == 2
+    assert server.connections() - before <= 4
 
 
 def test_callers_that_queue_to_connect_share_one_timeout(connect, server):

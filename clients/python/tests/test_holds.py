@@ -88,10 +88,12 @@ def test_a_settle_whose_reply_is_missing_is_not_undone(connect, relay, server):
 
 def test_a_grant_that_never_arrived_is_released(connect, relay, server):
     weir = connect(relay.url, timeout=0.4)
+    weir.peek("pool", "concurrent 1")
     relay.is_silent = True
     with pytest.raises(Unavailable), weir.hold("pool", "concurrent 1", ttl=600):
         pytest.fail("the block ran")
-    eventually(lambda: server.calls("cl.release") == 1)
+    relay.is_silent = False
+    eventually(lambda: server.calls("cl.release") >= 1)
     assert (server.calls("cl.take"), server.used("pool")) == (1, 0)
 
 

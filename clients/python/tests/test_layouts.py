@@ -5,11 +5,12 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
 from servers import Cluster, eventually, make_certificate, start_with_tls
-from weir_client import CommandError, Denied, Refused, Unavailable
+from weir_client import FOREVER, CommandError, Denied, Refused, Unavailable
 
 
 @contextmanager
@@ -64,7 +65,7 @@ def test_sentinel_through_a_failover_loses_and_doubles_no_confirmed_sale(connect
     absent = start(sentinel=True)
     absent.kill()
     hosts = f"127.0.0.1:{absent.port},127.0.0.1:{sentinel.port}"
-    with pytest.raises(CommandError, match="has no service 'other'"):
+    with pytest.raises(ValueError, match='watches no group named "other"'):
         connect(f"redis+sentinel://{hosts}/other", on_error="allow").take("k", "1/s")
 
     weir = connect(f"redis+sentinel://{hosts}/shop", timeout=2)
@@ -84,7 +85,6 @@ def test_sentinel_through_a_failover_loses_and_doubles_no_confirmed_sale(connect
     assert idle.take("k", "total 9").remaining == 7
 
 
-@pytest.mark.driver
 def test_resharding_under_load_loses_no_count_and_fails_no_call(connect, cluster):
     weir = connect(cluster.url)
     pair = {"{a}1": "total 1000000", "{a}2": "total 1000000"}
@@ -161,7 +161,7 @@ def test_keys_in_several_slots_are_given_back_on_a_refusal(connect, cluster):
 def test_stock_whose_settle_fails_across_slots_is_no_sale(connect, cluster, on_error):
     weir, first = connect(cluster.url, on_error=on_error), cluster.owner("b")
     weir.set_stock("b", 1)
-    weir.suspend("a", None)
+    weir.suspend("a", FOREVER)
     with ThreadPoolExecutor() as pool:
         sale = pool.submit(weir.take, {"b": "stock", "a": "total 1"}, block=60)
         eventually(cluster.owner("a").waiting)
@@ -220,13 +220,12 @@ def test_node_commands_cover_the_cluster(connect, cluster):
     assert weir.delete_policy("api")
 
 
-@pytest.mark.driver
 def test_tls_checks_both_certificates(connect, start, tmp_path):
     own, foreign = (make_certificate(tmp_path, name) for name in ["weir", "stranger"])
     server, url = start_with_tls(start, own)
     certificate = own["ssl_certfile"]
     assert connect(url, ssl_ca_certs=certificate, **own).take("k", "total 9")
-    with pytest.raises(Denied, match="certificate verify failed"):
+    with pytest.raises(Denied, match="UnknownIssuer"):
         connect(url, on_error="allow", **own).take("k", "total 9")
     for identity in [{}, foreign]:
         weir = connect(url, on_error="allow", ssl_ca_certs=certificate, **identity)
@@ -236,7 +235,19 @@ def test_tls_checks_both_certificates(connect, start, tmp_path):
     assert server.used("k") == 1
 
 
-@pytest.mark.driver
+def test_tls_checks_the_host_unless_told_not_to(connect, start, tmp_path):
+    root = make_certificate(tmp_path, "root")
+    own = make_certificate(tmp_path, "weir", signed_by=root)
+    _, url = start_with_tls(start, own, root)
+    other_name = url.replace("127.0.0.1", "localhost")
+    trust = {"ssl_ca_data": Path(root["ssl_certfile"]).read_text()}
+    assert connect(url, **trust, **own).take("k", "total 9")
+    with pytest.raises(Denied, match="not valid for name"):
+        connect(other_name, **trust, **own).take("k", "total 9")
+    assert connect(f"{other_name}?ssl_check_hostname=false", **trust, **own).take("k", "total 9")
+    assert connect(other_name, ssl_cert_reqs=None, **own).take("k", "total 9")
+
+
 def test_a_unix_socket_and_a_database(connect, start):
     server = start("unixsocket socket")
     server.call("PING")
@@ -246,13 +257,10 @@ def test_a_unix_socket_and_a_database(connect, start):
     assert list(server.redis.info("keyspace")) == ["db3"]
 
 
-@pytest.mark.driver
-def test_tls_checks_the_host_and_follows_a_renewed_certificate(connect, start, tmp_path):
+def test_tls_follows_a_renewed_certificate(connect, start, tmp_path):
     own, in_use = (make_certificate(tmp_path, name) for name in ["weir", "expired"])
     _, url = start_with_tls(start, own)
     trust = {"ssl_ca_certs": own["ssl_certfile"]}
-    with pytest.raises(Denied, match="mismatch"):
-        connect(url.replace("127.0.0.1", "localhost"), **trust, **own).take("k", "total 9")
     weir = connect(url, **trust, **in_use)
     with pytest.raises(Denied):
         weir.take("k", "total 9")
@@ -261,7 +269,6 @@ def test_tls_checks_the_host_and_follows_a_renewed_certificate(connect, start, t
     assert weir.take("k", "total 9")
 
 
-@pytest.mark.driver
 @pytest.mark.parametrize(
     "first_call",
     [
@@ -285,7 +292,6 @@ def test_a_policy_is_shared_from_any_database(connect, server):
     assert server.redis.info("keyspace")["db1"]["keys"] == 1 and not server.used("k")
 
 
-@pytest.mark.driver
 def test_sentinels_that_know_nothing_or_name_a_replica_are_passed_over(connect, start):
     primary = start()
     replica = start(f"replicaof 127.0.0.1 {primary.port}")

@@ -1,107 +1,17 @@
-"""The three larger examples on a cluster. Each test keeps a ledger of what its callers were told,
+"""Two of the larger examples on a cluster. Each test keeps a ledger of what its callers were told,
 and compares it with the servers' counts, which it reads without the client."""
 
-import asyncio
-import importlib.util
 import random
-import sys
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from datetime import datetime, timezone
-from types import SimpleNamespace
 
-import httpx
 import pytest
 
 from conftest import PATIENT
-from servers import ROOT, Cluster, eventually
-from weir_client import AsyncWeir, Refused, Weir
-
-NOTHING = {"used": 0, "over": 0}
-
-
-@pytest.fixture
-def load(monkeypatch):
-    def load(name, url):
-        monkeypatch.setenv("REDIS_URL", url)
-        spec = importlib.util.spec_from_file_location(name, ROOT / f"examples/{name}.py")
-        example = importlib.util.module_from_spec(spec)
-        monkeypatch.setitem(sys.modules, name, example)
-        spec.loader.exec_module(example)
-        return example
-
-    return load
-
-
-def test_api_plans(load, cluster):
-    api, alerts, served = load("api", cluster.url), [], Counter()
-    api.weir = AsyncWeir.from_url(cluster.url, timeout=PATIENT)
-    api.alert = lambda customer: alerts.append(customer.id)
-
-    def set_date(*date):
-        api.datetime = SimpleNamespace(now=lambda zone: datetime(*date, tzinfo=timezone.utc))
-
-    async def use(http):
-        async def search(name, times, pages):
-            """Sends the requests at once, and returns those that were refused."""
-            calls = [http.get(f"/{name}/search?pages={pages}") for _ in range(times)]
-            answers = await asyncio.gather(*calls)
-            assert {it.status_code for it in answers} <= {200, 429}
-            served[name] += pages * sum(it.is_success for it in answers)
-            return [it for it in answers if not it.is_success]
-
-        async def put(path):
-            (await http.put(path)).raise_for_status()
-
-        async def usage(name):
-            return (await http.get(f"/{name}/usage")).json()
-
-        set_date(2026, 12, 15)
-        # The free plan stops at its quota, and says when to come back.
-        refused = await search("ada", 40, 30)
-        assert (served["ada"], alerts) == (990, [1])
-        assert all("Retry-After" in it.headers for it in refused)
-
-        # After an upgrade the 990 still count, and the larger quota has its own alert.
-        await put("/ada/plan/team")
-        assert not await search("ada", 7, 1000) and alerts == [1]
-        assert not await search("ada", 30, 70) and alerts == [1, 1]
-        assert served["ada"] == 10_090
-
-        # A negotiated rate binds, and the quota and its overage go on beneath it.
-        await put("/bo/rate/12")
-        assert len(await search("bo", 40, 900)) > 20 and served["bo"] >= 10_800
-        await put("/bo/rate/100000")
-        await put("/bo/plan/business")
-        over_before_upgrade = served["bo"] - 10_000
-        assert not await search("bo", 95, 1000) and alerts == [1, 1, 2, 2]
-
-        december = {
-            "ada": {"used": served["ada"], "over": 90},
-            "bo": {"used": served["bo"], "over": over_before_upgrade + 5_000},
-        }
-        for name, number in [("ada", 1), ("bo", 2)]:
-            assert await usage(name) == {"2026-12": december[name], "2026-11": NOTHING}
-            quota = f"api:{{{number}}}:quota"
-            assert cluster.used(quota) == served[name] - december[name]["over"]
-            for what, units in december[name].items():
-                assert cluster.used(f"api:{{{number}}}:{what}/2026-12") == units
-            cluster.owner(quota).call("DEL", quota)  # As the end of the server's month does.
-
-        set_date(2027, 1, 1)
-        assert not await search("ada", 9, 1000) and alerts == [1, 1, 2, 2, 1]
-        january = {"used": 9_000, "over": 0}
-        assert await usage("ada") == {"2027-01": january, "2026-12": december["ada"]}
-        assert await usage("bo") == {"2027-01": NOTHING, "2026-12": december["bo"]}
-
-    async def run():
-        transport = httpx.ASGITransport(api.app)
-        async with api.weir, httpx.AsyncClient(transport=transport, base_url="http://api") as http:
-            await use(http)
-
-    asyncio.run(run())
+from servers import Cluster, eventually
+from weir_client import Refused, Weir
 
 
 def written(node):

@@ -14,7 +14,7 @@ from werkzeug.wrappers import Response as WsgiResponse
 
 from conftest import loop_in_a_thread
 from servers import eventually
-from weir_client import AsyncWeir, Weir, address_key, admission, asgi, wsgi
+from weir_client import AsyncWeir, Weir, address_key, asgi, wsgi
 
 
 @dataclass
@@ -240,9 +240,9 @@ def test_the_older_header_style(site):
 @pytest.mark.parametrize(
     ("options", "complaint"),
     [
-        ({"header_style": "newest"}, "header style must be one of"),
+        ({"header_style": "newest"}, "header_style must be one of"),
         ({"trusted_header": "X-Real-IP:"}, "name of a header"),
-        ({"ipv6_prefix": 129}, "at most 128"),
+        ({"ipv6_prefix": 129}, "from 0 to 128"),
         ({"trusted_hops": "2"}, "trusted_hops must be a whole number"),
         ({"only_failures": [401]}, "function of the status"),
         ({"on_refusal": "slow down"}, "on_refusal must be a function"),
@@ -271,12 +271,11 @@ def test_a_500_does_not_wait_for_its_background_task(server):
     assert asyncio.run(main())
 
 
-def test_a_body_that_is_dropped_unclosed_gives_up_its_slot(server, monkeypatch):
-    monkeypatch.setattr(admission, "HOLD_MS", 900)
+def test_a_body_that_is_dropped_unclosed_gives_up_its_slot(server):
     with Weir.from_url(server.url, timeout=20) as weir:
         limited = wsgi.RateLimitMiddleware(WsgiResponse("hello"), weir, "concurrent 1")
         body = limited({"REQUEST_METHOD": "GET"}, lambda *_: None)
-        eventually(lambda: server.calls("cl.renew"))
+        assert server.used("http:address:") == 1
         del body
         gc.collect()
-        eventually(lambda: server.used("http:address:") == 0)
+        eventually(lambda: server.used("http:address:") == 0, 10)

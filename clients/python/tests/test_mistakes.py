@@ -5,8 +5,6 @@ from redis import CredentialProvider
 
 from weir_client import CommandError, Denied, ModuleMissing, Weir
 
-pytestmark = pytest.mark.driver
-
 
 def test_a_bad_limit_or_a_foreign_key(connect, server):
     weir = connect(server.url, on_error="allow")
@@ -25,7 +23,7 @@ def test_a_bad_limit_or_a_foreign_key(connect, server):
 
 def test_a_missing_module(connect, start):
     weir = connect(start(module=False).url, on_error="allow")
-    with pytest.raises(ModuleMissing, match="doesn't know CL.TAKE: load Weir"):
+    with pytest.raises(ModuleMissing, match="doesn't know CL.TAKE: load the Weir .*module=False"):
         weir.take("k", "1/s")
 
 
@@ -55,9 +53,9 @@ def test_a_bad_login_option(connect, server):
         async def get_credentials_async(self):
             return self.get_credentials()
 
-    with pytest.raises(KeyError, match="no such secret"):
+    with pytest.raises(Denied, match="no such secret"):
         connect(server.url, on_error="allow", credential_provider=Vault()).take("k", "1/s")
-    with pytest.raises(CommandError, match="a connection option is wrong"):
+    with pytest.raises(TypeError, match="password must be text"):
         connect(server.url, on_error="allow", password=["secret"]).take("k", "1/s")
 
 
@@ -73,9 +71,8 @@ def test_the_longest_durations_work(connect, server):
     assert connect(server.url, timeout=ten_years).take("k", "1/s", block=ten_years - 1)
 
 
-def test_a_url_of_the_wrong_layout(connect, server):
-    with pytest.raises(CommandError, match="cluster support disabled"):
-        connect(server.url.replace("redis", "redis+cluster"), on_error="allow").take("k", "1/s")
+def test_a_clusters_url_may_name_a_lone_server(connect, server):
+    assert connect(server.url.replace("redis", "redis+cluster")).take("k", "1/s")
 
 
 @pytest.mark.parametrize(
@@ -123,7 +120,10 @@ def test_a_bad_argument(connect, server, call, complaint):
         ("redis://127.0.0.1", {"max_connections": -1}, "max_connections must be"),
         ("redis://127.0.0.1", {"timout": 1}, "timout"),
         ("rediss://127.0.0.1", {"ssl_ca_certs": "mistyped.crt"}, "ssl_ca_certs .* No such file"),
-        ("rediss://127.0.0.1", {"ssl_certfile": __file__}, "ssl_certfile and ssl_keyfile"),
+        ("rediss://127.0.0.1", {"ssl_certfile": __file__}, "no private key in PEM form"),
+        ("rediss://127.0.0.1", {"ssl_ciphers": "ALL"}, "no option 'ssl_ciphers'"),
+        ("redis://127.0.0.1?client_name=app", {}, "no option 'client_name'"),
+        ("redis://127.0.0.1", {"ssl_ca_certs": "ca.crt"}, "'ssl_ca_certs' for redis://"),
     ],
 )
 def test_a_bad_setting_raises_before_anything_connects(url, options, complaint):

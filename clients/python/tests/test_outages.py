@@ -39,7 +39,7 @@ def eager(connect, relay):
     ],
 )
 def test_a_take_that_the_server_would_not_know_again_is_not_resent(eager, relay, server, call):
-    relay.replies_to_cut = 1
+    relay.replies_to_cut, relay.cuts_start_with = 1, b"total"
     with pytest.raises(Unavailable) as outage:
         call(eager)
     assert outage.value.may_have_run
@@ -47,31 +47,30 @@ def test_a_take_that_the_server_would_not_know_again_is_not_resent(eager, relay,
 
 
 def test_a_counter_is_not_resent(eager, relay, server):
-    relay.replies_to_cut = 1
+    relay.replies_to_cut, relay.cuts_start_with = 1, b"ok"
     with pytest.raises(Unavailable):
         eager.incr("n")
     assert server.call("GET", "n") == b"1"
 
 
-@pytest.mark.driver
 def test_calls_with_ids_survive_lost_replies_and_are_charged_once(connect, relay, server):
     weir = connect(relay.url)
-    relay.replies_to_cut = 2
+    relay.replies_to_cut, relay.cuts_start_with = 1, b"total"
     assert weir.take("k", "total 9", id="order").reason == "replayed"
-    relay.replies_to_cut = 1
+    relay.replies_to_cut, relay.cuts_start_with = 1, b"total"
     with weir.hold("k", "total 9", cost=5):
-        relay.replies_to_cut = 1
-    assert (server.used("k"), server.calls("cl.take"), server.calls("cl.settle")) == (6, 5, 2)
+        relay.replies_to_cut, relay.cuts_start_with = 1, b"ok"
+    assert (server.used("k"), server.calls("cl.take"), server.calls("cl.settle")) == (6, 4, 2)
 
 
-@pytest.mark.driver
 def test_a_reply_that_never_comes_is_charged_once(eager, relay, server):
-    relay.is_silent = True
     for id in [None, "order"]:
+        relay.is_silent = True
         with pytest.raises(Unavailable) as outage:
             eager.take("k", "total 9", id=id)
         assert outage.value.id == id
-    relay.is_silent = False
+        relay.is_silent = False
+        eventually(lambda: answered(eager))
     assert eager.take("k", "total 9", id="order").reason == "replayed"
     assert server.used("k") == 2
 
@@ -103,29 +102,28 @@ def test_each_on_error_through_a_stall(connect, server, on_error):
     assert outcomes == expected[on_error]
     assert max(waits) < TIMEOUT + 2
     eventually(lambda: answered(weir))
-    # Only three calls were sent and waited for. The server ran each once when it woke.
-    eventually(lambda: server.used("k") >= 3)
-    assert weir.take("k", "fixed 20/h").remaining == 16
+    # Only the first call was sent, since no new connection was answered. It ran once.
+    eventually(lambda: server.used("k") >= 1)
+    assert weir.take("k", "fixed 20/h").remaining == 18
 
 
 def test_a_client_recovers_from_a_restart_without_being_called(connect, server, caplog):
     weir = connect(server.url, on_error="refuse")
+    assert weir.take("k", "9/h")
     server.kill()
     assert [weir.take("k", "9/h").reason for _ in range(5)] == ["unavailable"] * 5
     server.start()
-    eventually(lambda: "is back" in caplog.text)
+    eventually(lambda: "answers again" in caplog.text)
     eventually(lambda: weir.take("k", "9/h"))
 
 
-@pytest.mark.driver
 def test_a_connection_that_the_server_closed_while_idle_costs_no_call(weir, server):
     assert weir.take("k", "total 9")
-    assert server.call("CLIENT", "KILL", "TYPE", "normal") == 1
+    assert server.call("CLIENT", "KILL", "TYPE", "normal") >= 1
     time.sleep(0.1)
     assert weir.take("k", "total 9").remaining == 7
 
 
-@pytest.mark.driver
 def test_a_server_that_is_full_or_demoted_is_an_outage(connect, start):
     server = start()
     weir = connect(server.url, on_error="allow")
@@ -179,7 +177,7 @@ def test_local_limits_follow_the_rules_last_seen(connect, server):
     assert not weir.take({"spared": "@api 2/h", "user": "@api 2/h"})
     assert weir.take("spared", "@api 2/h", cost=9, partial=True).granted == 4
     assert sum(weir.throttle("old", 3, 4, 3600).allowed for _ in range(9)) == 2
-    assert weir.take("user", "never seen 5/s").reason == "unavailable"
+    assert weir.take("user", "@never_seen").reason == "unavailable"
 
     eventually(lambda: not weir.take("quick", "2/500ms"))
     time.sleep(weir.peek("quick", "2/500ms").retry_after + 0.001)
@@ -198,7 +196,7 @@ def test_a_local_limit_is_a_share_of_the_rule_and_not_of_one_keys_state(connect,
     assert weir.peek("anyone", "fixed 100/d").limit == 10
     assert weir.take("anyone", "1/h burst=1000", cost=100)
     assert weir.take("anyone", "1/h burst=1000").retry_after == pytest.approx(36_000, abs=60)
-    assert not weir.take("spent", "total 100") and not weir.take("unseen", "total 100")
+    assert not weir.take("spent", "total 100") and weir.take("unseen", "total 100").remaining == 9
 
 
 def test_waiting_for_a_replica_confirms_only_what_it_has(connect, start):
@@ -223,16 +221,16 @@ def test_waiting_for_a_replica_confirms_only_what_it_has(connect, start):
 
 
 def test_a_credit_that_the_server_would_not_know_again_is_not_resent(eager, relay):
-    relay.replies_to_cut = 1
+    relay.replies_to_cut, relay.cuts_start_with = 1, b"ok"
     with pytest.raises(Unavailable):
         eager.credit("wallet", "total 0", 5, id="forgotten at once", keep=0)
     assert eager.peek("wallet", "total 0").limit == 5
 
 
-def test_local_unseen_decides_for_a_limit_that_the_process_never_saw(connect, server):
+def test_local_unseen_decides_for_a_name_that_the_process_never_saw(connect, server):
     weir = connect(server.url, on_error="local", local_unseen="allow")
     assert weir.take("k", "fixed 20/h")
     server.kill()
-    assert all(weir.take("k", "1/h") for _ in range(5)) and not weir.take("seats", "stock")
-    both = {"new": "1/h", "k": "fixed 20/h"}
+    assert all(weir.take("k", "@new") for _ in range(5)) and not weir.take("seats", "stock")
+    both = {"new": "@new", "k": "fixed 20/h"}
     assert [weir.take(both).allowed for _ in range(3)] == [True, True, False]

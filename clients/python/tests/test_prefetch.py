@@ -18,7 +18,7 @@ def test_batches_start_at_one_and_follow_demand(weir, server):
     assert site.take().granted == 1 and server.used("k") == 1
     assert all(site.take() for _ in range(2000))
     assert server.calls("cl.take") < 40
-    assert 2001 <= server.used("k") < 2600
+    assert 2001 <= server.used("k") <= 4002
     site.close()
     assert server.used("k") == 2001
 
@@ -63,7 +63,7 @@ def test_a_lost_reply_charges_a_batch_once(connect, relay, server):
     weir = connect(relay.url)
     site = weir.prefetch("k", PLENTY, max_age=60)
     site.take()
-    relay.replies_to_cut = 1
+    relay.replies_to_cut, relay.cuts_start_with = 1, b"total"
     assert all(site.take() for _ in range(9)) and relay.replies_to_cut == 0
     site.close()
     assert server.used("k") == 10

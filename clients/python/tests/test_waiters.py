@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from servers import eventually
-from weir_client import AsyncWeir, NotReplicated
+from weir_client import FOREVER, AsyncWeir, NotReplicated
 
 CROWD = """
 import asyncio, json, resource, sys, time, weir_client
@@ -40,7 +40,7 @@ def test_1200_waiters_keep_to_the_limit_and_to_their_order(python, server):
 
 def test_waiters_behind_the_front_are_served_in_order_or_time_out(server):
     async def main():
-        async with AsyncWeir.from_url(server.url, timeout=20, max_connections=4) as weir:
+        async with AsyncWeir.from_url(server.url, timeout=20, max_connections=1) as weir:
             served = []
 
             async def work(number, block):
@@ -68,17 +68,17 @@ def test_waiters_that_have_every_connection_hold_up_no_other_key(connect, server
     weir = connect(server.url, max_connections=4)
     keys = [f"shut:{number}" for number in range(6)]
     for key in keys:
-        weir.suspend(key, None)
+        weir.suspend(key, FOREVER)
     with ThreadPoolExecutor(6) as pool:
         waiters = [pool.submit(weir.take, key, "1/s", block=60) for key in keys]
-        eventually(lambda: server.waiting() == 2)
+        eventually(lambda: server.waiting() == 4)
         assert all(weir.take("open", "1/100ms", block=60) for _ in range(3))
         assert weir.take("open", "1/100ms", cost=2, block=60).reason == "never"
         assert not any(waiter.done() for waiter in waiters)
         for key in keys:
             weir.resume(key)
         assert all(waiter.result() for waiter in waiters)
-    assert server.connections() - before <= 4
+    assert server.connections() - before <= 4 + 4  # Those for waiting, and the shared ones.
 
 
 @pytest.mark.parametrize("rights", ["+@all", "-ping"])

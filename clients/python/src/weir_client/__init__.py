@@ -1,9 +1,9 @@
 """The client of Weir: rate limits and bounded counters on Redis and Valkey."""
 
+from ._native import Decision, TestClock
 from .addresses import address_key
-from .arguments import REST, Cost
+from .arguments import FOREVER, REST, Cost
 from .client import AsyncWeir, Weir
-from .decision import Decision, Rule
 from .errors import (
     CommandError,
     Denied,
@@ -22,17 +22,21 @@ from .results import (
     Count,
     Counts,
     Credit,
+    ExpiringCredit,
     HoldPage,
     IdStatus,
     Info,
     Outcome,
     Refusals,
+    Rule,
     Stock,
     Tally,
     Usage,
+    Window,
 )
 
 __all__ = [
+    "FOREVER",
     "REST",
     "AsyncHold",
     "AsyncPrefetch",
@@ -44,6 +48,7 @@ __all__ = [
     "Credit",
     "Decision",
     "Denied",
+    "ExpiringCredit",
     "Hold",
     "HoldLost",
     "HoldPage",
@@ -59,10 +64,12 @@ __all__ = [
     "Rule",
     "Stock",
     "Tally",
+    "TestClock",
     "Unavailable",
     "Usage",
     "Weir",
     "WeirError",
+    "Window",
     "address_key",
     "hashed",
     "key_for",

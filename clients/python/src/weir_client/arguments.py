@@ -1,7 +1,7 @@
 """Checks on callers' arguments, and their form on the wire."""
 
 import secrets
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from math import ceil
 from typing import Any, Final, Literal
 
@@ -17,7 +17,10 @@ Cost = int | Literal["rest"]
 # With a choice of mappings, mypy would take {"a": 1, "b": REST} for a mapping to any object.
 Costs = int | Mapping[Any, Cost]
 """As `Units`, where a key's cost may also be `REST`."""
+FOREVER: Final = "forever"
+"""The length of a suspension that only `resume` ends."""
 LONGEST = 3653 * 86_400  # Ten years, which is the server's bound.
+MOST_UNITS = 2**63 - 1
 
 
 def new_id() -> str:
@@ -29,7 +32,21 @@ def units(name: str, value: object) -> int:
         raise TypeError(f"{name} must be a whole number, not {value!r}")
     if value < 0:
         raise ValueError(f"{name} must be 0 or more, not {value}")
+    if value > MOST_UNITS:
+        raise ValueError(f"{name} must be at most {MOST_UNITS}, not {value}")
     return value
+
+
+def in_range(name: str, value: object, least: int, most: int) -> int:
+    if type(value) is not int:
+        raise TypeError(f"{name} must be a whole number, not {value!r}")
+    if not least <= value <= most:
+        raise ValueError(f"{name} must be from {least} to {most}, not {value}")
+    return value
+
+
+def signed_units(name: str, value: object) -> int:
+    return in_range(name, value, -MOST_UNITS, MOST_UNITS)
 
 
 def duration(name: str, seconds: float, *, may_be_zero: bool = False) -> float:
@@ -57,6 +74,40 @@ def key_list(keys: Keys) -> list[Key]:
     if len(set(map(as_bytes, listed))) < len(listed):
         raise ValueError("a call can't name a key twice")
     return listed
+
+
+def costs_by_key(name: str, given: Costs, keys: Collection[Key]) -> dict[Key, Cost]:
+    """Spreads one number over the keys, or checks that a mapping names no other key.
+
+    The result is in the order of `keys`, since that order makes the chains.
+    """
+    if not isinstance(given, Mapping):
+        return dict.fromkeys(keys, cost_of(name, given, may_be_rest=False))
+    costs: dict[Key, Cost] = {}
+    first = next(iter(keys))
+    for key, cost in given.items():
+        if key not in keys:
+            raise ValueError(f"{name} names {key!r}, which is not a key of this call")
+        costs[key] = cost_of(name, cost, may_be_rest=key != first)
+    return {key: costs[key] for key in keys if key in costs}
+
+
+def cost_of(name: str, cost: Cost, may_be_rest: bool) -> Cost:
+    if not isinstance(cost, str) or cost.strip().lower() != REST:
+        return units(name, cost)
+    if not may_be_rest:
+        raise ValueError(f"{name} can be 'rest' only for a key that follows another in a mapping")
+    return REST
+
+
+def confirmation(id: Key | None, wait_for_replicas: int) -> tuple[Key | None, int]:
+    """A write that replicas must confirm needs an id, by which it can be repeated."""
+    replicas = in_range("wait_for_replicas", wait_for_replicas, 0, 1_000)
+    return (new_id() if id is None and replicas else id), replicas
+
+
+def as_words(words: Iterable[Word]) -> list[Key]:
+    return [str(word) if type(word) is int else as_bytes(word) for word in words]
 
 
 def option(name: str, value: Word | None) -> tuple[Word, ...]:

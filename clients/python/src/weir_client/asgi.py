@@ -5,9 +5,9 @@ from collections.abc import Awaitable, Callable, Mapping, MutableMapping
 from functools import partial
 from typing import Any
 
+from ._native import Decision
 from .admission import Admission
 from .client import AsyncWeir
-from .decision import Decision
 from .errors import Refused, Unavailable
 from .http import DECISION, OUTAGE, TOO_MANY, Header, Middleware, Rejection, Request, added_headers
 from .styles import result_of
@@ -31,7 +31,7 @@ class RateLimitMiddleware(Middleware[App, AsyncWeir]):
             return await self.app(scope, receive, send)
         request = self._read(scope)
         try:
-            admission = await self._admit(request, scope.get("root_path", ""))
+            admission = await self._admit(request, scope.get("root_path", ""), scope)
         except Unavailable:
             return await reject(OUTAGE, scope, receive, send)
         headers = self._headers_for(admission)
@@ -102,7 +102,7 @@ class Response:
 
     async def pass_on(self, message: Message) -> None:
         self.has_begun = True
-        if self._admission is not None and self._admission.hold is not None:
+        if self._admission is not None and self._admission.is_open:
             if "status" in message:
                 await self._admission.answered(message["status"])
             elif message["type"] == "websocket.accept":

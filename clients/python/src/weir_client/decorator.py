@@ -3,15 +3,13 @@
 import inspect
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from time import monotonic
 from typing import Any, TypeVar
 
+from ._native import Decision
 from .arguments import duration
 from .errors import Refused
 from .keys import key_for
-from .request import Request
-from .styles import value_for
-from .taking import Taker, charges_of
+from .styles import result_of, value_for
 
 T = TypeVar("T")
 FromCall = Callable[..., T | Awaitable[T]]
@@ -19,7 +17,7 @@ FromCall = Callable[..., T | Awaitable[T]]
 
 @dataclass(frozen=True)
 class Gate:
-    taker: Taker
+    take: Callable[..., Decision | Awaitable[Decision]]
     function: Callable[..., object]
     limit: str | FromCall[str]
     key: FromCall[str | bytes | int] | None
@@ -41,9 +39,6 @@ class Gate:
             key = key_for(key, await value_for(self.key, *args, **kwargs))
         limit = await value_for(self.limit, *args, **kwargs)
         cost = await value_for(self.cost, *args, **kwargs)
-        request = Request(charges_of(key, limit, cost))
-        if self.block:
-            request.block_until = monotonic() + self.block
-        decision = await self.taker.take(request)
+        decision = await result_of(self.take(key, limit, cost=cost, block=self.block))
         if not decision:
             raise Refused(decision)

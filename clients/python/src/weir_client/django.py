@@ -7,9 +7,9 @@ from django.core.exceptions import ImproperlyConfigured
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.utils.deprecation import MiddlewareMixin
 
+from ._native import Decision
 from .admission import Admission
 from .client import Weir
-from .decision import Decision
 from .errors import Refused, Unavailable
 from .http import DECISION, OUTAGE, TOO_MANY, Middleware, Rejection, Request, added_headers
 from .styles import run_blocking
@@ -36,7 +36,9 @@ class RateLimitMiddleware(Middleware[GetResponse, Weir]):
     def __call__(self, raw: HttpRequest) -> HttpResponseBase:
         request = self._read(raw)
         try:
-            admission = run_blocking(self._admit(request, raw.META.get("SCRIPT_NAME", "")))
+            admission = run_blocking(
+                self._admit(request, raw.META.get("SCRIPT_NAME", ""), raw.META)
+            )
         except Unavailable:
             return response_of(OUTAGE)
         if admission is None:
@@ -61,7 +63,7 @@ class RateLimitMiddleware(Middleware[GetResponse, Weir]):
             run_blocking(admission.answered(response.status_code))
             return response
         finally:
-            if response is not None and response.streaming and admission.hold is not None:
+            if response is not None and response.streaming and admission.is_open:
                 finish_on_close(response, admission)
             else:
                 run_blocking(admission.finished())
@@ -93,7 +95,6 @@ def finish_on_close(response: HttpResponseBase, admission: Admission) -> None:
         close()
 
     response.close = finish_and_close
-    admission.end_with(response)
 
 
 def response_of(rejection: Rejection) -> HttpResponse:

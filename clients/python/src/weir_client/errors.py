@@ -1,6 +1,12 @@
 """Everything that the client raises, apart from ValueError and TypeError for a bad argument."""
 
-from .decision import Decision
+import logging
+
+from ._native import Decision
+from .keys import Key
+
+log = logging.getLogger("weir_client")
+"""For a failure that no caller can be told of."""
 
 
 class WeirError(Exception):
@@ -26,10 +32,10 @@ class Unavailable(WeirError):
     with the same `id`, which is None if the call had none.
     """
 
-    def __init__(self, message: str, may_have_run: bool = False) -> None:
+    def __init__(self, message: str, may_have_run: bool = False, id: Key | None = None) -> None:
         super().__init__(message)
         self.may_have_run = may_have_run
-        self.id: str | bytes | None = None
+        self.id = id
 
 
 class NotReplicated(Unavailable):
@@ -37,7 +43,7 @@ class NotReplicated(Unavailable):
 
 
 class Overloaded(Unavailable):
-    """This process has no file or memory left for a connection.
+    """This process has no file left for a connection, or keeps losing a key to other processes.
 
     The server may be well, and a flood can bring this about, so `on_error` never allows it.
     """

@@ -1,26 +1,49 @@
 """What the middleware for every framework shares: its options, and deciding on a request."""
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, MutableMapping
 from dataclasses import dataclass
 from http import HTTPStatus
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, Literal, TypeVar
 
-from .addresses import USUAL_IPV6_PREFIX, Proxies, check_ipv6_prefix, grouped, parse_address
+from ._native import Decision, nested_prefix
+from .addresses import USUAL_IPV6_PREFIX, addresses_behind
 from .admission import Admission, Admitter, IsFailure
 from .client import BaseWeir
-from .decision import Decision
-from .headers import LISTS, HeaderStyle, check_style
 from .keys import hashed, key_for
+from .settings import one_of
 from .styles import value_for
-from .taking import charges_of
+from .terms import claims_of
 
 T = TypeVar("T")
 App = TypeVar("App")
 Client = TypeVar("Client", bound=BaseWeir[Any, Any])
 Header = tuple[str, str]
+HeaderStyle = Literal["draft-12", "draft-8"]
 
 DECISION = "weir.decision"
 """Where the application finds the Decision: in the ASGI scope, or the WSGI environ."""
+PASSED = "weir.passed"
+"""In the same place: how many middlewares with the default prefix the request has passed."""
+LISTS = ("RateLimit", "RateLimit-Policy")
+
+
+class Headers(Mapping[str, str]):
+    """A request's headers, whose names may be spelled in any case."""
+
+    def __init__(self, by_lower_case_name: Mapping[str, str]) -> None:
+        self._values = by_lower_case_name
+
+    def __getitem__(self, name: str) -> str:
+        return self._values[name.lower()]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def __repr__(self) -> str:
+        return f"Headers({self._values!r})"
 
 
 @dataclass(frozen=True)
@@ -30,19 +53,13 @@ class Request:
     method: str
     path: str
     headers: Mapping[str, str]
-    """By lower-case name. The values of a repeated header are joined by commas."""
+    """By name, in any case. The values of a repeated header are joined by commas."""
     address: str
     """The caller's, behind any trusted proxies. It is empty if the server doesn't say."""
+    network: str
+    """The address as a key should have it: for IPv6, the subscriber's whole network."""
     raw: Any
     """The ASGI scope, the WSGI environ, or Django's request."""
-    ipv6_prefix: int = USUAL_IPV6_PREFIX
-
-    @property
-    def network(self) -> str:
-        """The address as a key should have it: for IPv6, the subscriber's whole network."""
-        if ":" not in self.address:
-            return self.address
-        return grouped(parse_address(self.address), self.ipv6_prefix)
 
     @property
     def is_preflight(self) -> bool:
@@ -89,6 +106,7 @@ class Middleware(Generic[App, Client]):
         key: FromRequest[str | bytes | int | None] = by_address,
         hash_key: bool = False,
         cost: int | FromRequest[int] = 1,
+        also: Mapping[str, str] | FromRequest[Mapping[str, str] | None] | None = None,
         exempt: Iterable[str] | FromRequest[bool] | None = (),
         exempt_preflights: bool = False,
         only_failures: bool | IsFailure = False,
@@ -96,13 +114,14 @@ class Middleware(Generic[App, Client]):
         trusted_hops: int = 0,
         trusted_header: str | None = None,
         ipv6_prefix: int = USUAL_IPV6_PREFIX,
-        prefix: str = "http",
+        prefix: str | None = None,
         header_style: HeaderStyle = "draft-12",
         on_refusal: Callable[[Request, Decision], Any] | None = None,
     ) -> None:
         """Takes from the key `prefix:key` for each request, and answers 429 if that is refused.
 
-        Requests whose `key` is None count by address. `exempt` is exact paths, or a function.
+        Requests whose `key` is None count by address. `also` has further keys with their limits,
+        which are charged together with that one. `exempt` is exact paths, or a function.
         `only_failures` counts only responses with a status of 400 or more, or those that its
         function of the status picks. `on_refusal` returns the framework's response to send.
 
@@ -123,25 +142,32 @@ class Middleware(Generic[App, Client]):
             raise TypeError("only_failures must be True, False or a function of the status")
         self.app = app
         is_failure = (lambda status: status >= 400) if only_failures is True else only_failures
-        self._admitter = Admitter(weir._taker, is_failure or None)
-        self._limit, self._cost = limit, cost
+        self._admitter = Admitter(weir, is_failure or None, limit_varies=callable(limit))
+        self._limit, self._cost, self._also = limit, cost, also
         self._key, self._hashes_key, self._prefix = key, hash_key, prefix
         self._exempt = exempt if callable(exempt) else frozenset(exempt or ())
         self._exempts_preflights = exempt_preflights
-        self._proxies = Proxies(trusted_proxies or (), trusted_hops, trusted_header)
-        self._ipv6_prefix = check_ipv6_prefix(ipv6_prefix)
-        self._header_style = check_style(header_style)
+        self._addresses = addresses_behind(
+            trusted_proxies or (), trusted_hops, trusted_header, ipv6_prefix
+        )
+        one_of("header_style", header_style, HeaderStyle)
+        self._header_style = header_style
         self._on_refusal = on_refusal
 
     def _request(
         self, method: str, path: str, headers: Mapping[str, str], peer: str, raw: Any
     ) -> Request:
-        caller = self._proxies.caller(peer, headers)
-        address = "" if caller is None else str(caller)
-        return Request(method, path, headers, address, raw, self._ipv6_prefix)
+        address, network = self._addresses.caller(peer, headers) or ("", "")
+        return Request(method, path, Headers(headers), address, network, raw)
 
-    async def _admit(self, request: Request, root_path: str) -> Admission | None:
+    async def _admit(
+        self, request: Request, root_path: str, notes: MutableMapping[str, Any]
+    ) -> Admission | None:
         """None if the request is exempt. `root_path` is where the application is mounted."""
+        prefix = self._prefix
+        if prefix is None:
+            passed = notes.get(PASSED, 0)
+            prefix, notes[PASSED] = nested_prefix(passed), passed + 1
         if self._exempts_preflights and request.is_preflight:
             return None
         if callable(self._exempt):
@@ -152,20 +178,21 @@ class Middleware(Generic[App, Client]):
         part = None if self._key is by_address else await value_for(self._key, request)
         if part is None:
             # The extra part keeps a user's chosen name from spending some address's quota.
-            key = key_for(self._prefix, "address", request.network)
+            key = key_for(prefix, "address", request.network)
         else:
-            key = key_for(self._prefix, hashed(part) if self._hashes_key else part)
+            key = key_for(prefix, hashed(part) if self._hashes_key else part)
         limit, cost = await value_for(self._limit, request), await value_for(self._cost, request)
-        [charge] = charges_of(key, limit, cost)
-        return await self._admitter.admit(charge)
+        also = await value_for(self._also, request)
+        claims, _ = (
+            claims_of({key: limit, **also}, None, cost) if also else claims_of(key, limit, cost)
+        )
+        return await self._admitter.admit(claims)
 
-    def _headers_of(self, decision: Decision, limit: str | None = None) -> dict[str, str]:
-        return decision.headers(self._header_style, limit)
+    def _headers_of(self, decision: Decision) -> dict[str, str]:
+        return decision.headers(self._header_style)
 
     def _headers_for(self, admission: Admission | None) -> dict[str, str]:
-        if admission is None:
-            return {}
-        return self._headers_of(admission.decision, admission.charge.limit)
+        return {} if admission is None else self._headers_of(admission.decision)
 
 
 def within(path: str, root_path: str) -> str:

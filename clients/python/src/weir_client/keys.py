@@ -1,10 +1,8 @@
 """Keys made from text that users control."""
 
-from hashlib import sha256
-from urllib.parse import quote
+from . import _native
 
 Key = str | bytes
-LONGEST_PART = 200
 
 
 def key_for(prefix: str, *parts: str | bytes | int) -> str:
@@ -13,7 +11,7 @@ def key_for(prefix: str, *parts: str | bytes | int) -> str:
     A part is percent-encoded, so it can't choose a hash tag or pose as two parts. A long one is
     replaced by its hash.
     """
-    return ":".join([prefix, *map(escaped, parts)])
+    return _native.key_for(prefix, [bytes_of(part) for part in parts])
 
 
 def bytes_of(part: str | bytes | int) -> bytes:
@@ -22,18 +20,12 @@ def bytes_of(part: str | bytes | int) -> bytes:
     return part if isinstance(part, bytes) else str(part).encode(errors="surrogatepass")
 
 
-def escaped(part: str | bytes | int) -> str:
-    raw = bytes_of(part)
-    text = quote(raw, safe="/@")
-    return text if len(text) <= LONGEST_PART else f"#{sha256(raw).hexdigest()}"
-
-
 def hashed(secret: str | bytes | int) -> str:
     """Stands for a secret in a key, which administrators and statistics can see."""
-    return sha256(bytes_of(secret)).hexdigest()[:32]
+    return _native.hashed(bytes_of(secret))
 
 
-def as_bytes(key: Key) -> bytes:
+def as_bytes(key: object) -> bytes:
     if isinstance(key, str):
         return key.encode()
     if isinstance(key, bytes):

@@ -1,10 +1,30 @@
-"""The results of the commands that are not takes. Times are in seconds."""
+"""The results of commands, apart from `Decision`. Times are in seconds."""
 
 from dataclasses import dataclass
-from typing import Any
+from datetime import datetime, timezone
+from typing import Any, NamedTuple
 
-from .decision import seconds
 from .keys import Key
+
+
+def seconds(ms: int) -> float | None:
+    """A time in a reply, where a negative number means that there is none."""
+    return ms / 1000 if ms >= 0 else None
+
+
+class Rule(NamedTuple):
+    """One rule of the limit in force. A time is None where the rule has none."""
+
+    text: str
+    limit: int
+    period: float | None
+    remaining: int
+    next_after: float | None
+    """The time until `remaining` grows."""
+    reset_after: float | None
+    """The time until the rule is full."""
+    enforced: bool = True
+    """False for a rule on trial, and for one that is `unlimited`."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +96,19 @@ class Usage:
     reset_after: float | None
 
 
+class Window(NamedTuple):
+    """A window of a `calendar` rule that has ended."""
+
+    start: datetime
+    """In UTC."""
+    used: int
+
+
+class ExpiringCredit(NamedTuple):
+    units: int
+    time_left: float
+
+
 @dataclass(frozen=True)
 class Info:
     """A key's state. A counter has only `value` and `ttl`. `fields` is the whole reply."""
@@ -92,11 +125,30 @@ class Info:
 
     @property
     def rules(self) -> tuple[Usage, ...]:
-        """Each rule in force. There are none for a counter, or from a module that lists none."""
+        """Each rule in force. There are none for a counter."""
         return tuple(
             Usage(rule.decode(), limit, used, remaining, seconds(reset_ms))
             for rule, limit, used, remaining, reset_ms in self.fields.get("rules", ())
         )
+
+    @property
+    def history(self) -> tuple[Window, ...]:
+        """Under `history=N`, the windows that have ended, the newest first."""
+        return tuple(
+            Window(datetime.fromtimestamp(start_ms / 1000, timezone.utc), used)
+            for start_ms, used in self.fields.get("history", ())
+        )
+
+    @property
+    def credits(self) -> tuple[ExpiringCredit, ...]:
+        """A wallet's credits that expire, the soonest first."""
+        rows = self.fields.get("credits", ())
+        return tuple(ExpiringCredit(units, ms_left / 1000) for units, ms_left in rows)
+
+    @property
+    def rolled_over(self) -> int:
+        """What the present window was left by earlier ones."""
+        return int(self.fields.get("rolled_over", 0))
 
 
 @dataclass(frozen=True)
@@ -115,10 +167,6 @@ class Refusals:
     locked: int
     suspended: int
     other: int
-
-
-def read_outcome(reply: list[Any]) -> Outcome:
-    return Outcome(not reply[0], reply[1].decode())
 
 
 def read_count(reply: list[Any]) -> Count:

@@ -1,14 +1,17 @@
 """How one body of code serves blocking callers and asyncio.
 
-All logic is written as coroutines, which wait only through a `Runtime`. The asyncio runtime
-suspends them. The threaded one blocks instead, so there a coroutine runs to its end in one step
-and needs no event loop.
+A method is written as a coroutine that waits only through `_ask`. Under asyncio, that suspends it.
+For a blocking caller, `_ask` blocks instead, so the coroutine runs to its end in one step and needs
+no event loop.
 """
 
 import inspect
 from collections.abc import Awaitable, Callable, Coroutine
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, cast, overload
+
+from ._native import Call
+from .waiting import awaited, wait
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -35,14 +38,28 @@ async def value_for(setting: Any, /, *args: Any, **kwargs: Any) -> Any:
     return await result_of(setting(*args, **kwargs)) if callable(setting) else setting
 
 
-class Blocking:
+class Style:
+    """The base of a class whose operations exist in both styles."""
+
+    _finish: Callable[[Call[Any]], Any]
+    """Gives what an operation of one call returns: the result, or a coroutine."""
+
+    async def _ask(self, call: Call[T]) -> T:
+        result = self._finish(call)
+        return cast(T, await result if isinstance(self, Awaiting) else result)
+
+
+class Blocking(Style):
     """The operations of such a class return their results."""
 
     _run = staticmethod(run_blocking)
+    _finish = staticmethod(wait)
 
 
-class Awaiting:
+class Awaiting(Style):
     """The operations of such a class return coroutines."""
+
+    _finish = staticmethod(awaited)
 
     @staticmethod
     def _run(work: Coroutine[Any, Any, T]) -> Coroutine[Any, Any, T]:
@@ -67,4 +84,9 @@ def operation(body: Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]) -> Op
     def method(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> Any:
         return self._run(body(self, *args, **kwargs))
 
+    return cast(Operation[P, T], method)
+
+
+def one_call(method: Callable[Concatenate[Any, P], T]) -> Operation[P, T]:
+    """Marks an operation that returns `self._finish(call)`, and so is spared a coroutine's cost."""
     return cast(Operation[P, T], method)

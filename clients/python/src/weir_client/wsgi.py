@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
+from ._native import Decision
 from .admission import Admission
 from .client import Weir
-from .decision import Decision
 from .errors import Refused, Unavailable
 from .http import DECISION, OUTAGE, TOO_MANY, Header, Middleware, Rejection, Request, added_headers
 from .styles import run_blocking
@@ -25,7 +25,7 @@ class RateLimitMiddleware(Middleware[App, Weir]):
     def __call__(self, environ: Environ, start_response: StartResponse) -> Iterable[bytes]:
         request = self._read(environ)
         try:
-            admission = run_blocking(self._admit(request, path_in(environ, "SCRIPT_NAME")))
+            admission = run_blocking(self._admit(request, path_in(environ, "SCRIPT_NAME"), environ))
         except Unavailable:
             return reject(OUTAGE, environ, Starter(start_response, {}))
         start = Starter(start_response, self._headers_for(admission), admission)
@@ -33,14 +33,14 @@ class RateLimitMiddleware(Middleware[App, Weir]):
             if not admission.decision:
                 return self._refuse(request, admission.decision, start)
             environ[DECISION] = admission.decision
-        if admission is None or admission.hold is None:
+        if admission is None or not admission.is_open:
             return self._run_app(request, start)
         try:
             body = self._run_app(request, start)
         except BaseException:
             run_blocking(admission.finished())
             raise
-        return body if admission.hold is None else HeldBody(body, admission)
+        return HeldBody(body, admission) if admission.is_open else body
 
     def _run_app(self, request: Request, start: "Starter") -> Iterable[bytes]:
         try:
@@ -82,7 +82,7 @@ class Starter:
 
     def __call__(self, status: str, own: list[Header], exc_info: Any = None) -> Any:
         self.has_begun = True
-        if self._admission is not None and self._admission.hold is not None:
+        if self._admission is not None and self._admission.is_open:
             run_blocking(self._admission.answered(int(status[:3])))
         added = added_headers(self.headers, (name for name, _ in own))
         return self._start(status, [*own, *added], exc_info or self.replaced_by)
@@ -94,7 +94,6 @@ class HeldBody:
     def __init__(self, body: Iterable[bytes], admission: Admission) -> None:
         self._body = body
         self._admission = admission
-        admission.end_with(self)
 
     def __iter__(self) -> Iterator[bytes]:
         # `yield from` would close the body a second time.

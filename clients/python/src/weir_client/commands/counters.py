@@ -28,7 +28,7 @@ class CounterCommands(Commands):
     ) -> Count:
         """Adds `step`, unless that would pass `maximum`. `ttl` applies if the key has none."""
         words = step_options(saturate, initial, must_exist, if_equal, ttl, big)
-        return read_count(await self._write("CL.INCR", key, step, *option("MAX", maximum), *words))
+        return read_count(await self._send("CL.INCR", key, step, *option("MAX", maximum), *words))
 
     @operation
     async def decr(
@@ -46,7 +46,7 @@ class CounterCommands(Commands):
     ) -> Count:
         """Subtracts `step`, unless that would pass `minimum`, which is 0 by default."""
         words = step_options(saturate, initial, must_exist, if_equal, ttl, big)
-        return read_count(await self._write("CL.DECR", key, step, *option("MIN", minimum), *words))
+        return read_count(await self._send("CL.DECR", key, step, *option("MIN", minimum), *words))
 
     @operation
     async def incr_all(
@@ -54,13 +54,11 @@ class CounterCommands(Commands):
     ) -> Counts:
         """Applies every step or none. Each key has a signed change, and a bound or None."""
         keys = key_list(steps)
-        if len(self._sender.by_slot(keys)) > 1:
-            raise ValueError("counters that change together need a common hash tag in a cluster")
         words: list[Word] = ["CL.MINCR", len(keys), *keys]
         for change, bound in steps.values():
             words += (change, "none" if bound is None else bound)
         words += step_options(must_exist=must_exist, ttl=ttl)
-        limited, rows = await self._sender.call(keys[0], words)
+        limited, rows = await self._send(*words)
         parts = dict(zip(keys, map(read_count, rows), strict=True))
         return Counts(not limited, min(parts.values(), key=bool).reason, parts)
 

@@ -1,8 +1,9 @@
 """Policies and statistics. A command that concerns one node goes to every primary."""
 
 from collections import Counter, defaultdict
-from typing import Literal
+from typing import Any, Literal
 
+from ..arguments import Word, as_words
 from ..results import Refusals, Tally, read_fields
 from ..styles import operation
 from .base import Commands
@@ -14,37 +15,35 @@ class OperatingCommands(Commands):
     @operation
     async def share(self, name: str, limit: str) -> None:
         """Sets a policy for every node, replicas and future nodes included."""
-        await self._change_shared("SET", name, limit)
+        await self._send("CL.SHARE", SHARED_POLICIES, "SET", name, limit)
 
     @operation
     async def unshare(self, name: str) -> bool:
-        return bool(await self._change_shared("DEL", name))
+        return bool(await self._send("CL.SHARE", SHARED_POLICIES, "DEL", name))
 
-    async def _change_shared(self, *words: str) -> object:
-        command = ("CL.SHARE", SHARED_POLICIES, *words)
-        return await self._sender_to_database_0.call(SHARED_POLICIES, command)
+    async def _ask_primaries(self, *words: Word) -> list[Any]:
+        return await self._ask(self._client.run_on_primaries(as_words(words)))
 
     @operation
     async def set_policy(self, name: str, limit: str) -> None:
         """Sets the present primaries' own policy, which a failover loses. `share` lasts."""
-        await self._sender.call_primaries(("CL.POLICY", "SET", name, limit))
+        await self._ask_primaries("CL.POLICY", "SET", name, limit)
 
     @operation
     async def delete_policy(self, name: str) -> bool:
-        return any(await self._sender.call_primaries(("CL.POLICY", "DEL", name)))
+        return any(await self._ask_primaries("CL.POLICY", "DEL", name))
 
     @operation
     async def policy(self, name: str) -> str | None:
-        """The limit in force under a name, on the node that keeps the shared policies."""
-        command = ("CL.POLICY", "GET", name)
-        reply: bytes | None = await self._sender.call(SHARED_POLICIES, command, repeatable=True)
-        return None if reply is None else reply.decode()
+        """The limit in force under a name, on the first primary."""
+        reply, *_ = await self._ask_primaries("CL.POLICY", "GET", name)
+        return None if reply is None else str(reply.decode())
 
     @operation
     async def policies(self) -> dict[str, str]:
         """Each name with its limit, from the same node as `policy`."""
-        command = ("CL.POLICY", "LIST")
-        return read_fields(await self._sender.call(SHARED_POLICIES, command, repeatable=True))
+        reply, *_ = await self._ask_primaries("CL.POLICY", "LIST")
+        return read_fields(reply)
 
     @operation
     async def stats(self) -> dict[str, Tally]:
@@ -64,14 +63,14 @@ class OperatingCommands(Commands):
 
     async def _summed_stats(self, *words: str) -> dict[str, Counter[str]]:
         sums: defaultdict[str, Counter[str]] = defaultdict(Counter)
-        for reply in await self._sender.call_primaries(("CL.STATS", *words)):
+        for reply in await self._ask_primaries("CL.STATS", *words):
             for name, row in read_fields(reply).items():
                 sums[name].update(read_fields(row))
         return sums
 
     @operation
     async def reset_stats(self) -> None:
-        await self._sender.call_primaries(("CL.STATS", "RESET"))
+        await self._ask_primaries("CL.STATS", "RESET")
 
     @operation
     async def top(
@@ -79,6 +78,6 @@ class OperatingCommands(Commands):
     ) -> list[tuple[bytes, int]]:
         """The keys with the highest figures of late, highest first."""
         figures: Counter[bytes] = Counter()
-        for reply in await self._sender.call_primaries(("CL.TOP", count, "BY", by)):
+        for reply in await self._ask_primaries("CL.TOP", count, "BY", by):
             figures.update(dict(reply))
         return figures.most_common(count)

@@ -1,20 +1,20 @@
 """The commands that decide. In an outage, `on_error` answers for them."""
 
-from time import monotonic
+from typing import cast
 
-from ..arguments import Costs, duration, keep_ms, milliseconds, new_id, units
-from ..decision import Decision, Rule, read_decision, with_charge
-from ..errors import Unavailable
+from .._native import Decision
+from ..arguments import Costs, milliseconds, new_id, signed_units, units
 from ..keys import Key
-from ..request import Charge, Request
-from ..styles import operation
-from ..taking import Limits, charges_of
+from ..styles import one_call, operation
+from ..terms import Limits, Reserve, Tenant, Terms, claims_of, limit_text
 from .base import Commands
+
+NONE_GIVEN = (None,) * 7
 
 
 class TakeCommands(Commands):
-    @operation
-    async def take(
+    @one_call
+    def take(
         self,
         key: Limits,
         limit: str | None = None,
@@ -22,7 +22,11 @@ class TakeCommands(Commands):
         cost: Costs = 1,
         partial: bool = False,
         force: bool = False,
+        leave: Reserve | None = None,
         block: float = 0,
+        priority: int | None = None,
+        tenant: Tenant | None = None,
+        weight: int | None = None,
         id: Key | None = None,
         hold: float | None = None,
         keep: float | None = None,
@@ -31,25 +35,36 @@ class TakeCommands(Commands):
     ) -> Decision:
         """Charges `cost` to a key, or to all or none of a mapping of keys to limits.
 
-        `block` waits in line for up to that many seconds. An `id` makes the call safe to repeat
-        for `keep` seconds. `hold` makes it provisional for that long, until `settle` or `release`.
-        With `amend`, the hold of that id gets these costs in place of the ones that it had.
-        A key whose cost is REST pays what the key before it can't.
+        A key whose cost is REST pays what the key before it can't. With `leave`, the cost fits only
+        if so much is left afterwards. `block` waits in line for up to that many seconds, in the
+        order that `priority`, `tenant` and `weight` give. An `id` makes the call safe to repeat for
+        `keep` seconds. `hold` makes it provisional for that long, until `settle` or `release`. With
+        `amend`, the hold of that id gets these costs in place of the ones that it had.
         """
-        if amend and (id is None or hold is None):
-            raise ValueError("amend needs the id of the hold, and its new length as hold")
-        charges = charges_of(key, limit, cost)
-        request = Request(charges, partial=partial, force=force, id=id, amend=amend)
-        if block:
-            request.block_until = monotonic() + duration("block", block)
-        add_id_options(request, hold, keep, wait_for_replicas)
-        return await self._taker.take(request, is_mapping=limit is None)
+        claims, keys = claims_of(key, limit, cost)
+        terms = None
+        has_options = partial or force or block or amend or wait_for_replicas
+        if has_options or (leave, priority, tenant, weight, id, hold, keep) != NONE_GIVEN:
+            if amend and (id is None or hold is None):
+                raise ValueError("amend needs the id of the hold, and its new length as hold")
+            terms = Terms(bool(partial), bool(force), bool(amend)).leaving(leave)
+            terms.in_line(block, priority, tenant, weight)
+            add_id(terms, id, hold, keep, wait_for_replicas)
+        decision: Decision = self._finish(self._client.take(claims, keys, terms))
+        return decision
 
-    @operation
-    async def peek(self, key: Limits, limit: str | None = None, *, cost: Costs = 1) -> Decision:
+    @one_call
+    def peek(
+        self,
+        key: Limits,
+        limit: str | None = None,
+        *,
+        cost: Costs = 1,
+        leave: Reserve | None = None,
+    ) -> Decision:
         """The verdict that `take` would give, without charging anything."""
-        request = Request(charges_of(key, limit, cost), peek=True)
-        return await self._taker.take(request, is_mapping=limit is None)
+        call = self._client.peek(*claims_of(key, limit, cost), Terms().leaving(leave))
+        return cast(Decision, self._finish(call))
 
     @operation
     async def give_back(self, key: Key, limit: str, count: int) -> Decision:
@@ -57,8 +72,8 @@ class TakeCommands(Commands):
 
         The decision's `granted` is what went back. In an outage this raises Unavailable.
         """
-        reply = await self._write("CL.GIVEBACK", key, limit, units("count", count), "DETAIL")
-        return with_charge(read_decision(reply, None), 0)
+        call = self._client.give_back(key, limit_text(limit), units("count", count))
+        return await self._ask(call)
 
     @operation
     async def book(
@@ -78,43 +93,23 @@ class TakeCommands(Commands):
         If the decision is true, sleep for its `retry_after`, and then go. The other options are
         those of `take`.
         """
-        max_wait_ms = milliseconds("max_wait", max_wait, may_be_zero=True)
-        request = Request(charges_of(key, limit, cost), max_wait_ms=max_wait_ms, id=id)
-        add_id_options(request, hold, keep, wait_for_replicas)
-        return await self._taker.take(request)
+        terms = Terms(max_wait_ms=milliseconds("max_wait", max_wait, may_be_zero=True))
+        add_id(terms, id, hold, keep, wait_for_replicas)
+        return await self._ask(self._client.take(*claims_of(key, limit, cost), terms))
 
     @operation
     async def throttle(
         self, key: Key, max_burst: int, count: int, period: int, quantity: int = 1
     ) -> Decision:
         """CL.THROTTLE: `count` every `period` seconds, and up to `max_burst + 1` at once."""
-        text = f"gcra {count}/{period}s burst={max_burst + 1}"
-        request = Request([Charge(key, text, max(quantity, 0))])
-        try:
-            reply = await self._write("CL.THROTTLE", key, max_burst, count, period, quantity)
-        except Unavailable as outage:
-            return self._taker.fallback.decide(request, outage)[0]
-        limited, limit, remaining, wait, reset = reply
-        reason = "ok" if not limited else "limited" if wait >= 0 else "never"
-        decision = Decision(
-            allowed=not limited,
-            reason=reason,
-            limit=limit,
-            remaining=remaining,
-            retry_after={"ok": 0, "limited": wait, "never": None}[reason],
-            reset_after=reset,
-            granted=0 if limited else max(quantity, 0),
-            rules=(Rule(text, limit, period, remaining, None, reset),),
-        )
-        self._taker.fallback.observe(request, [decision])
-        return decision
+        rate = units("max_burst", max_burst), units("count", count), units("period", period)
+        return await self._ask(self._client.throttle(key, rate, signed_units("quantity", quantity)))
 
 
-def add_id_options(request: Request, hold: float | None, keep: float | None, replicas: int) -> None:
+def add_id(
+    terms: Terms, id: Key | None, hold: float | None, keep: float | None, replicas: int
+) -> None:
+    """A hold needs an id, by which it is ended."""
     if hold is not None:
-        request.hold_ms = milliseconds("hold", hold)
-    request.keep_ms = keep_ms(keep)
-    if replicas:
-        request.replicas = units("wait_for_replicas", replicas)
-    if request.id is None and (hold or replicas):
-        request.id = new_id()
+        terms.hold_ms = milliseconds("hold", hold)
+    terms.with_id(new_id() if id is None and hold else id, keep, replicas)

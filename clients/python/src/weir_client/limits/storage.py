@@ -5,14 +5,13 @@ from typing import Any, ClassVar
 
 from limits import aio, storage
 
+from .._native import Decision
 from ..client import AsyncWeir, BaseWeir, Weir
-from ..decision import Decision
 from ..errors import Unavailable, WeirError
 from ..keys import key_for
 from ..results import Info
+from ..settings import SCHEMES
 from ..styles import Awaiting, Blocking, operation, result_of
-from ..transport.topology import ask
-from ..transport.url import SCHEMES
 
 PREFIX = "weir-limits"
 WEIR_SCHEMES = ["weir", *(f"weir+{scheme}" for scheme in SCHEMES)]
@@ -138,17 +137,12 @@ class BaseStorage:
     @operation
     async def reset(self) -> int:
         """Deletes every key of this storage, and returns how many there were."""
-        sender, deleted = self.weir._sender, 0
         # SCAN matches a pattern, in which the prefix must stand for itself.
         start = "".join(f"\\{character}" for character in self.key_prefix)
         own = tuple(name("", self.key_prefix).encode() for name in KINDS_OF_KEY)
-        for node in await sender.servers.primaries():
-            cursor = None
-            while cursor != b"0":
-                scan = ("SCAN", cursor or 0, "MATCH", f"{start}:*", "COUNT", 1000)
-                cursor, keys = await ask(node, scan, sender.timeout)
-                for key in keys:
-                    deleted += key.startswith(own) and await result_of(self.weir.delete(key))
+        deleted = 0
+        for key in await self.weir._ask(self.weir._client.keys_matching(f"{start}:*")):
+            deleted += key.startswith(own) and await result_of(self.weir.delete(key))
         return deleted
 
     async def _clear(self, key: str) -> None:
