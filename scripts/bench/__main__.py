@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from . import few_ids, large_keys, measure, stalls, waiters
-from .cases import BASELINE, CASES, Case
+from .cases import BASELINE, CASES, POLICY, Case
 from .report import chart, table
 from .server import COUNTED_SERVERS, Server, replica_of, start
 
@@ -33,18 +33,27 @@ def count(modules: Modules) -> dict[Case, float]:
     return counts
 
 
-def costs(modules: Modules, released: Path, ratios: dict[Case, float]) -> Iterator[list[object]]:
+def costs(modules: Modules, ratios: dict[Case, float]) -> Iterator[list[object]]:
     with servers_for(modules) as servers:
         timed = measure.race(servers)
         sizes = {case: measure.key_bytes(servers[case], case, 100_000) for case in servers}
     counts = count(modules)
-    # What a server ran before moves a count too, so the last release runs the same cases.
-    earlier = count({case: released for case in modules if case.by != "redis-cell"})
     for case, load in timed.items():
         ratios[case] = counts[case] / counts[BASELINE]
-        before = earlier[case] / counts[BASELINE] if case.by == "Weir" else ""
-        figures = [counts[case], ratios[case], before, load.cpu_us, load.per_second, sizes[case]]
-        yield [case.name, *figures]
+        yield [case.name, counts[case], ratios[case], load.cpu_us, load.per_second, sizes[case]]
+
+
+def against(modules: Modules, other: Path) -> Iterator[list[object]]:
+    """What a server ran before moves a count too, so both libraries run the same cases."""
+    with start(other) as server:
+        server.call(*POLICY)
+        cases = [case for case in modules if case.by == "Weir" and server.knows(case.command(0))]
+    ours, theirs = (
+        count({case: modules[case] for case in cases}),
+        count(dict.fromkeys(cases, other)),
+    )
+    for case in cases:
+        yield [case.name, theirs[case], ours[case], f"{ours[case] / theirs[case]:.3f}"]
 
 
 def loads(modules: Modules) -> Iterator[list[object]]:
@@ -83,11 +92,11 @@ def scale(modules: Modules) -> list[list[object]]:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
     parser.add_argument("weir", type=Path, help="the path of libweir.so")
-    parser.add_argument("released", type=Path, help="the path of the last release's library")
+    parser.add_argument("--against", type=Path, help="only compare costs with this other library")
     parser.add_argument("--cell", type=Path, help="the path of redis-cell's library")
     parser.add_argument("--only", help="measure just the cost of cases with this in their name")
     given = parser.parse_args()
-    weir, released = given.weir.resolve(), given.released.resolve()
+    weir = given.weir.resolve()
     with start(weir) as server:
         name = f"Redis {server.info('redis_version')}"
         has_increx = "increx" in server.call("COMMAND")
@@ -102,17 +111,19 @@ def main() -> None:
         else:
             modules[case] = given.cell.resolve() if case.by == "redis-cell" else weir
 
+    if given.against:
+        columns = ["Call", "The other", "This one", "Ratio"]
+        return table("Instructions of a call", columns, against(modules, given.against.resolve()))
     ratios: dict[Case, float] = {}
     columns = [
         "Call",
         "Instructions",
         "Against SET PX",
-        "The last release",
         "Server µs",
         "Calls a second",
         "Bytes a key",
     ]
-    table(f"Cost of a call on {name}", columns, costs(modules, released, ratios))
+    table(f"Cost of a call on {name}", columns, costs(modules, ratios))
     chart(ratios, name, CHART)
     if given.only:
         return
@@ -122,8 +133,8 @@ def main() -> None:
     table("Single runs against SET PX", ["Call", "Lowest", "Median", "Highest"], noise(weir))
     columns = ["Call", "µs at 100,000 keys", "Bytes a key", "µs at 1,000,000 keys", "Bytes a key"]
     table("Many keys", columns, scale(modules))
-    table("Few ids", few_ids.COLUMNS, few_ids.costs(weir, released))
-    table("Many ids", large_keys.HOLD_COLUMNS, large_keys.holds(weir, released))
+    table("Few ids", few_ids.COLUMNS, few_ids.costs(weir))
+    table("Many ids", large_keys.HOLD_COLUMNS, large_keys.holds(weir))
     table("The slowest call on a crowded key", stalls.CROWD_COLUMNS, stalls.crowds(weir))
     table("The largest calls", stalls.LARGEST_COLUMNS, stalls.largest_calls(weir))
     table("Twelve workers on concurrent 3", waiters.POOL_COLUMNS, waiters.pools(weir))

@@ -24,6 +24,8 @@ class Case:
     warm_up: int = 2
     #: The call that makes the keys, for a case that makes none itself.
     made_by: str | None = None
+    #: Whether its keys have been in use on each of the last 400 days.
+    has_a_past: bool = False
 
     @property
     def maker(self) -> "Case":
@@ -43,6 +45,8 @@ ALLOWED, REFUSED, GCRA = "999999 1 600", "0 1 3600", "'1/10m burst=1000000'"
 MANY = 1_000_000_000
 TWO_RULES = f"'1/10m burst=1000000 and {MANY}/1d'"
 
+DAILY = f"calendar {MANY}/day tz=Europe/Berlin"
+
 BASELINE = Case("SET PX", f"SET {KEY} value PX 3600000", "native", in_depth=True)
 CASES = [
     BASELINE,
@@ -59,14 +63,21 @@ CASES = [
     Case("Lua INCR and EXPIRE", f"{lua('counter')} {KEY} 3600", "Lua"),
     Case("CL.TAKE gcra", f"CL.TAKE {KEY} {GCRA}", "Weir", in_depth=True),
     Case("CL.TAKE gcra, by @name", f"CL.TAKE {KEY} @api", "Weir"),
-    # The Python client asks for DETAIL with every take.
+    # Weir's clients send PACKED with every take.
+    Case("CL.TAKE gcra PACKED", f"CL.TAKE {KEY} {GCRA} PACKED", "Weir"),
+    Case("CL.TAKE, two rules, PACKED", f"CL.TAKE {KEY} {TWO_RULES} PACKED", "Weir"),
     Case("CL.TAKE gcra DETAIL", f"CL.TAKE {KEY} {GCRA} DETAIL", "Weir"),
-    Case("CL.TAKE, two rules, DETAIL", f"CL.TAKE {KEY} {TWO_RULES} DETAIL", "Weir"),
     Case("CL.TAKE gcra, refused", f"CL.TAKE {KEY} 1/1h", "Weir", is_refused=True),
     Case("CL.PEEK gcra", f"CL.PEEK {KEY} {GCRA}", "Weir", made_by=f"CL.TAKE {KEY} {GCRA}"),
     Case("CL.TAKE fixed", f"CL.TAKE {KEY} 'fixed {MANY}/1h'", "Weir"),
     Case("Lua fixed", f"{lua('window')} {KEY} {MANY} 3600000 0", "Lua"),
-    Case("CL.TAKE calendar", f"CL.TAKE {KEY} 'calendar {MANY}/day tz=Europe/Berlin'", "Weir"),
+    Case("CL.TAKE calendar", f"CL.TAKE {KEY} '{DAILY}'", "Weir"),
+    *(
+        Case(
+            f"CL.TAKE calendar {name}", f"CL.TAKE {KEY} '{DAILY} {option}'", "Weir", has_a_past=True
+        )
+        for name, option in [("rollover", "rollover=5000"), ("history=62", "history=62")]
+    ),
     Case("Lua calendar, UTC only", f"{lua('window')} {KEY} {MANY} 86400000 1", "Lua"),
     Case("CL.TAKE total", f"CL.TAKE {KEY} 'total {MANY}'", "Weir"),
     Case("Lua total", f"{lua('total')} {KEY} {MANY}", "Lua"),

@@ -8,7 +8,7 @@ from .cases import GCRA
 from .measure import KEYS
 from .server import COUNTED_SERVERS, start
 
-COLUMNS = ["Call", "Against SET PX", "The last release", "MEMORY USAGE with one id"]
+COLUMNS = ["Call", "Against SET PX", "MEMORY USAGE with one id"]
 IDS = 10
 UUID = "123e4567-e89b-12d3-a456-426614174000"
 BASELINE = ["SET {key} value PX 3600000"]
@@ -36,13 +36,15 @@ def instructions(module: Path, lines: list[str]) -> float:
         with start(module, counted=True) as server:
             server.run(rounds[0])
             counts.append(server.instructions([call for later in rounds[1:] for call in later]))
+            if server.call("CL.TOP"):
+                raise SystemExit(f"{lines} was refused")
     return min(counts)
 
 
-def costs(weir: Path, released: Path) -> Iterator[list[object]]:
+def costs(weir: Path) -> Iterator[list[object]]:
     baseline = instructions(weir, BASELINE)
     for (name, lines), hold in zip(CALLS.items(), [[], ["HOLD", "1m"]], strict=True):
         with start(weir) as server:
             server.call("CL.TAKE", "user:1", "total 1", "ID", UUID, *hold)
             size = server.call("MEMORY", "USAGE", "user:1")
-        yield [name, *(instructions(module, lines) / baseline for module in [weir, released]), size]
+        yield [name, instructions(weir, lines) / baseline, size]

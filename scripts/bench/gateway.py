@@ -24,6 +24,7 @@ IDLE_SERVICE = "target/gateway/examples/idle-service"
 METHOD = "envoy.service.ratelimit.v3.RateLimitService/ShouldRateLimit"
 TURNS = 5
 CALLS = 50_000
+MOST_KEYS = 1_000_000
 VISIT = [
     "X-Forwarded-Method: GET",
     "X-Forwarded-Host: example.com",
@@ -283,20 +284,24 @@ def latency(server: Server, calls: int = 2_000) -> Iterator[list[object]]:
 def memory(server: Server, callers: int, batch: int = 250) -> Iterator[list[object]]:
     with gateway(server, in_memory=True) as service:
         connection = http.client.HTTPConnection("127.0.0.1", service.http)
+        empty = service.peak_megabytes()
         for end in range(batch, callers + 1, batch):
             entries = ({"key": "caller", "value": str(it)} for it in range(end - batch, end))
             descriptors = [{"entries": [entry]} for entry in entries]
             body = json.dumps({"domain": "edge", "descriptors": descriptors})
             connection.request("POST", "/json", body)
             connection.getresponse().read()
-            if end in (callers // 100, callers // 10, callers // 2, callers):
-                yield [end, service.grants(), service.peak_megabytes()]
+            if end in (MOST_KEYS // 10, MOST_KEYS, callers):
+                if service.grants() != end:
+                    raise SystemExit(f"the gateway granted {service.grants()} of {end} calls")
+                peak = service.peak_megabytes()
+                yield [end, peak, (peak - empty) * 2**20 / min(end, MOST_KEYS)]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("weir", type=Path, help="the path of libweir.so")
-    parser.add_argument("--callers", type=int, default=10_000_000, help="for the test of memory")
+    parser.add_argument("--callers", type=int, default=3_000_000, help="for the test of memory")
     parser.add_argument("--against", help="only compare instructions with this other gateway")
     arguments = parser.parse_args()
     weir = arguments.weir.resolve()
@@ -316,7 +321,7 @@ def main() -> None:
         table("Gateway: CPU for one decision", ["Service", "µs", "Against the first"], cpu(server))
         columns = ["A request through", "Median µs", "99th percentile µs"]
         table("Gateway: latency", columns, latency(server))
-        columns = ["Distinct callers", "Granted", "Peak MiB"]
+        columns = ["Distinct callers", "Peak MiB", "Bytes a key"]
         table("Gateway: memory with no server", columns, memory(server, arguments.callers))
 
 

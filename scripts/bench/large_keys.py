@@ -16,7 +16,6 @@ HOLD_COLUMNS = [
     "Call",
     "Ids in the key",
     "Instructions",
-    "The last release",
     "Server µs",
     "Replication bytes",
     "Bytes an id",
@@ -56,7 +55,7 @@ def instructions(module: Path, saved: Server, case: Case, ids: int) -> float:
     return min(counts)
 
 
-def holds(module: Path, released: Path) -> Iterator[list[object]]:
+def holds(module: Path) -> Iterator[list[object]]:
     # The larger key ends up with just the million ids that a key can have.
     for case, ids in product([WEIR, LUA], [1_000, 1_000_000 - (TURNS + 1) * TAKES]):
         with start(module) as server:
@@ -64,14 +63,13 @@ def holds(module: Path, released: Path) -> Iterator[list[object]]:
             server.call("SAVE")
             micros = min(take(server, case, ids + turn * TAKES) for turn in range(TURNS))
             now = instructions(module, server, case, ids)
-            before = instructions(released, server, case, ids) if case is WEIR else ""
             with replica_of(server, module):
                 offset = server.info("master_repl_offset")
                 take(server, case, ids + TURNS * TAKES)
                 sent = (server.info("master_repl_offset") - offset) / TAKES
         with start(module) as server:
             fill(server, case, ids)
-            yield [case.name, ids, now, before, micros, sent, server.flush() / ids]
+            yield [case.name, ids, now, micros, sent, server.flush() / ids]
 
 
 def log_bytes(module: Path) -> list[int]:

@@ -4,13 +4,19 @@ import csv
 import subprocess
 import time
 from dataclasses import dataclass
+from functools import cache
+from random import Random
+from typing import Any
+
+from weir_client import TestClock, Weir
 
 from .cases import KEY, NUMBER, POLICY, Case
-from .server import PIPELINE, Server
+from .server import PIPELINE, Server, start
 
 KEYS = 100
 ROUNDS = 20
 TURNS = 9
+DAY = 86_400
 
 
 @dataclass(frozen=True)
@@ -20,29 +26,59 @@ class Load:
     cpu_us: float
 
 
+@cache
+def value_with_a_past(limit: str) -> bytes:
+    """What a key holds after 400 days of use. Only a client that decides can be told the time."""
+    clock, chance = TestClock(time.time() - 400 * DAY), Random(1)
+    with start(None) as server:
+        with Weir.from_url(f"unix://{server.folder}/socket", module=False, clock=clock) as weir:
+            for _ in range(400):
+                clock.advance(DAY)
+                weir.take("key", limit, cost=chance.randint(1, 5_000))
+            info = weir.info("key")
+        if info is None or not (info.rolled_over or info.history):
+            raise SystemExit(f"{limit} has left no past: {info}")
+        return bytes(server.call("GET", "key"))
+
+
+def check(case: Case, reply: Any) -> None:
+    """A packed reply has its reason's number in its second byte, and `ok` is the first reason."""
+    is_refused = reply[1] != 0 if "PACKED" in case.line else isinstance(reply, list) and reply[0]
+    if case.by != "native" and bool(is_refused) != case.is_refused:
+        raise SystemExit(f"{case.name} got {reply}")
+
+
 def prepare(server: Server, case: Case) -> None:
     """Starts from nothing, and checks that the case gets the answer that it is named for."""
     server.call("FLUSHALL")
     if case.by == "Weir":
         server.call(*POLICY)
+    if case.has_a_past:
+        for key in range(KEYS):
+            _, name, limit = case.command(key)
+            server.call("SET", name, value_with_a_past(limit), "EX", 400 * DAY)
     for _ in range(case.warm_up):
         reply = server.run(case.maker.command(key) for key in range(KEYS))[-1]
         time.sleep(0.001)
-    if case.by != "native" and isinstance(reply, list) and reply[0] != case.is_refused:
-        raise SystemExit(f"{case.name} got {reply}")
+    check(case, reply)
 
 
 def instructions(counted: Server, case: Case) -> float:
     prepare(counted, case)
-    return counted.instructions([case.command(key) for key in range(KEYS)] * ROUNDS)
+    count = counted.instructions([case.command(key) for key in range(KEYS)] * ROUNDS)
+    check(case, counted.call(*case.command(0)))
+    return count
 
 
 def hammer(server: Server, case: Case, calls: int, pipeline: int, keys: int) -> Load:
     command = ["redis-benchmark", "-s", f"{server.folder}/socket", "--csv", "-n", str(calls)]
     command += ["-P", str(pipeline), "-c", "4" if pipeline > 1 else "50", "-r", str(keys)]
-    before = server.cpu_seconds()
+    errors, before = server.info("total_error_replies"), server.cpu_seconds()
     done = subprocess.run([*command, *case.command()], check=True, capture_output=True, text=True)
     cpu_us = (server.cpu_seconds() - before) * 1e6 / calls
+    if server.info("total_error_replies") != errors:
+        raise SystemExit(f"{case.name} got errors")
+    check(case, server.call(*case.command(0)))
     row = next(csv.DictReader(done.stdout.splitlines()))
     return Load(float(row["rps"]), float(row["p99_latency_ms"]), cpu_us)
 

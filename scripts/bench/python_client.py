@@ -14,6 +14,7 @@ from contextlib import contextmanager
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import limits
 import redis
@@ -50,11 +51,16 @@ def blocking(decide: Callable[[], object]) -> Round:
     return run
 
 
-def concurrent(runner: asyncio.Runner, decide: Callable[[str], Awaitable[object]]) -> Round:
+def concurrent(
+    runner: asyncio.Runner,
+    decide: Callable[[str], Awaitable[Any]],
+    is_grant: Callable[[Any], object] = bool,
+) -> Round:
     async def task(key: str, end: float) -> int:
         decisions = 0
         while time.perf_counter() < end:
-            await decide(key)
+            if not is_grant(await decide(key)):
+                raise SystemExit("a decision was refused, so the figures would not compare")
             decisions += 1
         return decisions
 
@@ -100,7 +106,7 @@ def blocking_contenders(url: str) -> dict[str, Round]:
         using="gcra", quota=throttled.per_min(COUNT), store=throttled.RedisStore(server=url)
     )
     driver, weir = redis.Redis.from_url(url), Weir.from_url(url)
-    site = weir.prefetch("site", LIMIT)
+    site, alone = weir.prefetch("site", LIMIT), Weir.from_url("memory://")
     return {
         "`limits` on Redis, fixed window": blocking(lambda: on_redis.hit(item, "k")),
         "throttled-py on Redis, GCRA": blocking(lambda: not throttle.limit("k").limited),
@@ -109,6 +115,7 @@ def blocking_contenders(url: str) -> dict[str, Round]:
         ),
         "`Weir.take`": blocking(lambda: weir.take("k", LIMIT)),
         "`limits` in memory, shared with nobody": blocking(lambda: in_memory.hit(item, "k")),
+        "`Weir.take` on `memory://`": blocking(lambda: alone.take("k", LIMIT)),
         "`Weir.prefetch`": blocking(lambda: site.take()),
     }
 
@@ -118,13 +125,19 @@ def asyncio_race(server: Server, url: str) -> Iterator[list[object]]:
     throttle = throttled.asyncio.Throttled(
         using="gcra", quota=throttled.per_min(COUNT), store=throttled.asyncio.RedisStore(server=url)
     )
-    contenders: dict[str, Callable[[str], Awaitable[object]]] = {
-        "redis-py and `CL.TAKE`": lambda key: driver.execute_command("CL.TAKE", key, LIMIT),
-        "throttled-py on Redis, GCRA": lambda key: throttle.limit(key),
-        "`AsyncWeir.take`": lambda key: weir.take(key, LIMIT),
-    }
     with asyncio.Runner() as runner:
-        yield from race(server, {name: concurrent(runner, it) for name, it in contenders.items()})
+        contenders = {
+            "redis-py and `CL.TAKE`": concurrent(
+                runner,
+                lambda key: driver.execute_command("CL.TAKE", key, LIMIT),
+                lambda it: not it[0],
+            ),
+            "throttled-py on Redis, GCRA": concurrent(
+                runner, throttle.limit, lambda it: not it.limited
+            ),
+            "`AsyncWeir.take`": concurrent(runner, lambda key: weir.take(key, LIMIT)),
+        }
+        yield from race(server, contenders)
         runner.run(weir.close())
         runner.run(driver.aclose())
 
@@ -146,13 +159,12 @@ def web_server(url: str) -> Iterator[int]:
 def web_race(server: Server, url: str) -> Iterator[list[object]]:
     connections: dict[str, tuple[asyncio.StreamReader, asyncio.StreamWriter]] = {}
 
-    async def request(name: str) -> None:
+    async def request(name: str) -> bool:
         if name not in connections:
             connections[name] = await asyncio.open_connection("127.0.0.1", port)
         reader, writer = connections[name]
         writer.write(b"GET / HTTP/1.1\r\nHost: bench\r\n\r\n")
-        if not (await reader.readuntil(b"\r\n\r\n")).startswith(b"HTTP/1.1 200"):
-            raise SystemExit("a request was refused, so the figures would not compare")
+        return (await reader.readuntil(b"\r\n\r\n")).startswith(b"HTTP/1.1 200")
 
     with web_server(url) as port, asyncio.Runner() as runner:
         yield from race(server, {"`AsyncWeir.prefetch`": concurrent(runner, request)})

@@ -37,6 +37,8 @@ class Run:
 def load(server: Server, case: str, callers: int, rate: int, seconds: float = 0.5) -> Run:
     command = [LOAD, case, f"{server.folder}/socket", *map(str, (callers, rate, seconds))]
     decisions, grants, took = subprocess.check_output(command, text=True).split()
+    if rate == PLENTY and grants != decisions:
+        raise SystemExit(f"{case} was granted only {grants} of {decisions} times")
     return Run(int(decisions), int(grants), float(took))
 
 
@@ -47,8 +49,6 @@ def race(server: Server, cases: list[str], callers: int) -> list[float]:
         for case in cases:
             server.call("FLUSHALL")
             run = load(server, case, callers, PLENTY)
-            if run.grants != run.decisions:
-                raise SystemExit(f"{case} was refused {run.decisions - run.grants} times")
             best[case] = max(best[case], run.per_second)
     return list(best.values())
 
@@ -127,6 +127,8 @@ def server_costs(weir: Path) -> Iterator[list[object]]:
         ]:
             server.call("FLUSHALL")
             run, instructions = counted_load(server, case, rate)
+            if (run.grants < run.decisions / 2) != ("over the limit" in name):
+                raise SystemExit(f"{name}: {run}")
             each = instructions / run.decisions
             yield [name, run.per_second, each, f"{each / baseline:.6f}"]
 

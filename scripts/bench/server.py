@@ -30,6 +30,15 @@ class Server:
     def call(self, *words: object) -> Any:
         return self.client.execute_command(*words)
 
+    def knows(self, command: Command) -> bool:
+        """Runs it on an empty server."""
+        try:
+            self.call("FLUSHALL")
+            self.call(*command)
+        except redis.ResponseError:
+            return False
+        return True
+
     def info(self, field: str) -> Any:
         return self.call("INFO", "everything")[field]
 

@@ -52,8 +52,15 @@ def pools(module: Path) -> Iterator[list[object]]:
         yield from (pool(server, blocks) for blocks in [False, True])
 
 
-def line_up(server: Server, stack: ExitStack, lines: list[str]) -> list[socket.socket]:
-    """Sends each line on a connection of its own, and returns when each waits or is answered."""
+def expect_a_grant(caller: socket.socket) -> None:
+    if not (reply := caller.recv(1_000)).startswith(b"*7\r\n:0\r\n"):
+        raise SystemExit(f"a caller who was to be granted got {reply!r}")
+
+
+def line_up(
+    server: Server, stack: ExitStack, lines: list[str], some_are_granted: bool = False
+) -> list[socket.socket]:
+    """Sends each line on a connection of its own, and returns when each waits or is granted."""
     before, callers, answers = server.info("blocked_clients"), [], select.poll()
     for line in lines:
         callers.append(stack.enter_context(socket.socket(socket.AF_UNIX)))
@@ -64,8 +71,9 @@ def line_up(server: Server, stack: ExitStack, lines: list[str]) -> list[socket.s
         time.sleep(0.001)
     answered = {descriptor for descriptor, _ in answers.poll(0)}
     for caller in [caller for caller in callers if caller.fileno() in answered]:
-        if not (reply := caller.recv(1_000, socket.MSG_PEEK)).startswith(b"*"):
-            raise SystemExit(f"a caller who was to wait got {reply!r}")
+        if not some_are_granted:
+            raise SystemExit(f"a caller who was to wait got {caller.recv(1_000)!r}")
+        expect_a_grant(caller)
     return callers
 
 
@@ -79,7 +87,7 @@ def release_ms(server: Server) -> float:
             [caller] = line_up(server, stack, [f"{take} {job + 1}"])
             began = time.perf_counter()
             server.call("CL.RELEASE", 1, "slot", job)
-            caller.recv(1_000)
+            expect_a_grant(caller)
             times.append(time.perf_counter() - began)
     return statistics.median(times) * 1_000
 
@@ -90,7 +98,8 @@ def refill_ms(server: Server) -> float:
     for key in range(100):
         began = time.perf_counter()
         server.call("CL.TAKE", f"refill:{key}", "1/20ms")
-        server.call("CL.TAKE", f"refill:{key}", "1/20ms", "BLOCK", "1s")
+        if server.call("CL.TAKE", f"refill:{key}", "1/20ms", "BLOCK", "1s")[0]:
+            raise SystemExit("a refill reached no waiter")
         times.append(time.perf_counter() - began - 0.02)
     return statistics.median(times) * 1_000
 
@@ -101,17 +110,21 @@ def sold_out(server: Server, key: str) -> str:
     return f"CL.TAKE {key} stock BLOCK 1h"
 
 
-def grant_instructions(module: Path, waiters: int) -> tuple[float, float]:
+def grant_instructions(module: Path, waiters: int, tenants: int = 0) -> tuple[float, float]:
     """The whole server's for a restock and the grant that follows, and Weir's own among them."""
     with start(module, counted=True) as server, ExitStack() as stack:
-        line_up(server, stack, [sold_out(server, "sale")] * (waiters + 10))
+        take = sold_out(server, "sale")
+        of_tenants = (f"{take} TENANT {number % (tenants or 1)}" for number in range(waiters + 10))
+        line_up(server, stack, list(of_tenants) if tenants else [take] * (waiters + 10))
         total = server.instructions([["CL.STOCK", "sale", "ADD", "1"]] * 10, pipeline=1)
+        if server.info("blocked_clients") != waiters:
+            raise SystemExit("ten restocks did not serve ten waiters")
         return total, server.instructions_in(module.name) / 10
 
 
-def cpu_percent(server: Server, lines: list[str]) -> float:
+def cpu_percent(server: Server, lines: list[str], some_are_granted: bool = False) -> float:
     with ExitStack() as stack:
-        line_up(server, stack, lines)
+        line_up(server, stack, lines, some_are_granted)
         time.sleep(2)
         before = server.cpu_seconds()
         time.sleep(5)
@@ -147,7 +160,7 @@ def waking(module: Path) -> Iterator[list[object]]:
         percent = cpu_percent(server, ["BLPOP empty 0"] * 5_000)
     yield ["5,000 idle clients in BLPOP, % of a core", percent]
     with start(module, "--maxclients", 10_200) as server:
-        percent = cpu_percent(server, ["CL.TAKE busy 100/1s BLOCK 1h"] * 10_100)
+        percent = cpu_percent(server, ["CL.TAKE busy 100/1s BLOCK 1h"] * 10_100, True)
     yield ["10,000 waiters on one 100/1s key, % of a core", percent]
     with start(module, "--maxclients", 10_200) as server:
         idle_ms, take_ms = shared_write_ms(server, 10_000)
