@@ -55,7 +55,10 @@ fn change(key: &mut Key, limit: &Limit, can_wait: bool) -> Result<bool> {
     let is_listed = |usage: &Usage| limit.clauses.iter().any(|own| usage.count.is_under(&own.rule));
     let in_force = || key.counts.in_force();
     let has_same_rules = in_force().count() == limit.clauses.len() && in_force().all(is_listed);
-    let usages = usages_under(limit, &key.counts, key.now());
+    let mut usages = usages_under(limit, &key.counts, key.now());
+    if key.counts.is_empty() && !key.controls.overrides.is_empty() {
+        rollover::begin(&mut usages, key.written_at, key.now());
+    }
     key.counts.replace(usages, has_same_rules);
     key.controls.note_rules_in_force(limit);
     key.bookings.advance(&key.counts);

@@ -54,6 +54,8 @@ use crate::{Clock, NS_PER_MS, Result, Time, Wait};
 #[derive(Default)]
 pub struct Key<'a> {
     pub clock: Clock,
+    /// What the clock showed when the key was loaded, which is the time of its last write.
+    pub written_at: Time,
     pub counts: Counts,
     pub locks: Locks,
     pub bookings: Bookings,
@@ -70,6 +72,7 @@ impl<'a> Key<'a> {
     #[inline(always)]
     pub fn advance(&mut self, now: Time, expires_ms: &dyn Fn() -> Option<u64>) -> Result<()> {
         let from = self.clock.advance(now);
+        self.written_at = from;
         let now = self.now();
         self.users_ttl.was_keys_ttl = self.counts.has_users_ttl();
         wallet::recognize(self);

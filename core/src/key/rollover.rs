@@ -4,6 +4,15 @@ use super::{Counts, Usage};
 use crate::Time;
 use crate::limit::Count;
 
+/// For a key that was given its plan before its first call. Its idle windows count from `since`.
+pub(super) fn begin(first: &mut [Usage], since: Time, now: Time) {
+    for usage in first.iter_mut().filter(|usage| usage.count.rolls_over()) {
+        usage.count = Count::new(&usage.count.rule());
+        usage.count.charge(0, since);
+        usage.count.advance(since, now);
+    }
+}
+
 /// Each `new` calendar gets what the old one of its unit was given. What it leaves unused then rolls
 /// over under its own terms.
 pub(super) fn follow(new: &mut [Usage], old: &Counts, now: Time) {

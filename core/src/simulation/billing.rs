@@ -229,9 +229,14 @@ fn each_unit_of_a_plan_is_spent_left_rolled_over_or_lost_and_its_history_is_the_
         store.let_pass(random.choice([50, 285]).unwrap() * 24 * HOUR_MS);
         let plan = random.choice(PLANS).unwrap();
         let today_ms = next_day_ms(store.now_ms - 24 * HOUR_MS);
-        let mut days = Days { plan, ledger: vec![(today_ms, 1)], charged: 1, rolled_over: 0 };
+        let mut days = Days { plan, ledger: vec![(today_ms, 0)], charged: 0, rolled_over: 0 };
         store.run(&format!("CL.OVERRIDE|k|SET|@{}", plan.0));
+        // The plan runs from now, but the history only from the first call.
+        store.let_pass(random.choice([0, 30, 100]).unwrap() * HOUR_MS);
+        days.go_on_to(store.now_ms);
         assert!(store.is_granted(&format!("CL.TAKE|k|{own}")));
+        days.ledger = vec![(days.ledger.last().unwrap().0, 1)];
+        days.charged = 1;
         // Each take's id, day and cost, and whether it is yet to settle.
         let mut takes = Vec::<(u32, usize, u64, bool)>::new();
         for id in 0..150 {
