@@ -175,6 +175,7 @@ def test_stock_whose_settle_fails_across_slots_is_no_sale(connect, cluster, on_e
         assert isinstance(failure, Unavailable) and failure.may_have_run
     else:
         assert not sale.result() and sale.result().degraded
+    eventually(lambda: weir.stock("b").available == 1)
     assert weir.stock("b").sold == 0
 
 

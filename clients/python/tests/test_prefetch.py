@@ -206,11 +206,11 @@ while True:
 """
 
 
-@pytest.mark.parametrize("limit", ["sliding 1000/s", "fixed 1000/s"])
+@pytest.mark.parametrize("limit", ["sliding 5000/s", "fixed 5000/s"])
 def test_a_light_process_keeps_a_share_of_a_window_beside_a_greedy_one(python, server, limit):
-    """Without prefetching it gets the limit's part of all the calls, which is about a fifth."""
+    """The greedy one takes a fifth of a window to empty it."""
     python("-c", GREEDY, server.url, limit)
-    eventually(lambda: server.used("k") == 1000)
+    eventually(lambda: server.used("k") == 5000)
     with Weir.from_url(server.url, timeout=20) as weir:
         site, grants, end = weir.prefetch("k", limit), [], time.monotonic() + 2
         while time.monotonic() < end:

@@ -33,7 +33,7 @@ def test_1200_waiters_keep_to_the_limit_and_to_their_order(python, server):
     before = server.connections()
     ran, seconds = json.load(python("-c", CROWD, server.url).stdout)
     assert len(ran) <= 20 * (1 + int(seconds))
-    assert server.connections() - before <= 16
+    assert server.connections() - before <= 16 + 4  # Those for waiting, and the shared ones.
     # The 16 at the front have a connection each, so they may pass one another.
     assert all(number < place + 16 for place, number in enumerate(ran))
 

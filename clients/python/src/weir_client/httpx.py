@@ -15,7 +15,7 @@ from .terms import Reserve, Tenant
 T = TypeVar("T")
 Client = TypeVar("Client", Weir, AsyncWeir)
 Inner = TypeVar("Inner")
-FromRequest: TypeAlias = "Callable[[httpx.Request], T] | T"
+FromRequest: TypeAlias = Callable[[httpx.Request], T] | T
 
 
 @dataclass(eq=False)

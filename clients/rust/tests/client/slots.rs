@@ -2,7 +2,7 @@
 
 use crate::relay::Relay;
 use crate::servers::{Cluster, Launch, calls};
-use crate::support::{LONG, ms, patient, until, without_module};
+use crate::support::{LONG, await_waiting, ms, patient, until, without_module};
 use futures_util::future::try_join_all;
 use weir_client::{Charge, Error, OnError, Reason, Weir};
 
@@ -143,4 +143,28 @@ async fn a_settle_sells_nothing_once_the_hold_has_expired_in_one_slot() {
             (0, 5)
         );
     }
+}
+
+#[tokio::test]
+async fn a_waiting_take_that_ends_in_an_error_sells_nothing() {
+    let cluster = Cluster::start(3, 0);
+    let weir = patient(cluster.url()).build().unwrap();
+    let hasty = Weir::builder(cluster.url()).timeout(ms(500)).build().unwrap();
+    weir.set_stock("b", 1).await.unwrap();
+    weir.suspend_forever("a").await.unwrap();
+    let charges = [Charge::new("b", "stock"), Charge::new("a", "total 1")];
+    let (mut seats, other) = (cluster.owner_of("b").client(), cluster.owner_of("a"));
+    // The stock is held by now. Its settle times out, and runs once the pause is over.
+    let (sale, ()) = tokio::join!(hasty.take_all(&charges).block(LONG).into_future(), async {
+        await_waiting(other, 1).await;
+        seats.ok("CLIENT PAUSE 60000 WRITE");
+        weir.resume("a").await.unwrap();
+    });
+    assert!(matches!(sale, Err(Error::Unavailable(_))), "{sale:?}");
+    seats.ok("CLIENT UNPAUSE");
+    until("both keys have their unit back", async || {
+        let units = [left(&weir, "b", "stock").await, left(&weir, "a", "total 1").await];
+        (units == [1, 1]).then_some(())
+    })
+    .await;
 }

@@ -5,8 +5,9 @@ use super::lease::Lease;
 use super::{Holding, Owner, new_id};
 use crate::commands::ids::Action;
 use crate::commands::options::Options;
+use crate::commands::parting::PartingCall;
 use crate::commands::slots::{OWN_ID_LASTS, Split};
-use crate::{Charge, Decision, Error, Result};
+use crate::{Charge, Cost, Decision, Error, Result};
 use futures_util::future::join_all;
 
 /// A take across slots that the caller makes provisional, or that may wait. While it waits for one
@@ -24,10 +25,24 @@ pub async fn take_by_holding(
     };
     let held =
         Options { id: Some(id), hold: options.hold.or(Some(OWN_ID_LASTS)), keep, ..*options };
+    let weir = split.weir;
     let mut holding = Holding::new(charges, id, owner);
     let decision = holding.acquire(split, &held).await?;
     if decision.allowed && options.hold.is_none() {
-        holding.settle(&Holding::granted_by(&decision)).await?;
+        let groups: Vec<_> = holding.leases.iter().map(|lease| lease.group.clone()).collect();
+        let settled = holding.settle(&Holding::granted_by(&decision)).await;
+        if settled.is_err() && owner == Owner::Client {
+            // The caller has no id to finish the take by, so nothing of it may stand. A slot may
+            // be held or settled by now. Both kinds of call go out as they are dropped.
+            holding.end_with(Action::Release);
+            let keys: Vec<_> = charges.iter().map(|charge| charge.key).collect();
+            let nothing = vec![Cost::Units(0); keys.len()];
+            for group in groups {
+                let refund = Action::Refund(&nothing).call(&keys, &group, id);
+                drop(PartingCall::new(weir, Some(refund), OWN_ID_LASTS));
+            }
+        }
+        settled?;
     }
     Ok(decision)
 }
