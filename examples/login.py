@@ -22,6 +22,7 @@ def log_in(account: str, password: str) -> str:
         return "locked" if wait is None else f"locked for {round(wait / 60)} minutes"
     if password != "correct horse":  # The check of the password's hash goes here.
         return f"wrong; {attempt.remaining} left"
+    # A reset forgives the earlier mistakes too. To give back just this attempt, release a hold.
     with suppress(Unavailable):  # Then the attempts stay counted until they age out.
         weir.reset(key)
     return "welcome"

@@ -269,9 +269,10 @@ fn unused_policies(charts: &Charts) -> Vec<Finding> {
         |name: &&String| used.get(*name).is_none_or(|tally| stats::figures(tally) == [0; 4]);
     let findings = policy_names(charts).into_iter().filter(is_unused).map(|name| Finding {
         is_fault: false,
-        what: format!("no call has used the policy {name} since the statistics began"),
+        what: format!("no call has named the policy {name} since the statistics began"),
         advice: format!(
-            "Check that the application writes @{name}, in the same case, or delete the policy."
+            "That is normal for a plan, which only overrides name. Otherwise check that the \
+             application writes @{name}, in the same case."
         ),
     });
     findings.collect()

@@ -99,8 +99,9 @@ pub fn instant(at_ms: u64, zone: &TimeZone) -> String {
 
 /// When something that has `ms` left ends, such as "in 5m, at 2027-01-15 08:05:00 UTC".
 pub fn deadline(ms: u64) -> String {
+    // The server said `ms` a moment ago. The nearest second keeps midnight from showing as 00:00:01.
     let at_ms = Timestamp::now().as_millisecond().cast_unsigned().saturating_add(ms);
-    format!("in {}, at {}", duration(ms), instant(at_ms.saturating_add(999), &TimeZone::UTC))
+    format!("in {}, at {}", duration(ms), instant(at_ms.saturating_add(500), &TimeZone::UTC))
 }
 
 pub fn warn(warning: &str) {

@@ -42,8 +42,8 @@ pub fn sentences(key: &[u8], found: &Found) -> (Vec<String>, Vec<String>) {
 fn missing(key: &[u8]) -> Vec<String> {
     vec![
         format!("There is no key {} now.", text::key(key)),
-        "Nothing was taken from it, or all of that has come back. As stock, it would refuse."
-            .into(),
+        "Nothing is counted against it, and it is not suspended, so a rate or a quota would".into(),
+        "allow it. Only stock and wallets are empty when their key is missing.".into(),
     ]
 }
 
@@ -195,7 +195,7 @@ fn doubt(standing: &Standing) -> Vec<String> {
         return Vec::new();
     }
     vec![
-        "This goes by the rules that the key last stored. If they are only on trial,".into(),
-        "or a policy has changed them, give the application's limit with --limit.".into(),
+        "This goes by the rules that the key last stored. If the application's limit has".into(),
+        "changed since, or is only on trial, give it to weir-cli explain with --limit.".into(),
     ]
 }

@@ -72,7 +72,7 @@ fn who_was_refused_when_and_by_which_rule_is_known_after_the_key_has_expired() {
         &["user:7 Nothing is counted now. 15 refusals"],
     );
     let explained = run(&server.url(), "explain user:7").lines();
-    assert_eq!(explained[3], "It was refused 15 times, at 08:01 to 08:02 UTC: over fixed 5/10s.");
+    assert_eq!(explained[4], "It was refused 15 times, at 08:01 to 08:02 UTC: over fixed 5/10s.");
 
     server.set_clock(63 * 60_000);
     let later = dashboard.read("/");

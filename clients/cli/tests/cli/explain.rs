@@ -25,8 +25,8 @@ fn it_names_the_rule_that_refuses_and_shows_each_rules_use() {
             "fixed 10/1h 15 15 0 in 1h",
             "gcra 2/1d shadow 0 2 2 now",
             "Its limit includes a credit of 5 units.",
-            "This goes by the rules that the key last stored. If they are only on trial,",
-            "or a policy has changed them, give the application's limit with --limit.",
+            "This goes by the rules that the key last stored. If the application's limit has",
+            "changed since, or is only on trial, give it to weir-cli explain with --limit.",
         ]
     );
     let object = run(&server.url(), "explain k --json").json();
