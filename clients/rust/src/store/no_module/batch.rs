@@ -35,7 +35,7 @@ impl NoModule {
         };
         let mut keys = Drafts::of(batch, &mut self.copies.lock().unwrap(), clock.now());
         let started = Instant::now();
-        let mut turn = Turn::new(clock.round_trip);
+        let mut turn = Turn::new(&self.tokens, clock.round_trip);
         // Set once the server has said that it is full, and whether it has just shown the keys.
         let (mut fullness, mut are_fresh) = (None, false);
         for tries in 0.. {

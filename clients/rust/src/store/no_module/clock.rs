@@ -4,8 +4,8 @@
 use crate::store::transport::Transport;
 use crate::wire::call::Call;
 use crate::{Result, TestClock};
+use hashbrown::HashMap;
 use redis::FromRedisValue;
-use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use tokio::time::Instant;

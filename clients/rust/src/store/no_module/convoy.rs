@@ -121,8 +121,6 @@ impl Convoys {
     }
 
     async fn dispatch(self: Arc<Self>, transport: Arc<Transport>, kind: Kind) {
-        // This lets the tasks run that are ready now. It waits for no others.
-        tokio::task::yield_now().await;
         let convoys = self.forming.lock().unwrap().remove(&kind).unwrap_or_default();
         join_all(convoys.into_iter().map(|convoy| self.travel(convoy, &transport))).await;
     }

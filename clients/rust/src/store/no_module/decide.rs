@@ -7,7 +7,8 @@ use super::lines::Waiter;
 use super::needs_module;
 use crate::wire::engine;
 use crate::{Error, Result};
-use std::collections::HashMap;
+use hashbrown::HashMap;
+use smallvec::SmallVec;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use weir_core::{Change, Limits, Reason, Reply, Request, Time, Writes, execute};
@@ -20,15 +21,15 @@ const CLEAN_UP_STEPS: usize = 16;
 
 /// The keys of a batch.
 pub struct Drafts<'a> {
-    pub names: Vec<&'a [u8]>,
+    pub names: SmallVec<[&'a [u8]; 2]>,
     pub drafts: Vec<Draft>,
     /// For each key of each call in turn, its place in `names`.
-    places: Vec<usize>,
+    places: SmallVec<[usize; 2]>,
 }
 
 impl<'a> Drafts<'a> {
     pub fn of(batch: &'a [Waiter], copies: &mut Copies, now: Time) -> Self {
-        let mut names = Vec::new();
+        let mut names = SmallVec::new();
         let mut known = HashMap::new();
         let place_of = |name| {
             *known.entry(name).or_insert_with(|| {
@@ -37,7 +38,7 @@ impl<'a> Drafts<'a> {
             })
         };
         let places = batch.iter().flat_map(|waiter| waiter.call.keys()).map(place_of).collect();
-        let drafts = names.iter().map(|name| Draft::of(copies.guess(name, now))).collect();
+        let drafts = names.iter().map(|name: &&[u8]| Draft::of(copies.guess(name, now))).collect();
         Self { names, drafts, places }
     }
 
@@ -105,7 +106,7 @@ impl Keys<'_> {
         limits: &Mutex<Limits>,
         fullness: Option<&Error>,
     ) -> Result<Reply> {
-        let words: Vec<_> = waiter.call.words().collect();
+        let words: SmallVec<[_; 8]> = waiter.call.words().collect();
         // Only a rule with a warm-up asks how long the server has been up.
         let has_warm_up = AtomicBool::new(false);
         let uptime_ms = || {
@@ -143,7 +144,7 @@ impl Keys<'_> {
     }
 
     fn execute(&self, request: &Request) -> Result<(Reply, Writes)> {
-        let stored: Vec<_> = self.places.iter().map(|&at| &self.drafts[at]).collect();
+        let stored: SmallVec<[_; 2]> = self.places.iter().map(|&at| &self.drafts[at]).collect();
         execute(request, &stored, self.now).map_err(engine::rejection)
     }
 

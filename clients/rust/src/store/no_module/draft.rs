@@ -19,6 +19,10 @@ pub struct Draft {
     /// `None` while the key is as it was.
     form: Option<Form>,
     pub expires_ms: Option<u64>,
+    /// Whether a call has given the key an expiry, or taken it away.
+    pub has_new_expiry: bool,
+    /// Whether a call has looked at the expiry that the key had before. Few do.
+    pub is_expiry_read: Cell<bool>,
     /// Whether the members of `before` are gone, so that `edits` has all there are.
     is_replaced: bool,
     /// The members that were added (`true`) or removed (`false`), apart from the first.
@@ -53,6 +57,8 @@ impl Draft {
         let (edits, probes) = Default::default();
         Self {
             expires_ms: before.expires_ms,
+            has_new_expiry: false,
+            is_expiry_read: Cell::new(false),
             before,
             form: None,
             is_replaced: false,
@@ -70,6 +76,7 @@ impl Draft {
     }
 
     pub fn apply(&mut self, change: Change) {
+        self.has_new_expiry |= change.expiry() != Some(Expiry::Keep);
         match change.expiry() {
             Some(Expiry::Keep) => {}
             Some(Expiry::AtMs(at_ms)) => self.expires_ms = Some(at_ms),
@@ -237,6 +244,7 @@ impl Snapshot for &Draft {
     }
 
     fn expires_ms(&self) -> Option<u64> {
+        self.is_expiry_read.update(|is_read| is_read || !self.has_new_expiry);
         self.expires_ms
     }
 }

@@ -5,7 +5,9 @@
 
 use crate::Result;
 use crate::wire::call::Call;
-use std::collections::{HashMap, VecDeque};
+use hashbrown::HashMap;
+use smallvec::SmallVec;
+use std::collections::VecDeque;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 use weir_core::Reply;
@@ -15,10 +17,12 @@ const MOST_CALLS_IN_A_BATCH: usize = 256;
 /// A batch takes no further call once its calls name so many keys.
 const MOST_KEYS_IN_A_BATCH: usize = 768;
 
+pub type KeyIds = SmallVec<[u64; 2]>;
+
 pub struct Waiter {
     pub call: Call,
     /// A hash for each key. Calls that can't share a write have different ones for the same key.
-    pub key_ids: Vec<u64>,
+    pub key_ids: KeyIds,
     /// The replicas that must confirm it.
     pub replicas: u32,
     pub started: Instant,
@@ -40,7 +44,7 @@ pub struct LineId(u64);
 struct Line {
     waiting: VecDeque<Waiter>,
     /// The keys of those who wait, and of the batch that is being served.
-    key_ids: Vec<u64>,
+    key_ids: KeyIds,
 }
 
 #[derive(Default)]
@@ -54,7 +58,7 @@ impl Lines {
     /// A call that has keys of several lines makes one line of them. This returns the line if it is
     /// new, and so needs somebody to serve it.
     pub fn join(&mut self, waiter: Waiter) -> Option<LineId> {
-        let mut found: Vec<_> =
+        let mut found: SmallVec<[_; 2]> =
             waiter.key_ids.iter().filter_map(|key| self.by_key.get(key).copied()).collect();
         found.sort_by_key(|id| (self.lines[id].key_ids.len(), *id));
         found.dedup();
@@ -74,7 +78,8 @@ impl Lines {
     /// Gives line `id` these keys too, and returns those who wait in it.
     fn add(&mut self, id: LineId, key_ids: &[u64]) -> &mut VecDeque<Waiter> {
         let line = self.lines.entry(id).or_default();
-        line.key_ids.extend(key_ids.iter().filter(|key| self.by_key.insert(**key, id).is_none()));
+        let new_ids = key_ids.iter().copied().filter(|key| self.by_key.insert(*key, id).is_none());
+        line.key_ids.extend(new_ids);
         &mut line.waiting
     }
 
@@ -84,11 +89,6 @@ impl Lines {
         line
     }
 
-    /// Ends the line, and returns those who still wait in it.
-    pub fn abandon(&mut self, id: LineId) -> VecDeque<Waiter> {
-        self.close(id).waiting
-    }
-
     /// The calls to serve next. With none, the line is gone.
     pub fn next_batch(&mut self, id: LineId) -> Vec<Waiter> {
         let mut waiting = self.close(id).waiting;
@@ -96,17 +96,14 @@ impl Lines {
             return Vec::new();
         }
         waiting.iter().for_each(|waiter| _ = self.add(id, &waiter.key_ids));
-        let mut batch = Vec::new();
         let mut keys = 0;
-        while batch.len() < MOST_CALLS_IN_A_BATCH
-            && keys < MOST_KEYS_IN_A_BATCH
-            && let Some(waiter) = waiting.pop_front()
-        {
+        let has_room = |waiter: &&Waiter| {
             keys += waiter.key_ids.len();
-            batch.push(waiter);
-        }
-        *self.add(id, &[]) = waiting;
-        batch
+            keys - waiter.key_ids.len() < MOST_KEYS_IN_A_BATCH
+        };
+        let size = waiting.iter().take(MOST_CALLS_IN_A_BATCH).take_while(has_room).count();
+        *self.add(id, &[]) = waiting.split_off(size);
+        waiting.into()
     }
 
     /// Takes out those at the front of the line for whom `is_late` holds.

@@ -1,14 +1,15 @@
 //! A server without the module. The core decides within the process, and a script writes the bytes
 //! that the module would have written, if the keys still hold what the core saw.
 //!
-//! A call joins a line (`lines.rs`), whose `worker.rs` takes it in a batch (`batch.rs`). The batch is
-//! decided on drafts of its keys (`decide.rs`), and written by a swap (`swap.rs`).
+//! The `crew.rs` puts a call in a line (`lines.rs`), whose `worker.rs` takes it in a batch (`batch.rs`).
+//! The batch is decided on drafts of its keys (`decide.rs`), and written by a swap (`swap.rs`).
 
 mod batch;
 mod clock;
 mod content;
 mod convoy;
 mod copies;
+mod crew;
 mod decide;
 mod draft;
 mod lines;
@@ -26,17 +27,17 @@ use crate::{Error, Pending, Result, TestClock};
 use clock::Clocks;
 use convoy::Convoys;
 use copies::Copies;
-use lines::{Lines, Waiter};
+use crew::Crews;
+use lines::{KeyIds, Waiter};
 use policies::Policies;
 use redis::Value;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
-use tokio::runtime::Handle;
 use tokio::sync::{OnceCell, oneshot};
 use tokio::time::Instant;
+use turns::Tokens;
 use weir_core::Reply;
-use worker::Worker;
 
 pub struct NoModule {
     transport: Arc<Transport>,
@@ -46,7 +47,8 @@ pub struct NoModule {
     copies: Mutex<Copies>,
     convoys: Arc<Convoys>,
     hasher: RandomState,
-    lines: Mutex<Lines>,
+    crews: Crews,
+    tokens: Tokens,
     waiting: WaitingRoom,
     /// Set once the user is known to have every command that a sorted set needs.
     may_use_sorted_sets: OnceCell<()>,
@@ -70,7 +72,8 @@ impl NoModule {
             copies: Mutex::new(Copies::new()),
             convoys: Arc::default(),
             hasher: RandomState::new(),
-            lines: Mutex::default(),
+            crews: Crews::default(),
+            tokens: Tokens::new(),
             waiting: WaitingRoom::new(),
             may_use_sorted_sets: OnceCell::new(),
         })
@@ -136,21 +139,16 @@ impl NoModule {
         if named.clone().next().is_some() || self.policies.has_met_a_plan() {
             Box::pin(self.policies.prepare_for(named, &self.transport, started)).await?;
         }
-        let runtime = Handle::current();
         let (caller, reply) = oneshot::channel();
         let replicas = if call.effect == Effect::Read { 0 } else { replicas };
-        // A runtime that stands still must hold up no other, so each has lines of its own.
-        let id_of = |key| self.hasher.hash_one((key, replicas, runtime.id()));
-        let key_ids: Vec<_> = call.keys().map(id_of).collect();
+        let key_ids: KeyIds =
+            call.keys().map(|key| self.hasher.hash_one((key, replicas))).collect();
         if key_ids.is_empty() {
             return Err(Error::Invalid("a call needs at least one key".into()));
         }
         let waiter =
             Waiter { call: call.clone(), key_ids, replicas, started, waiting_since, caller };
-        let new_line = self.lines.lock().unwrap().join(waiter);
-        if let Some(line) = new_line {
-            runtime.spawn(Worker { store: self.clone(), line }.run());
-        }
+        self.crews.hand_over(waiter, self);
         reply.await.map_err(|_| Error::Unavailable("the call's runtime has ended".into()))?
     }
 

@@ -2,19 +2,21 @@
 -- the client saw, and otherwise none. swap.rs describes the arguments and the reply, and turns.rs
 -- the turns.
 local KEYS, call, try = KEYS, redis.call, redis.pcall -- Locals are faster.
-local swaps, turns_key, is_full = {cmsgpack.unpack(ARGV[1])}, KEYS[ARGV[2] + 1], ARGV[3] == 'full'
+local abs, type, unpack = math.abs, type, unpack
+local items, turns_key, is_full = cmsgpack.unpack(ARGV[1]), KEYS[ARGV[2] + 1], ARGV[3] == 'full'
+local ITEMS_OF_A_SWAP, ITEMS_OF_A_KEY = 7, 6
 
 -- Reading keys
 
 local function read(name)
   local value = try('GET', name)
-  if not value then return '', -1 end
-  if type(value) == 'string' then return '=' .. value, call('PTTL', name) end
+  if not value then return '' end
+  if type(value) == 'string' then return '=' .. value end
   local kind = call('TYPE', name).ok
   -- Then GET itself was refused, and this raises that error.
   if kind == 'string' or kind == 'none' then call('GET', name) end
-  if kind ~= 'zset' then return '#' .. kind, -1 end
-  return '*' .. call('ZCARD', name) .. ' ' .. call('ZRANGE', name, 0, 0)[1], call('PTTL', name)
+  if kind ~= 'zset' then return '#' .. kind end
+  return '*' .. call('ZCARD', name) .. ' ' .. call('ZRANGE', name, 0, 0)[1]
 end
 
 local function members(name, probe, count)
@@ -34,18 +36,22 @@ local function has_members(name, probes)
   return true
 end
 
--- What the key holds, if that is not what the client saw.
-local function difference(name, key, slack_ms)
-  local seen, seen_ttl, probes = key[1], key[2], key[6]
-  local content, ttl = read(name)
-  if content == seen and (ttl < 0) == (seen_ttl < 0)
-    and ttl - seen_ttl <= slack_ms and seen_ttl - ttl <= slack_ms
+local function has_ttl(name, seen_ttl, slack_ms)
+  local ttl = call('PTTL', name)
+  return (ttl < 0) == (seen_ttl < 0) and abs(ttl - seen_ttl) <= slack_ms
+end
+
+-- What the key holds, if that is not what the client saw. The key's items start `at` some place.
+local function difference(name, at, slack_ms)
+  local seen, seen_ttl, set = items[at], items[at + 1], items[at + 5]
+  local content, probes = read(name), set and set[1]
+  if content == seen and (not seen_ttl or content == '' or has_ttl(name, seen_ttl, slack_ms))
     and (not probes or has_members(name, probes)) then return nil end
   local lists = {}
   if probes and content:sub(1, 1) == '*' then
     for i, probe in ipairs(probes) do lists[i] = members(name, probe, probe[5]) end
   end
-  return {content, ttl, lists}
+  return {content, math.max(call('PTTL', name), -1), lists}
 end
 
 -- Writing keys
@@ -57,9 +63,9 @@ local function for_each_part(command, name, words)
   end
 end
 
-local function write(name, key)
-  local seen, how, ttl, value, add, remove = key[1], key[3], key[4], key[5], key[7], key[8]
-  if how ~= 'edit' and key[6] and seen:sub(1, 1) == '*' then
+local function write(name, at)
+  local seen, _, how, ttl, value, set = unpack(items, at, at + ITEMS_OF_A_KEY - 1)
+  if how ~= 'edit' and set and seen:sub(1, 1) == '*' then
     call('UNLINK', name)
   elseif how == 'delete' or how == 'set' then
     -- SET deletes too, and unlike UNLINK it doesn't open a full server to the writes that follow.
@@ -70,7 +76,7 @@ local function write(name, key)
     elseif ttl == 'never' then call('SET', name, value)
     else call('SET', name, value, 'PX', ttl) end
   elseif how ~= 'delete' then
-    local scored = {}
+    local add, remove, scored = set[2], set[3], {}
     for i, member in ipairs(add) do scored[2 * i - 1], scored[2 * i] = '0', member end
     for_each_part('ZADD', name, scored)
     for_each_part('ZREM', name, remove)
@@ -124,28 +130,30 @@ end
 
 local time = try('TIME') -- Some hosts refuse it.
 local now_ms = time[1] and time[1] * 1000 + time[2] / 1000
-local to_write, is_taken = {}, {}
+local to_write, writes_at = {}, {}
 
--- Why the swap whose keys start at `first` can't be made, or nil.
-local function check(swap, first)
-  local keys, client_ms, slack_ms, has_writes, token, lease_ms, may_claim = unpack(swap)
-  if now_ms and client_ms > 0 and math.abs(now_ms - client_ms) > slack_ms then return {'clock'} end
-  local place = place_of(token)
+-- Why a swap can't be made, or nil. Its items start `at` some place, and its keys at `first`.
+local function check(at, first)
+  local count, client_ms, slack_ms, has_writes, token, lease_ms, may_claim =
+    unpack(items, at, at + ITEMS_OF_A_SWAP - 1)
+  local first_key_at = at + ITEMS_OF_A_SWAP
+  if now_ms and client_ms > 0 and abs(now_ms - client_ms) > slack_ms then return {'clock'} end
+  local place = turns[1] and place_of(token) or 1
   if has_writes and place > 1 then
-    local ahead, names = turns_ahead(place, first, first + #keys - 1)
+    local ahead, names = turns_ahead(place, first, first + count - 1)
     if ahead > 0 then
       claim(place, token, lease_ms, names)
       return {'wait', ahead}
     end
   end
   local miss, names
-  for i, key in ipairs(keys) do
-    local name = KEYS[first + i - 1]
-    if is_taken[name] then return {'wait', 0} end
-    local found = difference(name, key, slack_ms + 1000)
+  for i = 0, count - 1 do
+    local name = KEYS[first + i]
+    if writes_at[name] then return {'wait', 0} end
+    local found = difference(name, first_key_at + i * ITEMS_OF_A_KEY, slack_ms + 1000)
     if found then
       miss, names = miss or {'found'}, names or {}
-      miss[#miss + 1], names[#names + 1] = {i - 1, unpack(found)}, name
+      miss[#miss + 1], names[#names + 1] = {i, unpack(found)}, name
     end
   end
   if miss then
@@ -156,23 +164,21 @@ local function check(swap, first)
     table.remove(turns, place)
     have_turns_changed = true
   end
-  for i, key in ipairs(keys) do
-    if key[3] ~= '' then
-      local name = KEYS[first + i - 1]
-      to_write[#to_write + 1], is_taken[name] = name, key
-    end
+  for i = 0, count - 1 do
+    local name, key_at = KEYS[first + i], first_key_at + i * ITEMS_OF_A_KEY
+    if items[key_at + 2] ~= '' then to_write[#to_write + 1], writes_at[name] = name, key_at end
   end
 end
 
-local reply, first = {0}, 1
-for index, swap in ipairs(swaps) do
-  local miss = check(swap, first)
-  if miss then reply[1], reply[#reply + 1] = 1, {index - 1, miss} end
-  first = first + #swap[1]
+local reply, index, at, first = {0}, 0, 1, 1
+while items[at] do
+  local count, miss = items[at], check(at, first)
+  if miss then reply[1], reply[#reply + 1] = 1, {index, miss} end
+  index, at, first = index + 1, at + ITEMS_OF_A_SWAP + count * ITEMS_OF_A_KEY, first + count
 end
 -- A full server refuses only a script's first write, and no write that can only free memory.
 if is_full and to_write[1] then try('ZREM', to_write[1], '') end
-for _, name in ipairs(to_write) do write(name, is_taken[name]) end
+for i = 1, #to_write do write(to_write[i], writes_at[to_write[i]]) end
 if have_turns_changed and turns_key then
   if turns[1] then try('SET', turns_key, cmsgpack.pack(turns), 'PX', TURNS_LAST_MS)
   else try('SET', turns_key, '', 'PXAT', 1) end

@@ -2,16 +2,18 @@
 //!
 //! The script's keys are those of each swap, and then mostly the list of turns. Its arguments are the swaps
 //! in MessagePack, the number of their keys, and `full` if they must pass a full server. One packed
-//! argument keeps a large batch within any host's bound on arguments.
+//! argument keeps a large batch within any host's bound on arguments. It is one flat list, since
+//! Lua's tables are dear.
 //!
 //! ```text
-//! swap  = [[key, ...], now_ms, slack_ms, has_writes, token, lease_ms, may_claim]
-//! key   = [content seen, PTTL seen, how to write, TTL to write, value]
-//!         and, if it was or becomes a sorted set: [probe, ...], [member to add, ...], [to remove, ...]
+//! swap  = number of keys, now_ms, slack_ms, has_writes, token, lease_ms, may_claim, key, ...
+//! key   = content seen, PTTL seen, how to write, TTL to write, value, set
+//! set   = false, or if it was or becomes a sorted set: [[probe, ...], [to add, ...], [to remove, ...]]
 //! probe = [start, end, is_backward, depth, members to fetch if the key differs, [member seen, ...]]
 //! ```
 //!
 //! Expiries travel as times to live, so that a client whose idea of the time lags ends no key early.
+//! The PTTL seen is false if nothing depends on it, which saves the script a third of its commands.
 //!
 //! The reply is `[0]` if every swap was made. Otherwise it is 1, and then `[index, miss]` for each
 //! swap that was not. An error means that nothing was written.
@@ -29,6 +31,10 @@ use sha1_smol::Sha1;
 use std::sync::{Arc, LazyLock};
 use tokio::time::Instant;
 use weir_core::Time;
+
+/// The items of the flat list that a swap has for itself, and for each key.
+const ITEMS_OF_A_SWAP: usize = 7;
+const ITEMS_OF_A_KEY: usize = 6;
 
 const SCRIPT: &str = include_str!("swap.lua");
 static DIGEST: LazyLock<String> = LazyLock::new(|| Sha1::from(SCRIPT).digest().to_string());
@@ -101,12 +107,11 @@ impl Swap<'_> {
     }
 
     fn pack(&self, has_writes: bool, out: &mut Packer) {
-        out.list(7).list(self.drafts.len());
-        self.drafts.iter().for_each(|draft| self.pack_key(draft, out));
         let now_ms = if self.is_servers_time { self.now.ms() } else { 0 };
         let turn = self.turn;
-        out.number(now_ms).number(self.slack_ms).flag(has_writes);
+        out.number(self.drafts.len()).number(now_ms).number(self.slack_ms).flag(has_writes);
         out.number(turn.token).number(millis(turn.lease)).flag(turn.may_claim);
+        self.drafts.iter().for_each(|draft| self.pack_key(draft, out));
     }
 
     fn pack_key(&self, draft: &Draft, out: &mut Packer) {
@@ -115,8 +120,12 @@ impl Swap<'_> {
         let was_set = before.form.is_sorted_set();
         let is_set = draft.form().is_sorted_set();
         let ttl_ms = |at_ms: u64| at_ms.saturating_sub(self.now.ms());
-        out.list(if was_set || is_set { 8 } else { 5 }).bytes(before.form.spelled());
-        out.number(before.expires_ms.map_or(-1, |at_ms| ttl_ms(at_ms) as i64));
+        let replaces_ttl = write.is_some() && draft.has_new_expiry && !draft.is_expiry_read.get();
+        out.bytes(before.form.spelled());
+        match replaces_ttl {
+            true => out.flag(false),
+            false => out.number(before.expires_ms.map_or(-1, |at_ms| ttl_ms(at_ms) as i64)),
+        };
 
         let (how, value, add, remove): (_, &[u8], &[_], &[_]) = match &write {
             None => ("", b"", &[], &[]),
@@ -127,7 +136,7 @@ impl Swap<'_> {
         };
         let stays_in_place = how == "edit" || !was_set && !is_set;
         match draft.expires_ms {
-            _ if stays_in_place && draft.expires_ms == before.expires_ms => {
+            _ if stays_in_place && !replaces_ttl && draft.expires_ms == before.expires_ms => {
                 out.bytes(how).bytes("keep")
             }
             None => out.bytes(how).bytes("never"),
@@ -137,13 +146,15 @@ impl Swap<'_> {
         out.bytes(value);
 
         if was_set || is_set {
-            out.list(draft.probes().len());
+            out.list(3).list(draft.probes().len());
             for (probe, &depth) in draft.probes().iter() {
                 out.list(6).bytes(&probe.start).bytes(&probe.end).flag(probe.is_backward);
                 out.number(depth).number(Probe::read_ahead(depth));
                 out.members(&before.met_by(probe).take(depth).collect::<Vec<_>>());
             }
             out.members(add).members(remove);
+        } else {
+            out.flag(false);
         }
     }
 }
@@ -225,6 +236,9 @@ impl Swaps {
         let keys: Vec<_> = words(&self.keys).chain(turns_key).collect();
         let mut call = Call::script(command, script, keys.into_iter(), effect);
         call.may_drop_last_key = turns_key.is_some();
-        call.arg(self.packed.0.as_slice()).arg(self.key_count()).flag("full", self.is_full)
+        let mut list = Packer::default();
+        list.list(self.count * ITEMS_OF_A_SWAP + self.key_count() * ITEMS_OF_A_KEY);
+        list.0.as_mut_vec().extend_from_slice(self.packed.0.as_slice());
+        call.arg(list.0.as_slice()).arg(self.key_count()).flag("full", self.is_full)
     }
 }

@@ -10,6 +10,7 @@
 use redis::cluster_routing::Slot;
 use std::collections::HashMap;
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 pub const TURNS_KEY: &str = "weir:turns";
@@ -36,6 +37,16 @@ pub fn key_in(slot: Slot) -> Vec<u8> {
     format!("{TURNS_KEY}:{{{}}}", TAGS[&slot]).into_bytes()
 }
 
+/// Numbers that tell one client's batches from those of all others.
+pub struct Tokens(AtomicU64);
+
+impl Tokens {
+    /// The first is from the system, since a forked process would repeat its parent's random numbers.
+    pub fn new() -> Self {
+        Self(AtomicU64::new(uuid::Uuid::new_v4().as_u128() as u64))
+    }
+}
+
 /// One batch's standing in the list.
 pub struct Turn {
     /// A Lua number holds it exactly.
@@ -49,11 +60,9 @@ pub struct Turn {
 }
 
 impl Turn {
-    pub fn new(round_trip: Duration) -> Self {
-        // From the system, since a forked process would repeat its parent's own random numbers.
-        let token = uuid::Uuid::new_v4().as_u128() as u64 % (1 << 52);
+    pub fn new(tokens: &Tokens, round_trip: Duration) -> Self {
         Self {
-            token,
+            token: tokens.0.fetch_add(1, Relaxed) % (1 << 52),
             lease: lease_for(round_trip),
             may_claim: false,
             is_listed: false,

@@ -1,31 +1,25 @@
-//! The task that serves one line, batch after batch, and tells its callers what became of them.
+//! Serves one line, batch after batch, and tells its callers what became of them.
 
 use super::NoModule;
-use super::lines::{LineId, Waiter};
+use super::lines::{LineId, Lines, Waiter};
 use crate::Error;
 use crate::wire::call::Effect;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 /// How often the calls that are safe to repeat go out again after an outage.
 const MOST_RESENDS: u32 = 2;
 
-/// It is a task of its own, so that a caller who is cancelled takes no other call along.
-pub struct Worker {
+/// It runs in the crew's task, so that a caller who is cancelled takes no other call along.
+pub struct Worker<'a> {
     pub store: Arc<NoModule>,
+    pub lines: &'a Mutex<Lines>,
     pub line: LineId,
 }
 
-/// If its runtime ends first, this tells the callers that still wait.
-impl Drop for Worker {
-    fn drop(&mut self) {
-        let _waiters = self.store.lines.lock().unwrap().abandon(self.line);
-    }
-}
-
-impl Worker {
+impl Worker<'_> {
     pub async fn run(self) {
         loop {
-            let batch = self.store.lines.lock().unwrap().next_batch(self.line);
+            let batch = self.lines.lock().unwrap().next_batch(self.line);
             if batch.is_empty() {
                 return;
             }
@@ -74,7 +68,7 @@ impl Worker {
         let mut failed: Vec<_> = batch.extract_if(.., must_fail).collect();
         // Those who have waited out a silent server behind this batch need not do so again.
         if is_outage {
-            failed.extend(self.store.lines.lock().unwrap().take_late(self.line, is_late));
+            failed.extend(self.lines.lock().unwrap().take_late(self.line, is_late));
         }
         failed.into_iter().for_each(|waiter| waiter.answer(Err(error.clone())));
     }
