@@ -49,7 +49,9 @@ impl Line {
             let standing = waiter.terms.standing;
             let cost = waiter.cost_where_it_waits();
             waiter.share = Some(Share { key: key.clone(), cost });
-            self.turns(&key, leave).map(|turns| turns.order.join(ticket, standing, cost));
+            if let Some(turns) = self.turns(&key, leave) {
+                turns.order.join(ticket, standing, cost);
+            }
             self.move_to(ticket, Rank::WITHOUT_A_TURN);
         }
     }

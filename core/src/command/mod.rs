@@ -72,6 +72,7 @@ pub struct Request<'a> {
     action: Action<'a>,
 }
 
+#[expect(clippy::large_enum_variant, reason = "a take is the usual call, and must not allocate")]
 enum Action<'a> {
     Throttle(throttle::Throttle),
     Count(counter::Step<i128>),

@@ -59,8 +59,8 @@ pub trait Sink: AsMut<Vec<u8>> {
         if value.is_multiple_of(10) && value != 0 {
             for (scale, digits) in [(10_000, 4), (100, 2), (10, 1)] {
                 if value.is_multiple_of(scale) {
-                    value = value / scale;
-                    zeros = zeros | digits;
+                    value /= scale;
+                    zeros |= digits;
                 }
             }
         }

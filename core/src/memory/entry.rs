@@ -23,11 +23,11 @@ impl Entry {
     }
 
     pub fn name(&self) -> &[u8] {
-        &self.bytes[..self.name_length]
+        self.bytes.get(..self.name_length).unwrap_or_default()
     }
 
     fn header(&self) -> &[u8] {
-        &self.bytes[self.name_length..]
+        self.bytes.get(self.name_length..).unwrap_or_default()
     }
 
     pub fn expires_ms(&self) -> Option<u64> {
@@ -44,7 +44,7 @@ impl Entry {
             Change::String { value, expiry: Expiry::AtMs(at_ms) }
                 if value.len() == self.header().len() && self.members.is_none() =>
             {
-                self.bytes[self.name_length..].copy_from_slice(value);
+                self.bytes.get_mut(self.name_length..).unwrap_or_default().copy_from_slice(value);
                 self.expires_ms = NonZeroU64::new((*at_ms).max(1));
             }
             _ => self.unpack_and_apply(change),

@@ -3,6 +3,8 @@
 //! Anybody can invent keys, such as API keys. So each limit has a shelf of its own, and the fullest
 //! shelf gives way: a flood under one limit can't push out the counts of another.
 
+#![allow(clippy::indexing_slicing, reason = "a place is listed for just as long as it has a key")]
+
 use super::entry::Entry;
 use crate::key::{Change, Key, Snapshot};
 use crate::{Result, Time, ensure, format};

@@ -15,8 +15,11 @@ const SIZE: (u32, u32) = (440, 150);
 const BARS: usize = 61;
 const LABEL_EVERY_MS: u64 = 15 * MINUTE_MS;
 
+/// Picks one outcome's calls out of a minute.
+type CallsIn = fn(&MinuteOfName) -> u64;
+
 /// What became of a call, from the floor of a chart up. The page's legend has the same colours.
-const OUTCOMES: [(&str, RGBColor, fn(&MinuteOfName) -> u64); 5] = [
+const OUTCOMES: [(&str, RGBColor, CallsIn); 5] = [
     ("limited", REFUSED, |minute| minute.refusals.limited),
     ("locked out", RGBColor(0x9b, 0x59, 0xd0), |minute| minute.refusals.locked),
     ("suspended", RGBColor(0xe0, 0xa4, 0x1c), |minute| minute.refusals.suspended),

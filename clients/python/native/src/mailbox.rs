@@ -19,11 +19,14 @@ use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, Mutex};
 use weir_client::{Error, Result};
 
+/// A call that has yet to be started.
+type Unsent = Abortable<BoxFuture<'static, Result<Answer>>>;
+
 /// One event loop's calls. Only that loop's thread uses it.
 #[pyclass]
 pub struct Mailbox {
     last_ticket: u64,
-    outbox: Mutex<Vec<(u64, Abortable<BoxFuture<'static, Result<Answer>>>)>>,
+    outbox: Mutex<Vec<(u64, Unsent)>>,
     waiters: HashMap<u64, Waiter>,
     inbox: Arc<Inbox>,
 }

@@ -19,6 +19,7 @@ use std::time::Duration;
 /// # Ok(()) }
 /// ```
 #[derive(Clone, Debug, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "a box would make it awkward to match on")]
 pub enum Info {
     /// A counter, or a key of `CL.THROTTLE`.
     Integer {
