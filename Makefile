@@ -16,7 +16,7 @@ export WEIR_SERVER
 # Most tests wait for a server for much of their time.
 export RUST_TEST_THREADS ?= $(shell echo $$((2 * $$(nproc))))
 
-.PHONY: build cli gateway wheel run run-gateway test test-gateway test-dashboard test-package test-matrix test-docker test-upgrade lint bench fuzz dist install
+.PHONY: build cli gateway wheel run run-gateway test native test-gateway test-dashboard test-package test-matrix test-docker test-upgrade lint bench fuzz dist install
 
 build:
 	@scripts/setup.sh build
@@ -46,14 +46,19 @@ run-gateway: gateway
 		"curl -i 127.0.0.1:8080/auth -H 'X-Forwarded-Method: POST' -H 'X-Forwarded-Uri: /login'"
 	@$(GATEWAY) --config gateway/examples/rules
 
-test: build
+# The module's build keeps only one core busy, so the tests are built beside it.
+test:
 	@scripts/setup.sh test
+	$(MAKE) build & cargo test --locked $(ENGINE) --no-run && $(MAKE) native && wait $$!
 	cargo test --locked $(ENGINE)
 	cargo test --locked $(CLIENTS) --lib --bins --test client --test cli
 	cargo test --locked $(CLIENTS) --doc
-	cargo build --locked $(CLIENTS) --lib
-	install target/debug/libweir_native.so $(NATIVE)
 	pytest --numprocesses 3
+
+# The Python package's native part, for tests. Naming a test makes it share the tests' build.
+native:
+	cargo build --locked $(CLIENTS) --lib --test client
+	install target/debug/libweir_native.so $(NATIVE)
 
 # The screenshots go to target/screenshots.
 test-dashboard: build
@@ -63,8 +68,7 @@ test-dashboard: build
 # It installs the Python package from a git URL, which builds it once more.
 test-package: build
 	@scripts/setup.sh test
-	cargo build --locked $(CLIENTS) --lib
-	install target/debug/libweir_native.so $(NATIVE)
+	$(MAKE) native
 	pytest clients/python/tests/test_package.py
 
 # It stands apart because it compiles all of Envoy's API, and its proxies need micromamba.

@@ -106,7 +106,9 @@ def test_under_gevent_a_waiting_call_lets_other_greenlets_run(python, server, st
 
 
 WAITER = """
-import sys, weir_client
+import signal, sys, weir_client
+# A test run that was started in the background hands down an ignored SIGINT.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 weir = weir_client.Weir.from_url(sys.argv[1], timeout=20)
 try:
     with weir.hold("mine", "concurrent 1", ttl=600), weir.hold("pool", "concurrent 1", block=500):
