@@ -74,11 +74,13 @@ test-package: build
 # It stands apart because it compiles all of Envoy's API, and its proxies need micromamba.
 test-gateway: build
 	@scripts/setup.sh test proxies
+	$(MAKE) native
 	cargo test --locked -p weir-gateway --bins --test gateway
 
 # With QUICK=1, this and test-docker run only what can differ on each server.
 test-matrix: build
 	@scripts/setup.sh test matrix
+	$(MAKE) native
 	scripts/test-matrix.sh $(if $(QUICK),--quick)
 
 test-docker: build
@@ -88,7 +90,7 @@ test-docker: build
 test-upgrade: build
 	@scripts/setup.sh test
 	scripts/build-released.sh
-	cargo test --locked --features upgrade-tests --test server upgrade::
+	cargo test --locked $(ENGINE) --features upgrade-tests --test server upgrade::
 	scripts/test-released-clients.sh
 
 lint:

@@ -27,7 +27,7 @@ fi
 "${build[@]}" --quiet --target build --tag "$WEIR_IMAGE-build" .
 "${build[@]}" --quiet --tag "$WEIR_IMAGE" .
 
-cargo test --locked --features docker-tests --test server -- "$@"
+cargo test --locked -p weir-core -p weir-module -p weir-harness --features docker-tests --test server -- "$@"
 
 # Repeats a command in a container until the given line is among its replies.
 await() {

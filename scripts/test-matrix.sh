@@ -5,6 +5,9 @@
 # the clients without the module.
 set -euo pipefail
 cd "$(dirname "$0")/.."
+# With the Makefile's sets of packages, nothing is built again.
+engine=(-p weir-core -p weir-module -p weir-harness)
+clients=(-p weir-client -p weir-cli -p weir-python)
 can_differ=(access:: loading:: manual:: memory:: policies:: replication:: soak:: unloading:: waiting:: writes::)
 
 for server in "$PWD"/target/servers/*/bin/redis-server; do
@@ -15,8 +18,9 @@ for server in "$PWD"/target/servers/*/bin/redis-server; do
     *) tests=() ;;
     esac
     "$server" --version
-    WEIR_SERVER=$server cargo test --locked --quiet --test server -- "${tests[@]}"
-    [[ ${1-}:$server == --quick:*/redis-[78].*/* ]] ||
-        WEIR_SERVER=$server cargo test --locked --quiet -p weir-client -p weir-cli -p weir-gateway \
-            --test client --test cli --test gateway -- no_module:: one_product:: resp::
+    WEIR_SERVER=$server cargo test --locked --quiet "${engine[@]}" --test server -- "${tests[@]}"
+    [[ ${1-}:$server == --quick:*/redis-[78].*/* ]] && continue
+    WEIR_SERVER=$server cargo test --locked --quiet "${clients[@]}" --test client --test cli -- \
+        no_module:: one_product::
+    WEIR_SERVER=$server cargo test --locked --quiet -p weir-gateway --test gateway -- resp::
 done

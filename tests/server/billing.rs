@@ -80,6 +80,30 @@ fn unused_units_roll_over_through_idle_months_and_a_credit_does_not() {
     );
 }
 
+#[test]
+fn idle_months_roll_over_under_the_rules_that_were_in_force() {
+    let quota = "'calendar 1000/month rollover=500'";
+    play(&format!(
+        "CL.OVERRIDE boosted SET x2 FOR 7d
+         CL.TAKE boosted {quota} COST 900
+         CL.OVERRIDE deleted SET 'calendar 5000/month'
+         CL.TAKE deleted {quota} COST 900
+         CL.OVERRIDE deleted DEL
+         CL.TAKE doubled {quota} COST 900
+         CL.OVERRIDE doubled SET x2
+         CL.POLICY SET pro {quota}
+         CL.OVERRIDE on-trial SET @pro FOR 7d
+         CL.TAKE on-trial 'calendar 100/month'
+         CL.OVERRIDE unused SET @pro
+         +20d
+         CL.TAKE boosted {quota} => [0, 1100, 1099, 0, *, 1, ok]
+         CL.TAKE deleted {quota} => [0, 1100, 1099, 0, *, 1, ok]
+         CL.TAKE doubled {quota} => [0, 2500, 2499, 0, *, 1, ok]
+         CL.TAKE on-trial 'calendar 100/month' => [0, 100, 99, 0, *, 1, ok]
+         CL.TAKE unused 'calendar 100/month' => [0, 1500, 1499, 0, *, 1, ok]"
+    ));
+}
+
 /// The clock starts on Friday, 15 January 2027.
 #[test]
 fn a_window_begins_on_the_weekday_or_the_anniversary_of_its_date() {

@@ -123,6 +123,8 @@ fn set_override(
         && !before.is_off()
         && (before.rolls_over() || after.rolls_over())
     {
+        // These rules begin now, and not with an earlier change.
+        key.pending_change = None;
         change::adopt(key, &after, false)?;
     }
     Ok(())

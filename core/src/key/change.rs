@@ -4,8 +4,9 @@
 //! the limit is remembered for a while. So a change mostly says which usages are in force. Only a
 //! rule that is new to the key starts from the others, as `start.rs` describes.
 
+use super::rollover::{self, PendingChange};
 use super::start::{self, Shift, Start};
-use super::{Counts, Key, Lows, Role, Usage, credit, rollover};
+use super::{Counts, Key, Lows, Role, Usage, credit};
 use crate::limit::{Clause, Count, Limit, PoolKind};
 use crate::{Result, Time, ensure};
 use std::cmp::Reverse;
@@ -55,10 +56,8 @@ fn change(key: &mut Key, limit: &Limit, can_wait: bool) -> Result<bool> {
     let is_listed = |usage: &Usage| limit.clauses.iter().any(|own| usage.count.is_under(&own.rule));
     let in_force = || key.counts.in_force();
     let has_same_rules = in_force().count() == limit.clauses.len() && in_force().all(is_listed);
-    let mut usages = usages_under(limit, &key.counts, key.now());
-    if key.counts.is_empty() && !key.controls.overrides.is_empty() {
-        rollover::begin(&mut usages, key.written_at, key.now());
-    }
+    let pending = key.pending_change.take();
+    let usages = usages_under(limit, &key.counts, pending.as_deref(), key.now());
     key.counts.replace(usages, has_same_rules);
     key.controls.note_rules_in_force(limit);
     key.bookings.advance(&key.counts);
@@ -93,7 +92,12 @@ fn is_in_use(key: &mut Key) -> Result<bool> {
 }
 
 /// A usage for each clause of `limit`, and then those to remember, the most valuable first.
-fn usages_under(limit: &Limit, old: &Counts, now: Time) -> Vec<Usage> {
+fn usages_under(
+    limit: &Limit,
+    old: &Counts,
+    pending: Option<&PendingChange>,
+    now: Time,
+) -> Vec<Usage> {
     let own_usages = find_own_usages(old, limit);
     let shift = Shift::new(old, limit, &own_usages);
     let mut usages = Vec::<Usage>::new();
@@ -104,7 +108,7 @@ fn usages_under(limit: &Limit, old: &Counts, now: Time) -> Vec<Usage> {
         usages.push(start.apply(clause, mark, old, now));
     }
     start::complete_counts(&mut usages, old, now);
-    rollover::follow(&mut usages, old, now);
+    rollover::follow(&mut usages, old, pending, now);
     credit::follow(&mut usages, old, now);
     for bucket in usages.iter_mut().filter(|usage| usage.count.rule().is_gcra()) {
         let goes_on = |own: &Usage| own.mark == bucket.mark && own.count == bucket.count;

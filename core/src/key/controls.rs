@@ -106,7 +106,8 @@ impl Controls {
 
     pub(super) fn note_rules_in_force(&mut self, limit: &Limit) {
         self.has_rules_of_override = match self.overrides.last().map(|top| &top.replacement) {
-            Some(Replacement::Limit(own)) => **own == *limit,
+            // An override inherits `rollover`, so its rules may then differ from its text.
+            Some(Replacement::Limit(own)) => **own == *limit || limit.rolls_over(),
             other => other.is_some(),
         };
     }

@@ -54,13 +54,12 @@ use crate::{Clock, NS_PER_MS, Result, Time, Wait};
 #[derive(Default)]
 pub struct Key<'a> {
     pub clock: Clock,
-    /// What the clock showed when the key was loaded, which is the time of its last write.
-    pub written_at: Time,
     pub counts: Counts,
     pub locks: Locks,
     pub bookings: Bookings,
     pub controls: Controls,
     pub history: Option<Box<History>>,
+    pub pending_change: Option<Box<rollover::PendingChange>>,
     pub users_ttl: UsersTtl,
     pub ids: Ids<'a>,
     /// The format version that the key was stored in; `None` for a missing key.
@@ -72,8 +71,10 @@ impl<'a> Key<'a> {
     #[inline(always)]
     pub fn advance(&mut self, now: Time, expires_ms: &dyn Fn() -> Option<u64>) -> Result<()> {
         let from = self.clock.advance(now);
-        self.written_at = from;
         let now = self.now();
+        if self.controls.has_rules_of_override || !self.controls.overrides.is_empty() {
+            self.pending_change = rollover::PendingChange::of(self, from, now);
+        }
         self.users_ttl.was_keys_ttl = self.counts.has_users_ttl();
         wallet::recognize(self);
         self.counts.advance(from, now);

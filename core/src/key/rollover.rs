@@ -1,27 +1,68 @@
 //! What has rolled over into a window, through a change of limit. `limit/calendar.rs` has the rest.
 
-use super::{Counts, Usage};
+use super::{Counts, Key, Usage};
 use crate::Time;
-use crate::limit::Count;
+use crate::limit::{Count, Windowed};
 
-/// For a key that was given its plan before its first call. Its idle windows count from `since`.
-pub(super) fn begin(first: &mut [Usage], since: Time, now: Time) {
-    for usage in first.iter_mut().filter(|usage| usage.count.rolls_over()) {
-        usage.count = Count::new(&usage.count.rule());
-        usage.count.charge(0, since);
-        usage.count.advance(since, now);
+/// An override has begun or ended, and no call has come since to bring the key its new rules. The
+/// windows that ended meanwhile must roll over under those, and not under the stored ones.
+pub struct PendingChange {
+    since: Time,
+    /// The key's counts as they stood then.
+    counts: Vec<Count>,
+}
+
+impl PendingChange {
+    /// For a key that was written at `written`, and has not been advanced yet.
+    pub(super) fn of(key: &Key, written: Time, now: Time) -> Option<Box<Self>> {
+        let overrides = &key.controls.overrides;
+        let ends = overrides.iter().map(|own| own.until_ms).filter(|&ends_ms| ends_ms <= now.ms());
+        let since = match ends.max() {
+            Some(ends_ms) => Time::from_ms(ends_ms).max(written),
+            None if overrides.is_empty() == key.controls.has_rules_of_override => written,
+            None => return None,
+        };
+        let advanced = |usage: &Usage| {
+            let mut count = usage.count.clone();
+            count.advance(written, since);
+            count
+        };
+        let calendars = key.counts.deciding().filter(|usage| is_calendar(usage));
+        let counts: Vec<_> = calendars.map(advanced).collect();
+        (key.counts.is_empty() || !counts.is_empty()).then(|| Self { since, counts }.into())
     }
+
+    /// What has rolled over into `heir`. `None` if no window has ended since the change.
+    fn carried_into(&self, heir: &Count, now: Time) -> Option<u64> {
+        let Count::Calendar(calendar, _) = heir else { return None };
+        let rule = heir.rule();
+        let mut count =
+            match self.counts.iter().find(|old| old.rule().has_kind_and_period_of(&rule)) {
+                Some(old) => old.clone(),
+                None if self.counts.is_empty() => Count::new(&rule),
+                None => return None,
+            };
+        count.charge(0, self.since);
+        let ended = count.window().filter(|window| window.ends_ms <= now.ms())?;
+        Some(calendar.window_after(ended, now).carried)
+    }
+}
+
+fn is_calendar(usage: &Usage) -> bool {
+    matches!(usage.count, Count::Calendar(..))
 }
 
 /// Each `new` calendar gets what the old one of its unit was given. What it leaves unused then rolls
 /// over under its own terms.
-pub(super) fn follow(new: &mut [Usage], old: &Counts, now: Time) {
-    for heir in new.iter_mut().filter(|usage| matches!(usage.count, Count::Calendar(..))) {
+pub(super) fn follow(new: &mut [Usage], old: &Counts, pending: Option<&PendingChange>, now: Time) {
+    for heir in new.iter_mut().filter(|usage| is_calendar(usage)) {
         let rule = heir.count.rule();
         let giver = old.deciding().find(|giver| giver.count.rule().has_kind_and_period_of(&rule));
+        let carried = pending.and_then(|pending| pending.carried_into(&heir.count, now));
+        let carried = carried.or(giver.map(|giver| giver.count.carried()));
         let carried_before = heir.count.carried();
-        if let (Count::Calendar(_, window), Some(giver)) = (&mut heir.count, giver) {
-            window.carried = giver.count.carried();
+        if let (Count::Calendar(_, window), Some(carried)) = (&mut heir.count, carried) {
+            window.carried = carried;
         }
         if heir.forgiven.is_overflow {
             // A remembered rule stopped counting when it was full. What it missed comes out of its gain.

@@ -120,8 +120,9 @@ pub fn any(random: &mut Rng) -> Call {
         16 | 17 => format!("REFUND 1 {one} {id} {}", n / 2),
         18 => format!("SUSPEND {one} {}", 100 * u32::from(seconds)),
         19 => format!("RESUME {one}"),
-        20 => format!("OVERRIDE {one} SET '{limit}' FOR {seconds}s"),
-        21 => format!("OVERRIDE {one} DEL"),
+        // The last release has no plans.
+        20 if !limit.starts_with('@') => format!("OVERRIDE {one} SET '{limit}' FOR {seconds}s"),
+        20 | 21 => format!("OVERRIDE {one} DEL"),
         22..25 => format!("CREDIT {one} '{limit}' {} ID credit{seconds} KEEP 5s", i16::from(n) - 1),
         25 => format!("RESET {one}"),
         26 => {

@@ -137,7 +137,9 @@ const IDLE_TOTALS: Difference = Difference {
 const SINCE_0_3: &[Difference] = &[
     Difference {
         reason: "a credited total 0 is a wallet",
-        applies: |_, _, look| look.iter().any(|[_, new]| says(new, "wallet")),
+        applies: |_, [_, reply], look| {
+            says(reply, "change to wallet") || look.iter().any(|[_, new]| says(new, "wallet"))
+        },
     },
     Difference {
         reason: "a key with unspent credit, or an enforced total's count, has no TTL",
@@ -164,9 +166,12 @@ const SINCE_0_3: &[Difference] = &[
         reason: "a credit goes to the rule that the call names, and follows it",
         applies: |call, [old, new], look| {
             let is_overridden = look.iter().any(|[old, _]| says(old, "override"));
-            call.line.starts_with("CL.CREDIT")
-                && is_overridden
-                && (old != new || look[0][0] != look[0][1])
+            // A peek shows where the credit would go, and stores nothing.
+            let has_credit = look.iter().any(|[_, new]| figure(new, "credit") > 0);
+            call.line.contains("PEEK") && has_credit && old != new
+                || call.line.starts_with("CL.CREDIT")
+                    && is_overridden
+                    && (old != new || look[0][0] != look[0][1])
                 || look.iter().any(|[old, new]| figure(old, "credit") < figure(new, "credit"))
         },
     },

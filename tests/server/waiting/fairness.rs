@@ -88,7 +88,8 @@ fn a_reserve_is_left_of_every_enforced_rule() {
          CL.PEEK k '10/10s and 100/d' COST 8 LEAVE 3 => [1, 10, 3, -1, *, 0, never]
          CL.TAKE k '10/10s and 100/d' COST 9 LEAVE 1 PARTIAL => [0, 10, 1, 0, *, 2, partial]
          CL.MTAKE 2 k j '10/10s and 100/d' 1 'total 9' 1 LEAVE 1 => [1, 1000, [[1, 10, 1, 1000, *, 0, limited], [0, 9, 9, 0, 0, 0, ok]]]
-         CL.TAKE k '10/10s and 100/d' => [0, 10, 0, 0, *, 1, ok]",
+         CL.TAKE k '10/10s and 100/d' => [0, 10, 0, 0, *, 1, ok]
+         CL.TAKE paced '19/s burst=1' LEAVE 10% => [0, 1, 0, 0, *, 1, ok]",
     );
 }
 

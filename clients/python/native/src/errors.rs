@@ -29,6 +29,9 @@ fn instance(py: Python<'_>, error: Error, names: Names) -> PyResult<Bound<'_, Py
         }
         Error::Denied(_) => class("Denied")?.call1((message,)),
         Error::Invalid(_) => Err(PyValueError::new_err(message)),
+        Error::Command(cause) => {
+            class("CommandError")?.call1((cause.strip_prefix("ERR ").unwrap_or(&cause),))
+        }
         _ => class("CommandError")?.call1((message,)),
     }
 }

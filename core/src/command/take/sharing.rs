@@ -35,15 +35,17 @@ impl Reserve {
                 Self::Percent(percent.ok_or_else(fault)? as u8)
             }
         };
-        Ok(Some(reserve).filter(|reserve| reserve.units_of(1) > 0))
+        Ok(Some(reserve).filter(|reserve| !matches!(reserve, Self::Units(0) | Self::Percent(0))))
     }
 
-    /// A percentage is rounded up.
+    /// A percentage is rounded up, but only 100% is the whole, or `burst=1` would refuse for good.
     pub fn units_of(self, capacity: u64) -> u64 {
         match self {
             Self::Units(units) => units,
+            Self::Percent(100..) => capacity,
             Self::Percent(percent) => {
-                (u128::from(capacity) * u128::from(percent)).div_ceil(100) as u64
+                let units = (u128::from(capacity) * u128::from(percent)).div_ceil(100) as u64;
+                units.min(capacity.saturating_sub(1))
             }
         }
     }

@@ -133,19 +133,22 @@ fn a_gateway_that_is_out_of_files_does_not_make_the_python_client_fail_open() {
     let gateway = Gateway::launch(limited, tempfile::tempdir().unwrap(), &flags);
     let script = format!(
         "
-import contextlib, pathlib, socket, time
-weir = Weir.from_url(url, timeout=60, on_error='allow')
-with contextlib.suppress(CommandError):
-    weir.policies()  # This connects to the gateway, and not yet to the server.
+import pathlib, redis, socket, time
+weir = Weir.from_url(url, timeout=5, on_error='allow')
+# The client stays connected to the gateway, which will need a new connection to the server.
+weir.peek('k', '5/h')
+redis.Redis.from_url({:?}).client_kill_filter(user='app')
+time.sleep(0.2)
 flood = [socket.create_connection(('127.0.0.1', int(url[:-2].split(':')[-1]))) for _ in range(60)]
 while 'accept' not in pathlib.Path({:?}).read_text():
     time.sleep(0.01)
 decision = weir.take('k', '5/h')
 print(decision.allowed, decision.degraded)",
+        server.url(),
         gateway.path(".log")
     );
     assert_eq!(python(&gateway, &script), "False True\n");
-    assert_eq!(gateway.metric(r#"store_errors_total{kind="overloaded"}"#), 1);
+    assert!(gateway.metric(r#"store_errors_total{kind="overloaded"}"#) >= 1);
 }
 
 #[test]

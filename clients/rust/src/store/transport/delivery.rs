@@ -76,7 +76,8 @@ impl Transport {
                     continue;
                 }
                 Failure::Migrating if may_move => moves += 1,
-                Failure::Final(Error::Overloaded(_)) if has_time() => {}
+                // Only for half the time. A gateway must answer before its own client sees an outage.
+                Failure::Final(Error::Overloaded(_)) if started.elapsed() < self.timeout / 2 => {}
                 Failure::NotRun(_) | Failure::Unanswered(_) | Failure::Silent { .. } => {
                     server.disconnect(generation);
                     self.repair();
