@@ -5,7 +5,7 @@ use crate::harness::{Launch, Reply, Server, module};
 use fastrand::Rng;
 
 pub struct Release {
-    version: &'static str,
+    pub version: &'static str,
     pub any_call: fn(&mut Rng) -> Call,
     differences: &'static [&'static [Difference]],
     /// The fields of CL.INFO that are meant to differ, each with its reason.
@@ -137,8 +137,11 @@ const IDLE_TOTALS: Difference = Difference {
 const SINCE_0_3: &[Difference] = &[
     Difference {
         reason: "a credited total 0 is a wallet",
-        applies: |_, [_, reply], look| {
-            says(reply, "change to wallet") || look.iter().any(|[_, new]| says(new, "wallet"))
+        applies: |call, [old, new], look| {
+            // A peek sees the wallet that the key's next write would store.
+            call.line.contains("PEEK") && call.line.contains("'total 0'") && old != new
+                || says(new, "change to wallet")
+                || look.iter().any(|[_, info]| says(info, "wallet"))
         },
     },
     Difference {

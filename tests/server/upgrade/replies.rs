@@ -67,7 +67,9 @@ pub fn compare(
             *new == Reply::Nil || new.field("ids").is("0") && !new.to_string().contains("total")
         };
         let has_same_bytes = release.has_same_format && look.iter().all(is_plain);
-        let stored = if has_same_bytes { on_each_key(&mut clients, STORED) } else { vec![] };
+        let mut stored = if has_same_bytes { on_each_key(&mut clients, STORED) } else { vec![] };
+        // An id whose time is over stays until the next write, and with it a bucket's lows.
+        stored.retain(|[old, _]| !["credit", "id"].iter().any(|id| old.to_string().contains(id)));
         if comparable(release, &call, &old) != comparable(release, &call, &new)
             || stored.iter().any(|[old, new]| old != new || old.is_error())
         {
@@ -94,7 +96,12 @@ fn assert_same_replies(release: &Release, more_reasons: &str) {
     let seen = compare(release, servers.each_ref(), &mut Rng::with_seed(1), &mut 0, 60_000);
     let reasons = "ok partial booked forced shadow replayed limited never locked missing mismatch \
                    exists conflict settled released expired unknown";
-    let differences = release.differences().map(|known| known.reason);
+    // A difference from both releases need only be met in the first one's stream.
+    let is_met_elsewhere = |reason: &&str| {
+        release.version != FIRST.version && FIRST.differences().any(|it| it.reason == *reason)
+    };
+    let differences =
+        release.differences().map(|known| known.reason).filter(|it| !is_met_elsewhere(it));
     for reason in reasons.split(' ').chain(more_reasons.split_whitespace()).chain(differences) {
         assert!(seen.contains(reason), "the stream never met: {reason}");
     }
