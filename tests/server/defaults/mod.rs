@@ -6,7 +6,7 @@ mod refunds;
 mod totals;
 mod wallets;
 
-use crate::harness::Server;
+use crate::harness::{START_MS, Server, eventually};
 use weir_core::limit::duration;
 
 /// Runs a script on a new server whose clock stands still, on 15 January at 08:00 UTC. A line such
@@ -20,6 +20,9 @@ pub fn play(script: &str) {
             Some(time) => {
                 passed_ms += duration::argument("a step", time.as_bytes(), 1).unwrap();
                 server.set_clock(passed_ms.cast_signed());
+                // A server may go on with the time that it read a moment ago.
+                let now_ms = START_MS + passed_ms.cast_signed();
+                eventually("the clock has moved", || client.now_ms() >= now_ms);
             }
             None => client.script(line),
         }
