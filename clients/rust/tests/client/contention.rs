@@ -96,3 +96,20 @@ async fn a_process_that_dies_in_its_turn_holds_the_others_up_only_for_its_lease(
     admin.ok("SET weir:turns nonsense PX 5000");
     take_beside_site(&weir, "caller").await.unwrap();
 }
+
+#[tokio::test]
+async fn a_call_that_waits_for_its_turn_holds_up_no_call_on_another_key() {
+    let server = Launch::managed().start();
+    let (weir, mut admin) = (without_module(server.url()).build().unwrap(), server.client());
+    assert!(weir.take("warm-up", PLENTY).await.unwrap().allowed);
+    let claim = "redis.call('SET', KEYS[1], cmsgpack.pack({{1, 4000, {site = true}}}), 'PX', 5000)";
+    admin.run_words(&["EVAL", claim, "1", "weir:turns"]);
+
+    let beside = async {
+        assert!(weir.take("other", PLENTY).await.unwrap().allowed);
+        // The claim is still there, and only this ends it early.
+        admin.script("EXISTS site => 0\nDEL weir:turns => 1");
+    };
+    let (site, ()) = tokio::join!(weir.take("site", PLENTY), beside);
+    assert_eq!(site.unwrap().remaining, Some(999_999_999));
+}

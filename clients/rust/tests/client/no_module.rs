@@ -202,7 +202,7 @@ async fn calls_on_different_keys_share_a_script_call_and_each_has_its_own_outcom
     assert_eq!(left(&["a", "b", "c"]).await, "[Ok(8), Ok(4), Ok(8)]");
     assert_eq!((calls(&server, "evalsha"), calls(&server, "set")), (2, 3));
 
-    // A swap of two keys is made for both or for neither, whatever becomes of its neighbours.
+    // A call on two keys charges both or neither, whatever becomes of its neighbours.
     assert!(other.take("c", "total 9").cost(8).await.unwrap().allowed);
     let pair = ["a", "c"].map(|key| Charge::new(key, "total 9"));
     let (before, both, after) = tokio::join!(left(&["b"]), weir.take_all(&pair), left(&["d"]));

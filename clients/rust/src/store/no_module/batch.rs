@@ -2,7 +2,6 @@
 //! if the server's keys still match. Otherwise it updates the copies, and decides again.
 
 use super::NoModule;
-use super::convoy::Route;
 use super::decide::Drafts;
 use super::lines::Waiter;
 use super::swap::{Miss, Swap};
@@ -18,21 +17,26 @@ const FEWEST_TRIES: u32 = 16;
 /// A server's clock that is off by more than this and the time on the way has stepped.
 const CLOCK_SLACK_MS: u64 = 200;
 
+pub struct Served {
+    /// One for each leading call of the batch that fitted into one write, which mostly is all.
+    pub replies: Vec<Result<Reply>>,
+    /// Whether other processes competed for its keys.
+    pub took_a_turn: bool,
+}
+
 impl NoModule {
-    /// A result for each leading call of `batch` that fitted into one write, which mostly is all. It
-    /// returns only when the server has confirmed what they were decided on.
+    /// It returns only when the server has confirmed what the calls were decided on.
+    ///
+    /// A batch that `is_mixed` has calls that share no key, and none should wait for another's turn.
+    /// So where other processes compete for a key, it gives up with `None`, and has written nothing.
     pub(super) async fn decide_and_write(
         &self,
         batch: &[Waiter],
-        goes_alone: bool,
-    ) -> Result<Vec<Result<Reply>>> {
+        is_mixed: bool,
+    ) -> Result<Option<Served>> {
         let first_key = batch[0].call.key();
         let mut clock = self.clocks.read(&self.transport, first_key).await?;
-        let route = match self.has_slots().await? {
-            true => Route::InSlot(Slot::for_key(first_key)),
-            false if goes_alone => Route::Alone,
-            false => Route::Anywhere,
-        };
+        let slot = self.has_slots().await?.then(|| Slot::for_key(first_key));
         let mut keys = Drafts::of(batch, &mut self.copies.lock().unwrap(), clock.now());
         let started = Instant::now();
         let mut turn = Turn::new(&self.tokens, clock.round_trip);
@@ -45,7 +49,7 @@ impl NoModule {
                 self.ensure_sorted_sets_are_allowed().await?;
             }
             let sent = Instant::now();
-            let result = {
+            let swap = {
                 let swap = Swap {
                     keys: &keys.names,
                     drafts: &keys.drafts,
@@ -54,31 +58,32 @@ impl NoModule {
                     slack_ms: CLOCK_SLACK_MS + 2 * millis(clock.round_trip + started.elapsed()),
                     replicas: batch[0].replicas,
                     is_full: fullness.is_some(),
-                    turn: &turn,
+                    turn: (!is_mixed).then_some(&turn),
                 };
                 let needs_no_check = are_fresh && !keys.has_sorted_set() && !turn.is_listed;
                 if needs_no_check && !swap.has_writes() {
                     keys.note_written(&mut self.copies.lock().unwrap());
-                    return Ok(replies);
+                    return Ok(Some(Served { replies, took_a_turn: false }));
                 }
                 // That is no outage: a flood can cause it, and must not switch the limits off.
                 if tries >= FEWEST_TRIES && started.elapsed() >= self.timeout {
                     break;
                 }
-                self.convoys.send(&self.transport, &swap, route)
+                swap.pack()
             };
             let mut found = Vec::new();
             are_fresh = false;
-            match result.await {
+            match self.script.run(&swap, slot).await {
                 Ok(None) => {
                     keys.note_written(&mut self.copies.lock().unwrap());
-                    return Ok(replies);
+                    return Ok(Some(Served { replies, took_a_turn: turn.is_listed }));
                 }
                 Ok(Some(Miss::Found(differences))) => {
                     found = differences;
                     are_fresh = true;
                     turn.note_loss(sent.elapsed());
                 }
+                Ok(Some(Miss::Wait(_))) if is_mixed => return Ok(None),
                 Ok(Some(Miss::Wait(ahead))) => turn.wait(ahead).await,
                 Ok(Some(Miss::Clock)) => {
                     clock = self.clocks.read_afresh(&self.transport, first_key).await?;
@@ -87,6 +92,11 @@ impl NoModule {
                 Err(error) => return Err(error),
             }
             keys.start_again(found, clock.now());
+            // It has lost on keys that it had just seen.
+            if is_mixed && turn.is_listed {
+                keys.note_written(&mut self.copies.lock().unwrap());
+                return Ok(None);
+            }
         }
         let waited = started.elapsed();
         Err(Error::Overloaded(format!("other processes kept writing the key first for {waited:?}")))

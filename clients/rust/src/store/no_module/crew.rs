@@ -1,6 +1,6 @@
-//! The one task on each runtime that puts its calls in lines, and runs a worker for each line.
+//! The one task on each runtime that puts its calls in lines, and runs a worker for each batch.
 //!
-//! With a task for each line, threads would spend more time on one another's locks than on deciding.
+//! With a task for each batch, threads would spend more time on one another's locks than on deciding.
 //! A runtime that stands still must hold up no other, so each has a crew of its own.
 
 use super::NoModule;
@@ -8,7 +8,6 @@ use super::lines::{Lines, Waiter};
 use super::worker::Worker;
 use futures_util::FutureExt;
 use futures_util::stream::{FuturesUnordered, StreamExt};
-use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, RwLock, Weak};
 use tokio::runtime::{self, Handle};
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
@@ -16,7 +15,7 @@ use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 /// How many calls are put in lines before the workers go on.
 const MOST_ARRIVALS: usize = 256;
 
-/// How many new lines start together. The server then works on their swaps while the next are decided.
+/// How many calls start together. The server then works on their swaps while the next are decided.
 const MOST_STARTS: usize = 22;
 
 /// The inbox of each runtime's crew.
@@ -50,24 +49,32 @@ impl Crews {
 async fn run(store: Weak<NoModule>, mut arrivals: UnboundedReceiver<Waiter>) {
     let lines = Mutex::new(Lines::default());
     let mut workers = FuturesUnordered::new();
-    let (mut arrived, mut unstarted) = (Vec::new(), VecDeque::new());
+    let mut arrived = Vec::new();
     loop {
-        tokio::select! {
-            _ = arrivals.recv_many(&mut arrived, MOST_ARRIVALS) => {}
-            () = std::future::ready(()), if !unstarted.is_empty() => {}
-            () = finish(&mut workers), if !workers.is_empty() => continue,
-        }
+        let has_unserved = lines.lock().unwrap().has_unserved();
+        let mut batches = tokio::select! {
+            biased;
+            _ = arrivals.recv_many(&mut arrived, MOST_ARRIVALS) => Vec::new(),
+            () = std::future::ready(()), if has_unserved => Vec::new(),
+            Some(batches) = workers.next() => batches,
+        };
         let Some(store) = store.upgrade() else { return };
-        unstarted.extend(arrived.drain(..).filter_map(|waiter| lines.lock().unwrap().join(waiter)));
-        for line in unstarted.drain(..unstarted.len().min(MOST_STARTS)) {
-            workers.push(Worker { store: store.clone(), lines: &lines, line }.run());
+        arrived.drain(..).for_each(|waiter| lines.lock().unwrap().join(waiter));
+        let may_mix = store.transport.is_known_to_have_no_slots();
+        let mut starts = 0;
+        while starts < MOST_STARTS
+            && let Some(batch) = lines.lock().unwrap().next_batch(may_mix)
+        {
+            starts += batch.waiters.len().max(1);
+            batches.push(batch);
         }
+        let worker = |batch| Worker { store: store.clone(), lines: &lines, batch }.run();
+        workers.extend(batches.into_iter().map(worker));
         // The new workers decide, and then the tasks run that send their swaps.
-        finish(&mut workers).now_or_never();
+        while let Some(Some(batches)) = workers.next().now_or_never() {
+            workers.extend(batches.into_iter().map(worker));
+        }
+        drop(store);
         tokio::task::yield_now().await;
     }
-}
-
-async fn finish(workers: &mut FuturesUnordered<impl Future>) {
-    while workers.next().await.is_some() {}
 }

@@ -2,6 +2,9 @@
 //!
 //! Only one write wins a key for each round trip. Were each call to write by itself, or each set of
 //! keys, most would lose to their own neighbours.
+//!
+//! Short lines also share a write with each other, which halves the cost of a call. That ends for a
+//! line as soon as other processes compete for its keys, so that it holds up no other.
 
 use crate::Result;
 use crate::wire::call::Call;
@@ -13,9 +16,12 @@ use tokio::time::Instant;
 use weir_core::Reply;
 
 /// Deciding so many holds up the runtime's thread for a few milliseconds at most.
-const MOST_CALLS_IN_A_BATCH: usize = 256;
-/// A batch takes no further call once its calls name so many keys.
-const MOST_KEYS_IN_A_BATCH: usize = 768;
+const MOST_CALLS_OF_A_LINE: usize = 256;
+/// A batch takes no further call of a line once they name so many keys.
+const MOST_KEYS_OF_A_LINE: usize = 768;
+/// A batch takes no further line once it has so many calls. More would save little, and the client
+/// and the server would take turns to idle.
+const ENOUGH_CALLS: usize = 22;
 
 pub type KeyIds = SmallVec<[u64; 2]>;
 
@@ -29,6 +35,8 @@ pub struct Waiter {
     /// For a take with `block` that has been refused before.
     pub waiting_since: Option<Instant>,
     pub caller: oneshot::Sender<Result<Reply>>,
+    /// The line that it was taken from, once it is in a batch.
+    pub line: LineId,
 }
 
 impl Waiter {
@@ -37,7 +45,7 @@ impl Waiter {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct LineId(u64);
 
 #[derive(Default)]
@@ -45,42 +53,69 @@ struct Line {
     waiting: VecDeque<Waiter>,
     /// The keys of those who wait, and of the batch that is being served.
     key_ids: KeyIds,
+    /// Whether its batches hold no other line's calls.
+    goes_apart: bool,
+}
+
+/// The calls for one write, from the front of one or more lines.
+#[derive(Default)]
+pub struct Batch {
+    pub waiters: Vec<Waiter>,
+    pub lines: Vec<LineId>,
+}
+
+impl Batch {
+    pub fn is_mixed(&self) -> bool {
+        self.lines.len() > 1
+    }
+
+    /// A batch for each of its lines.
+    pub fn into_lines(mut self) -> Vec<Self> {
+        let batch_of = |line| {
+            let waiters = self.waiters.extract_if(.., |waiter| waiter.line == line).collect();
+            Self { waiters, lines: vec![line] }
+        };
+        self.lines.into_iter().map(batch_of).collect()
+    }
 }
 
 #[derive(Default)]
 pub struct Lines {
     lines: HashMap<LineId, Line>,
     by_key: HashMap<u64, LineId>,
+    /// The lines that nobody is serving. Some may since have become part of another.
+    unserved: VecDeque<LineId>,
     opened: u64,
 }
 
 impl Lines {
-    /// A call that has keys of several lines makes one line of them. This returns the line if it is
-    /// new, and so needs somebody to serve it.
-    pub fn join(&mut self, waiter: Waiter) -> Option<LineId> {
+    /// A call that has keys of several lines makes one line of them.
+    pub fn join(&mut self, waiter: Waiter) {
         let mut found: SmallVec<[_; 2]> =
             waiter.key_ids.iter().filter_map(|key| self.by_key.get(key).copied()).collect();
         found.sort_by_key(|id| (self.lines[id].key_ids.len(), *id));
         found.dedup();
-        let largest = found.pop();
-        let id = largest.unwrap_or_else(|| {
+        let id = found.pop().unwrap_or_else(|| {
             self.opened += 1;
+            self.unserved.push_back(LineId(self.opened));
             LineId(self.opened)
         });
         for other in found {
-            let Line { waiting, key_ids } = self.close(other);
-            self.add(id, &key_ids).extend(waiting);
+            let Line { waiting, key_ids, .. } = self.close(other);
+            self.add(id, &key_ids).waiting.extend(waiting);
         }
-        self.add(id, &waiter.key_ids).push_back(waiter);
-        largest.is_none().then_some(id)
+        let line = self.add(id, &waiter.key_ids);
+        // A batch waits for one number of replicas.
+        line.goes_apart |= waiter.replicas > 0;
+        line.waiting.push_back(waiter);
     }
 
-    /// Gives line `id` these keys too, and returns those who wait in it.
-    fn add(&mut self, id: LineId, key_ids: &[u64]) -> &mut VecDeque<Waiter> {
+    /// Gives line `id` these keys too.
+    fn add(&mut self, id: LineId, key_ids: &[u64]) -> &mut Line {
         let line = self.lines.entry(id).or_default();
         let new_ids = key_ids.iter().copied().filter(|key| self.by_key.insert(*key, id).is_none());
         line.key_ids.extend(new_ids);
-        &mut line.waiting
+        line
     }
 
     fn close(&mut self, id: LineId) -> Line {
@@ -89,21 +124,40 @@ impl Lines {
         line
     }
 
-    /// The calls to serve next. With none, the line is gone.
-    pub fn next_batch(&mut self, id: LineId) -> Vec<Waiter> {
-        let mut waiting = self.close(id).waiting;
-        if waiting.is_empty() {
-            return Vec::new();
+    pub fn has_unserved(&self) -> bool {
+        !self.unserved.is_empty()
+    }
+
+    /// The calls to serve next. They are of one line, unless lines `may_mix`.
+    pub fn next_batch(&mut self, may_mix: bool) -> Option<Batch> {
+        let mut batch = Batch::default();
+        while let Some(id) = self.unserved.pop_front() {
+            let Some(line) = self.lines.get_mut(&id) else { continue };
+            let goes_apart = !may_mix || line.goes_apart || line.waiting.len() >= ENOUGH_CALLS;
+            if goes_apart && !batch.lines.is_empty() {
+                self.unserved.push_front(id);
+                break;
+            }
+            batch.waiters.extend(line.front().map(|waiter| Waiter { line: id, ..waiter }));
+            batch.lines.push(id);
+            if goes_apart || batch.waiters.len() >= ENOUGH_CALLS {
+                break;
+            }
         }
-        waiting.iter().for_each(|waiter| _ = self.add(id, &waiter.key_ids));
-        let mut keys = 0;
-        let has_room = |waiter: &&Waiter| {
-            keys += waiter.key_ids.len();
-            keys - waiter.key_ids.len() < MOST_KEYS_IN_A_BATCH
-        };
-        let size = waiting.iter().take(MOST_CALLS_IN_A_BATCH).take_while(has_room).count();
-        *self.add(id, &[]) = waiting.split_off(size);
-        waiting.into()
+        (!batch.lines.is_empty()).then_some(batch)
+    }
+
+    /// These lines' batch has been served. Each keeps the keys of those who still wait, or is gone.
+    pub fn finish(&mut self, ids: &[LineId], is_contended: bool) {
+        for &id in ids {
+            let waiting = self.close(id).waiting;
+            let Some(first) = waiting.front() else { continue };
+            let goes_apart = is_contended || first.replicas > 0;
+            waiting.iter().for_each(|waiter| _ = self.add(id, &waiter.key_ids));
+            let line = self.add(id, &[]);
+            (line.waiting, line.goes_apart) = (waiting, goes_apart);
+            self.unserved.push_back(id);
+        }
     }
 
     /// Takes out those at the front of the line for whom `is_late` holds.
@@ -111,5 +165,18 @@ impl Lines {
         let Some(Line { waiting, .. }) = self.lines.get_mut(&id) else { return Vec::new() };
         let late = waiting.iter().take_while(|waiter| is_late(waiter)).count();
         waiting.drain(..late).collect()
+    }
+}
+
+impl Line {
+    /// Takes out as many calls as a batch may have of one line.
+    fn front(&mut self) -> impl Iterator<Item = Waiter> {
+        let mut keys = 0;
+        let has_room = |waiter: &&Waiter| {
+            keys += waiter.key_ids.len();
+            keys - waiter.key_ids.len() < MOST_KEYS_OF_A_LINE
+        };
+        let size = self.waiting.iter().take(MOST_CALLS_OF_A_LINE).take_while(has_room).count();
+        self.waiting.drain(..size)
     }
 }

@@ -1,19 +1,19 @@
 //! A server without the module. The core decides within the process, and a script writes the bytes
 //! that the module would have written, if the keys still hold what the core saw.
 //!
-//! The `crew.rs` puts a call in a line (`lines.rs`), whose `worker.rs` takes it in a batch (`batch.rs`).
+//! The `crew.rs` puts a call in a line (`lines.rs`), and a `worker.rs` serves it in a batch (`batch.rs`).
 //! The batch is decided on drafts of its keys (`decide.rs`), and written by a swap (`swap.rs`).
 
 mod batch;
 mod clock;
 mod content;
-mod convoy;
 mod copies;
 mod crew;
 mod decide;
 mod draft;
 mod lines;
 mod policies;
+mod script;
 mod swap;
 mod turns;
 mod worker;
@@ -25,12 +25,12 @@ use crate::wire::call::{Call, Effect};
 use crate::wire::engine;
 use crate::{Error, Pending, Result, TestClock};
 use clock::Clocks;
-use convoy::Convoys;
 use copies::Copies;
 use crew::Crews;
-use lines::{KeyIds, Waiter};
+use lines::{KeyIds, LineId, Waiter};
 use policies::Policies;
 use redis::Value;
+use script::Script;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -45,7 +45,7 @@ pub struct NoModule {
     clocks: Clocks,
     policies: Arc<Policies>,
     copies: Mutex<Copies>,
-    convoys: Arc<Convoys>,
+    script: Script,
     hasher: RandomState,
     crews: Crews,
     tokens: Tokens,
@@ -65,12 +65,12 @@ impl NoModule {
         clock: Option<TestClock>,
     ) -> Arc<Self> {
         Arc::new(Self {
+            script: Script::new(transport.clone()),
             transport,
             timeout,
             clocks: Clocks::new(clock),
             policies: Arc::new(Policies::new()),
             copies: Mutex::new(Copies::new()),
-            convoys: Arc::default(),
             hasher: RandomState::new(),
             crews: Crews::default(),
             tokens: Tokens::new(),
@@ -146,8 +146,8 @@ impl NoModule {
         if key_ids.is_empty() {
             return Err(Error::Invalid("a call needs at least one key".into()));
         }
-        let waiter =
-            Waiter { call: call.clone(), key_ids, replicas, started, waiting_since, caller };
+        let (call, line) = (call.clone(), LineId::default());
+        let waiter = Waiter { call, key_ids, replicas, started, waiting_since, caller, line };
         self.crews.hand_over(waiter, self);
         reply.await.map_err(|_| Error::Unavailable("the call's runtime has ended".into()))?
     }

@@ -1,10 +1,11 @@
--- Makes one or more swaps, each on its own. A swap writes all of its keys if each still holds what
--- the client saw, and otherwise none. swap.rs describes the arguments and the reply, and turns.rs
--- the turns.
+-- Makes a swap: it writes all of its keys if each still holds what the client saw, and otherwise
+-- none. swap.rs describes the argument and the reply, and turns.rs the turns.
 local KEYS, call, try = KEYS, redis.call, redis.pcall -- Locals are faster.
 local abs, type, unpack = math.abs, type, unpack
-local items, turns_key, is_full = cmsgpack.unpack(ARGV[1]), KEYS[ARGV[2] + 1], ARGV[3] == 'full'
-local ITEMS_OF_A_SWAP, ITEMS_OF_A_KEY = 7, 6
+local ITEMS_OF_A_SWAP, ITEMS_OF_A_KEY = 6, 6
+local items = cmsgpack.unpack(ARGV[1])
+local key_count, client_ms, slack_ms, has_writes, is_full, own_turn = unpack(items, 1, ITEMS_OF_A_SWAP)
+local turns_key = KEYS[key_count + 1]
 
 -- Reading keys
 
@@ -36,16 +37,16 @@ local function has_members(name, probes)
   return true
 end
 
-local function has_ttl(name, seen_ttl, slack_ms)
+local function has_ttl(name, seen_ttl)
   local ttl = call('PTTL', name)
-  return (ttl < 0) == (seen_ttl < 0) and abs(ttl - seen_ttl) <= slack_ms
+  return (ttl < 0) == (seen_ttl < 0) and abs(ttl - seen_ttl) <= slack_ms + 1000
 end
 
 -- What the key holds, if that is not what the client saw. The key's items start `at` some place.
-local function difference(name, at, slack_ms)
+local function difference(name, at)
   local seen, seen_ttl, set = items[at], items[at + 1], items[at + 5]
   local content, probes = read(name), set and set[1]
-  if content == seen and (not seen_ttl or content == '' or has_ttl(name, seen_ttl, slack_ms))
+  if content == seen and (not seen_ttl or content == '' or has_ttl(name, seen_ttl))
     and (not probes or has_members(name, probes)) then return nil end
   local lists = {}
   if probes and content:sub(1, 1) == '*' then
@@ -88,7 +89,7 @@ end
 -- Turns. Each is {token, milliseconds left, set of key names}, and their key's PTTL is their clock.
 
 local TURNS_LAST_MS, MOST_CLAIMED = 5000, 8
-local turns, have_turns_changed = {}, false
+local turns = {}
 local stored_turns = turns_key and try('GET', turns_key)
 if type(stored_turns) == 'string' then
   -- Turns are only for fairness, so a value that somebody else has put there means that there are none.
@@ -100,25 +101,29 @@ if type(stored_turns) == 'string' then
   end)
 end
 
-local function place_of(token)
-  for place, turn in ipairs(turns) do
-    if turn[1] == token then return place end
-  end
-  return #turns + 1
+local token, lease_ms, may_claim = unpack(own_turn or {})
+local place = 1
+while turns[place] and turns[place][1] ~= token do place = place + 1 end
+
+local function store_turns()
+  if not turns_key then return end
+  if turns[1] then try('SET', turns_key, cmsgpack.pack(turns), 'PX', TURNS_LAST_MS)
+  else try('SET', turns_key, '', 'PXAT', 1) end
 end
 
-local function claim(place, token, lease_ms, names)
+local function claim(names)
   local claimed = turns[place] and turns[place][3] or {}
   for i = 1, math.min(#names, MOST_CLAIMED) do claimed[names[i]] = true end
-  turns[place], have_turns_changed = {token, lease_ms, claimed}, true
+  turns[place] = {token, lease_ms, claimed}
+  store_turns()
 end
 
--- How many turns before `place` have claimed any of the keys from `first` to `last`, and those keys.
-local function turns_ahead(place, first, last)
+-- How many turns before this swap's have claimed any of its keys, and those keys.
+local function turns_ahead()
   local count, names = 0, {}
   for earlier = 1, place - 1 do
     local claimed, known = turns[earlier][3], #names
-    for i = first, last do
+    for i = 1, key_count do
       if claimed[KEYS[i]] then names[#names + 1] = KEYS[i] end
     end
     if #names > known then count = count + 1 end
@@ -126,61 +131,43 @@ local function turns_ahead(place, first, last)
   return count, names
 end
 
--- The swaps. All are checked before any is written, so that an error leaves nothing half done.
+-- The swap. Every key is checked before any is written, so that an error leaves nothing half done.
 
 local time = try('TIME') -- Some hosts refuse it.
-local now_ms = time[1] and time[1] * 1000 + time[2] / 1000
-local to_write, writes_at = {}, {}
+if time[1] and client_ms > 0 and abs(time[1] * 1000 + time[2] / 1000 - client_ms) > slack_ms then
+  return {1, 'clock'}
+end
 
--- Why a swap can't be made, or nil. Its items start `at` some place, and its keys at `first`.
-local function check(at, first)
-  local count, client_ms, slack_ms, has_writes, token, lease_ms, may_claim =
-    unpack(items, at, at + ITEMS_OF_A_SWAP - 1)
-  local first_key_at = at + ITEMS_OF_A_SWAP
-  if now_ms and client_ms > 0 and abs(now_ms - client_ms) > slack_ms then return {'clock'} end
-  local place = turns[1] and place_of(token) or 1
-  if has_writes and place > 1 then
-    local ahead, names = turns_ahead(place, first, first + count - 1)
-    if ahead > 0 then
-      claim(place, token, lease_ms, names)
-      return {'wait', ahead}
-    end
-  end
-  local miss, names
-  for i = 0, count - 1 do
-    local name = KEYS[first + i]
-    if writes_at[name] then return {'wait', 0} end
-    local found = difference(name, first_key_at + i * ITEMS_OF_A_KEY, slack_ms + 1000)
-    if found then
-      miss, names = miss or {'found'}, names or {}
-      miss[#miss + 1], names[#names + 1] = {i, unpack(found)}, name
-    end
-  end
-  if miss then
-    if may_claim or turns[place] then claim(place, token, lease_ms, names) end
-    return miss
-  end
-  if turns[place] then
-    table.remove(turns, place)
-    have_turns_changed = true
-  end
-  for i = 0, count - 1 do
-    local name, key_at = KEYS[first + i], first_key_at + i * ITEMS_OF_A_KEY
-    if items[key_at + 2] ~= '' then to_write[#to_write + 1], writes_at[name] = name, key_at end
+if has_writes and place > 1 then
+  local ahead, names = turns_ahead()
+  if ahead > 0 then
+    if own_turn then claim(names) end
+    return {1, 'wait', ahead}
   end
 end
 
-local reply, index, at, first = {0}, 0, 1, 1
-while items[at] do
-  local count, miss = items[at], check(at, first)
-  if miss then reply[1], reply[#reply + 1] = 1, {index, miss} end
-  index, at, first = index + 1, at + ITEMS_OF_A_SWAP + count * ITEMS_OF_A_KEY, first + count
+local first_at = ITEMS_OF_A_SWAP + 1
+local miss, names = {1, 'found'}, {}
+for i = 0, key_count - 1 do
+  local name = KEYS[i + 1]
+  local found = difference(name, first_at + i * ITEMS_OF_A_KEY)
+  if found then miss[#miss + 1], names[#names + 1] = {i, unpack(found)}, name end
 end
--- A full server refuses only a script's first write, and no write that can only free memory.
-if is_full and to_write[1] then try('ZREM', to_write[1], '') end
-for i = 1, #to_write do write(to_write[i], writes_at[to_write[i]]) end
-if have_turns_changed and turns_key then
-  if turns[1] then try('SET', turns_key, cmsgpack.pack(turns), 'PX', TURNS_LAST_MS)
-  else try('SET', turns_key, '', 'PXAT', 1) end
+if names[1] then
+  if may_claim or turns[place] then claim(names) end
+  return miss
 end
-return reply
+
+for i = 0, key_count - 1 do
+  local name, at = KEYS[i + 1], first_at + i * ITEMS_OF_A_KEY
+  if items[at + 2] ~= '' then
+    -- A full server refuses only a script's first write, and no write that can only free memory.
+    if is_full then try('ZREM', name, '') end
+    write(name, at)
+  end
+end
+if turns[place] then
+  table.remove(turns, place)
+  store_turns()
+end
+return {0}

@@ -1,12 +1,12 @@
 //! The compare-and-set: the arguments of `swap.lua`, and its reply.
 //!
-//! The script's keys are those of each swap, and then mostly the list of turns. Its arguments are the swaps
-//! in MessagePack, the number of their keys, and `full` if they must pass a full server. One packed
-//! argument keeps a large batch within any host's bound on arguments. It is one flat list, since
-//! Lua's tables are dear.
+//! The script's keys are those of the swap, and then mostly the list of turns. Its argument is the swap
+//! in MessagePack. One packed argument keeps a large batch within any host's bound on arguments. It
+//! is one flat list, since Lua's tables are dear.
 //!
 //! ```text
-//! swap  = number of keys, now_ms, slack_ms, has_writes, token, lease_ms, may_claim, key, ...
+//! swap  = number of keys, now_ms, slack_ms, has_writes, is_full, turn, key, ...
+//! turn  = false, or if it may join the list of turns: [token, lease_ms, may_claim]
 //! key   = content seen, PTTL seen, how to write, TTL to write, value, set
 //! set   = false, or if it was or becomes a sorted set: [[probe, ...], [to add, ...], [to remove, ...]]
 //! probe = [start, end, is_backward, depth, members to fetch if the key differs, [member seen, ...]]
@@ -15,33 +15,26 @@
 //! Expiries travel as times to live, so that a client whose idea of the time lags ends no key early.
 //! The PTTL seen is false if nothing depends on it, which saves the script a third of its commands.
 //!
-//! The reply is `[0]` if every swap was made. Otherwise it is 1, and then `[index, miss]` for each
-//! swap that was not. An error means that nothing was written.
+//! The reply is `[0]` if the swap was made. Otherwise it is 1, and then the words of a [`Miss`]. An
+//! error means that nothing was written.
 
 use super::content::{Form, Probe};
 use super::draft::{Draft, Found, Write};
 use super::turns::Turn;
-use crate::store::transport::Transport;
-use crate::wire::call::{Call, Effect, millis, words};
+use crate::Result;
+use crate::wire::call::{Call, Effect, millis};
 use crate::wire::reply::{self, Elements};
-use crate::{Error, Result};
-use redis::{Cmd, FromRedisValue, Value};
+use redis::{FromRedisValue, Value};
 use rmp::encode::{self, ByteBuf};
-use sha1_smol::Sha1;
-use std::sync::{Arc, LazyLock};
-use tokio::time::Instant;
 use weir_core::Time;
 
 /// The items of the flat list that a swap has for itself, and for each key.
-const ITEMS_OF_A_SWAP: usize = 7;
+const ITEMS_OF_A_SWAP: usize = 6;
 const ITEMS_OF_A_KEY: usize = 6;
 
-const SCRIPT: &str = include_str!("swap.lua");
-static DIGEST: LazyLock<String> = LazyLock::new(|| Sha1::from(SCRIPT).digest().to_string());
-
 /// One try at making `keys` what their `drafts` are.
-pub struct Swap<'a> {
-    pub keys: &'a [&'a [u8]],
+pub struct Swap<'keys, 'a> {
+    pub keys: &'keys [&'keys [u8]],
     pub drafts: &'a [Draft],
     pub now: Time,
     /// Whether the server's clock must show about `now`. That of a test doesn't.
@@ -52,7 +45,16 @@ pub struct Swap<'a> {
     pub replicas: u32,
     /// Whether the server is full, and the swap adds no key and no id.
     pub is_full: bool,
-    pub turn: &'a Turn,
+    /// Without one, the swap respects the list of turns, but never joins it.
+    pub turn: Option<&'a Turn>,
+}
+
+/// A swap that is ready to be sent.
+pub struct Packed<'keys> {
+    keys: &'keys [&'keys [u8]],
+    argument: Vec<u8>,
+    has_writes: bool,
+    pub replicas: u32,
 }
 
 /// Why a swap was not made.
@@ -66,7 +68,6 @@ pub enum Miss {
 }
 
 /// MessagePack as Redis's Lua reads it, which knows no type for bytes but the string.
-#[derive(Default)]
 struct Packer(ByteBuf);
 
 impl Packer {
@@ -96,7 +97,7 @@ impl Packer {
     }
 }
 
-impl Swap<'_> {
+impl<'keys> Swap<'keys, '_> {
     /// `WAIT` covers only its own connection's writes, so for replicas a key is written in any case.
     fn write_of<'d>(&self, draft: &'d Draft) -> Option<Write<'d>> {
         draft.write(self.replicas > 0)
@@ -106,12 +107,21 @@ impl Swap<'_> {
         self.drafts.iter().any(|draft| self.write_of(draft).is_some())
     }
 
-    fn pack(&self, has_writes: bool, out: &mut Packer) {
+    pub fn pack(&self) -> Packed<'keys> {
+        let mut out = Packer(ByteBuf::with_capacity(64 * self.drafts.len()));
         let now_ms = if self.is_servers_time { self.now.ms() } else { 0 };
-        let turn = self.turn;
-        out.number(self.drafts.len()).number(now_ms).number(self.slack_ms).flag(has_writes);
-        out.number(turn.token).number(millis(turn.lease)).flag(turn.may_claim);
-        self.drafts.iter().for_each(|draft| self.pack_key(draft, out));
+        let has_writes = self.has_writes();
+        out.list(ITEMS_OF_A_SWAP + self.drafts.len() * ITEMS_OF_A_KEY);
+        out.number(self.drafts.len()).number(now_ms).number(self.slack_ms);
+        out.flag(has_writes).flag(self.is_full);
+        match self.turn {
+            Some(Turn { token, lease, may_claim, .. }) => {
+                out.list(3).number(*token).number(millis(*lease)).flag(*may_claim)
+            }
+            None => out.flag(false),
+        };
+        self.drafts.iter().for_each(|draft| self.pack_key(draft, &mut out));
+        Packed { keys: self.keys, argument: out.0.into_vec(), has_writes, replicas: self.replicas }
     }
 
     fn pack_key(&self, draft: &Draft, out: &mut Packer) {
@@ -159,12 +169,28 @@ impl Swap<'_> {
     }
 }
 
+impl Packed<'_> {
+    /// `command` is `EVAL` or `EVALSHA`, and `script` the source or its digest.
+    pub fn call(&self, command: &str, script: &str, turns_key: Option<&[u8]>) -> Call {
+        // A key can come back to the same bytes, as a counter does, so a second run could write again.
+        let effect = if self.has_writes { Effect::Once } else { Effect::Read };
+        let keys: Vec<_> = self.keys.iter().copied().chain(turns_key).collect();
+        let mut call = Call::script(command, script, keys.into_iter(), effect);
+        call.may_drop_last_key = turns_key.is_some();
+        call.arg(&self.argument[..])
+    }
+}
+
 impl Miss {
-    fn read(reply: Value) -> Result<Self> {
+    /// `None` if the swap was made.
+    pub fn read(reply: Value) -> Result<Option<Self>> {
         let mut reply = Elements::of(reply)?;
+        if reply.allowed()? {
+            return Ok(None);
+        }
         match &reply.read::<String>()?[..] {
-            "wait" => return Ok(Self::Wait(reply.read()?)),
-            "clock" => return Ok(Self::Clock),
+            "wait" => return Ok(Some(Self::Wait(reply.read()?))),
+            "clock" => return Ok(Some(Self::Clock)),
             _ => {}
         }
         let mut keys = Vec::new();
@@ -177,68 +203,6 @@ impl Miss {
             let members = key.list(|list| reply::list(list, member))?;
             keys.push((place, Found { form, ttl_ms, members }));
         }
-        Ok(Self::Found(keys))
-    }
-}
-
-/// The swaps for one call of the script.
-#[derive(Default)]
-pub struct Swaps {
-    /// This is no command, but a list of words that needs few allocations.
-    keys: Cmd,
-    packed: Packer,
-    count: usize,
-    has_writes: bool,
-    is_full: bool,
-}
-
-impl Swaps {
-    pub fn key_count(&self) -> usize {
-        words(&self.keys).len()
-    }
-
-    pub fn add(&mut self, swap: &Swap, has_writes: bool) {
-        self.keys.arg(swap.keys);
-        swap.pack(has_writes, &mut self.packed);
-        self.count += 1;
-        self.has_writes |= has_writes;
-        self.is_full |= swap.is_full;
-    }
-
-    /// For each swap, `None` if it was made. A server that lacks the script has run nothing.
-    pub async fn send(
-        &self,
-        transport: &Arc<Transport>,
-        turns_key: Option<&[u8]>,
-        replicas: u32,
-    ) -> Result<Vec<Option<Miss>>> {
-        let send = async |call: Call| transport.send(&call, replicas, Instant::now()).await;
-        let mut reply = Elements::of(match send(self.call("EVALSHA", &DIGEST, turns_key)).await {
-            Err(Error::Command(fault)) if fault.starts_with("NOSCRIPT") => {
-                send(self.call("EVAL", SCRIPT, turns_key)).await?
-            }
-            result => result?,
-        })?;
-        let mut results: Vec<_> = (0..self.count).map(|_| None).collect();
-        let are_all_made = reply.allowed()?;
-        while !are_all_made && reply.are_left() {
-            let mut miss = Elements::of(reply.value()?)?;
-            let result = results.get_mut(miss.read::<usize>()?);
-            let result = result.ok_or_else(|| Error::UnexpectedReply("it names no swap".into()))?;
-            *result = Some(Miss::read(miss.value()?)?);
-        }
-        Ok(results)
-    }
-
-    fn call(&self, command: &str, script: &str, turns_key: Option<&[u8]>) -> Call {
-        // A key can come back to the same bytes, as a counter does, so a second run could write again.
-        let effect = if self.has_writes { Effect::Once } else { Effect::Read };
-        let keys: Vec<_> = words(&self.keys).chain(turns_key).collect();
-        let mut call = Call::script(command, script, keys.into_iter(), effect);
-        call.may_drop_last_key = turns_key.is_some();
-        let mut list = Packer::default();
-        list.list(self.count * ITEMS_OF_A_SWAP + self.key_count() * ITEMS_OF_A_KEY);
-        list.0.as_mut_vec().extend_from_slice(self.packed.0.as_slice());
-        call.arg(list.0.as_slice()).arg(self.key_count()).flag("full", self.is_full)
+        Ok(Some(Self::Found(keys)))
     }
 }

@@ -1,7 +1,8 @@
-//! Serves one line, batch after batch, and tells its callers what became of them.
+//! Serves one batch, and tells its callers what became of them.
 
 use super::NoModule;
-use super::lines::{LineId, Lines, Waiter};
+use super::batch::Served;
+use super::lines::{Batch, Lines, Waiter};
 use crate::Error;
 use crate::wire::call::Effect;
 use std::sync::{Arc, Mutex};
@@ -13,62 +14,70 @@ const MOST_RESENDS: u32 = 2;
 pub struct Worker<'a> {
     pub store: Arc<NoModule>,
     pub lines: &'a Mutex<Lines>,
-    pub line: LineId,
+    pub batch: Batch,
 }
 
 impl Worker<'_> {
-    pub async fn run(self) {
-        loop {
-            let batch = self.lines.lock().unwrap().next_batch(self.line);
-            if batch.is_empty() {
-                return;
-            }
-            // An ACL may deny one call's key, or that of another swap in the convoy.
-            for denied in self.serve(batch, false).await {
-                Box::pin(self.serve(vec![denied], true)).await;
-            }
-            // The callers that were just answered may come again, and join the next batch.
-            tokio::task::yield_now().await;
+    /// Returns the batches that must be served next: its own lines one by one, if they could not be
+    /// written together.
+    pub async fn run(mut self) -> Vec<Batch> {
+        let is_contended = self.serve().await;
+        if self.batch.is_mixed() && !self.batch.waiters.is_empty() {
+            return self.batch.into_lines();
         }
+        // An ACL has denied the key of one of these calls.
+        for waiter in std::mem::take(&mut self.batch.waiters) {
+            self.batch.waiters.push(waiter);
+            Box::pin(self.serve()).await;
+        }
+        // The callers that were just answered may come again, and join the next batch.
+        tokio::task::yield_now().await;
+        self.lines.lock().unwrap().finish(&self.batch.lines, is_contended);
+        Vec::new()
     }
 
-    /// Answers the calls. Unless the batch `goes_alone`, it returns those that were denied instead.
-    async fn serve(&self, mut batch: Vec<Waiter>, goes_alone: bool) -> Vec<Waiter> {
-        let mut resends = 0;
+    /// Answers the batch's calls, and leaves in it those that must be served apart. Returns whether
+    /// it had to take its turn among other processes.
+    async fn serve(&mut self) -> bool {
+        let (mut resends, mut is_contended) = (0, false);
         loop {
+            let is_mixed = self.batch.is_mixed();
+            let waiters = &mut self.batch.waiters;
             // A caller that has given up needs nothing charged.
-            batch.retain(|waiter| !waiter.caller.is_closed());
-            if batch.is_empty() {
-                return batch;
+            waiters.retain(|waiter| !waiter.caller.is_closed());
+            if waiters.is_empty() {
+                return is_contended;
             }
-            match self.store.decide_and_write(&batch, goes_alone).await {
-                Ok(replies) => {
-                    batch
-                        .drain(..replies.len())
-                        .zip(replies)
-                        .for_each(|(one, reply)| one.answer(reply));
+            match self.store.decide_and_write(waiters, is_mixed).await {
+                Ok(Some(Served { replies, took_a_turn })) => {
+                    let answered = waiters.drain(..replies.len());
+                    answered.zip(replies).for_each(|(waiter, reply)| waiter.answer(reply));
+                    is_contended = took_a_turn;
                 }
-                Err(error) if error.denies_a_key() && !goes_alone => return batch,
+                Ok(None) => return true,
+                Err(Error::Denied(_)) if is_mixed => return false,
+                Err(error) if error.denies_a_key() && waiters.len() > 1 => return false,
                 Err(error) => {
-                    self.fail(&mut batch, &error, resends < MOST_RESENDS);
+                    self.fail(&error, resends < MOST_RESENDS);
                     resends += 1;
                 }
             }
         }
     }
 
-    /// Gives `error` to the calls of `batch` that can't go out again.
-    fn fail(&self, batch: &mut Vec<Waiter>, error: &Error, may_resend: bool) {
+    /// Gives `error` to the calls that can't go out again.
+    fn fail(&mut self, error: &Error, may_resend: bool) {
         let is_outage = matches!(error, Error::Unavailable(_));
         let is_late = |waiter: &Waiter| waiter.started.elapsed() >= self.store.timeout;
         // The write may have been made, so only a call that would find its own id goes again.
         let must_fail = |waiter: &mut Waiter| {
             !is_outage || !may_resend || waiter.call.effect == Effect::Once || is_late(waiter)
         };
-        let mut failed: Vec<_> = batch.extract_if(.., must_fail).collect();
+        let mut failed: Vec<_> = self.batch.waiters.extract_if(.., must_fail).collect();
         // Those who have waited out a silent server behind this batch need not do so again.
         if is_outage {
-            failed.extend(self.lines.lock().unwrap().take_late(self.line, is_late));
+            let mut lines = self.lines.lock().unwrap();
+            failed.extend(self.batch.lines.iter().flat_map(|id| lines.take_late(*id, is_late)));
         }
         failed.into_iter().for_each(|waiter| waiter.answer(Err(error.clone())));
     }

@@ -63,4 +63,9 @@ impl Transport {
         };
         Ok(*self.has_hidden_slots.get_or_init(|| has_slots))
     }
+
+    /// Whether [`has_slots`](Self::has_slots) has found that a command may have any keys.
+    pub fn is_known_to_have_no_slots(&self) -> bool {
+        self.has_hidden_slots.get() == Some(&false)
+    }
 }
