@@ -29,8 +29,8 @@ pub struct Drafts<'a> {
 
 impl<'a> Drafts<'a> {
     pub fn of(batch: &'a [Waiter], copies: &mut Copies, now: Time) -> Self {
-        let mut names = SmallVec::new();
-        let mut known = HashMap::new();
+        let mut names = SmallVec::with_capacity(batch.len());
+        let mut known = HashMap::with_capacity(batch.len());
         let place_of = |name| {
             *known.entry(name).or_insert_with(|| {
                 names.push(name);
@@ -57,7 +57,7 @@ impl<'a> Drafts<'a> {
         now: Time,
         fullness: Option<&Error>,
     ) -> Vec<Result<Reply>> {
-        let mut replies = Vec::new();
+        let mut replies = Vec::with_capacity(batch.len());
         let mut places = &self.places[..];
         let mut probes = 0;
         for waiter in batch {

@@ -20,9 +20,9 @@ pub struct Draft {
     form: Option<Form>,
     pub expires_ms: Option<u64>,
     /// Whether a call has given the key an expiry, or taken it away.
-    pub has_new_expiry: bool,
+    has_new_expiry: bool,
     /// Whether a call has looked at the expiry that the key had before. Few do.
-    pub is_expiry_read: Cell<bool>,
+    is_expiry_read: Cell<bool>,
     /// Whether the members of `before` are gone, so that `edits` has all there are.
     is_replaced: bool,
     /// The members that were added (`true`) or removed (`false`), apart from the first.
@@ -69,6 +69,11 @@ impl Draft {
 
     pub fn form(&self) -> &Form {
         self.form.as_ref().unwrap_or(&self.before.form)
+    }
+
+    /// Whether nothing depends on the expiry that the key had before.
+    pub fn replaces_ttl(&self) -> bool {
+        self.has_new_expiry && !self.is_expiry_read.get()
     }
 
     pub fn probes(&self) -> std::cell::Ref<'_, BTreeMap<Probe, usize>> {

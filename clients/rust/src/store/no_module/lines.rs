@@ -107,6 +107,8 @@ impl Lines {
         let line = self.add(id, &waiter.key_ids);
         // A batch waits for one number of replicas.
         line.goes_apart |= waiter.replicas > 0;
+        // Most lines never have a second call.
+        line.waiting.reserve_exact(usize::from(line.waiting.is_empty()));
         line.waiting.push_back(waiter);
     }
 

@@ -31,6 +31,7 @@ use lines::{KeyIds, LineId, Waiter};
 use policies::Policies;
 use redis::Value;
 use script::Script;
+use smallvec::SmallVec;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -80,7 +81,7 @@ impl NoModule {
     }
 
     async fn run(self: &Arc<Self>, call: &Call, replicas: u32, started: Instant) -> Result<Value> {
-        let words: Vec<_> = call.words().collect();
+        let words: SmallVec<[_; 8]> = call.words().collect();
         // The boxes keep the rare ways out of the future that every call allocates and copies.
         let reply = match &words[..] {
             [b"DEL", ..] => self.transport.send(call, replicas, started).await?,

@@ -2,7 +2,7 @@
 -- none. swap.rs describes the argument and the reply, and turns.rs the turns.
 local KEYS, call, try = KEYS, redis.call, redis.pcall -- Locals are faster.
 local abs, type, unpack = math.abs, type, unpack
-local ITEMS_OF_A_SWAP, ITEMS_OF_A_KEY = 6, 6
+local ITEMS_OF_A_SWAP, ITEMS_OF_A_KEY = 6, 3
 local items = cmsgpack.unpack(ARGV[1])
 local key_count, client_ms, slack_ms, has_writes, is_full, own_turn = unpack(items, 1, ITEMS_OF_A_SWAP)
 local turns_key = KEYS[key_count + 1]
@@ -42,9 +42,9 @@ local function has_ttl(name, seen_ttl)
   return (ttl < 0) == (seen_ttl < 0) and abs(ttl - seen_ttl) <= slack_ms + 1000
 end
 
--- What the key holds, if that is not what the client saw. The key's items start `at` some place.
-local function difference(name, at)
-  local seen, seen_ttl, set = items[at], items[at + 1], items[at + 5]
+-- What the key holds, if that is not what its plan says that the client saw.
+local function difference(name, plan)
+  local seen, seen_ttl, set = plan[1], plan[2], plan[6]
   local content, probes = read(name), set and set[1]
   if content == seen and (not seen_ttl or content == '' or has_ttl(name, seen_ttl))
     and (not probes or has_members(name, probes)) then return nil end
@@ -64,8 +64,8 @@ local function for_each_part(command, name, words)
   end
 end
 
-local function write(name, at)
-  local seen, _, how, ttl, value, set = unpack(items, at, at + ITEMS_OF_A_KEY - 1)
+local function write(name, plan)
+  local seen, _, how, ttl, value, set = unpack(plan)
   if how ~= 'edit' and set and seen:sub(1, 1) == '*' then
     call('UNLINK', name)
   elseif how == 'delete' or how == 'set' then
@@ -146,11 +146,13 @@ if has_writes and place > 1 then
   end
 end
 
-local first_at = ITEMS_OF_A_SWAP + 1
+local FIRST_AT, NO_PLAN = ITEMS_OF_A_SWAP + 1, {}
 local miss, names = {1, 'found'}, {}
 for i = 0, key_count - 1 do
-  local name = KEYS[i + 1]
-  local found = difference(name, first_at + i * ITEMS_OF_A_KEY)
+  local name, at, found = KEYS[i + 1], FIRST_AT + i * ITEMS_OF_A_KEY
+  local is_usual = items[at + 1]
+  if not is_usual then found = difference(name, items[at])
+  elseif try('GET', name) ~= items[at] then found = difference(name, NO_PLAN) end
   if found then miss[#miss + 1], names[#names + 1] = {i, unpack(found)}, name end
 end
 if names[1] then
@@ -159,11 +161,13 @@ if names[1] then
 end
 
 for i = 0, key_count - 1 do
-  local name, at = KEYS[i + 1], first_at + i * ITEMS_OF_A_KEY
-  if items[at + 2] ~= '' then
+  local name, at = KEYS[i + 1], FIRST_AT + i * ITEMS_OF_A_KEY
+  local usual_value = items[at + 1]
+  if usual_value or items[at][3] ~= '' then
     -- A full server refuses only a script's first write, and no write that can only free memory.
     if is_full then try('ZREM', name, '') end
-    write(name, at)
+    if usual_value then call('SET', name, usual_value, 'PX', items[at + 2])
+    else write(name, items[at]) end
   end
 end
 if turns[place] then

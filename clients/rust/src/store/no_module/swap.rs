@@ -7,10 +7,13 @@
 //! ```text
 //! swap  = number of keys, now_ms, slack_ms, has_writes, is_full, turn, key, ...
 //! turn  = false, or if it may join the list of turns: [token, lease_ms, may_claim]
-//! key   = content seen, PTTL seen, how to write, TTL to write, value, set
+//! key   = plan, false, false; or for the usual write: value seen or false, new value, new TTL
+//! plan  = [content seen, PTTL seen, how to write, TTL to write, value, set]
 //! set   = false, or if it was or becomes a sorted set: [[probe, ...], [to add, ...], [to remove, ...]]
 //! probe = [start, end, is_backward, depth, members to fetch if the key differs, [member seen, ...]]
 //! ```
+//!
+//! The usual write gives a string or a missing key a new value and a new expiry, whatever its expiry was.
 //!
 //! Expiries travel as times to live, so that a client whose idea of the time lags ends no key early.
 //! The PTTL seen is false if nothing depends on it, which saves the script a third of its commands.
@@ -30,7 +33,7 @@ use weir_core::Time;
 
 /// The items of the flat list that a swap has for itself, and for each key.
 const ITEMS_OF_A_SWAP: usize = 6;
-const ITEMS_OF_A_KEY: usize = 6;
+const ITEMS_OF_A_KEY: usize = 3;
 
 /// One try at making `keys` what their `drafts` are.
 pub struct Swap<'keys, 'a> {
@@ -92,6 +95,11 @@ impl Packer {
         self
     }
 
+    /// Some servers would write a large Lua number with an exponent, so a TTL travels as text.
+    fn ttl(&mut self, ms: u64) -> &mut Self {
+        self.bytes(itoa::Buffer::new().format(ms.max(1)))
+    }
+
     fn members(&mut self, members: &[impl AsRef<[u8]>]) -> &mut Self {
         members.iter().fold(self.list(members.len()), Self::bytes)
     }
@@ -108,7 +116,7 @@ impl<'keys> Swap<'keys, '_> {
     }
 
     pub fn pack(&self) -> Packed<'keys> {
-        let mut out = Packer(ByteBuf::with_capacity(64 * self.drafts.len()));
+        let mut out = Packer(ByteBuf::with_capacity(128 * self.drafts.len()));
         let now_ms = if self.is_servers_time { self.now.ms() } else { 0 };
         let has_writes = self.has_writes();
         out.list(ITEMS_OF_A_SWAP + self.drafts.len() * ITEMS_OF_A_KEY);
@@ -125,16 +133,34 @@ impl<'keys> Swap<'keys, '_> {
     }
 
     fn pack_key(&self, draft: &Draft, out: &mut Packer) {
-        let before = &draft.before;
         let write = self.write_of(draft);
+        match (&draft.before.form, &write, draft.expires_ms.filter(|_| draft.replaces_ttl())) {
+            (Form::String(seen), Some(Write::String(value)), Some(at_ms)) => {
+                out.bytes(seen).bytes(value).ttl(self.ttl_ms(at_ms));
+            }
+            (Form::Missing, Some(Write::String(value)), Some(at_ms)) => {
+                out.flag(false).bytes(value).ttl(self.ttl_ms(at_ms));
+            }
+            _ => {
+                self.pack_plan(draft, write, out);
+                out.flag(false).flag(false);
+            }
+        }
+    }
+
+    fn ttl_ms(&self, at_ms: u64) -> u64 {
+        at_ms.saturating_sub(self.now.ms())
+    }
+
+    fn pack_plan(&self, draft: &Draft, write: Option<Write>, out: &mut Packer) {
+        let before = &draft.before;
         let was_set = before.form.is_sorted_set();
         let is_set = draft.form().is_sorted_set();
-        let ttl_ms = |at_ms: u64| at_ms.saturating_sub(self.now.ms());
-        let replaces_ttl = write.is_some() && draft.has_new_expiry && !draft.is_expiry_read.get();
-        out.bytes(before.form.spelled());
+        let replaces_ttl = write.is_some() && draft.replaces_ttl();
+        out.list(6).bytes(before.form.spelled());
         match replaces_ttl {
             true => out.flag(false),
-            false => out.number(before.expires_ms.map_or(-1, |at_ms| ttl_ms(at_ms) as i64)),
+            false => out.number(before.expires_ms.map_or(-1, |at_ms| self.ttl_ms(at_ms) as i64)),
         };
 
         let (how, value, add, remove): (_, &[u8], &[_], &[_]) = match &write {
@@ -150,8 +176,7 @@ impl<'keys> Swap<'keys, '_> {
                 out.bytes(how).bytes("keep")
             }
             None => out.bytes(how).bytes("never"),
-            // Some servers would write a large Lua number with an exponent.
-            Some(at_ms) => out.bytes(how).bytes(ttl_ms(at_ms).max(1).to_string()),
+            Some(at_ms) => out.bytes(how).ttl(self.ttl_ms(at_ms)),
         };
         out.bytes(value);
 
