@@ -18,8 +18,11 @@ pub const TURNS_KEY: &str = "weir:turns";
 const LEASE_MARGIN: Duration = Duration::from_millis(100);
 /// Shorter than the list's own life in the script.
 const LONGEST_LEASE: Duration = Duration::from_secs(4);
-/// How often the batch that is next asks again at once, before it sleeps between its questions.
-const EAGER_QUESTIONS: u32 = 3;
+/// A pause lasts as long as several turns of near processes, and all who come later wait for one who
+/// sleeps. So a batch with no more turns than this before it asks again at once, while the list moves.
+const FEW_TURNS: u32 = 4;
+/// How often it does that with no turn ending, before it sleeps between its questions.
+const EAGER_QUESTIONS: u32 = 8;
 const PAUSE: Duration = Duration::from_millis(1);
 
 /// A script's keys must share a slot, so where there are slots, each has a list of its own.
@@ -56,6 +59,8 @@ pub struct Turn {
     pub may_claim: bool,
     /// Whether it may be in the list, which only a swap that is made takes it out of.
     pub is_listed: bool,
+    /// How many turns were before it at its last question, and how often it has been told so.
+    ahead: u32,
     questions: u32,
 }
 
@@ -66,6 +71,7 @@ impl Turn {
             lease: lease_for(round_trip),
             may_claim: false,
             is_listed: false,
+            ahead: 0,
             questions: 0,
         }
     }
@@ -80,8 +86,9 @@ impl Turn {
     /// Returns when it is time to ask again, with so many turns `ahead`.
     pub async fn wait(&mut self, ahead: u32) {
         self.is_listed = true;
-        self.questions += u32::from(ahead <= 1);
-        if ahead > 1 || self.questions > EAGER_QUESTIONS {
+        self.questions = if ahead == self.ahead { self.questions + 1 } else { 1 };
+        self.ahead = ahead;
+        if ahead > FEW_TURNS || self.questions > EAGER_QUESTIONS {
             tokio::time::sleep(PAUSE).await;
         }
     }
