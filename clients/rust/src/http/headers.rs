@@ -109,7 +109,7 @@ impl Decision {
         for chain in chains(self.parts()).filter(|chain| !chain.iter().any(Self::is_harmless)) {
             let name = chain[0].lists.as_ref().and_then(|lists| lists.name.as_deref());
             let rules = chain[0].rules().iter().filter(|rule| rule.is_enforced());
-            for quota in rules.filter_map(|rule| self.quota_of(rule, name, &chain[1..])) {
+            for quota in rules.filter_map(|rule| Self::quota_of(rule, name, chain)) {
                 // Two keys may have the same rule. The one with the fewest units left speaks for both.
                 match quotas.iter_mut().find(|same| same.rule == quota.rule) {
                     Some(same) if quota.available < same.available => *same = quota,
@@ -121,12 +121,9 @@ impl Decision {
         quotas
     }
 
-    fn quota_of<'a>(
-        &self,
-        rule: &'a Rule,
-        name: Option<&'a str>,
-        rest: &[Self],
-    ) -> Option<Quota<'a>> {
+    /// `rule` is one of those of the first key of `chain`.
+    fn quota_of<'a>(rule: &'a Rule, name: Option<&'a str>, chain: &[Self]) -> Option<Quota<'a>> {
+        let rest = &chain[1..];
         // Only a bucket's capacity differs from its count. A window's includes its credit.
         let (count, period) = match rule.clause().map(|clause| clause.rule) {
             Some(limit::Rule::Gcra(Gcra { count, burst, period_ms })) if burst != count => {
@@ -141,16 +138,17 @@ impl Decision {
             .iter()
             .filter_map(|part| part.remaining)
             .fold(rule.remaining?, u64::saturating_add);
-        // A suspension or a lock leaves nothing available, whatever the rules have counted.
-        let is_barred = matches!(self.reason, Reason::Suspended | Reason::Locked);
+        // A suspension or a lock leaves its own key nothing, whatever that key's rules have counted.
+        let bar =
+            chain.iter().find(|part| matches!(part.reason, Reason::Suspended | Reason::Locked));
         Some(Quota {
             rule: &rule.text,
             name,
             limit,
             period,
             rate: rule.period.map(|period| (count, period)),
-            available: if is_barred { 0 } else { left },
-            window: if is_barred { self.retry_after } else { rule.next_after },
+            available: if bar.is_some() { 0 } else { left },
+            window: bar.map_or(rule.next_after, |part| part.retry_after),
         })
     }
 }

@@ -99,6 +99,11 @@ async fn headers_say_only_what_is_known_and_enforced() {
     weir.suspend("a", Some(HOUR)).await.unwrap();
     let suspended = weir.take("a", "4/h").detail().await.unwrap();
     assert!(header(suspended, "ratelimit").unwrap().ends_with(";a=0;w=3600"));
+    let beside_it = [Charge::new("site", "9/h"), Charge::new("a", "4/h")];
+    assert_eq!(
+        header(weir.take_all(&beside_it).detail().await.unwrap(), "ratelimit").unwrap(),
+        r#""gcra 4/1h";a=0;w=3600, "gcra 9/1h";a=9"#
+    );
 }
 
 #[tokio::test]
