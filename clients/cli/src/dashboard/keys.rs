@@ -80,14 +80,14 @@ pub async fn page(weir: &Weir, nodes: &[Node], typed: &[u8]) -> anyhow::Result<S
         return Ok(PatternPage { search, gaps, keys }.render()?);
     }
     let found = Found::at(weir, name, None, 1).await;
+    let refused: Vec<_> = recent.into_iter().filter(|refusals| refusals.key == name).collect();
     let (verdict, remarks) = match &found {
-        Ok(found) => explain::sentences(name, found),
+        Ok(found) => explain::sentences(name, found, &refused),
         Err(error) => {
             (vec![text::printable(format!("The key can't be read: {error:#}"))], Vec::new())
         }
     };
     let standing = if let Ok(Found::Limit(standing)) = &found { Some(&**standing) } else { None };
-    let refused = recent.into_iter().filter(|refusals| refusals.key == name).collect();
     Ok(KeyPage { search, gaps, verdict, remarks, standing, refused }.render()?)
 }
 

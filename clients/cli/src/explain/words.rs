@@ -13,7 +13,7 @@ const MOST_WINDOWS: usize = 12;
 
 /// All that there is to say, with tables for a terminal.
 pub fn report(key: &[u8], found: &Found, recent: &[Refusals]) -> Vec<String> {
-    let mut parts = vec![sentences(key, found).0, recent.iter().map(refusals).collect()];
+    let mut parts = vec![sentences(key, found, recent).0, recent.iter().map(refusals).collect()];
     if let Found::Limit(standing) = found {
         parts.extend([
             rules(&standing.rules),
@@ -21,7 +21,7 @@ pub fn report(key: &[u8], found: &Found, recent: &[Refusals]) -> Vec<String> {
             credits(&standing.billing),
             holds(standing),
             history(&standing.billing),
-            doubt(standing),
+            doubt(standing, recent),
         ]);
     }
     parts.retain(|lines| !lines.is_empty());
@@ -29,12 +29,12 @@ pub fn report(key: &[u8], found: &Found, recent: &[Refusals]) -> Vec<String> {
 }
 
 /// The verdict, and the remarks that need no table.
-pub fn sentences(key: &[u8], found: &Found) -> (Vec<String>, Vec<String>) {
+pub fn sentences(key: &[u8], found: &Found, recent: &[Refusals]) -> (Vec<String>, Vec<String>) {
     match found {
         Found::Nothing => (missing(key), Vec::new()),
         Found::Integer { value, ttl_ms } => (integer(key, value, *ttl_ms), Vec::new()),
         Found::Limit(standing) => {
-            (verdict(key, standing), [circumstances(standing), doubt(standing)].concat())
+            (verdict(key, standing), [circumstances(standing), doubt(standing, recent)].concat())
         }
     }
 }
@@ -181,9 +181,10 @@ fn holds(standing: &Standing) -> Vec<String> {
 }
 
 /// A key doesn't know that its calls have since gone `off`, or that all its rules are on trial.
-fn doubt(standing: &Standing) -> Vec<String> {
+fn doubt(standing: &Standing, recent: &[Refusals]) -> Vec<String> {
     // A ban on a misspelt key succeeds, and would look here like one that works.
-    if standing.rules.iter().all(|rule| rule.used == Some(0)) && standing.sold.is_none() {
+    let is_unused = standing.rules.iter().all(|rule| rule.used == Some(0));
+    if is_unused && standing.sold.is_none() && recent.is_empty() {
         return vec![
             "Nothing is counted under this key now. If the caller is active, check".into(),
             "that this is just the key that the application uses.".into(),

@@ -111,6 +111,8 @@ fn a_key_that_has_no_limit_says_what_it_is() {
     for unused in ["banned", "none --limit 5/s"] {
         assert!(explain(&server, unused).concat().contains("Nothing is counted under this key"));
     }
+    client.ok("CL.TAKE banned 5/s");
+    assert!(!explain(&server, "banned").concat().contains("Nothing is counted under this key"));
     assert_eq!(
         run(&server.url(), "explain none --json").json(),
         json!({ "key": "none", "type": "missing", "recent_refusals": [] })
