@@ -1,11 +1,13 @@
-"""Writes the list of methods at the end of the Python client's manual, from their signatures."""
+"""Writes the list of methods and results at the end of the Python client's manual."""
 
 import inspect
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import get_type_hints
 
 import weir_client
+from weir_client import results
 
 PAGE = Path(__file__).parents[1] / "docs/reference/python.md"
 START = "```text\n"
@@ -26,6 +28,11 @@ def lines() -> Iterator[str]:
         for name, method in inspect.getmembers(kind, inspect.isroutine):
             if not name.startswith("_"):
                 yield line_for(owner, name, inspect.signature(method))
+    yield ""
+    for name, kind in inspect.getmembers(results, inspect.isclass):
+        if kind.__module__ == results.__name__:
+            properties = inspect.getmembers(kind, lambda member: isinstance(member, property))
+            yield f"{name}: {', '.join([*get_type_hints(kind), *dict(properties)])}"
 
 
 def page() -> str:
