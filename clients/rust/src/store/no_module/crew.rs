@@ -1,22 +1,18 @@
-//! The one task on each runtime that puts its calls in lines, and runs a worker for each batch.
+//! The one task on each runtime that puts its calls in lines, and starts a worker for each batch.
 //!
-//! With a task for each batch, threads would spend more time on one another's locks than on deciding.
+//! Were each caller to put itself in line, threads would spend their time on one another's locks.
 //! A runtime that stands still must hold up no other, so each has a crew of its own.
 
 use super::NoModule;
 use super::lines::{Lines, Waiter};
 use super::worker::Worker;
-use futures_util::FutureExt;
-use futures_util::stream::{FuturesUnordered, StreamExt};
 use std::sync::{Arc, Mutex, RwLock, Weak};
 use tokio::runtime::{self, Handle};
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
+use tokio::task::JoinSet;
 
-/// How many calls are put in lines before the workers go on.
+/// How many calls are put in lines before workers are started for them.
 const MOST_ARRIVALS: usize = 256;
-
-/// How many calls start together. The server then works on their swaps while the next are decided.
-const MOST_STARTS: usize = 22;
 
 /// The inbox of each runtime's crew.
 #[derive(Default)]
@@ -47,34 +43,31 @@ impl Crews {
 
 /// It ends with its store, which it keeps alive only while there is work.
 async fn run(store: Weak<NoModule>, mut arrivals: UnboundedReceiver<Waiter>) {
-    let lines = Mutex::new(Lines::default());
-    let mut workers = FuturesUnordered::new();
+    let lines = Arc::new(Mutex::new(Lines::default()));
+    let mut workers = JoinSet::new();
     let mut arrived = Vec::new();
     loop {
-        let has_unserved = lines.lock().unwrap().has_unserved();
         let mut batches = tokio::select! {
             biased;
             _ = arrivals.recv_many(&mut arrived, MOST_ARRIVALS) => Vec::new(),
-            () = std::future::ready(()), if has_unserved => Vec::new(),
-            Some(batches) = workers.next() => batches,
+            Some(ended) = workers.join_next() => match ended {
+                Ok(batches) => batches,
+                // Its lines would never be served again. The next call starts a new crew.
+                Err(_) => return,
+            },
         };
         let Some(store) = store.upgrade() else { return };
-        arrived.drain(..).for_each(|waiter| lines.lock().unwrap().join(waiter));
         let may_mix = store.transport.is_known_to_have_no_slots();
-        let mut starts = 0;
-        while starts < MOST_STARTS
-            && let Some(batch) = lines.lock().unwrap().next_batch(may_mix)
         {
-            starts += batch.waiters.len().max(1);
-            batches.push(batch);
+            let mut lines = lines.lock().unwrap();
+            arrived.drain(..).for_each(|waiter| lines.join(waiter));
+            batches.extend(std::iter::from_fn(|| lines.next_batch(may_mix)));
         }
-        let worker = |batch| Worker { store: store.clone(), lines: &lines, batch }.run();
-        workers.extend(batches.into_iter().map(worker));
-        // The new workers decide, and then the tasks run that send their swaps.
-        while let Some(Some(batches)) = workers.next().now_or_never() {
-            workers.extend(batches.into_iter().map(worker));
+        for batch in batches {
+            workers.spawn(Worker { store: store.clone(), lines: lines.clone(), batch }.run());
         }
         drop(store);
+        // More calls arrive meanwhile, and can share the next batch.
         tokio::task::yield_now().await;
     }
 }

@@ -126,10 +126,6 @@ impl Lines {
         line
     }
 
-    pub fn has_unserved(&self) -> bool {
-        !self.unserved.is_empty()
-    }
-
     /// The calls to serve next. They are of one line, unless lines `may_mix`.
     pub fn next_batch(&mut self, may_mix: bool) -> Option<Batch> {
         let mut batch = Batch::default();

@@ -10,14 +10,14 @@ use std::sync::{Arc, Mutex};
 /// How often the calls that are safe to repeat go out again after an outage.
 const MOST_RESENDS: u32 = 2;
 
-/// It runs in the crew's task, so that a caller who is cancelled takes no other call along.
-pub struct Worker<'a> {
+/// It runs as a task of its own, so that a caller who is cancelled takes no other call along.
+pub struct Worker {
     pub store: Arc<NoModule>,
-    pub lines: &'a Mutex<Lines>,
+    pub lines: Arc<Mutex<Lines>>,
     pub batch: Batch,
 }
 
-impl Worker<'_> {
+impl Worker {
     /// Returns the batches that must be served next: its own lines one by one, if they could not be
     /// written together.
     pub async fn run(mut self) -> Vec<Batch> {

@@ -10,7 +10,7 @@
 use super::dial::Dialer;
 use super::failure::Failure;
 use super::silence::Silence;
-use crate::wire::call::word;
+use crate::wire::call::{word, words};
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use redis::aio::MultiplexedConnection;
 use redis::{Cmd, ConnectionInfo, Pipeline, Value};
@@ -23,6 +23,8 @@ use tokio::task::JoinSet;
 
 /// A caller gets its reply with those of its whole batch, so batches are kept short.
 const MOST_IN_A_BATCH: usize = 32;
+/// A command with so many words is a batch already. The server can start on it while the next is made.
+const WORDS_WORTH_A_WRITE: usize = 20;
 
 type Caller = oneshot::Sender<Result<Value, Failure>>;
 
@@ -155,7 +157,7 @@ impl Task {
                 first = requests.recv() => {
                     let Some(first) = first else { return closed() };
                     // This lets the tasks run that are ready now. It waits for no others.
-                    if requests.is_empty() {
+                    if requests.is_empty() && words(&first.command).len() < WORDS_WORTH_A_WRITE {
                         tokio::task::yield_now().await;
                     }
                     let block = first.block;
