@@ -49,8 +49,10 @@ fn change(key: &mut Key, limit: &Limit, can_wait: bool) -> Result<bool> {
         return Ok(true);
     }
     // A new rule must not start from the units of holds that have expired.
-    let leaves_pool = key.counts.pool_kind().is_some_and(|kind| Some(kind) != limit.pool_kind());
-    if leaves_pool && !key.holds().count_out_expired()? && can_wait {
+    // Where they are too many to count, a new pool gets them back later, but a timed rule wouldn't.
+    let old_pool = key.counts.pool_kind();
+    let is_exact = old_pool == limit.pool_kind() || key.holds().count_out_expired()?;
+    if !is_exact && old_pool.is_some() && can_wait {
         return Ok(false);
     }
     let is_listed = |usage: &Usage| limit.clauses.iter().any(|own| usage.count.is_under(&own.rule));

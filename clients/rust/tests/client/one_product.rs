@@ -136,3 +136,17 @@ async fn compare(has_many_ids: bool) -> (BTreeSet<String>, u32) {
     }
     (reasons, changes_of_type)
 }
+
+/// Only the module cleans up in the background, so no reply may depend on that having happened.
+#[tokio::test]
+async fn a_total_that_comes_back_into_force_is_without_the_holds_that_have_expired() {
+    let clock = TestClock::default();
+    let weir = Weir::builder("memory://").clock(clock.clone()).build().unwrap();
+    for number in 0..60 {
+        let (id, time) = (format!("id{number}"), ms(if number < 5 { 1_000 } else { 60_000 }));
+        assert!(weir.take("k", "total 100").id(&id).hold(time).await.unwrap().allowed);
+    }
+    assert!(weir.take("k", "fixed 100/1h").await.unwrap().allowed);
+    clock.advance(ms(2_000));
+    assert_eq!(weir.peek("k", "total 100").cost(0).await.unwrap().remaining, Some(44));
+}
