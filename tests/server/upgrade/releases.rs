@@ -25,7 +25,7 @@ pub const FIRST: Release = Release {
 pub const LAST: Release = Release {
     version: "0.3",
     any_call: calls::any,
-    differences: &[SINCE_0_3, &[HINDSIGHT, LASTING_ADDITIONS, IDLE_TOTALS]],
+    differences: &[SINCE_0_3, &[HINDSIGHT, LASTING_ADDITIONS, IDLE_TOTALS, RETURNING_TOTALS]],
     changed_fields: &[("ids", "a stock addition keeps its id for 30 days")],
     has_same_format: true,
 };
@@ -131,6 +131,17 @@ const IDLE_TOTALS: Difference = Difference {
             let expires = *new == Reply::Nil || figure(new, "ttl_ms") >= 0;
             says(old, "type, total") && figure(old, "ttl_ms") == -1 && expires
         })
+    },
+};
+
+const RETURNING_TOTALS: Difference = Difference {
+    reason: "a total that comes back into force is without the holds that have expired",
+    applies: |call, [old, new], look| {
+        // CL.INFO has always counted those out, so only the call's own reply differs.
+        let is_alike = |[old, new]: &[Reply; 2]| {
+            figure(new, "ids") > 8 && figure(old, "used") == figure(new, "used")
+        };
+        call.line.contains("total") && old != new && look.iter().any(is_alike)
     },
 };
 
