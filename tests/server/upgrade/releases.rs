@@ -141,7 +141,15 @@ const RETURNING_TOTALS: Difference = Difference {
         let is_alike = |[old, new]: &[Reply; 2]| {
             figure(new, "ids") > 8 && figure(old, "used") == figure(new, "used")
         };
-        call.line.contains("total") && old != new && look.iter().any(is_alike)
+        let remaining = |reply: &Reply| match reply {
+            Reply::List(items) => match items[..] {
+                [_, _, Reply::Integer(units), ..] => Some(units),
+                _ => None,
+            },
+            _ => None,
+        };
+        let has_more_left = remaining(old).zip(remaining(new)).is_some_and(|(old, new)| new > old);
+        call.line.contains("total") && has_more_left && look.iter().any(is_alike)
     },
 };
 
