@@ -185,6 +185,13 @@ impl Server {
         clock::set(self.folder.path(), START_MS + after_ms);
     }
 
+    /// As `set_clock`, and waits until `client` is shown the new time. A server may go on with the
+    /// time that it read a moment ago.
+    pub fn set_clock_and_wait(&self, after_ms: i64, client: &mut Client) {
+        self.set_clock(after_ms);
+        eventually("the clock has moved", || client.now_ms() == START_MS + after_ms);
+    }
+
     /// The variables that make another program show this server's stopped clock.
     pub fn clock_variables(&self) -> Vec<(&'static str, String)> {
         clock::variables(self.folder.path())

@@ -6,7 +6,7 @@ mod refunds;
 mod totals;
 mod wallets;
 
-use crate::harness::{START_MS, Server, eventually};
+use crate::harness::Server;
 use weir_core::limit::duration;
 
 /// Runs a script on a new server whose clock stands still, on 15 January at 08:00 UTC. A line such
@@ -19,10 +19,7 @@ pub fn play(script: &str) {
         match line.strip_prefix('+') {
             Some(time) => {
                 passed_ms += duration::argument("a step", time.as_bytes(), 1).unwrap();
-                server.set_clock(passed_ms.cast_signed());
-                // A server may go on with the time that it read a moment ago.
-                let now_ms = START_MS + passed_ms.cast_signed();
-                eventually("the clock has moved", || client.now_ms() >= now_ms);
+                server.set_clock_and_wait(passed_ms.cast_signed(), &mut client);
             }
             None => client.script(line),
         }

@@ -355,8 +355,7 @@ async fn a_step_of_the_servers_clock_gives_no_slot_two_holders() {
     let server = Launch::managed().with_stopped_clock().start();
     let [early, late, ..] = four_writers(&server.url());
     assert!(early.take("other", "9/h").await.unwrap().allowed);
-    server.set_clock(30_000);
-    crate::servers::eventually("it has stepped", || server.client().now_ms() == START_MS + 30_000);
+    server.set_clock_and_wait(30_000, &mut server.client());
     let hold = async |weir: &Weir, id: &str| {
         weir.take("slot", "concurrent 1").id(id).hold(ms(20_000)).await.unwrap().allowed
     };

@@ -1,6 +1,6 @@
 //! The module, `memory://` and a server without the module give the same replies to the same calls.
 
-use crate::servers::{Launch, START_MS, assert_same_contents, contents, eventually};
+use crate::servers::{Launch, assert_same_contents, contents};
 use crate::support::{ms, patient, without_module};
 use fastrand::Rng;
 use std::collections::BTreeSet;
@@ -109,9 +109,7 @@ async fn compare(has_many_ids: bool) -> (BTreeSet<String>, u32) {
             now_ms += pause_ms as i64;
             clock.advance(ms(pause_ms));
             for (server, client) in &mut servers {
-                server.set_clock(now_ms);
-                // A server may go on with the time that it read a moment ago.
-                eventually("the clock has moved", || client.now_ms() == START_MS + now_ms);
+                server.set_clock_and_wait(now_ms, client);
             }
         }
         let seed = dice.u64(..);
