@@ -12,9 +12,9 @@ from weir_client import NotReplicated, Refused, Unavailable
 TIMEOUT = 0.4
 
 
-def answered(weir):
+def answered(weir, key="probe"):
     try:
-        return not weir.peek("probe", "1/s").degraded
+        return not weir.peek(key, "1/s").degraded
     except Unavailable:
         return False
 
@@ -64,13 +64,15 @@ def test_calls_with_ids_survive_lost_replies_and_are_charged_once(connect, relay
 
 
 def test_a_reply_that_never_comes_is_charged_once(eager, relay, server):
+    # A silent relay would keep a new connection from opening, and the take from being sent at all.
+    eventually(lambda: answered(eager, "k"))
     for id in [None, "order"]:
         relay.is_silent = True
         with pytest.raises(Unavailable) as outage:
             eager.take("k", "total 9", id=id)
         assert outage.value.id == id
         relay.is_silent = False
-        eventually(lambda: answered(eager))
+        eventually(lambda: answered(eager, "k"))
     assert eager.take("k", "total 9", id="order").reason == "replayed"
     assert server.used("k") == 2
 

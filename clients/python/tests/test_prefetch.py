@@ -180,9 +180,13 @@ def test_waiters_get_what_there_is_and_survive_the_fetchers_cancellation(server)
     async def main():
         async with AsyncWeir.from_url(server.url, timeout=20) as weir:
             site = weir.prefetch("k", "total 100")
-            takes = [asyncio.create_task(site.take(cost)) for cost in [7, 30, 1, 200] * 10]
-            await asyncio.sleep(0)
-            takes.pop(0).cancel()
+            # No units may come before the cancellation has reached the first take.
+            with server.stalled():
+                takes = [asyncio.create_task(site.take(cost)) for cost in [7, 30, 1, 200] * 10]
+                await asyncio.sleep(0)
+                fetcher = takes.pop(0)
+                fetcher.cancel()
+                await asyncio.wait([fetcher])
             return sum(decision.granted for decision in await asyncio.gather(*takes))
 
     assert 94 <= asyncio.run(main()) == server.used("k") <= 100

@@ -60,7 +60,10 @@ def test_waiters_behind_the_front_are_served_in_order_or_time_out(server):
             await asyncio.wait(tasks)
             return served
 
-    assert asyncio.run(main()) == [number for number in range(30) if number % 3]
+    served, line = asyncio.run(main()), [number for number in range(30) if number % 3]
+    assert sorted(served) == line
+    # Those of the 8 at the front that have no connection try on the shared one, and so may pass.
+    assert all(line.index(number) < place + 8 for place, number in enumerate(served))
 
 
 def test_waiters_that_have_every_connection_hold_up_no_other_key(connect, server):

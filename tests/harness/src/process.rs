@@ -1,5 +1,6 @@
 //! The programs that tests start.
 
+use std::mem::MaybeUninit;
 use std::net::TcpListener;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
@@ -79,9 +80,17 @@ impl Process {
         self.0.try_wait().unwrap().is_some()
     }
 
+    /// After `SIGSTOP`, it returns only when all threads have stopped, so that none answers a call.
     pub fn signal(&self, signal: i32) {
+        let id = self.0.id();
         // SAFETY: the id is that of our own child, which has not been waited for.
-        assert_eq!(unsafe { libc::kill(self.0.id().cast_signed(), signal) }, 0);
+        assert_eq!(unsafe { libc::kill(id.cast_signed(), signal) }, 0);
+        if signal == libc::SIGSTOP {
+            let mut report = MaybeUninit::uninit();
+            let events = libc::WSTOPPED | libc::WEXITED | libc::WNOWAIT;
+            // SAFETY: `report` has room for the answer, and `WNOWAIT` leaves the child to `Child`.
+            assert_eq!(unsafe { libc::waitid(libc::P_PID, id, report.as_mut_ptr(), events) }, 0);
+        }
     }
 }
 

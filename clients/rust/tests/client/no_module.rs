@@ -222,11 +222,15 @@ async fn a_cluster_that_passes_for_a_lone_server_gets_each_key_in_a_call_of_its_
     relay.hide_cluster();
     let (weir, mut admin) =
         (without_module(&relay.url).build().unwrap(), cluster.nodes[0].client());
+    let mut errors = Vec::new();
     for left in [8, 7] {
         let results = take_from_each(&weir, &["a", "b", "c"]).await;
         assert_eq!(results.into_iter().map(Result::unwrap).collect::<Vec<_>>(), [left; 3]);
-        assert_eq!(admin.info("errorstats", "errorstat_CROSSSLOT"), "count=3", "they ask once");
+        errors.push(admin.info("errorstats", "errorstat_CROSSSLOT"));
     }
+    // A call that is sent after another's error has come back needs none of its own.
+    assert!(["count=1", "count=2", "count=3"].contains(&&errors[0][..]), "{errors:?}");
+    assert_eq!(errors[0], errors[1], "they ask once");
 }
 
 #[tokio::test]

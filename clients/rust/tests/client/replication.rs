@@ -66,13 +66,16 @@ async fn after_a_failover_by_hand_calls_leave_the_old_primary_while_it_still_tak
     assert!(weir.take("before", "total 9").await.unwrap().allowed);
     // Sentinel can then not demote the old primary, so no call there ever fails.
     group.nodes[0].client().ok("ACL SETUSER default -slaveof -replicaof");
+    let primary = || group.sentinel.client().ok("SENTINEL GET-MASTER-ADDR-BY-NAME weir");
+    let old_primary = primary();
     until("the failover starts", async || {
         group.sentinel.client().run("SENTINEL FAILOVER weir").is("OK").then_some(())
     })
     .await;
     until("a take reaches the new primary", async || {
         assert!(weir.take("k", "total 1000000").await.unwrap().allowed);
-        (calls(&group.nodes[1], "cl.take") > 0).then_some(())
+        // The promotion closes the replica's connections, so that is asked only afterwards.
+        (primary() != old_primary && calls(&group.nodes[1], "cl.take") > 0).then_some(())
     })
     .await;
 }
