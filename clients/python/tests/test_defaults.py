@@ -170,6 +170,19 @@ def test_one_middleware_charges_a_seat_and_its_organisation_or_neither(weir):
     assert [used(weir, key) for key in ["http:ada", "http:bo", "org:acme"]] == [5, 2, 7]
 
 
+def test_also_never_replaces_the_limit_of_a_requests_own_key(weir):
+    app = wsgi.RateLimitMiddleware(
+        hello,
+        weir,
+        "total 5",
+        key=lambda request: request.headers.get("X-User"),
+        also=lambda request: {weir_client.address_key(request.address): "off"},
+    )
+    assert [passed(app, 9), passed(app, 2, **{"X-User": "ada"})] == [5, 2]
+    weir.suspend(weir_client.address_key("192.0.2.1"), 60)
+    assert passed(app, 1, **{"X-User": "ada"}) == 0
+
+
 def test_a_test_moves_the_clock():
     weir = Weir.from_url("memory://", clock=(clock := weir_client.TestClock()))
     assert [weir.take("k", "2/h").allowed for _ in range(3)] == [True, True, False]

@@ -183,9 +183,11 @@ class Middleware(Generic[App, Client]):
             key = key_for(prefix, hashed(part) if self._hashes_key else part)
         limit, cost = await value_for(self._limit, request), await value_for(self._cost, request)
         also = await value_for(self._also, request)
-        claims, _ = (
-            claims_of({key: limit, **also}, None, cost) if also else claims_of(key, limit, cost)
-        )
+        if also:
+            others = {other: text for other, text in also.items() if other != key}
+            claims, _ = claims_of({key: limit, **others}, None, cost)
+        else:
+            claims, _ = claims_of(key, limit, cost)
         return await self._admitter.admit(claims)
 
     def _headers_of(self, decision: Decision) -> dict[str, str]:

@@ -35,7 +35,8 @@ pub struct Admitter {
 pub struct Visit<'a> {
     /// For the caller.
     pub charge: Charge<'a>,
-    /// Further keys, such as that of the caller's organisation. All are charged, or none.
+    /// Further keys, such as that of the caller's organisation. All are charged, or none. One that is
+    /// the caller's own key is left out, as the address is for a caller who is not signed in.
     pub also: Vec<Charge<'a>>,
     /// Whether the caller's other requests may come with other limits. A limit that has an `@name`
     /// and only rates then counts apart from those with another period.
@@ -79,7 +80,8 @@ impl Admitter {
 
     /// The decision has its details. A grant has a ticket if how the request ends matters.
     pub async fn admit(&self, visit: &Visit<'_>) -> Result<(Decision, Option<Ticket>)> {
-        let mut charges = [&[visit.charge][..], &visit.also].concat();
+        let others = visit.also.iter().filter(|other| other.key != visit.charge.key);
+        let mut charges: Vec<_> = [visit.charge].into_iter().chain(others.copied()).collect();
         let Some(apart) = visit.limit_varies.then(|| key_for_period(&visit.charge)).flatten()
         else {
             return self.admit_all(&charges, visit.may_be_forgiven).await;

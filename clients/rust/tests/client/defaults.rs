@@ -52,3 +52,12 @@ async fn two_layers_count_apart_and_one_layer_charges_all_its_keys_or_none() {
     assert_eq!(keys(&server), ["http2:address:127.0.0.1", "http:address:127.0.0.1", "org:acme"]);
     assert_eq!((passed, used(&server, "http2:address:127.0.0.1")), (7, 7));
 }
+
+#[tokio::test]
+async fn also_may_name_a_requests_own_key_which_keeps_its_limit() {
+    let (_server, weir) = lone();
+    let limit = RateLimitLayer::new(weir, "total 1")
+        .also(|_| [(key_for("http", ["address", "127.0.0.1"]), "off")]);
+    let site = Site::serve(application(limit)).await;
+    assert_eq!([site.get("/", "").await.status, site.get("/", "").await.status], [200, 429]);
+}
