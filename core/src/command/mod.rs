@@ -4,6 +4,7 @@
 
 mod adjustment;
 pub mod arguments;
+mod chain_ending;
 pub(crate) mod controls;
 pub mod counter;
 pub(crate) mod credit;

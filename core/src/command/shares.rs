@@ -1,7 +1,8 @@
 //! What each key's actual cost is, when a settle or a refund names one cost for several keys.
 
 use super::PerKey;
-use crate::key::{Key, Record, Role, Status, Usage};
+use super::chain_ending::{ChainEnding, unchanged_cost};
+use crate::key::{Key, Record};
 use crate::{Quoted, Result, ensure};
 
 /// Among actual costs, this stands for `rest`. No cost is as large.
@@ -45,10 +46,12 @@ pub fn of_each_key(
         if chain.len() > 1 {
             ensure_order_of_take(records, id)?;
         }
-        let keys = keys.get(places).unwrap_or_default().iter().zip(records);
-        let standings: Vec<_> =
-            keys.map(|(key, record)| standing(key, record, is_settle)).collect();
-        share_out(chain.first().copied().unwrap_or(0), &standings, &mut shares);
+        let ending = ChainEnding {
+            cost: chain.first().copied().unwrap_or(0),
+            is_settle,
+            keys_in_call: keys.len(),
+        };
+        ending.share_out(keys.get(places).unwrap_or_default(), records, &mut shares)?;
     }
     Ok(shares)
 }
@@ -87,48 +90,4 @@ fn ensure_order_of_take(chain: &[Record], id: &[u8]) -> Result<()> {
         Quoted(id)
     );
     Ok(())
-}
-
-/// What a key has paid for an id, and how much more it could.
-struct Standing {
-    paid: u64,
-    spare: u64,
-}
-
-fn standing(key: &Key, record: &Record, is_settle: bool) -> Standing {
-    let available = key.counts.in_role(Role::Enforced).map(Usage::available).min();
-    let available = available.filter(|_| record.era.is_some()).unwrap_or(u64::MAX);
-    let is_stock = key.counts.stock().is_some();
-    let (paid, spare) = match record.status {
-        // A pool has taken an expired hold back, and others may have used its units.
-        Status::Expired if key.counts.pool().is_some_and(|pool| record.is_in(pool)) => {
-            (record.granted.min(available), available.saturating_sub(record.granted))
-        }
-        Status::Held | Status::Expired if !is_stock => (record.granted, available),
-        _ => (unchanged_cost(record, is_settle), 0),
-    };
-    Standing { paid, spare }
-}
-
-/// The cost at which a settle or a refund would be a repeat, or would change nothing.
-fn unchanged_cost(record: &Record, is_settle: bool) -> u64 {
-    match record.status {
-        Status::Settled(first) if is_settle => first,
-        _ => record.present_cost(),
-    }
-}
-
-/// Shares the cost of a chain among its keys. Less than they have paid comes off the last key first.
-/// More is taken down the chain again, and the last key gets whatever is left.
-fn share_out(cost: u64, chain: &[Standing], shares: &mut PerKey<u64>) {
-    let mut unpaid = cost;
-    let mut extra = chain.iter().fold(cost, |extra, key| extra.saturating_sub(key.paid));
-    for key in chain.iter().take(chain.len().saturating_sub(1)) {
-        let more = extra.min(key.spare);
-        let share = unpaid.min(key.paid.saturating_add(more));
-        extra -= more;
-        unpaid -= share;
-        shares.push(share);
-    }
-    shares.push(unpaid);
 }
