@@ -1,6 +1,6 @@
 //! A key's counts: a [`Usage`] for each rule in force, and for each that it remembers.
 
-use super::{Expiring, MAX_USAGES, Record, Role, Usage};
+use super::{Expiring, MAX_USAGES, Paid, Record, Role, Usage};
 use crate::limit::{Charge, Clause, Count, Limit, MAX_RULES, Pool, PoolKind};
 use crate::{Exact, Time};
 use smallvec::SmallVec;
@@ -96,8 +96,17 @@ impl Counts {
         self.expiring.expire(now);
         let result = work(&mut self.expiring);
         wallet.credit = wallet.credit.saturating_sub(self.expiring.take_lost());
-        self.expiring.fit_into(wallet.available());
+        let unspent = wallet.capacity().saturating_sub(wallet.used_for_good());
+        self.expiring.fit_into(wallet.available(), unspent);
         Some(result)
+    }
+
+    /// Pays for a new hold from the credits that expire. Its usage doesn't count it as held yet, so
+    /// [`Self::change_expiring`] would take it for a real cost.
+    pub(super) fn hold_expiring(&mut self, units: u64) -> Paid {
+        let paid = self.expiring.spend(units);
+        self.expiring.count_in_hold(&paid);
+        paid
     }
 
     /// The rules in force. A key doesn't store their options.

@@ -2,6 +2,10 @@
 //!
 //! The wallet's usage has the whole balance. This only says how much of it ends when. Credit that
 //! expires is spent first, the soonest first, and a take's record notes which credits paid.
+//!
+//! A hold is only an estimate, and must not keep a promotion from a real cost until it expires. So a
+//! settle may trade its own later credit for the sooner credit that open holds have. Their records
+//! then say more than `held` does, and whichever of them ends last finds the later credit instead.
 
 use crate::Time;
 
@@ -49,7 +53,10 @@ impl Paid {
 
     /// A part that finds no room joins an earlier one, so a refund never makes credit last longer.
     pub fn add(&mut self, new: Part) {
-        let mut parts: Vec<_> = self.parts().chain([new]).filter(|part| part.units > 0).collect();
+        if new.units == 0 {
+            return;
+        }
+        let mut parts: Vec<_> = self.parts().chain([new]).collect();
         parts.sort_by_key(|part| part.expires_ms);
         let mut kept = Vec::<Part>::new();
         for part in parts {
@@ -100,8 +107,7 @@ impl Expiring {
     pub fn spend(&mut self, mut units: u64) -> Paid {
         let mut paid = Paid::default();
         for credit in &mut self.credits {
-            if let taken @ 1.. = units.min(credit.left) {
-                credit.left -= taken;
+            if let taken @ 1.. = take_up_to(units, &mut credit.left) {
                 units -= taken;
                 paid.add(Part { expires_ms: credit.expires_ms, units: taken });
             }
@@ -123,39 +129,76 @@ impl Expiring {
         still_paid
     }
 
-    fn held_mut(&mut self, part: Part) -> &mut u64 {
-        let credit = self.credits.iter_mut().find(|credit| credit.expires_ms == part.expires_ms);
-        credit.map_or(&mut self.held_of_expired, |credit| &mut credit.held)
+    /// Makes a settled `cost` be paid by the soonest credits, be they free or held by others.
+    pub fn trade_for_sooner(&mut self, paid: &Paid, cost: u64) -> Paid {
+        let from_lasting = paid.parts().fold(cost, |cost, part| cost.saturating_sub(part.units));
+        let mut traded = Paid::default();
+        for part in paid.parts().chain([Part { expires_ms: u64::MAX, units: from_lasting }]) {
+            let mut owed = part.units;
+            let mut was_held = 0;
+            for sooner in self.credits.iter_mut().filter(|own| own.expires_ms < part.expires_ms) {
+                let free = take_up_to(owed, &mut sooner.left);
+                let held = take_up_to(owed - free, &mut sooner.held);
+                traded.add(Part { expires_ms: sooner.expires_ms, units: free + held });
+                owed -= free + held;
+                was_held += held;
+            }
+            if let Some(own) = self.credit_at(part.expires_ms) {
+                own.held = own.held.saturating_add(was_held);
+                own.left = own.left.saturating_add(part.units - owed - was_held);
+            }
+            if part.expires_ms != u64::MAX {
+                traded.add(Part { units: owed, ..part });
+            }
+        }
+        traded
+    }
+
+    fn credit_at(&mut self, expires_ms: u64) -> Option<&mut Credit> {
+        self.credits.iter_mut().find(|credit| credit.expires_ms == expires_ms)
     }
 
     pub fn count_in_hold(&mut self, paid: &Paid) {
         for part in paid.parts() {
-            let held = self.held_mut(part);
+            let credit = self.credits.iter_mut().find(|own| own.expires_ms == part.expires_ms);
+            let held = credit.map_or(&mut self.held_of_expired, |credit| &mut credit.held);
             *held = held.saturating_add(part.units);
         }
     }
 
-    pub fn count_out_hold(&mut self, paid: &Paid) {
+    /// Returns what the hold really has: where a settle has traded its credit away, a later one.
+    pub fn count_out_hold(&mut self, paid: &Paid, now: Time) -> Paid {
+        let mut found = Paid::default();
         for part in paid.parts() {
-            let held = self.held_mut(part);
-            *held = held.saturating_sub(part.units);
+            let mut missing = part.units;
+            if part.expires_ms <= now.ms() {
+                let units = take_up_to(missing, &mut self.held_of_expired);
+                found.add(Part { units, ..part });
+                missing -= units;
+            }
+            for credit in self.credits.iter_mut().filter(|own| own.expires_ms >= part.expires_ms) {
+                if let units @ 1.. = take_up_to(missing, &mut credit.held) {
+                    found.add(Part { expires_ms: credit.expires_ms, units });
+                    missing -= units;
+                }
+            }
         }
+        found
     }
 
     /// Gives back what an expired hold had paid.
     pub fn return_hold(&mut self, paid: &Paid, now: Time) {
-        self.count_out_hold(paid);
-        paid.parts().for_each(|part| self.add(part, now));
+        self.count_out_hold(paid, now).parts().for_each(|part| self.add(part, now));
     }
 
     /// Gives back what every hold had paid, except for those that are `live`.
-    pub fn return_holds_but<'a>(&mut self, live: impl Iterator<Item = &'a Paid> + Clone) {
-        live.clone().for_each(|paid| self.count_out_hold(paid));
+    pub fn return_holds_but<'a>(&mut self, live: impl Iterator<Item = &'a Paid>, now: Time) {
+        let live: Vec<_> = live.map(|paid| self.count_out_hold(paid, now)).collect();
         self.lost = self.lost.saturating_add(std::mem::take(&mut self.held_of_expired));
         for credit in &mut self.credits {
             credit.left = credit.left.saturating_add(std::mem::take(&mut credit.held));
         }
-        live.for_each(|paid| self.count_in_hold(paid));
+        live.iter().for_each(|paid| self.count_in_hold(paid));
     }
 
     pub fn expire(&mut self, now: Time) {
@@ -171,9 +214,22 @@ impl Expiring {
     }
 
     /// Keeps the credits within the wallet's `balance`. They pay a debt as they would pay a take.
-    pub(super) fn fit_into(&mut self, balance: u64) {
+    ///
+    /// But holds that have given way to a settle can have more than is `unspent` for good. That is no
+    /// debt, and paying it would leave those holds with credit that lasts.
+    pub(super) fn fit_into(&mut self, balance: u64, unspent: u64) {
+        let held = self.credits.iter().map(|credit| credit.held);
+        let held = held.fold(self.held_of_expired, u64::saturating_add);
+        let room = balance.max(unspent.saturating_sub(held));
         let left = self.credits.iter().fold(0, |sum: u64, credit| sum.saturating_add(credit.left));
-        self.spend(left.saturating_sub(balance));
+        self.spend(left.saturating_sub(room));
         self.credits.retain(|credit| credit.left > 0 || credit.held > 0);
     }
+}
+
+/// Takes as many of `units` as `source` has, and says how many those were.
+fn take_up_to(units: u64, source: &mut u64) -> u64 {
+    let taken = units.min(*source);
+    *source -= taken;
+    taken
 }

@@ -37,7 +37,8 @@ impl Holds<'_, '_> {
             }
         } else if summary.open_holds() > 0 && summary.last_deadline_ms <= now_ms {
             self.counts.count_out_expired(|usage| usage.held, self.now);
-            self.counts.change_expiring(self.now, |credits| credits.return_holds_but([].iter()));
+            self.counts
+                .change_expiring(self.now, |credits| credits.return_holds_but([].iter(), self.now));
             self.ids.mark_returned(now_ms, 0);
         }
         Ok(())
@@ -185,7 +186,7 @@ impl Holds<'_, '_> {
             let live = self.ids.entries_at(Queue::Holds, live)?;
             self.counts.count_out_expired(|usage| usage.held.minus(units_of(&live, usage)), now);
             let paid = live.iter().map(|hold| &hold.record.paid);
-            self.counts.change_expiring(now, |credits| credits.return_holds_but(paid));
+            self.counts.change_expiring(now, |credits| credits.return_holds_but(paid, now));
             live.len() as u32
         };
         self.ids.mark_returned(now.ms(), open_holds);
