@@ -12,14 +12,28 @@ type Costs = (u64, u64);
 struct Surroundings<'k> {
     turns: &'k Bookings,
     last_grant: Time,
+    /// From when the key's history has every take.
+    history_began: Option<Time>,
     now: Time,
+}
+
+impl Surroundings<'_> {
+    /// Whether the history alone counts what a settle `at` some time adds to `record`. It counts that
+    /// in the take's own window, so a rule that is only a meter must not show it in a later one too.
+    fn leaves_to_history(&self, usage: &Usage, record: &Record, at: Time) -> bool {
+        let rule = usage.count.rule();
+        self.history_began.is_some_and(|began| began <= record.charged_at)
+            && rule.is_unlimited()
+            && rule.window_at(record.charged_at).is_some_and(|(ends_ms, _)| ends_ms <= at.ms())
+    }
 }
 
 /// Runs `work` on each of the key's usages.
 fn for_each_usage(key: &mut Key, mut work: impl FnMut(&mut Usage, &Surroundings)) {
     let last_grant = key.counts.last_grant;
     let now = key.now();
-    let around = Surroundings { turns: &key.bookings, last_grant, now };
+    let history_began = key.history.as_ref().map(|history| history.began);
+    let around = Surroundings { turns: &key.bookings, last_grant, history_began, now };
     key.counts.change().iter_mut().for_each(|usage| work(usage, &around));
 }
 
@@ -70,7 +84,10 @@ fn close_part(key: &mut Key, record: &Record, actual: u64) {
         let owed = if kind == Some(PoolKind::Concurrent) { 0 } else { actual };
         if owed < charged {
             refund_take(usage, record, (charged, owed), around);
-        } else if owed > charged && !kind.is_some_and(PoolKind::counts_real_things) {
+        } else if owed > charged
+            && !kind.is_some_and(PoolKind::counts_real_things)
+            && !around.leaves_to_history(usage, record, now)
+        {
             usage.charge(owed - charged, now);
             has_charged = true;
         }
@@ -120,7 +137,9 @@ fn refund_part(key: &mut Key, record: &Record, from: u64, to: u64) {
         }
         // What a higher settle added has the settle's date, and goes back first.
         let added = from.saturating_sub(charged.max(record.granted));
-        if !around.turns.withhold_from(usage) {
+        if !around.turns.withhold_from(usage)
+            && !around.leaves_to_history(usage, record, settled_at)
+        {
             let charge = Charge { units: added, at: settled_at };
             usage.refund_in_hindsight(added.min(from - to), charge, around.last_grant, around.now);
         }
@@ -140,7 +159,7 @@ fn follow_lower_cost(key: &mut Key, record: &Record, from: u64, to: u64) {
 
 /// Lowers what the take itself charged to `usage`.
 fn refund_take(usage: &mut Usage, record: &Record, (from, to): Costs, around: &Surroundings) {
-    let Surroundings { turns, last_grant, now } = *around;
+    let Surroundings { turns, last_grant, now, .. } = *around;
     let at = match usage.has_turns() {
         true if turns.withhold_from(usage) || has_later_turns(usage, record, now) => return,
         true => record.turn(),
