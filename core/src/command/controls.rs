@@ -3,7 +3,7 @@
 use super::arguments::{Arguments, Options, hint_at_quotes};
 use super::syntax::{KEY, Param, Syntax, flag, one_of, sequence, text};
 use super::{Action, Command, Value};
-use crate::key::{Key, Replacement, change, replace};
+use crate::key::{Key, Replacement, change, overridden, replace};
 use crate::limit::{Factor, Named, duration};
 use crate::policy::{Limits, Plans};
 use crate::{Result, Wait, ensure, invalid};
@@ -40,7 +40,7 @@ pub enum Control {
     Suspend(Wait),
     Resume,
     SetOverride(Replacement, Wait, Plans),
-    DeleteOverride,
+    DeleteOverride(Plans),
     Reset,
 }
 
@@ -53,7 +53,9 @@ fn length(name: &str, text: &[u8]) -> Result<Wait> {
 
 fn parse_override(given: &Arguments, limits: &mut Limits) -> Result<Control> {
     match given.rest {
-        [action] if action.eq_ignore_ascii_case(b"DEL") => Ok(Control::DeleteOverride),
+        [action] if action.eq_ignore_ascii_case(b"DEL") => {
+            Ok(Control::DeleteOverride(limits.plans()))
+        }
         [action, text, rest @ ..] if action.eq_ignore_ascii_case(b"SET") => {
             let options = Options::of(rest, &[FOR]).map_err(|error| hint_at_quotes(error, rest))?;
             let length = options.get(&FOR).map_or(Ok(Wait::Never), |text| length("FOR", text))?;
@@ -91,7 +93,11 @@ impl Control {
                 set_override(key, replacement, *length, plans)?;
                 Value::Ok
             }
-            Self::DeleteOverride => key.controls.delete_override().into(),
+            Self::DeleteOverride(plans) => {
+                let had_one = key.controls.delete_override();
+                note_idle_plan(key, plans)?;
+                had_one.into()
+            }
             Self::Reset => reset(key)?.into(),
         })
     }
@@ -113,6 +119,7 @@ fn set_override(
         change::ensure_can_become(key, own)?;
     }
     key.controls.set_override(replacement.clone(), length, key.now());
+    note_idle_plan(key, plans)?;
 
     // Idle windows roll over under the rules that the key has, so those must change now.
     let is_on_top =
@@ -126,6 +133,15 @@ fn set_override(
         // These rules begin now, and not with an earlier change.
         key.pending_change = None;
         change::adopt(key, &after, false)?;
+    }
+    Ok(())
+}
+
+/// A key that has had no call has no rules to change, and so notes what its overrides amount to.
+fn note_idle_plan(key: &mut Key, plans: &Plans) -> Result<()> {
+    if key.counts.is_empty() {
+        let plan = overridden(None, &key.controls.overrides, plans)?;
+        key.idle_plans.note(plan.as_deref(), key.now());
     }
     Ok(())
 }

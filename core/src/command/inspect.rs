@@ -5,6 +5,7 @@ use super::syntax::{KEY, Param, Syntax, integer, one_of, sequence, text};
 use super::take::Figures;
 use super::{Action, Arguments, Command, Options, Value, arguments, list};
 use crate::key::{Entry, Key, Place, Record, Role, Snapshot, Status, Transaction, Usage};
+use crate::limit::Lock;
 use crate::{Quoted, Result, Wait, decimal, invalid};
 use num_bigint::BigInt;
 
@@ -133,6 +134,18 @@ fn info(key: &mut Key, ttl: Wait) -> Result<Value> {
                 below.map(|own| list![own.replacement.to_string(), time_left(own.until_ms)]);
             fields.push(("overrides_below", Value::List(below.collect())));
         }
+    }
+    let has_grant_since = |lock: Lock| lock.started_ms() < counts.last_grant.ms();
+    if !locked.is_none() && key.locks.enforced.is_some_and(has_grant_since) {
+        fields.push(("lock_passed", true.into()));
+    }
+    if !counts.is_enforced() && counts.in_force().next().is_some() {
+        fields.push(("on_trial", true.into()));
+    }
+    if let Some(factor) = key.controls.factor_in_rules {
+        fields.push(("scaled_by", factor.to_string().into()));
+    } else if key.controls.has_rules_of_override && key.controls.overrides.is_empty() {
+        fields.push(("override_ended", true.into()));
     }
     if let carried @ 1.. = counts.in_force().map(|usage| usage.count.carried()).sum::<u64>() {
         fields.push(("rolled_over", carried.into()));

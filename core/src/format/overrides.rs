@@ -2,8 +2,9 @@
 
 use super::rules::{read_limit, write_limit};
 use super::wire::{Reader, Sink};
-use crate::key::{Override, Replacement};
-use crate::limit::{Clause, Factor, MAX_HISTORY, Name};
+use crate::Time;
+use crate::key::{IdlePlan, Override, Replacement, Terms};
+use crate::limit::{Clause, Factor, MAX_COUNT, MAX_HISTORY, MAX_MS, Name};
 use std::sync::Arc;
 
 const PLAN: u8 = b'P';
@@ -58,6 +59,25 @@ pub fn read(tag: u8, input: &mut Reader, overrides: &mut Vec<Override>) -> Optio
         _ => return Some(false),
     }
     Some(true)
+}
+
+pub fn write_idle_plan(IdlePlan { since, terms }: &IdlePlan, out: &mut Vec<u8>) {
+    out.fixed(since.ns())
+        .varint(terms.longest_window_ms)
+        .varint(terms.count)
+        .varint(terms.rollover);
+}
+
+#[cold]
+pub fn read_idle_plan(input: &mut Reader, now: Time) -> Option<IdlePlan> {
+    let since = input.fixed().map(Time).filter(|since| *since <= now)?;
+    let mut up_to = |most: u64| input.varint().filter(|number| *number <= most);
+    let terms = Terms {
+        longest_window_ms: up_to(MAX_MS)?,
+        count: up_to(MAX_COUNT)?,
+        rollover: up_to(MAX_COUNT)?,
+    };
+    Some(IdlePlan { since, terms })
 }
 
 fn clause_at(place: u8, overrides: &mut [Override]) -> Option<&mut Clause> {

@@ -5,10 +5,10 @@ use super::rules::{RuleTag, read_count, read_earlier, write_count};
 use super::wire::{Reader, Sink};
 use super::{IdsAt, TAG, VERSION, history, overrides};
 use crate::key::{
-    Credit, Expiring, Forgiven, History, Key, Lows, MAX_USAGES, MOST_STEPS, MOST_STORED_CREDITS,
-    ReplacedTtl, Role, Step, Summary, Turns, Usage,
+    Credit, Expiring, Forgiven, History, Key, Lows, MAX_USAGES, MOST_IDLE_PLANS, MOST_STEPS,
+    MOST_STORED_CREDITS, ReplacedTtl, Role, Step, Summary, Turns, Usage,
 };
-use crate::limit::{Count, Doubling, Lock, MAX_RULES, MAX_USED};
+use crate::limit::{Count, Doubling, Factor, Lock, MAX_RULES, MAX_USED};
 use crate::{Clock, Error, Result, Time};
 use arrayvec::ArrayVec;
 
@@ -31,6 +31,8 @@ const SUSPENDED: u8 = b'S';
 const HISTORY: u8 = b'H';
 const EXPIRING_CREDITS: u8 = b'C';
 const RULES_OF_OVERRIDE: u8 = b'V';
+const FACTOR_IN_RULES: u8 = b'M';
+const IDLE_PLAN: u8 = b'A';
 const BOOKINGS: u8 = b'B';
 const USERS_EXPIRY: u8 = b'X';
 const OWN_EXPIRY: u8 = b'Y';
@@ -169,12 +171,16 @@ fn write_what_few_keys_have(key: &Key, out: &mut Vec<u8>) {
         out.byte(SUSPENDED).instant(until_ms);
     }
     key.controls.overrides.iter().for_each(|own| overrides::write(own, out));
+    key.idle_plans.0.iter().for_each(|plan| overrides::write_idle_plan(plan, out.byte(IDLE_PLAN)));
     key.history.iter().for_each(|history| history::write(history, out.byte(HISTORY)));
     if !key.counts.expiring().is_empty() {
         write_expiring(key.counts.expiring(), out.byte(EXPIRING_CREDITS));
     }
     if key.controls.has_rules_of_override {
         out.byte(RULES_OF_OVERRIDE);
+        if let Some(factor) = key.controls.factor_in_rules {
+            out.byte(FACTOR_IN_RULES).varint(factor.thousandths());
+        }
     }
     if let Some(bookings) = &key.bookings.turns {
         out.byte(BOOKINGS).varint(bookings.last_place).byte(bookings.gaps.len() as u8);
@@ -281,6 +287,15 @@ fn read<'a>(tag: u8, input: &mut Reader<'a>, key: &mut Key, ids: &mut IdsAt<'a>)
         HISTORY => key.history = Some(history::read(input)?.into()),
         EXPIRING_CREDITS => counts.restore_expiring(read_expiring(input)?),
         RULES_OF_OVERRIDE => controls.has_rules_of_override = true,
+        FACTOR_IN_RULES => {
+            controls.factor_in_rules = Some(Factor::of_thousandths(input.varint()?)?)
+        }
+        IDLE_PLAN => {
+            let plans = &mut key.idle_plans.0;
+            plans.push(
+                overrides::read_idle_plan(input, now).filter(|_| plans.len() < MOST_IDLE_PLANS)?,
+            );
+        }
         BOOKINGS => {
             let last_place = input.varint()?;
             let gaps = (0..input.byte()?).map(|_| input.varint().zip(input.varint()));

@@ -59,6 +59,7 @@ fn change(key: &mut Key, limit: &Limit, can_wait: bool) -> Result<bool> {
     let in_force = || key.counts.in_force();
     let has_same_rules = in_force().count() == limit.clauses.len() && in_force().all(is_listed);
     let pending = key.pending_change.take();
+    key.idle_plans.0.clear();
     let usages = usages_under(limit, &key.counts, pending.as_deref(), key.now());
     key.counts.replace(usages, has_same_rules);
     key.controls.note_rules_in_force(limit);

@@ -14,6 +14,8 @@ pub struct Controls {
     pub overrides: Vec<Override>,
     /// Whether an override brought the rules that are in force. It may have ended since.
     pub has_rules_of_override: bool,
+    /// The factor by which those rules were scaled. It too may have ended or changed since.
+    pub factor_in_rules: Option<Factor>,
     pub(super) is_changed: bool,
 }
 
@@ -105,7 +107,12 @@ impl Controls {
     }
 
     pub(super) fn note_rules_in_force(&mut self, limit: &Limit) {
-        self.has_rules_of_override = match self.overrides.last().map(|top| &top.replacement) {
+        let top = self.overrides.last().map(|top| &top.replacement);
+        self.factor_in_rules = match top {
+            Some(Replacement::Factor(factor)) => Some(*factor),
+            _ => None,
+        };
+        self.has_rules_of_override = match top {
             // An override inherits `rollover`, so its rules may then differ from its text.
             Some(Replacement::Limit(own)) => **own == *limit || limit.rolls_over(),
             other => other.is_some(),

@@ -1,6 +1,6 @@
 //! Which limit a call is decided under: the call's own text or a policy, and then the key's overrides.
 
-use super::{Key, Replacement, wallet};
+use super::{Key, Override, Replacement, wallet};
 use crate::Result;
 use crate::limit::Limit;
 use crate::policy::{CallLimit, Plans, Source};
@@ -23,15 +23,24 @@ fn unusual_limit(key: &mut Key, asked: &CallLimit) -> Result<(Arc<Limit>, Source
         return Ok((written.clone(), Source::Inline));
     }
     let is_stock = asked.limit.as_deref().is_some_and(Limit::is_stock);
-    let mut overridden = None;
-    for own in key.controls.overrides.iter().filter(|_| !is_stock) {
-        let below = overridden.as_ref().or(asked.limit.as_ref()).map(Arc::as_ref);
-        overridden = replace(below, &own.replacement, &asked.plans)?.or(overridden);
-    }
-    match overridden {
+    let overrides = if is_stock { &[] } else { &key.controls.overrides[..] };
+    match overridden(asked.limit.as_deref(), overrides, &asked.plans)? {
         Some(limit) => Ok((limit, Source::Override)),
         None => Ok((asked.required()?.clone(), asked.source)),
     }
+}
+
+/// What `overrides` make of the limit `below` them all. `None` if none of them has anything to say.
+pub fn overridden(
+    below: Option<&Limit>,
+    overrides: &[Override],
+    plans: &Plans,
+) -> Result<Option<Arc<Limit>>> {
+    let mut limit: Option<Arc<Limit>> = None;
+    for own in overrides {
+        limit = replace(limit.as_deref().or(below), &own.replacement, plans)?.or(limit);
+    }
+    Ok(limit)
 }
 
 /// What `replacement` makes of the limit `below` it. `None` if it has nothing to say: its policy has

@@ -74,7 +74,7 @@ pub fn expiry(key: &mut Key, expires_ms: &dyn Fn() -> Option<u64>) -> Option<Exp
     }
 }
 
-/// When the last count, lock, id or window of the history ceases to matter.
+/// When the last count, lock, id, idle plan or window of the history ceases to matter.
 #[inline(always)]
 fn state_ends_ms(key: &Key) -> u64 {
     let ends_ms = key.counts.iter().map(|usage| {
@@ -100,5 +100,6 @@ fn state_ends_ms(key: &Key) -> u64 {
     let earlier_ms = key.counts.earlier.map_or(0, |earlier| earlier.ends_ms);
     let others_ms = key.ids.summary().forgotten_ms().max(key.locks.forgotten_ms()).max(earlier_ms);
     let history_ms = key.history.as_ref().map_or(0, |history| history.forgotten_ms());
-    ends_ms.fold(others_ms.max(history_ms), u64::max)
+    let plans_ms = key.idle_plans.forgotten_ms(key.controls.ends_ms());
+    ends_ms.fold(others_ms.max(history_ms).max(plans_ms), u64::max)
 }

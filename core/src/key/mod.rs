@@ -15,6 +15,7 @@ pub mod credit;
 mod expiring;
 mod history;
 mod holds;
+mod idle_plans;
 mod ids;
 mod in_force;
 mod keep;
@@ -35,10 +36,11 @@ pub use counts::{Counts, EarlierCount};
 pub use expiring::{Credit, Expiring, MAX_CREDITS, MOST_STORED_CREDITS, Paid, Part};
 pub use history::{History, Span};
 pub use holds::{BUSY_WAIT, Holds};
+pub use idle_plans::{IdlePlan, IdlePlans, MOST_IDLE_PLANS, Terms};
 pub use ids::{
     Backlog, Bounds, Edits, Entry, Ids, MAX_ID_BYTES, Members, Place, Summary, range_of_record,
 };
-pub use in_force::{limit_in_force, replace};
+pub use in_force::{limit_in_force, overridden, replace};
 pub use keep::Keep;
 pub use lifetime::{ReplacedTtl, UsersTtl};
 pub use locks::Locks;
@@ -60,6 +62,7 @@ pub struct Key<'a> {
     pub controls: Controls,
     pub history: Option<Box<History>>,
     pub pending_change: Option<Box<rollover::PendingChange>>,
+    pub idle_plans: IdlePlans,
     pub users_ttl: UsersTtl,
     pub ids: Ids<'a>,
     /// The format version that the key was stored in; `None` for a missing key.
@@ -72,7 +75,11 @@ impl<'a> Key<'a> {
     pub fn advance(&mut self, now: Time, expires_ms: &dyn Fn() -> Option<u64>) -> Result<()> {
         let from = self.clock.advance(now);
         let now = self.now();
-        if self.controls.has_rules_of_override || !self.controls.overrides.is_empty() {
+        if self.controls.has_rules_of_override
+            || !self.controls.overrides.is_empty()
+            || !self.idle_plans.0.is_empty()
+        {
+            self.idle_plans.advance(&self.controls.overrides, from, now);
             self.pending_change = rollover::PendingChange::of(self, from, now);
         }
         self.users_ttl.was_keys_ttl = self.counts.has_users_ttl();
@@ -129,6 +136,7 @@ impl<'a> Key<'a> {
         copy.counts = self.counts.without_holds();
         copy.bookings = self.bookings.clone();
         copy.controls = self.controls.clone();
+        copy.idle_plans = self.idle_plans.clone();
         copy.advance(then, &|| self.users_ttl.replaced?.by_ms)?;
         for own in &mut copy.controls.overrides {
             own.until_ms = u64::MAX;

@@ -1,6 +1,6 @@
 //! What has rolled over into a window, through a change of limit. `limit/calendar.rs` has the rest.
 
-use super::{Counts, Key, Usage};
+use super::{Counts, IdlePlans, Key, Usage};
 use crate::Time;
 use crate::limit::{Count, Windowed};
 
@@ -10,6 +10,8 @@ pub struct PendingChange {
     since: Time,
     /// The key's counts as they stood then.
     counts: Vec<Count>,
+    /// What stands in for those if it had none.
+    idle_plans: IdlePlans,
 }
 
 impl PendingChange {
@@ -17,10 +19,11 @@ impl PendingChange {
     pub(super) fn of(key: &Key, written: Time, now: Time) -> Option<Box<Self>> {
         let overrides = &key.controls.overrides;
         let ends = overrides.iter().map(|own| own.until_ms).filter(|&ends_ms| ends_ms <= now.ms());
-        let since = match ends.max() {
-            Some(ends_ms) => Time::from_ms(ends_ms).max(written),
-            None if overrides.is_empty() == key.controls.has_rules_of_override => written,
-            None => return None,
+        let since = match (ends.max(), key.idle_plans.last_change()) {
+            (Some(ends_ms), _) => Time::from_ms(ends_ms).max(written),
+            (None, Some(changed)) => changed,
+            (None, None) if overrides.is_empty() == key.controls.has_rules_of_override => written,
+            (None, None) => return None,
         };
         let advanced = |usage: &Usage| {
             let mut count = usage.count.clone();
@@ -29,22 +32,28 @@ impl PendingChange {
         };
         let calendars = key.counts.deciding().filter(|usage| is_calendar(usage));
         let counts: Vec<_> = calendars.map(advanced).collect();
-        (key.counts.is_empty() || !counts.is_empty()).then(|| Self { since, counts }.into())
+        let has_something_to_roll = key.counts.is_empty() || !counts.is_empty();
+        has_something_to_roll
+            .then(|| Self { since, counts, idle_plans: key.idle_plans.clone() }.into())
     }
 
-    /// What has rolled over into `heir`. `None` if no window has ended since the change.
+    /// What has rolled over into `heir`. `None` if the key's own count still says that.
     fn carried_into(&self, heir: &Count, now: Time) -> Option<u64> {
         let Count::Calendar(calendar, _) = heir else { return None };
         let rule = heir.rule();
         let mut count =
             match self.counts.iter().find(|old| old.rule().has_kind_and_period_of(&rule)) {
                 Some(old) => old.clone(),
-                None if self.counts.is_empty() => Count::new(&rule),
+                None if self.counts.is_empty() => {
+                    Count::Calendar(*calendar, self.idle_plans.window_at(calendar, self.since))
+                }
                 None => return None,
             };
         count.charge(0, self.since);
-        let ended = count.window().filter(|window| window.ends_ms <= now.ms())?;
-        Some(calendar.window_after(ended, now).carried)
+        match count.window()? {
+            ended if ended.ends_ms <= now.ms() => Some(calendar.window_after(ended, now).carried),
+            open => self.counts.is_empty().then_some(open.carried),
+        }
     }
 }
 

@@ -79,6 +79,8 @@ fn convert(key: &mut Key) {
     wallet.forgiven = Forgiven::default();
     key.counts.keep_only(wallet);
     (key.locks, key.bookings) = Default::default();
+    key.idle_plans.0.clear();
     key.controls.overrides.clear();
     key.controls.has_rules_of_override = false;
+    key.controls.factor_in_rules = None;
 }

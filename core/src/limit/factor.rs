@@ -40,6 +40,19 @@ impl Factor {
         limit
     }
 
+    /// A limit that this factor makes into `scaled`. Rounding may hide which of several it was.
+    pub fn taken_out_of(self, scaled: &Limit) -> Limit {
+        let before = |count: u64| (count * ONE).div_ceil(self.0).min(MAX_COUNT);
+        let mut limit = scaled.clone();
+        for clause in limit.clauses.iter_mut().filter(|clause| !clause.rule.is_unlimited()) {
+            clause.rule = match clause.rule.with_capacity(before(clause.rule.capacity())) {
+                Rule::Gcra(bucket) => Rule::Gcra(Gcra { count: before(bucket.count), ..bucket }),
+                other => other,
+            };
+        }
+        limit
+    }
+
     /// Rounded down, but never from something to nothing.
     fn times(self, count: u64) -> u64 {
         let product = u128::from(count) * u128::from(self.0) / u128::from(ONE);
@@ -62,5 +75,24 @@ impl Factor {
 impl fmt::Display for Factor {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         write!(out, "x{}", self.0 as f64 / ONE as f64)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Factor;
+    use crate::simulation::auditor::limit;
+
+    #[test]
+    fn a_factor_that_is_taken_out_and_applied_again_changes_nothing() {
+        let limits = ["5/m", "7/s burst=3", "sliding 3/h and calendar 101/month", "total 0"];
+        for text in limits.into_iter().chain(["concurrent 9", "calendar unlimited/day"]) {
+            for thousandths in [1, 333, 500, 1_000, 1_500, 2_000, 1_000_000] {
+                let factor = Factor(thousandths);
+                let scaled = factor.applied_to(&limit(text));
+                let again = factor.applied_to(&factor.taken_out_of(&scaled));
+                assert_eq!(again, scaled, "{text} {factor}");
+            }
+        }
     }
 }

@@ -63,6 +63,13 @@ fn sum(purse: &Purse) -> u64 {
     purse.values().sum()
 }
 
+/// As `CL.INFO` lists them.
+fn credits_in(wallet: &Purse, now_ms: u64) -> String {
+    let credits = wallet.range(..FOR_GOOD);
+    let credits = credits.map(|(ends_ms, units)| format!("[{units}, {}]", ends_ms - now_ms));
+    format!("[{}]", Vec::from_iter(credits).join(", "))
+}
+
 /// Moves `units` from one purse to another, those that expire first or those that expire last.
 fn transfer(mut units: u64, from: &mut Purse, to: &mut Purse, soonest_first: bool) {
     while units > 0 {
@@ -117,10 +124,13 @@ fn each_unit_of_a_wallet_is_spent_left_or_expired_and_a_refund_goes_back_to_its_
                 2..6 => {
                     let most = if random.bool() { 30 } else { sum(&wallet) + 9 };
                     let cost = random.u64(..most);
-                    let take = format!("CL.TAKE|k|wallet|COST|{cost}|ID|{id}|HOLD|3h|KEEP|3000d");
+                    // Holds that overlap trade their credits, and have tests of their own below.
+                    let is_held = purchases.iter().all(|other| other.held_until_ms.is_none());
+                    let hold = if is_held { "|HOLD|3h" } else { "" };
+                    let take = format!("CL.TAKE|k|wallet|COST|{cost}|ID|{id}{hold}|KEEP|3000d");
                     assert_eq!(store.is_granted(&take), cost <= sum(&wallet));
                     if cost <= sum(&wallet) {
-                        let held_until_ms = Some(store.now_ms + 3 * HOUR_MS);
+                        let held_until_ms = is_held.then_some(store.now_ms + 3 * HOUR_MS);
                         let mut purchase = Purchase { id, paid: Purse::new(), held_until_ms };
                         purchase.set_cost(cost, &mut wallet);
                         purchases.push(purchase);
@@ -143,10 +153,7 @@ fn each_unit_of_a_wallet_is_spent_left_or_expired_and_a_refund_goes_back_to_its_
             let lasting = wallet.split_off(&(store.now_ms + 1));
             expired += sum(&std::mem::replace(&mut wallet, lasting));
 
-            let credits = wallet.range(..FOR_GOOD);
-            let credits =
-                credits.map(|(ends_ms, units)| format!("[{units}, {}]", ends_ms - store.now_ms));
-            let credits = format!("[{}]", Vec::from_iter(credits).join(", "));
+            let credits = credits_in(&wallet, store.now_ms);
             assert_eq!(store.info("credits"), credits, "step {id}, action {action}");
             let balance = store.element("CL.PEEK|k|wallet|COST|1000000", 2);
             assert_eq!(balance, sum(&wallet).into(), "step {id}, action {action}");
@@ -170,6 +177,97 @@ fn correct(purchase: &mut Purchase, wallet: &mut Purse, store: &mut Store, rando
     };
     assert!(store.is_granted(&line), "{line}");
     purchase.set_cost(cost, wallet);
+    if line.starts_with("CL.SETTLE") {
+        // It is paid afresh, but for the credit that has expired under the hold.
+        let mut unexpired = purchase.paid.split_off(&(store.now_ms + 1));
+        let units = sum(&unexpired);
+        transfer(units, &mut unexpired, wallet, true);
+        transfer(units, wallet, &mut purchase.paid, true);
+    }
+}
+
+/// Opens holds on the wallet, alone or before overage, and ends each in some way and order. Returns
+/// their real cost in all.
+fn overlap_holds(store: &mut Store, random: &mut Rng, most_ms_between: u64) -> u64 {
+    let has_overage = random.bool();
+    let keys = if has_overage { "2|k|over" } else { "1|k" };
+    let overage = if has_overage { "|calendar unlimited/year|rest" } else { "" };
+    let (mut open, mut real) = (Vec::new(), 0);
+    for id in 0..24 {
+        let estimate = random.u64(1..400);
+        if store
+            .is_granted(&format!("CL.MTAKE|{keys}|wallet|{estimate}{overage}|ID|{id}|HOLD|100d"))
+        {
+            open.push((id, estimate));
+        }
+        while !open.is_empty() && (id == 23 || random.u8(..4) == 0) {
+            store.let_pass(random.u64(..=most_ms_between));
+            let (id, estimate) = open.swap_remove(random.usize(..open.len()));
+            let cost = random.u64(..=estimate.min(40));
+            let (line, cost) = match random.u8(..6) {
+                0 => (format!("CL.RELEASE|{keys}|{id}"), 0),
+                1 => (format!("CL.RENEW|{keys}|{id}|1"), 0),
+                _ => (format!("CL.SETTLE|{keys}|{id}|{cost}"), cost),
+            };
+            assert!(store.is_granted(&line), "{line}");
+            real += cost;
+        }
+    }
+    store.let_pass(1);
+    real
+}
+
+/// Three promotions, and perhaps credit that lasts.
+fn fill_wallet(store: &mut Store, random: &mut Rng) -> Purse {
+    let lasting = random.choice([0, 100, 1_000]).unwrap();
+    let mut wallet = Purse::from([(FOR_GOOD, lasting)]);
+    assert!(store.is_granted(&format!("CL.CREDIT|k|wallet|{lasting}")));
+    for hours in [10, 20, 30] {
+        let units = random.u64(1..300);
+        assert!(store.is_granted(&format!("CL.CREDIT|k|wallet|{units}|EXPIRES|{hours}h")));
+        wallet.insert(store.now_ms + hours * HOUR_MS, units);
+    }
+    wallet
+}
+
+#[test]
+fn real_costs_are_paid_from_the_soonest_credit_however_the_holds_overlap() {
+    each_seed(400, |random| {
+        let mut store = Store::new();
+        let mut wallet = fill_wallet(&mut store, random);
+        let real = overlap_holds(&mut store, random, 1);
+        transfer(real.min(sum(&wallet)), &mut wallet, &mut Purse::new(), true);
+        assert_eq!(store.info("credits"), credits_in(&wallet, store.now_ms));
+        assert_eq!(store.element("CL.PEEK|k|wallet", 2), sum(&wallet).into());
+    });
+}
+
+#[test]
+fn holds_that_outlast_a_promotion_turn_none_of_it_into_credit_that_lasts() {
+    each_seed(400, |random| {
+        let mut store = Store::new();
+        let lasting = fill_wallet(&mut store, random)[&FOR_GOOD].cast_signed();
+        let real = overlap_holds(&mut store, random, 4 * HOUR_MS).cast_signed();
+        store.let_pass(30 * HOUR_MS);
+        let Value::Integer(balance) = store.element("CL.PEEK|k|wallet", 2) else { panic!() };
+        let [used, limit] = ["used", "limit"].map(|name| store.info(name).parse::<u64>().unwrap());
+        assert!(used <= limit, "it is in debt");
+        assert!((lasting - real..=lasting).contains(&balance), "{balance} after {real}");
+    });
+}
+
+#[test]
+fn what_a_late_settle_adds_to_a_meter_is_in_its_history_and_not_in_the_next_window() {
+    let mut store = Store::new();
+    let meter = "calendar unlimited/day history=2";
+    store.run(&format!("CL.TAKE|k|{meter}|COST|100|ID|late|HOLD|2d"));
+    store.let_pass(24 * HOUR_MS);
+    store.run(&format!("CL.TAKE|k|{meter}|COST|70"));
+    for (line, cost) in [("CL.SETTLE|1|k|late|500", 500), ("CL.REFUND|1|k|late|450", 450)] {
+        assert!(store.is_granted(line));
+        assert!(store.info("history").ends_with(&format!(", {cost}]]")));
+        assert_eq!(store.info("used"), "70");
+    }
 }
 
 /// Each plan's name, its units a day, and the most that roll over.
@@ -232,7 +330,19 @@ fn each_unit_of_a_plan_is_spent_left_rolled_over_or_lost_and_its_history_is_the_
         let mut days = Days { plan, ledger: vec![(today_ms, 0)], charged: 0, rolled_over: 0 };
         store.run(&format!("CL.OVERRIDE|k|SET|@{}", plan.0));
         // The plan runs from now, but the history only from the first call.
-        store.let_pass(random.choice([0, 30, 100]).unwrap() * HOUR_MS);
+        for _ in 0..random.u8(1..6) {
+            store.let_pass(random.choice([0, 3, 30, 100]).unwrap() * HOUR_MS);
+            days.go_on_to(store.now_ms);
+            match random.u8(..3) {
+                0 => _ = store.run("CL.SUSPEND|k|1"),
+                1 => {
+                    days.plan = random.choice(PLANS).unwrap();
+                    store.run(&format!("CL.OVERRIDE|k|SET|@{}", days.plan.0));
+                }
+                _ => {}
+            }
+        }
+        store.let_pass(1);
         days.go_on_to(store.now_ms);
         assert!(store.is_granted(&format!("CL.TAKE|k|{own}")));
         days.ledger = vec![(days.ledger.last().unwrap().0, 1)];
@@ -287,4 +397,22 @@ fn each_unit_of_a_plan_is_spent_left_rolled_over_or_lost_and_its_history_is_the_
         }
     });
     assert!(rolled_over > 100_000, "{rolled_over}");
+}
+
+#[test]
+fn what_rolled_over_before_a_first_call_outlasts_the_plan_until_its_window_ends() {
+    let plan = "CL.OVERRIDE|k|SET|calendar 100/day rollover=70";
+    for (hours_to_first_call, left) in [(1, 80), (24, 10)] {
+        for is_deleted in [true, false] {
+            let mut store = Store::new();
+            store.run(&if is_deleted { plan.into() } else { format!("{plan}|FOR|24h") });
+            store.let_pass(24 * HOUR_MS);
+            store.run(if is_deleted { "CL.OVERRIDE|k|DEL" } else { "CL.SUSPEND|k|1" });
+            store.let_pass(hours_to_first_call * HOUR_MS);
+            assert_eq!(
+                store.element("CL.PEEK|k|calendar 10/day at=12:00", 2),
+                Value::Integer(left)
+            );
+        }
+    }
 }

@@ -26,7 +26,12 @@ pub const LAST: Release = Release {
     version: "0.3",
     any_call: calls::any,
     differences: &[SINCE_0_3, &[HINDSIGHT, LASTING_ADDITIONS, IDLE_TOTALS, RETURNING_TOTALS]],
-    changed_fields: &[("ids", "a stock addition keeps its id for 30 days")],
+    changed_fields: &[
+        ("ids", "a stock addition keeps its id for 30 days"),
+        ("override_ended", "it is new"),
+        ("on_trial", "it is new"),
+        ("lock_passed", "it is new"),
+    ],
     has_same_format: true,
 };
 
@@ -96,6 +101,8 @@ fn has_moved_turns([old, new]: &[Reply; 2]) -> bool {
 
 const FIELDS_SINCE_0_1: &[(&str, &str)] = &[
     ("rules", "it is new"),
+    ("on_trial", "it is new"),
+    ("lock_passed", "it is new"),
     ("format", "a key becomes version 2 at its next write"),
     ("remembered", "it is new; version 1 didn't store that a rule was on trial, so it is both"),
     ("ids", "a key with few ids no longer counts those whose time is over"),
