@@ -12,6 +12,7 @@ mod policies;
 mod reasons;
 mod refusals;
 mod replay;
+mod rule_use;
 mod scan;
 mod stats;
 mod survey;

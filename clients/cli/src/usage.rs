@@ -2,6 +2,7 @@
 
 use crate::billing::Billing;
 use crate::controls::Control;
+use crate::rule_use::{RuleUse, has_override_ended, is_locked_out, whole_text};
 use crate::scan::{Batch, scan};
 use crate::text;
 use console::Alignment::{Left, Right};
@@ -51,7 +52,7 @@ struct Found {
     rows: BTreeMap<Vec<u8>, Row>,
     /// The keys that have no quota: counters, those that are `off`, and those that aren't Weir's.
     others: u64,
-    /// The keys with several rules whose longest the user may not look at.
+    /// The keys with an override at which the user may not peek.
     denied: u64,
 }
 
@@ -71,7 +72,7 @@ pub async fn run(
     if all.denied > 0 {
         let count = text::count(all.denied);
         eprintln!(
-            "Keys that show their tightest rule and not their longest, since this user may not run CL.PEEK: {count}"
+            "Keys that may show a limit from before their override changed, since this user may not run CL.PEEK: {count}"
         );
     }
     if all.others > 0 {
@@ -100,19 +101,28 @@ pub async fn run(
 impl Found {
     /// Keeps the rows of the keys that have used at least `over` percent.
     async fn add(&mut self, weir: &Weir, batch: Batch, over: f64) -> Result<(), Error> {
-        let rows = batch.into_iter().map(async |(key, info)| {
-            let Ok(Info::Limit(mut info)) = info else { return (key, None, Ok(())) };
-            let looked_up = use_longest_rule(weir, &key, &mut info).await;
-            (key, Row::of(info), looked_up)
+        let keys = batch.into_iter().map(async |(key, info)| match info {
+            Ok(Info::Limit(info)) => {
+                let rules = RuleUse::in_force(weir, &key, &info).await;
+                Some((key, info, rules))
+            }
+            _ => None,
         });
-        for (key, row, looked_up) in join_all(rows).await {
-            match looked_up {
-                Err(Error::Denied(_)) => self.denied += 1,
+        for found in join_all(keys).await {
+            let Some((key, info, rules)) = found else {
+                self.others += 1;
+                continue;
+            };
+            let rules = match rules {
+                Err(Error::Denied(_)) => {
+                    self.denied += 1;
+                    RuleUse::stored(&info)
+                }
                 // The key has become something else since the scan.
                 Err(Error::Command(_)) => continue,
                 other => other?,
-            }
-            match row {
+            };
+            match Row::of(&info, rules) {
                 Some(row) if row.percent >= over => _ = self.rows.insert(key, row),
                 Some(_) => {}
                 None => self.others += 1,
@@ -122,48 +132,39 @@ impl Found {
     }
 }
 
-/// `CL.INFO` has the figures of the rule with the fewest units left, such as a rate a second. A key's
-/// quota is its longest rule, so this puts that rule's figures in their place.
-async fn use_longest_rule(weir: &Weir, key: &[u8], info: &mut LimitInfo) -> Result<(), Error> {
-    // A key that is shut has no room under any rule, and a peek would not tell what it has used.
-    if why_shut(info).is_some() || !info.rule.contains(" and ") {
-        return Ok(());
-    }
-    let peek = weir.peek(key, &info.rule).cost(0).detail().await?;
-    let Some(longest) = peek.quota() else { return Ok(()) };
-    // If it is the same rule, `used` is better as it is, since it shows a debt too.
-    if (longest.limit, longest.remaining) != (info.limit, info.remaining) {
-        info.used = longest.limit.unwrap_or(0).saturating_sub(longest.remaining.unwrap_or(0));
-        info.remaining = longest.remaining;
-        (info.limit, info.reset_after) = (longest.limit, longest.reset_after);
-    }
-    Ok(())
-}
-
 fn why_shut(info: &LimitInfo) -> Option<&'static str> {
     let suspended = info.field::<i64>("suspended_ms").map(|_| "suspended");
-    suspended.or(info.locked_for.map(|_| "locked"))
+    suspended.or(is_locked_out(info).then_some("locked"))
 }
 
 /// A few words for each thing that a key has besides its counts.
 pub fn notes_on(info: &LimitInfo) -> Vec<String> {
     let own_limit = Control::override_of(info).and_then(|control| control.limit);
     let own_limit = own_limit.map(|limit| format!("override {}", text::printable(limit)));
-    let controls = why_shut(info).map(String::from).into_iter().chain(own_limit);
+    let ended = has_override_ended(info).then(|| "from an override that has ended".into());
+    let controls = why_shut(info).map(String::from).into_iter().chain(own_limit).chain(ended);
     controls.chain(Billing::of(info).notes()).collect()
 }
 
 impl Row {
-    fn of(info: LimitInfo) -> Option<Self> {
-        let notes = notes_on(&info);
-        let own_limit = Control::override_of(&info).and_then(|control| control.limit);
-        let billing = Billing::of(&info);
-        let LimitInfo { rule, limit, used, remaining, reset_after, .. } = info;
-        let (limit, remaining) = (limit?, remaining?);
-        // A key that is locked, or whose limit is 0, has no room whatever it has used.
-        let share = used as f64 * 100.0 / limit.max(1) as f64;
-        let percent = if remaining == 0 { share.max(100.0) } else { share };
-        Some(Self { percent, used, limit, remaining, reset_after, rule, notes, own_limit, billing })
+    fn of(info: &LimitInfo, rules: Vec<RuleUse>) -> Option<Self> {
+        let rule = whole_text(&rules);
+        let quota = RuleUse::quota_among(rules)?;
+        let used = quota.used.unwrap_or(info.used);
+        let remaining = if why_shut(info).is_some() { 0 } else { quota.remaining };
+        // A key that is shut, or whose limit is 0, has no room whatever it has used.
+        let share = used as f64 * 100.0 / quota.limit.max(1) as f64;
+        Some(Self {
+            percent: if remaining == 0 { share.max(100.0) } else { share },
+            used,
+            limit: quota.limit,
+            remaining,
+            reset_after: quota.reset_ms.map(Duration::from_millis),
+            rule,
+            notes: notes_on(info),
+            own_limit: Control::override_of(info).and_then(|control| control.limit),
+            billing: Billing::of(info),
+        })
     }
 
     fn cells(&self, key: &[u8]) -> [String; 6] {

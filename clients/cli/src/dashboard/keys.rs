@@ -2,8 +2,9 @@
 
 use crate::billing::{Billing, window_start};
 use crate::chart::{ALLOWED, Bars};
-use crate::explain::{self, Found, RuleUse, Standing};
+use crate::explain::{self, Found, Standing};
 use crate::refusals::Refusals;
+use crate::rule_use::RuleUse;
 use crate::survey::{Survey, primaries};
 use crate::text;
 use askama::Template;
@@ -113,8 +114,8 @@ impl KeyList {
         for (_, (found, is_whole)) in survey.answers {
             list.is_cut_short |= !is_whole;
             for (key, info) in found {
-                if let Some(card) = list.card_of(key) {
-                    card.show(info);
+                if let Some(card) = list.card_of(key.clone()) {
+                    card.show(weir, &key, info).await;
                 }
             }
         }
@@ -150,12 +151,15 @@ async fn scan(
 }
 
 impl Card {
-    fn show(&mut self, info: Info) {
+    async fn show(&mut self, weir: &Weir, key: &[u8], info: Info) {
         match info {
             Info::Integer { value, .. } => self.notes = vec![format!("a counter at {value}")],
             Info::Limit(info) => {
-                self.rules = RuleUse::stored(&info);
                 self.notes = crate::usage::notes_on(&info);
+                match RuleUse::in_force(weir, key, &info).await {
+                    Ok(rules) => self.rules = rules,
+                    Err(error) => self.notes.push(text::printable(error.to_string())),
+                }
             }
         }
     }

@@ -7,14 +7,14 @@ pub use words::sentences;
 use crate::billing::Billing;
 use crate::controls::Control;
 use crate::refusals::Refusals;
+use crate::rule_use::{RuleUse, factor, has_override_ended, is_locked_out, limit_of_last_call, ms};
 use crate::survey::Survey;
 use crate::{limits, text};
 use anyhow::Context;
 use serde_json::{Value, json};
 use std::ffi::OsString;
 use std::io::Write;
-use std::time::Duration;
-use weir_client::{Decision, Info, LimitInfo, Node, Reason, Source, Weir};
+use weir_client::{Info, LimitInfo, Node, Reason, Rule, Source, Weir};
 use weir_core::limit::MAX_COUNT;
 
 #[derive(clap::Args)]
@@ -46,6 +46,7 @@ pub struct Standing {
     cost: u64,
     /// Whether the verdict is by the rules that the key last stored, for want of the calls' own.
     is_by_stored_rules: bool,
+    has_override_ended: bool,
     /// What a call would be told now.
     reason: Reason,
     /// The rules that have too few units for it.
@@ -65,15 +66,6 @@ pub struct Standing {
     pub next_holds: Vec<(Vec<u8>, u64, u64)>,
     /// For stock.
     sold: Option<u64>,
-}
-
-pub struct RuleUse {
-    pub text: String,
-    pub limit: u64,
-    /// `None` where a lock or a suspension hides it.
-    used: Option<u64>,
-    pub remaining: u64,
-    reset_ms: Option<u64>,
 }
 
 pub async fn run(weir: &Weir, options: &Options, out: &mut impl Write) -> anyhow::Result<()> {
@@ -139,10 +131,6 @@ impl Found {
     }
 }
 
-fn ms(time: Duration) -> u64 {
-    time.as_millis() as u64
-}
-
 impl Standing {
     /// `info` is `None` for a key that doesn't exist.
     async fn of(
@@ -152,22 +140,28 @@ impl Standing {
         given_limit: Option<&str>,
         cost: u64,
     ) -> anyhow::Result<Self> {
-        let limit = given_limit.or(info.map(|info| &info.rule[..])).context("no limit")?;
+        let stored_limit = info.map(limit_of_last_call);
+        let limit = given_limit.or(stored_limit.as_deref()).context("no limit")?;
         let peek = weir.peek(key, limit).cost(cost).detail().await?;
+        let own_limit = info.and_then(Control::override_of);
+        let overrides_below: Vec<_> =
+            info.and_then(|info| info.field("overrides_below")).unwrap_or_default();
+        let has_only_factor = overrides_below.is_empty()
+            && own_limit.as_ref().and_then(|own| factor(own.limit.as_deref()?)).is_some();
+        let is_replaced = peek.source == Some(Source::Override) && !has_only_factor;
         let mut standing = Self {
             exists: info.is_some(),
             cost,
-            is_by_stored_rules: given_limit.is_none() && peek.source != Some(Source::Override),
+            is_by_stored_rules: given_limit.is_none() && !is_replaced,
+            has_override_ended: info.is_some_and(has_override_ended),
             reason: peek.reason,
             refusing_rules: Vec::new(),
             wait_ms: if peek.allowed { Some(0) } else { peek.retry_after.map(ms) },
             rules: Vec::new(),
             locked_ms: info.and_then(|info| info.locked_for).map(ms),
             suspension: info.and_then(Control::suspension_of),
-            own_limit: info.and_then(Control::override_of),
-            overrides_below: info
-                .and_then(|info| info.field("overrides_below"))
-                .unwrap_or_default(),
+            own_limit,
+            overrides_below,
             billing: info.map(Billing::of).unwrap_or_default(),
             credit: info.and_then(|info| info.field("credit")).unwrap_or(0),
             holds: info.map_or(0, |info| info.holds),
@@ -176,7 +170,10 @@ impl Standing {
             sold: info.and_then(|info| info.field("sold")),
         };
         // A key doesn't store `lockout=`, and a peek without that option passes over the lock.
-        if let Some(locked_ms) = standing.locked_ms.filter(|_| standing.is_by_stored_rules) {
+        let is_enforced = peek.rules().iter().any(Rule::is_enforced);
+        let lock_counts =
+            standing.is_by_stored_rules && is_enforced && info.is_some_and(is_locked_out);
+        if let Some(locked_ms) = standing.locked_ms.filter(|_| lock_counts) {
             standing.wait_ms = standing.wait_ms.map(|wait_ms| wait_ms.max(locked_ms));
             if !matches!(standing.reason, Reason::Suspended | Reason::Never) {
                 standing.reason = Reason::Locked;
@@ -226,63 +223,5 @@ impl Standing {
         });
         self.billing.add_to(&mut object);
         object
-    }
-}
-
-impl RuleUse {
-    /// A peek names the rules that would judge a call. It shows no debt, and no use at all while the
-    /// key is shut, so the figures are those of `CL.INFO` where that has the same rule.
-    fn of_each(peek: &Decision, info: Option<&LimitInfo>) -> Vec<Self> {
-        let stored = info.map(Self::stored).unwrap_or_default();
-        let is_shut = matches!(peek.reason, Reason::Suspended | Reason::Locked);
-        let clause_of = |text: &str| limits::parse(text).ok()??.clauses.pop();
-        let rules = peek.rules().iter().map(|rule| {
-            let judged = clause_of(&rule.text);
-            let candidates = stored.iter().filter_map(|own| Some((own, clause_of(&own.text)?)));
-            let same = candidates
-                .filter(|(_, clause)| judged.as_ref().is_some_and(|it| it.rule == clause.rule))
-                .max_by_key(|(_, clause)| clause.shadow != rule.is_enforced())
-                .map(|(own, _)| own);
-            let (limit, remaining) = (rule.limit.unwrap_or(0), rule.remaining.unwrap_or(0));
-            let from_peek = Self {
-                text: rule.text.clone(),
-                limit,
-                used: (!is_shut).then(|| limit.saturating_sub(remaining)),
-                remaining,
-                reset_ms: rule.reset_after.map(ms),
-            };
-            same.map_or_else(|| from_peek, |same| Self { text: rule.text.clone(), ..*same })
-        });
-        rules.collect()
-    }
-
-    pub fn is_unlimited(&self) -> bool {
-        self.limit >= MAX_COUNT
-    }
-
-    /// Such as "15 of 100 used, resets in 9s".
-    pub fn summary(&self) -> String {
-        let used = self.used.map_or("?".into(), text::count);
-        let of_limit = if self.is_unlimited() {
-            String::new()
-        } else {
-            format!(" of {}", text::count(self.limit))
-        };
-        let reset = self
-            .reset_ms
-            .filter(|ms| *ms > 0)
-            .map(|ms| format!(", resets in {}", text::duration(ms)));
-        format!("{used}{of_limit} used{}", reset.unwrap_or_default())
-    }
-
-    pub fn stored(info: &LimitInfo) -> Vec<Self> {
-        let rules = info.rules.iter().map(|rule| Self {
-            text: rule.text.clone(),
-            limit: rule.limit.unwrap_or(0),
-            used: Some(rule.used),
-            remaining: rule.remaining.unwrap_or(0),
-            reset_ms: rule.reset_after.map(ms),
-        });
-        rules.collect()
     }
 }

@@ -1,8 +1,9 @@
 //! How a key stands, in plain words.
 
-use super::{Found, RuleUse, Standing};
+use super::{Found, Standing};
 use crate::billing::{Billing, window_start};
 use crate::refusals::Refusals;
+use crate::rule_use::RuleUse;
 use crate::text::{self, count, counted, deadline, duration, printable};
 use console::Alignment::{Left, Right};
 use console::style;
@@ -67,7 +68,7 @@ fn verdict(key: &[u8], standing: &Standing) -> Vec<String> {
     if !standing.is_refused() {
         let but = match standing.reason {
             Reason::Shadow => ", but a rule on trial would refuse it",
-            _ if standing.rules.is_empty() => ": its limit is off",
+            _ if standing.rules.is_empty() && !standing.is_by_stored_rules => ": its limit is off",
             _ => "",
         };
         return vec![format!("{subject} is {} now{but}.", style("allowed").green().bold())];
@@ -122,7 +123,13 @@ fn circumstances(standing: &Standing) -> Vec<String> {
     let sentences = [
         (standing.suspension.as_ref())
             .map(|it| format!("Its suspension {}.", ends(it.left_ms, "CL.RESUME"))),
-        standing.locked_ms.map(|ms| format!("Its lock ends {}. CL.RESET lifts it.", deadline(ms))),
+        standing.locked_ms.map(|ms| {
+            let remark = match standing.is_refused() {
+                true => "CL.RESET lifts it",
+                false => "Only an enforced rule with lockout heeds it",
+            };
+            format!("Its lock ends {}. {remark}.", deadline(ms))
+        }),
         standing.own_limit.as_ref().map(|it| {
             let limit = printable(it.limit.as_deref().unwrap_or_default());
             format!("Its override, {limit}, {}.", ends(it.left_ms, "CL.OVERRIDE DEL"))
@@ -180,11 +187,18 @@ fn holds(standing: &Standing) -> Vec<String> {
     lines
 }
 
-/// A key doesn't know that its calls have since gone `off`, or that all its rules are on trial.
+/// A key doesn't know that its calls have had another limit since their last grant.
 fn doubt(standing: &Standing, recent: &[Refusals]) -> Vec<String> {
+    if standing.is_by_stored_rules && standing.has_override_ended {
+        return vec![
+            "This goes by the rules of an override that has ended. To see how the key stands"
+                .into(),
+            "now, give the application's limit to weir-cli explain with --limit.".into(),
+        ];
+    }
     // A ban on a misspelt key succeeds, and would look here like one that works.
     let is_unused = standing.rules.iter().all(|rule| rule.used == Some(0));
-    if is_unused && standing.sold.is_none() && recent.is_empty() {
+    if is_unused && standing.sold.is_none() && standing.credit == 0 && recent.is_empty() {
         return vec![
             "Nothing is counted under this key now. If the caller is active, check".into(),
             "that this is just the key that the application uses.".into(),
@@ -192,11 +206,12 @@ fn doubt(standing: &Standing, recent: &[Refusals]) -> Vec<String> {
     }
     let is_refused_by_rule =
         matches!(standing.reason, Reason::Limited | Reason::Never | Reason::Locked);
-    if !standing.is_by_stored_rules || !is_refused_by_rule || standing.sold.is_some() {
+    let may_mislead = is_refused_by_rule || standing.reason == Reason::Shadow || !recent.is_empty();
+    if !standing.is_by_stored_rules || !may_mislead || standing.sold.is_some() {
         return Vec::new();
     }
     vec![
         "This goes by the rules that the key last stored. If the application's limit has".into(),
-        "changed since, or is only on trial, give it to weir-cli explain with --limit.".into(),
+        "changed since, give it to weir-cli explain with --limit.".into(),
     ]
 }

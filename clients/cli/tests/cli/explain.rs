@@ -26,7 +26,7 @@ fn it_names_the_rule_that_refuses_and_shows_each_rules_use() {
             "gcra 2/1d shadow 0 2 2 now",
             "Its limit includes a credit of 5 units.",
             "This goes by the rules that the key last stored. If the application's limit has",
-            "changed since, or is only on trial, give it to weir-cli explain with --limit.",
+            "changed since, give it to weir-cli explain with --limit.",
         ]
     );
     let object = run(&server.url(), "explain k --json").json();
@@ -65,6 +65,86 @@ fn a_lock_a_suspension_and_an_override_are_told_with_their_ends() {
         ["gcra 50/1h 1 50 49 in 1m 12s", "Its suspension lasts until CL.RESUME ends it."]
     );
     assert_eq!(lines.last().unwrap(), "Its override, gcra 50/1h, ends in 1d");
+}
+
+#[test]
+fn a_factor_counts_once_whether_or_not_a_call_has_come_since_it_changed() {
+    let (server, mut client) = Server::with_stopped_clock();
+    let figures = |line: &str| {
+        let object = run(&server.url(), &format!("explain {line} --json")).json();
+        let rules = object["rules"].as_array().unwrap().iter();
+        json!([object["reason"], Vec::from_iter(rules.map(|rule| &rule["limit"]))])
+    };
+    let take = "CL.TAKE k '20/h and calendar 100/month' COST 20";
+    client.ok(take);
+    client.ok("CL.OVERRIDE k SET x2");
+    assert_eq!(figures("k"), json!(["ok", [40, 200]]));
+    client.ok(take);
+    assert_eq!(figures("k"), json!(["limited", [40, 200]]));
+    client.ok("CL.OVERRIDE k SET x3");
+    assert_eq!(figures("k"), json!(["ok", [60, 300]]));
+    client.ok("CL.POLICY SET pro 50/h");
+    client.ok("CL.OVERRIDE k SET @pro");
+    assert_eq!(figures("k"), json!(["ok", [150, 300]]));
+    client.ok("CL.OVERRIDE k DEL");
+    client.ok("CL.OVERRIDE k DEL");
+    assert_eq!(figures("k"), json!(["limited", [20, 100]]));
+
+    client.ok("CL.TAKE login 'sliding 3/15m lockout=30m' COST 3");
+    client.ok("CL.OVERRIDE login SET x2");
+    assert_eq!(figures("login"), json!(["locked", [6]]));
+    client.ok("CL.OVERRIDE unused SET x2");
+    assert_eq!(explain(&server, "unused")[0], "unused is allowed now.");
+    client.ok("CL.OVERRIDE unused SET off");
+    assert_eq!(explain(&server, "unused")[0], "unused is allowed now: its limit is off.");
+}
+
+#[test]
+fn a_key_that_was_refused_under_rules_that_it_never_stored_is_allowed_only_with_a_doubt() {
+    let (server, mut client) = Server::with_stopped_clock();
+    client.ok("CL.TAKE k 'fixed 20/h' COST 10");
+    assert!(!explain(&server, "k").concat().contains("--limit"));
+    assert!(!client.ok("CL.TAKE k 'fixed 10/h'").is_allowed());
+    assert!(explain(&server, "k").last().unwrap().contains("--limit"));
+}
+
+#[test]
+fn the_rules_of_an_override_that_has_ended_are_marked_so() {
+    let (server, mut client) = Server::with_stopped_clock();
+    let reports = || [explain(&server, "k").concat(), run(&server.url(), "usage k").out];
+    let is_marked = |report: String| report.contains("an override that has ended");
+    client.ok("CL.OVERRIDE k SET 'fixed 500/h' FOR 1s");
+    client.ok("CL.TAKE k 'fixed 10/h' COST 5");
+    assert_eq!(reports().map(is_marked), [false; 2]);
+    server.set_clock(2_000);
+    assert_eq!(reports().map(is_marked), [true; 2]);
+    client.ok("CL.TAKE k 'fixed 10/h'");
+    assert_eq!(reports().map(is_marked), [false; 2]);
+}
+
+#[test]
+fn a_limit_that_is_wholly_on_trial_refuses_nobody() {
+    let (server, mut client) = Server::with_stopped_clock();
+    for (key, limit) in [("rate", "10/h shadow"), ("login", "fixed 10/h lockout=1d shadow")] {
+        client.ok(&format!("CL.TAKE {key} '{limit}' COST 10"));
+        let verdict = format!("{key} is allowed now, but a rule on trial would refuse it.");
+        assert_eq!(explain(&server, key)[0], verdict);
+        assert!(run(&server.url(), &format!("usage {key}")).out.contains("10/1h shadow"));
+    }
+}
+
+#[test]
+fn a_lock_that_the_calls_pass_over_refuses_nobody() {
+    let (server, mut client) = Server::with_stopped_clock();
+    let take = "CL.TAKE k '@login sliding 3/15m lockout=30m' COST 3";
+    let is_shown_locked = || run(&server.url(), "usage k").out.contains("locked");
+    client.ok(take);
+    assert!(is_shown_locked());
+    server.set_clock(1_000);
+    client.ok("CL.POLICY SET login 'sliding 10/15m'");
+    assert!(client.ok(take).is_allowed());
+    assert_eq!(explain(&server, "k")[0], "k is allowed now.");
+    assert!(!is_shown_locked());
 }
 
 #[test]
@@ -112,7 +192,10 @@ fn a_key_that_has_no_limit_says_what_it_is() {
         assert!(explain(&server, unused).concat().contains("Nothing is counted under this key"));
     }
     client.ok("CL.TAKE banned 5/s");
-    assert!(!explain(&server, "banned").concat().contains("Nothing is counted under this key"));
+    client.ok("CL.CREDIT funded wallet 9");
+    for known in ["banned", "funded"] {
+        assert!(!explain(&server, known).concat().contains("Nothing is counted under this key"));
+    }
     assert_eq!(
         run(&server.url(), "explain none --json").json(),
         json!({ "key": "none", "type": "missing", "recent_refusals": [] })

@@ -106,14 +106,32 @@ fn a_keys_quota_is_its_longest_rule() {
     }
     let stats = client.ok("CL.STATS");
     let rows = run(&server.url(), "usage * --over 80").lines();
-    assert!(rows.len() == 3 && rows[1].starts_with("100% 1 10 "), "{rows:?}");
+    assert!(rows.len() == 3 && rows[1].starts_with("100% 1 1,000 "), "{rows:?}");
     assert!(rows[1].ends_with(" (suspended)") && !rows[2].ends_with(')'), "{rows:?}");
     assert!(rows[2].starts_with("95% 952 1,000 ") && rows[2].contains(" near "), "{rows:?}");
     assert_eq!(client.ok("CL.STATS"), stats);
+}
+
+#[test]
+fn a_quota_is_under_the_overrides_that_the_key_has_now() {
+    let (server, mut client) = Server::with_stopped_clock();
+    let figures = || {
+        let rows = run(&server.url(), "usage k --json").json();
+        json!([rows[0]["used"], rows[0]["limit"], rows[0]["remaining"]])
+    };
+    client.ok("CL.OVERRIDE k SET x2 FOR 1m");
+    client.ok("CL.TAKE k '80/m and calendar 100/day' COST 150");
+    assert_eq!(figures(), json!([150, 200, 50]));
+    server.set_clock(61_000);
+    assert_eq!(figures(), json!([150, 100, 0]));
+    client.ok("CL.OVERRIDE k SET 'calendar 500/day'");
+    assert_eq!(figures(), json!([150, 500, 350]));
+    client.ok("CL.SUSPEND k 1h");
+    assert_eq!(figures(), json!([150, 500, 0]));
 
     client.ok("ACL SETUSER ops on >pw ~* +scan +info +cl.info");
     let without_peek = run(&server.url(), "usage * --user ops --password pw");
-    assert!(without_peek.code == 0 && without_peek.err.contains("CL.PEEK: 2"), "{without_peek:?}");
+    assert!(without_peek.code == 0 && without_peek.err.contains("CL.PEEK: 1"), "{without_peek:?}");
 }
 
 #[test]
