@@ -96,10 +96,11 @@ impl Error {
     }
 
     pub(crate) fn without_a_run(self) -> Self {
-        if let Self::Unavailable(cause) = self {
-            Self::Unavailable(cause + WITHOUT_A_RUN)
-        } else {
-            self
+        match self {
+            Self::Unavailable(cause) if !cause.ends_with(WITHOUT_A_RUN) => {
+                Self::Unavailable(cause + WITHOUT_A_RUN)
+            }
+            other => other,
         }
     }
 

@@ -326,6 +326,40 @@ async fn a_full_a_demoted_and_a_silent_server_are_outages() {
 }
 
 #[tokio::test]
+async fn a_call_behind_one_that_met_a_silent_server_does_not_wait_for_it_again() {
+    let server = Launch::managed().start();
+    let relay = Relay::start(&server);
+    let weir = without_module(&relay.url).timeout(SHORT).build().unwrap();
+    let _ = until("it has connected", async || weir.take("k", "99/h").await.ok()).await;
+    relay.delay_by(LONG);
+    let writes = relay.writes();
+    let behind = async {
+        until("the first is sent", async || (relay.writes() > writes).then_some(())).await;
+        tokio::time::sleep(SHORT / 3).await;
+        weir.take("k", "99/h").await
+    };
+    let (first, second) = tokio::join!(weir.take("k", "99/h"), behind);
+    assert_eq!([first, second].map(|result| result.unwrap_err().may_have_run()), [true, false]);
+    assert_eq!(relay.writes(), writes + 1);
+}
+
+#[tokio::test]
+async fn a_call_that_found_its_server_silent_about_the_policies_does_not_wait_for_it_again() {
+    let server = Launch::managed().start();
+    let relay = Relay::start(&server);
+    let weir = without_module(&relay.url).timeout(SHORT).build().unwrap();
+    let take = async || weir.take("k", "@api 99/h").await;
+    let _ = until("it has connected", async || take().await.ok()).await;
+    // By then the policies are due to be read again.
+    tokio::time::sleep(ms(1_100)).await;
+    relay.drop_silently();
+    let writes = relay.writes();
+    assert!(!take().await.unwrap_err().may_have_run());
+    assert_eq!(relay.writes(), writes);
+    let _ = until("it is back", async || take().await.ok()).await;
+}
+
+#[tokio::test]
 async fn a_limits_own_rules_apply_while_the_policies_have_never_been_reached() {
     let launch = || Launch::managed().config("cluster-require-full-coverage no");
     let cluster = Cluster::start_with(3, 0, launch);

@@ -138,7 +138,8 @@ impl NoModule {
         let started = if waiting_since.is_some() { Instant::now() } else { started };
         let named = named_limits(words, call.keys().count());
         if named.clone().next().is_some() || self.policies.has_met_a_plan() {
-            Box::pin(self.policies.prepare_for(named, &self.transport, started)).await?;
+            Box::pin(self.policies.prepare_for(call.key(), named, &self.transport, started))
+                .await?;
         }
         let (caller, reply) = oneshot::channel();
         let replicas = if call.effect == Effect::Read { 0 } else { replicas };

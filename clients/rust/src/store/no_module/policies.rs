@@ -19,6 +19,7 @@ const RETRY_PAUSE: Duration = Duration::from_millis(100);
 pub struct Policies {
     pub limits: Mutex<Limits>,
     has_met_a_plan: AtomicBool,
+    has_read_hash: AtomicBool,
     /// When the hash was last asked for. Whoever holds the lock talks to the hash.
     asked: tokio::sync::Mutex<Option<Instant>>,
     /// Why the hash has never been read, and when that was last found.
@@ -38,6 +39,7 @@ impl Policies {
         Self {
             limits: Mutex::new(limits),
             has_met_a_plan: AtomicBool::new(false),
+            has_read_hash: AtomicBool::new(false),
             asked: Default::default(),
             failure: Mutex::default(),
         }
@@ -47,18 +49,27 @@ impl Policies {
         self.has_met_a_plan.load(Relaxed)
     }
 
+    fn are_known(&self) -> bool {
+        self.has_read_hash.load(Relaxed)
+    }
+
     /// Reads the policies, and lets keys follow them.
     pub async fn reveal_plans(&self, transport: &Arc<Transport>, started: Instant) -> Result<()> {
-        self.refresh(transport, started).await?;
+        match self.refresh(transport, started).await {
+            Err(error) if !self.are_known() => return Err(error),
+            _ => {}
+        }
         self.has_met_a_plan.store(true, Relaxed);
         self.limits.lock().unwrap().hide_plans(false);
         Ok(())
     }
 
-    /// Brings them up to date for a call with these `limits`. In a cluster the hash's shard may have
-    /// been down from the start, while the others are well. A limit's own rules then apply.
+    /// Brings them up to date for a call on `key` with these `limits`. If the hash can't be reached,
+    /// the last ones stay in force. In a cluster its shard may have been down from the start, while
+    /// the others are well. A limit's own rules then apply.
     pub async fn prepare_for(
         self: &Arc<Self>,
+        key: &[u8],
         mut limits: impl Iterator<Item = &[u8]>,
         transport: &Arc<Transport>,
         started: Instant,
@@ -78,18 +89,23 @@ impl Policies {
         let has_rules =
             |text| weir_core::limit::parse(text).is_ok_and(|named| named.limit.is_some());
         match result {
+            Err(error) if self.are_known() => {
+                // The call would otherwise wait out the same silent server a second time.
+                let is_silent = matches!(error, Error::Unavailable(_))
+                    && started.elapsed() >= transport.timeout
+                    && transport.have_one_owner(SHARED_KEY, key);
+                if is_silent { Err(error.without_a_run()) } else { Ok(()) }
+            }
             Err(Error::Unavailable(_)) if transport.is_cluster() && limits.all(has_rules) => Ok(()),
             result => result,
         }
     }
 
-    /// Once they are known, a hash that can't be reached holds up only the call that asks for it, and
-    /// the last ones stay in force.
+    /// Once they are known, a hash that can't be reached holds up only the call that asks for it.
     async fn refresh(&self, transport: &Arc<Transport>, started: Instant) -> Result<()> {
-        let is_known = self.limits.lock().unwrap().shared().is_known();
         let mut asked = match self.asked.try_lock() {
             Ok(asked) => asked,
-            Err(_) if is_known => return Ok(()),
+            Err(_) if self.are_known() => return Ok(()),
             Err(_) => self.asked.lock().await,
         };
         if asked.is_some_and(|at| at.elapsed() < TRUSTED_FOR) {
@@ -101,16 +117,17 @@ impl Policies {
         {
             return Err(error);
         }
-        match self.load(transport).await {
+        let result = self.load(transport).await;
+        match &result {
             Err(error) if asked.is_none() => {
                 *self.failure.lock().unwrap() = Some((Instant::now(), error.clone()));
-                return Err(error);
+                return result;
             }
             Err(error) => log::warn!("the shared policies could not be read again: {error}"),
             Ok(()) => {}
         }
         *asked = Some(Instant::now());
-        Ok(())
+        result
     }
 
     async fn load(&self, transport: &Arc<Transport>) -> Result<()> {
@@ -125,6 +142,7 @@ impl Policies {
             _ => Err(format!("it has over {MAX_POLICIES} fields")),
         });
         self.limits.lock().unwrap().update_shared(fields);
+        self.has_read_hash.store(true, Relaxed);
         *self.failure.lock().unwrap() = None;
         Ok(())
     }

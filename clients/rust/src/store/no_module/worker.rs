@@ -6,6 +6,7 @@ use super::lines::{Batch, Lines, Waiter};
 use crate::Error;
 use crate::wire::call::Effect;
 use std::sync::{Arc, Mutex};
+use tokio::time::Instant;
 
 /// How often the calls that are safe to repeat go out again after an outage.
 const MOST_RESENDS: u32 = 2;
@@ -48,6 +49,7 @@ impl Worker {
             if waiters.is_empty() {
                 return is_contended;
             }
+            let began = Instant::now();
             match self.store.decide_and_write(waiters, is_mixed).await {
                 Ok(Some(Served { replies, took_a_turn })) => {
                     let answered = waiters.drain(..replies.len());
@@ -59,6 +61,7 @@ impl Worker {
                 Err(error) if error.denies_a_key() && waiters.len() > 1 => return false,
                 Err(error) => {
                     self.fail(&error, resends < MOST_RESENDS);
+                    self.fail_those_behind(&error, began);
                     resends += 1;
                 }
             }
@@ -73,12 +76,22 @@ impl Worker {
         let must_fail = |waiter: &mut Waiter| {
             !is_outage || !may_resend || waiter.call.effect == Effect::Once || is_late(waiter)
         };
-        let mut failed: Vec<_> = self.batch.waiters.extract_if(.., must_fail).collect();
-        // Those who have waited out a silent server behind this batch need not do so again.
-        if is_outage {
-            let mut lines = self.lines.lock().unwrap();
-            failed.extend(self.batch.lines.iter().flat_map(|id| lines.take_late(*id, is_late)));
+        let failed = self.batch.waiters.extract_if(.., must_fail);
+        failed.for_each(|waiter| waiter.answer(Err(error.clone())));
+    }
+
+    /// A server that was silent for a whole timeout has been so for the calls in line too, as it
+    /// would have been for all the calls on a connection to the module. After a briefer outage, only
+    /// those fail whose own time is up.
+    fn fail_those_behind(&self, error: &Error, try_began: Instant) {
+        if !matches!(error, Error::Unavailable(_)) {
+            return;
         }
-        failed.into_iter().for_each(|waiter| waiter.answer(Err(error.clone())));
+        let is_late =
+            |waiter: &Waiter| waiter.started.min(try_began).elapsed() >= self.store.timeout;
+        let mut lines = self.lines.lock().unwrap();
+        for waiter in self.batch.lines.iter().flat_map(|id| lines.take_late(*id, is_late)) {
+            waiter.answer(Err(error.clone().without_a_run()));
+        }
     }
 }

@@ -47,7 +47,7 @@ use tokio::sync::{Mutex, Semaphore};
 use tokio::time::Instant;
 
 pub struct Transport {
-    timeout: Duration,
+    pub timeout: Duration,
     directory: Directory,
     /// Empty until a server has answered.
     layout: ArcSwapOption<Layout>,
@@ -140,6 +140,13 @@ impl Transport {
             self.repair();
             Error::Unavailable("no node of the cluster serves the key's slot".into())
         })
+    }
+
+    /// Whether one server has both keys, as far as is known.
+    pub fn have_one_owner(&self, key: &[u8], other_key: &[u8]) -> bool {
+        let layout = self.layout.load();
+        let address_of = |key| Some(layout.as_ref()?.owner(key)?.address.clone());
+        address_of(key) == address_of(other_key)
     }
 
     /// As far as is known.
