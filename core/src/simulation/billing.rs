@@ -186,35 +186,49 @@ fn correct(purchase: &mut Purchase, wallet: &mut Purse, store: &mut Store, rando
     }
 }
 
-/// Opens holds on the wallet, alone or before overage, and ends each in some way and order. Returns
-/// their real cost in all.
-fn overlap_holds(store: &mut Store, random: &mut Rng, most_ms_between: u64) -> u64 {
+/// Opens holds on the wallet, alone or before overage, amends some, and ends each in some way and
+/// order. Returns their real cost in all.
+fn overlap_holds(store: &mut Store, random: &mut Rng, most_ms_between: u64, refunds: bool) -> u64 {
     let has_overage = random.bool();
     let keys = if has_overage { "2|k|over" } else { "1|k" };
     let overage = if has_overage { "|calendar unlimited/year|rest" } else { "" };
-    let (mut open, mut real) = (Vec::new(), 0);
+    let hold = |id: u8, estimate: u64| {
+        format!("CL.MTAKE|{keys}|wallet|{estimate}{overage}|ID|{id}|HOLD|100d|KEEP|100d")
+    };
+    let mut open = Vec::new();
+    let mut settled = Vec::new();
     for id in 0..24 {
         let estimate = random.u64(1..400);
-        if store
-            .is_granted(&format!("CL.MTAKE|{keys}|wallet|{estimate}{overage}|ID|{id}|HOLD|100d"))
-        {
+        if store.is_granted(&hold(id, estimate)) {
             open.push((id, estimate));
+        }
+        if let Some((id, estimate)) = random.choice(&mut open).filter(|_| !has_overage) {
+            let amended = random.u64(1..400);
+            if store.is_granted(&format!("{}|AMEND", hold(*id, amended))) {
+                *estimate = amended;
+            }
+        }
+        if let Some((id, cost)) = random.choice(&mut settled).filter(|_| refunds) {
+            *cost = random.u64(..=*cost);
+            assert!(store.is_granted(&format!("CL.REFUND|{keys}|{id}|{cost}")));
         }
         while !open.is_empty() && (id == 23 || random.u8(..4) == 0) {
             store.let_pass(random.u64(..=most_ms_between));
             let (id, estimate) = open.swap_remove(random.usize(..open.len()));
             let cost = random.u64(..=estimate.min(40));
-            let (line, cost) = match random.u8(..6) {
-                0 => (format!("CL.RELEASE|{keys}|{id}"), 0),
-                1 => (format!("CL.RENEW|{keys}|{id}|1"), 0),
-                _ => (format!("CL.SETTLE|{keys}|{id}|{cost}"), cost),
+            let line = match random.u8(..6) {
+                0 => format!("CL.RELEASE|{keys}|{id}"),
+                1 => format!("CL.RENEW|{keys}|{id}|1"),
+                _ => {
+                    settled.push((id, cost));
+                    format!("CL.SETTLE|{keys}|{id}|{cost}")
+                }
             };
             assert!(store.is_granted(&line), "{line}");
-            real += cost;
         }
     }
     store.let_pass(1);
-    real
+    settled.iter().map(|(_, cost)| cost).sum()
 }
 
 /// Three promotions, and perhaps credit that lasts.
@@ -235,7 +249,8 @@ fn real_costs_are_paid_from_the_soonest_credit_however_the_holds_overlap() {
     each_seed(400, |random| {
         let mut store = Store::new();
         let mut wallet = fill_wallet(&mut store, random);
-        let real = overlap_holds(&mut store, random, 1);
+        // A refund goes back to the credit that paid, though a later call may have used a later one.
+        let real = overlap_holds(&mut store, random, 1, false);
         transfer(real.min(sum(&wallet)), &mut wallet, &mut Purse::new(), true);
         assert_eq!(store.info("credits"), credits_in(&wallet, store.now_ms));
         assert_eq!(store.element("CL.PEEK|k|wallet", 2), sum(&wallet).into());
@@ -247,7 +262,7 @@ fn holds_that_outlast_a_promotion_turn_none_of_it_into_credit_that_lasts() {
     each_seed(400, |random| {
         let mut store = Store::new();
         let lasting = fill_wallet(&mut store, random)[&FOR_GOOD].cast_signed();
-        let real = overlap_holds(&mut store, random, 4 * HOUR_MS).cast_signed();
+        let real = overlap_holds(&mut store, random, 4 * HOUR_MS, true).cast_signed();
         store.let_pass(30 * HOUR_MS);
         let Value::Integer(balance) = store.element("CL.PEEK|k|wallet", 2) else { panic!() };
         let [used, limit] = ["used", "limit"].map(|name| store.info(name).parse::<u64>().unwrap());
