@@ -88,6 +88,7 @@ class Cart:
         return "not enough left" if held.parts[self.cap] else "too many for one buyer"
 
     def pay(self) -> str:
+        """A repeat says "bought" again, so the shop's own records must say what it has sent."""
         costs = self.costs(self.items)
         sale = persist(lambda: weir.settle(costs, self.id, costs, wait_for_replicas=REPLICAS))
         return "bought" if sale else f"gets the money back: {sale.reason}"
