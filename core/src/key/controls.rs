@@ -9,8 +9,9 @@ use std::sync::Arc;
 #[derive(Clone, Debug, Default)]
 pub struct Controls {
     pub suspended_until_ms: Option<u64>,
-    /// At most one of each kind, in the order of [`Replacement`]. Each applies to what those before
-    /// it have made, so a customer's plan is still there when a boost has ended.
+    /// In the order of [`Replacement`]: of each kind at most one that lasts, and then one that has an
+    /// end. Each applies to what those before it have made, so a customer's plan is still there when a
+    /// boost has ended.
     pub overrides: Vec<Override>,
     /// Whether an override brought the rules that are in force. It may have ended since.
     pub has_rules_of_override: bool,
@@ -33,7 +34,37 @@ pub enum Replacement {
     Factor(Factor),
 }
 
+impl Override {
+    fn is_lasting(&self) -> bool {
+        self.until_ms == u64::MAX
+    }
+
+    /// An override takes the place of those of its kind. A limit is meant as it is written, so it also
+    /// ends a factor. But one that has an end leaves those that last, unless it repeats such a plan or
+    /// limit, and so gives it that end.
+    fn displaces(&self, old: &Self) -> bool {
+        let is_of_its_kind = match (&self.replacement, &old.replacement) {
+            (Replacement::Limit(_), Replacement::Factor(_)) => true,
+            (new, old) => new.layer() == old.layer(),
+        };
+        let is_repeat = self.replacement == old.replacement && self.replacement.factor().is_none();
+        is_of_its_kind && (self.is_lasting() || !old.is_lasting() || is_repeat)
+    }
+
+    /// The product of the factors among `overrides`, if there are any.
+    pub(super) fn factor_of(overrides: &[Self]) -> Option<Factor> {
+        overrides.iter().filter_map(|own| own.replacement.factor()).reduce(Factor::and)
+    }
+}
+
 impl Replacement {
+    pub(super) fn factor(&self) -> Option<Factor> {
+        match self {
+            Self::Factor(factor) => Some(*factor),
+            _ => None,
+        }
+    }
+
     fn layer(&self) -> u8 {
         match self {
             Self::Plan(_) => 0,
@@ -89,29 +120,26 @@ impl Controls {
         self.suspended_until_ms.take().inspect(|_| self.is_changed = true).is_some()
     }
 
-    /// It takes the place of the override of its kind. A limit is meant as it is written, so it also
-    /// ends a factor.
     pub fn set_override(&mut self, replacement: Replacement, length: Wait, now: Time) {
-        self.overrides.retain(|old| match (&old.replacement, &replacement) {
-            (Replacement::Factor(_), Replacement::Limit(_)) => false,
-            (old, new) => old.layer() != new.layer(),
-        });
-        self.overrides.push(Override { replacement, until_ms: length.ends_ms(now) });
+        let new = Override { replacement, until_ms: length.ends_ms(now) };
+        self.overrides.retain(|old| !new.displaces(old));
+        self.overrides.push(new);
         self.overrides.sort_by_key(|own| own.replacement.layer());
         self.is_changed = true;
     }
 
-    /// Ends the last of the overrides, and says whether the key had one.
+    /// Ends the last override that has an end, or else the last of all. Says whether the key had one.
     pub fn delete_override(&mut self) -> bool {
-        self.overrides.pop().inspect(|_| self.is_changed = true).is_some()
+        let Some(last) = self.overrides.len().checked_sub(1) else { return false };
+        let brief = self.overrides.iter().rposition(|own| !own.is_lasting());
+        self.overrides.remove(brief.unwrap_or(last));
+        self.is_changed = true;
+        true
     }
 
     pub(super) fn note_rules_in_force(&mut self, limit: &Limit) {
+        self.factor_in_rules = Override::factor_of(&self.overrides);
         let top = self.overrides.last().map(|top| &top.replacement);
-        self.factor_in_rules = match top {
-            Some(Replacement::Factor(factor)) => Some(*factor),
-            _ => None,
-        };
         self.has_rules_of_override = match top {
             // An override inherits `rollover`, so its rules may then differ from its text.
             Some(Replacement::Limit(own)) => **own == *limit || limit.rolls_over(),

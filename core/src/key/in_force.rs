@@ -37,8 +37,11 @@ pub fn overridden(
     plans: &Plans,
 ) -> Result<Option<Arc<Limit>>> {
     let mut limit: Option<Arc<Limit>> = None;
-    for own in overrides {
-        limit = replace(limit.as_deref().or(below), &own.replacement, plans)?.or(limit);
+    // Two factors apply as one, so that a count is rounded only once.
+    let factor = Override::factor_of(overrides).map(Replacement::Factor);
+    let others = overrides.iter().map(|own| &own.replacement).filter(|own| own.factor().is_none());
+    for replacement in others.chain(&factor) {
+        limit = replace(limit.as_deref().or(below), replacement, plans)?.or(limit);
     }
     Ok(limit)
 }

@@ -29,6 +29,11 @@ impl Factor {
         self.0
     }
 
+    /// The product, as near as a factor can be to it.
+    pub fn and(self, other: Self) -> Self {
+        Self((self.0 * other.0 / ONE).clamp(1, 1_000 * ONE))
+    }
+
     pub fn applied_to(self, limit: &Limit) -> Limit {
         let mut limit = limit.clone();
         for clause in limit.clauses.iter_mut().filter(|clause| !clause.rule.is_unlimited()) {

@@ -1,6 +1,7 @@
 //! The obvious use is right with no setting, also where two features meet.
 
 mod ids;
+mod overrides;
 mod quotas;
 mod refunds;
 mod totals;

@@ -89,6 +89,7 @@ impl Weir {
     }
 
     /// Ends the key's factor, or else its limit, or else its plan, and says whether there was one.
+    /// Those that were set for a time go before those that last.
     pub async fn delete_override(&self, key: impl AsRef<[u8]>) -> Result<bool> {
         self.query(Call::on_key("CL.OVERRIDE", key.as_ref(), Effect::Once).arg("DEL")).await
     }
