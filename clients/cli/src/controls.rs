@@ -38,6 +38,15 @@ impl Control {
         Some(Self { limit: Some(info.field("override")?), left_ms })
     }
 
+    /// The one that applies last comes first.
+    pub fn overrides_of(info: &LimitInfo) -> Vec<Self> {
+        let below: Vec<(String, i64)> = info.field("overrides_below").unwrap_or_default();
+        let below = below
+            .into_iter()
+            .map(|(limit, left_ms)| Self { limit: Some(limit), left_ms: left_ms.try_into().ok() });
+        Self::override_of(info).into_iter().chain(below).collect()
+    }
+
     fn kind(&self) -> &'static str {
         if self.limit.is_some() { "override" } else { "suspended" }
     }
@@ -56,8 +65,9 @@ pub async fn run(
     let gather = async |found: &mut BTreeMap<_, _>, batch: Batch| {
         for (key, info) in batch {
             let Ok(Info::Limit(info)) = info else { continue };
-            let controls = [Control::suspension_of(&info), Control::override_of(&info)];
-            if controls.iter().any(Option::is_some) {
+            let mut controls = Vec::from_iter(Control::suspension_of(&info));
+            controls.extend(Control::overrides_of(&info));
+            if !controls.is_empty() {
                 found.insert(key, controls);
             }
         }
@@ -66,7 +76,7 @@ pub async fn run(
     let found: BTreeMap<_, _> =
         scan(weir, nodes, &options.pattern, gather).await?.into_iter().flatten().collect();
     let mut rows: Vec<_> =
-        found.iter().flat_map(|(key, all)| all.iter().flatten().map(move |it| (key, it))).collect();
+        found.iter().flat_map(|(key, all)| all.iter().map(move |control| (key, control))).collect();
     rows.sort_by_key(|(_, control)| control.left_ms.unwrap_or(u64::MAX));
     let report = if options.json {
         text::json_list(rows.iter().map(|(key, control)| text::with_key(key, control.json())))

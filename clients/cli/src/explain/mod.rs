@@ -47,6 +47,8 @@ pub struct Standing {
     /// Whether the verdict is by the rules that the key last stored, for want of the calls' own.
     is_by_stored_rules: bool,
     has_override_ended: bool,
+    /// Whether its stored rules count anything, which those that would judge a call may not show.
+    has_stored_use: bool,
     /// What a call would be told now.
     reason: Reason,
     /// The rules that have too few units for it.
@@ -146,14 +148,16 @@ impl Standing {
         let own_limit = info.and_then(Control::override_of);
         let overrides_below: Vec<_> =
             info.and_then(|info| info.field("overrides_below")).unwrap_or_default();
-        let has_only_factor = overrides_below.is_empty()
-            && own_limit.as_ref().and_then(|own| factor(own.limit.as_deref()?)).is_some();
-        let is_replaced = peek.source == Some(Source::Override) && !has_only_factor;
+        let is_factor = |own: &Control| own.limit.as_deref().and_then(factor).is_some();
+        let has_only_factors =
+            info.is_some_and(|info| Control::overrides_of(info).iter().all(is_factor));
+        let is_replaced = peek.source == Some(Source::Override) && !has_only_factors;
         let mut standing = Self {
             exists: info.is_some(),
             cost,
             is_by_stored_rules: given_limit.is_none() && !is_replaced,
             has_override_ended: info.is_some_and(has_override_ended),
+            has_stored_use: info.is_some_and(|info| info.rules.iter().any(|rule| rule.used > 0)),
             reason: peek.reason,
             refusing_rules: Vec::new(),
             wait_ms: if peek.allowed { Some(0) } else { peek.retry_after.map(ms) },

@@ -197,7 +197,8 @@ fn doubt(standing: &Standing, recent: &[Refusals]) -> Vec<String> {
         ];
     }
     // A ban on a misspelt key succeeds, and would look here like one that works.
-    let is_unused = standing.rules.iter().all(|rule| rule.used == Some(0));
+    let is_unused =
+        !standing.has_stored_use && standing.rules.iter().all(|rule| rule.used == Some(0));
     if is_unused && standing.sold.is_none() && standing.credit == 0 && recent.is_empty() {
         return vec![
             "Nothing is counted under this key now. If the caller is active, check".into(),

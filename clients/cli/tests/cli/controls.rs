@@ -1,4 +1,4 @@
-use crate::servers::{Cluster, Launch};
+use crate::servers::{Cluster, Launch, Server};
 use crate::support::run;
 use serde_json::json;
 
@@ -23,6 +23,16 @@ fn the_controls_of_every_shard_are_listed_with_the_first_to_end_on_top() {
         json!({ "key": "b", "control": "suspended", "limit": null, "ends_in_ms": null })
     );
     assert!((7_000_000..=7_200_000).contains(&rows[0]["ends_in_ms"].as_u64().unwrap()), "{rows}");
+}
+
+#[test]
+fn each_override_of_a_key_is_listed() {
+    let (server, mut client) = Server::with_stopped_clock();
+    client.ok("CL.OVERRIDE k SET 30/h");
+    client.ok("CL.OVERRIDE k SET x2 FOR 1h");
+    let lines = run(&server.url(), "controls").lines();
+    assert!(lines[1].starts_with("k override x2 in 1h"), "{lines:?}");
+    assert_eq!(lines[2..], ["k override gcra 30/1h never"]);
 }
 
 #[test]

@@ -83,6 +83,11 @@ fn a_factor_counts_once_whether_or_not_a_call_has_come_since_it_changed() {
     assert_eq!(figures("k"), json!(["limited", [40, 200]]));
     client.ok("CL.OVERRIDE k SET x3");
     assert_eq!(figures("k"), json!(["ok", [60, 300]]));
+    client.ok("CL.OVERRIDE k SET x2 FOR 1h");
+    client.ok(&take.replace("COST 20", "COST 1"));
+    assert_eq!(figures("k"), json!(["ok", [120, 600]]));
+    client.ok("CL.OVERRIDE k DEL");
+    assert_eq!(figures("k"), json!(["ok", [60, 300]]));
     client.ok("CL.POLICY SET pro 50/h");
     client.ok("CL.OVERRIDE k SET @pro");
     assert_eq!(figures("k"), json!(["ok", [150, 300]]));
@@ -193,7 +198,8 @@ fn a_key_that_has_no_limit_says_what_it_is() {
     }
     client.ok("CL.TAKE banned 5/s");
     client.ok("CL.CREDIT funded wallet 9");
-    for known in ["banned", "funded"] {
+    client.ok("CL.TAKE lowered 100/h COST 30");
+    for known in ["banned", "funded", "lowered --limit 10/h"] {
         assert!(!explain(&server, known).concat().contains("Nothing is counted under this key"));
     }
     assert_eq!(
