@@ -33,7 +33,7 @@ def stream(team: str, answer: Iterable[tuple[str, int]]) -> Generator[str, None,
     """Passes on the model's pieces of text, which come with their numbers of tokens.
 
     Raises Refused when the team may have no more, and Unavailable in an outage. Close it if the
-    reader leaves.
+    reader leaves, which FastAPI doesn't do by itself. The guide has a form for FastAPI.
     """
     rate, slots, allowance, wallet = (key(team, it) for it in ("rate", "slots", "plan", "wallet"))
     funds = {allowance: ALLOWANCE, wallet: WALLET}
