@@ -135,7 +135,7 @@ fn a_plan_follows_its_policy_and_outlasts_a_boost() {
          CL.POLICY SET pro '20/h and calendar 500/month'
          CL.OVERRIDE k SET x1.5 FOR 1h
          CL.PEEK k 1/h DETAIL => [0, 30, *, 0, *, 0, ok, override, [[gcra 30/1h, *, *, *, *, *], [calendar 750/month, 750, *, 749, *, *]]]
-         CL.OVERRIDE k SET 99/h FOR 1h
+         CL.OVERRIDE k SET 99/h
          CL.PEEK k 1/h DETAIL => [0, 99, *, 0, *, 0, ok, override, [[gcra 99/1h, *, *, *, *, *], [calendar 500/month, 500, *, 499, *, *]]]
          CL.OVERRIDE k DEL => 1
          CL.PEEK k 1/h => [0, 20, *, 0, *, 0, ok]

@@ -39,16 +39,18 @@ impl Override {
         self.until_ms == u64::MAX
     }
 
-    /// An override takes the place of those of its kind. A limit is meant as it is written, so it also
-    /// ends a factor. But one that has an end leaves those that last, unless it repeats such a plan or
-    /// limit, and so gives it that end.
+    /// A lasting override takes the place of all those of its kind. One that has an end leaves the
+    /// lasting one, unless it repeats that plan or limit, and so gives it that end.
     fn displaces(&self, old: &Self) -> bool {
-        let is_of_its_kind = match (&self.replacement, &old.replacement) {
-            (Replacement::Limit(_), Replacement::Factor(_)) => true,
-            (new, old) => new.layer() == old.layer(),
-        };
+        // A lasting limit is meant as it is written.
+        if let (Replacement::Limit(_), Replacement::Factor(_)) =
+            (&self.replacement, &old.replacement)
+        {
+            return self.is_lasting();
+        }
         let is_repeat = self.replacement == old.replacement && self.replacement.factor().is_none();
-        is_of_its_kind && (self.is_lasting() || !old.is_lasting() || is_repeat)
+        self.replacement.layer() == old.replacement.layer()
+            && (self.is_lasting() || !old.is_lasting() || is_repeat)
     }
 
     /// The product of the factors among `overrides`, if there are any.
@@ -128,11 +130,14 @@ impl Controls {
         self.is_changed = true;
     }
 
-    /// Ends the last override that has an end, or else the last of all. Says whether the key had one.
+    /// Deletes the override that would end first, and of several such the last. Says whether the key
+    /// had one.
     pub fn delete_override(&mut self) -> bool {
-        let Some(last) = self.overrides.len().checked_sub(1) else { return false };
-        let brief = self.overrides.iter().rposition(|own| !own.is_lasting());
-        self.overrides.remove(brief.unwrap_or(last));
+        let places = (0..self.overrides.len()).rev();
+        let Some(place) = places.min_by_key(|&place| self.overrides[place].until_ms) else {
+            return false;
+        };
+        self.overrides.remove(place);
         self.is_changed = true;
         true
     }

@@ -38,6 +38,18 @@ fn a_brief_override_applies_to_what_the_lasting_one_has_made() {
 }
 
 #[test]
+fn a_brief_limit_leaves_a_longer_boost_in_place() {
+    for ending in ["+2m", "CL.OVERRIDE k DEL => 1"] {
+        play(&format!(
+            "CL.OVERRIDE k SET x5 FOR 7d
+             CL.OVERRIDE k SET off FOR 1m
+             {ending}
+             CL.PEEK k 10/h => [0, 50, 50, 0, 0, 0, ok]"
+        ));
+    }
+}
+
+#[test]
 fn a_lasting_override_replaces_all_of_its_kind_and_may_be_given_an_end() {
     for (first, second) in [("30/h", "40/h"), ("@basic", "@pro")] {
         play(&format!(

@@ -88,8 +88,8 @@ impl Weir {
         self.query(call.arg("SET").arg(limit).option("FOR", time.map(millis))).await
     }
 
-    /// Ends the key's factor, or else its limit, or else its plan, and says whether there was one.
-    /// Those that were set for a time go before those that last.
+    /// Deletes the override that would end first, and says whether there was one. Of those that last,
+    /// that is the key's factor, or else its limit, or else its plan.
     pub async fn delete_override(&self, key: impl AsRef<[u8]>) -> Result<bool> {
         self.query(Call::on_key("CL.OVERRIDE", key.as_ref(), Effect::Once).arg("DEL")).await
     }
