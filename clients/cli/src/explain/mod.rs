@@ -57,9 +57,8 @@ pub struct Standing {
     pub rules: Vec<RuleUse>,
     locked_ms: Option<u64>,
     suspension: Option<Control>,
-    own_limit: Option<Control>,
-    /// The overrides that come back into force when that one ends, the next first.
-    overrides_below: Vec<(String, i64)>,
+    /// The one that applies last comes first.
+    overrides: Vec<Control>,
     credit: u64,
     pub billing: Billing,
     pub holds: u64,
@@ -145,12 +144,9 @@ impl Standing {
         let stored_limit = info.map(limit_of_last_call);
         let limit = given_limit.or(stored_limit.as_deref()).context("no limit")?;
         let peek = weir.peek(key, limit).cost(cost).detail().await?;
-        let own_limit = info.and_then(Control::override_of);
-        let overrides_below: Vec<_> =
-            info.and_then(|info| info.field("overrides_below")).unwrap_or_default();
-        let is_factor = |own: &Control| own.limit.as_deref().and_then(factor).is_some();
+        let overrides = info.map(Control::overrides_of).unwrap_or_default();
         let has_only_factors =
-            info.is_some_and(|info| Control::overrides_of(info).iter().all(is_factor));
+            overrides.iter().all(|own| own.limit.as_deref().and_then(factor).is_some());
         let is_replaced = peek.source == Some(Source::Override) && !has_only_factors;
         let mut standing = Self {
             exists: info.is_some(),
@@ -164,8 +160,7 @@ impl Standing {
             rules: Vec::new(),
             locked_ms: info.and_then(|info| info.locked_for).map(ms),
             suspension: info.and_then(Control::suspension_of),
-            own_limit,
-            overrides_below,
+            overrides,
             billing: info.map(Billing::of).unwrap_or_default(),
             credit: info.and_then(|info| info.field("credit")).unwrap_or(0),
             holds: info.map_or(0, |info| info.holds),
@@ -218,7 +213,8 @@ impl Standing {
             "rules": rules.collect::<Vec<_>>(),
             "locked_ms": self.locked_ms.unwrap_or(0),
             "suspension": self.suspension.as_ref().map(Control::json),
-            "override": self.own_limit.as_ref().map(Control::json),
+            "override": self.overrides.first().map(Control::json),
+            "overrides": Vec::from_iter(self.overrides.iter().map(Control::json)),
             "credit": self.credit,
             "holds": self.holds,
             "held": self.held,

@@ -2,6 +2,7 @@
 
 use super::{Found, Standing};
 use crate::billing::{Billing, window_start};
+use crate::controls::Control;
 use crate::refusals::Refusals;
 use crate::rule_use::RuleUse;
 use crate::text::{self, count, counted, deadline, duration, printable};
@@ -116,11 +117,7 @@ fn rules(rules: &[RuleUse]) -> Vec<String> {
 
 /// A sentence for each thing that the key has besides its counts.
 fn circumstances(standing: &Standing) -> Vec<String> {
-    let ends = |left_ms: Option<u64>, command: &str| match left_ms {
-        Some(ms) => format!("ends {}", deadline(ms)),
-        None => format!("lasts until {command} ends it"),
-    };
-    let sentences = [
+    let bars = [
         (standing.suspension.as_ref())
             .map(|it| format!("Its suspension {}.", ends(it.left_ms, "CL.RESUME"))),
         standing.locked_ms.map(|ms| {
@@ -130,14 +127,8 @@ fn circumstances(standing: &Standing) -> Vec<String> {
             };
             format!("Its lock ends {}. {remark}.", deadline(ms))
         }),
-        standing.own_limit.as_ref().map(|it| {
-            let limit = printable(it.limit.as_deref().unwrap_or_default());
-            format!("Its override, {limit}, {}.", ends(it.left_ms, "CL.OVERRIDE DEL"))
-        }),
-        (!standing.overrides_below.is_empty()).then(|| {
-            let limits = standing.overrides_below.iter().map(|(limit, _)| printable(limit));
-            format!("Below that override it has {}.", Vec::from_iter(limits).join(", and then "))
-        }),
+    ];
+    let extras = [
         (standing.billing.rolled_over > 0).then(|| {
             let units = counted(standing.billing.rolled_over, "unit");
             format!("Its limit includes {units} rolled over from earlier windows.")
@@ -147,7 +138,30 @@ fn circumstances(standing: &Standing) -> Vec<String> {
         }),
         standing.sold.map(|sold| format!("It has sold {}.", counted(sold, "unit"))),
     ];
-    sentences.into_iter().flatten().collect()
+    let overrides = overrides(&standing.overrides);
+    bars.into_iter().flatten().chain(overrides).chain(extras.into_iter().flatten()).collect()
+}
+
+fn ends(left_ms: Option<u64>, command: &str) -> String {
+    match left_ms {
+        Some(ms) => format!("ends {}", deadline(ms)),
+        None => format!("lasts until {command} ends it"),
+    }
+}
+
+/// In the order in which `CL.OVERRIDE DEL` deletes them.
+fn overrides(overrides: &[Control]) -> Vec<String> {
+    let mut overrides = Vec::from_iter(overrides);
+    overrides.sort_by_key(|own| own.left_ms.unwrap_or(u64::MAX));
+    let sentence = |own: &&Control| {
+        let limit = printable(own.limit.as_deref().unwrap_or_default());
+        format!("Its override, {limit}, {}.", ends(own.left_ms, "CL.OVERRIDE DEL"))
+    };
+    let mut lines = Vec::from_iter(overrides.iter().map(sentence));
+    if lines.len() > 1 {
+        lines.push("Each CL.OVERRIDE DEL ends one of them, in this order.".into());
+    }
+    lines
 }
 
 fn credits(billing: &Billing) -> Vec<String> {

@@ -68,6 +68,30 @@ fn a_lock_a_suspension_and_an_override_are_told_with_their_ends() {
 }
 
 #[test]
+fn several_overrides_are_told_in_the_order_in_which_they_would_be_deleted() {
+    let (server, mut client) = Server::with_stopped_clock();
+    client.ok("CL.TAKE k 10/h");
+    for own in ["30/h", "x3", "60/h FOR 1h"] {
+        client.ok(&format!("CL.OVERRIDE k SET {own}"));
+    }
+    let told = || {
+        Vec::from_iter(
+            explain(&server, "k").into_iter().filter(|line| line.starts_with("Its override")),
+        )
+    };
+    let mut expected = vec![
+        "Its override, gcra 60/1h, ends in 1h",
+        "Its override, x3, lasts until CL.OVERRIDE DEL ends it.",
+        "Its override, gcra 30/1h, lasts until CL.OVERRIDE DEL ends it.",
+    ];
+    while !expected.is_empty() {
+        assert_eq!(told(), expected);
+        client.ok("CL.OVERRIDE k DEL");
+        expected.remove(0);
+    }
+}
+
+#[test]
 fn a_factor_counts_once_whether_or_not_a_call_has_come_since_it_changed() {
     let (server, mut client) = Server::with_stopped_clock();
     let figures = |line: &str| {
