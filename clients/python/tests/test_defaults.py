@@ -158,6 +158,26 @@ def test_routes_with_named_limits_count_apart_and_an_upgrade_keeps_its_count(wei
     assert passed(app, 1) == 0
 
 
+@pytest.mark.parametrize(
+    ("override", "before", "exports", "reads"),
+    [("x2", 0, 10, 20), ("x2", 2, 8, 20), ("x2", 9, 5, 20), ("x0.4", 0, 2, 4), ("off", 9, 30, 30)],
+)
+def test_a_callers_factor_scales_each_route_that_counts_apart(
+    weir, override, before, exports, reads
+):
+    limits = {"/export": "@export fixed 5/5h", "/": "@read 10/h"}
+    app = wsgi.RateLimitMiddleware(hello, weir, lambda request: limits[request.path])
+    caller = weir_client.address_key("192.0.2.1")
+    passed(app, before, "/export")
+    weir.set_override(caller, override)
+    assert (passed(app, 30, "/export"), passed(app, 30)) == (exports, reads)
+    weir.suspend(caller, 60)
+    assert passed(app, 1) == 0
+    weir.resume(caller)
+    weir.delete_override(caller)
+    assert passed(app, 9, "/export") == max(5 - before - exports, 0)
+
+
 def test_one_middleware_charges_a_seat_and_its_organisation_or_neither(weir):
     app = wsgi.RateLimitMiddleware(
         hello,

@@ -1,10 +1,10 @@
 //! Decides on a request: by a take, or by a hold where the charge depends on how the request ends.
 
+use super::periods::{ScaledCallers, key_for_period};
 use crate::{Charge, Decision, Error, Hold, Result, Rule, Source, Weir};
 use arc_swap::ArcSwap;
 use std::collections::HashSet;
 use std::time::Duration;
-use weir_core::limit::{self, Named, Spelled};
 
 /// How long a process that dies keeps a request's slot.
 const TTL: Duration = Duration::from_secs(30);
@@ -27,6 +27,7 @@ pub struct Admitter {
     weir: Weir,
     /// The limit texts that a policy or an override made `concurrent` when they were last used.
     concurrent: ArcSwap<HashSet<String>>,
+    scaled_callers: ScaledCallers,
 }
 
 /// What one request is to be charged. [`Admitter`] has an example.
@@ -75,29 +76,48 @@ struct WithinProcess {
 impl Admitter {
     /// Make one for each middleware, and keep it.
     pub fn new(weir: Weir) -> Self {
-        Self { weir, concurrent: ArcSwap::default() }
+        Self { weir, concurrent: ArcSwap::default(), scaled_callers: ScaledCallers::default() }
     }
 
     /// The decision has its details. A grant has a ticket if how the request ends matters.
     pub async fn admit(&self, visit: &Visit<'_>) -> Result<(Decision, Option<Ticket>)> {
         let others = visit.also.iter().filter(|other| other.key != visit.charge.key);
-        let mut charges: Vec<_> = [visit.charge].into_iter().chain(others.copied()).collect();
-        let Some(apart) = visit.limit_varies.then(|| key_for_period(&visit.charge)).flatten()
-        else {
-            return self.admit_all(&charges, visit.may_be_forgiven).await;
-        };
-        // The caller's own key is still asked, since that is where its ban or its override is.
-        charges[0].limit = "off";
-        charges.insert(0, Charge { key: &apart, ..visit.charge });
-        let (decision, ticket) = self.admit_all(&charges, visit.may_be_forgiven).await?;
-        let mut parts = decision.parts().to_vec();
-        let is_overridden = parts[1].source == Some(Source::Override);
-        if is_overridden && !parts[0].allowed {
-            charges[1] = visit.charge;
-            return self.admit_all(&charges[1..], visit.may_be_forgiven).await;
+        let charges: Vec<_> = [visit.charge].into_iter().chain(others.copied()).collect();
+        match visit.limit_varies.then(|| key_for_period(&visit.charge)).flatten() {
+            Some(key) => self.admit_apart(&key, &charges, visit.may_be_forgiven).await,
+            None => self.admit_all(&charges, visit.may_be_forgiven).await,
         }
-        let _ = parts.remove(if is_overridden || !parts[1].allowed { 0 } else { 1 });
-        Ok((Decision::of_all(parts), ticket))
+    }
+
+    /// The first of the `charges` is the caller's, and counts under `key` instead.
+    async fn admit_apart(
+        &self,
+        key: &[u8],
+        charges: &[Charge<'_>],
+        may_be_forgiven: bool,
+    ) -> Result<(Decision, Option<Ticket>)> {
+        let own = charges[0];
+        let mut is_first_try = true;
+        loop {
+            let scaled = self.scaled_callers.limit_of(&own, &self.weir).await?;
+            let apart = Charge { key, limit: scaled.as_deref().unwrap_or(own.limit), ..own };
+            let all = [&[apart, Charge { limit: "off", ..own }], &charges[1..]].concat();
+            let (decision, ticket) = self.admit_all(&all, may_be_forgiven).await?;
+            let mut parts = decision.parts().to_vec();
+            let is_overridden = parts[1].source == Some(Source::Override);
+            let is_replaced = is_overridden && !parts[1].rules().is_empty();
+            let is_scaled = is_overridden && !is_replaced;
+            self.scaled_callers.note(own.key, is_scaled);
+            if is_replaced && !parts[0].allowed {
+                return self.admit_all(charges, may_be_forgiven).await;
+            }
+            if is_scaled && scaled.is_none() && !parts[0].allowed && is_first_try {
+                is_first_try = false;
+                continue;
+            }
+            let _ = parts.remove(if is_replaced || !parts[1].allowed { 0 } else { 1 });
+            return Ok((Decision::of_all(parts), ticket));
+        }
     }
 
     async fn admit_all(
@@ -146,25 +166,6 @@ impl Admitter {
         _ = if is_concurrent { limits.insert(limit.into()) } else { limits.remove(limit) };
         self.concurrent.store(limits.into());
     }
-}
-
-/// Where a limit of rates with an `@name` counts, if the caller has others too: `@export 5/h` apart
-/// from `@read 1000/m`, but `@free 60/m` together with `@pro 600/m`. It is in the slot of the
-/// caller's key, and starts as that does, for the sake of ACL patterns.
-fn key_for_period(charge: &Charge) -> Option<Vec<u8>> {
-    charge.name()?;
-    let Named { limit: Some(limit), .. } = limit::parse(charge.limit.as_bytes()).ok()? else {
-        return None;
-    };
-    let rules = limit.clauses.iter().map(|clause| clause.rule);
-    let longest_ms = rules.clone().filter_map(|rule| rule.period_ms()).max()?;
-    let key =
-        str::from_utf8(charge.key).ok().filter(|_| rules.clone().all(|rule| rule.is_rate()))?;
-    let period = Spelled(longest_ms);
-    let (prefix, _) = key.split_once(':')?;
-    let has_hash_tag = key.contains(['{', '}']);
-    let tagged = if has_hash_tag { key.to_owned() } else { format!("{prefix}:{{{key}}}") };
-    Some(format!("{tagged}:#{period}").into())
 }
 
 impl Ticket {

@@ -7,4 +7,5 @@ pub mod headers;
 pub mod keys;
 #[cfg(feature = "tower")]
 pub mod layer;
+mod periods;
 pub mod supplier;
