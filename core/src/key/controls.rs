@@ -133,8 +133,8 @@ impl Controls {
     /// Deletes the override that would end first, and of several such the last. Says whether the key
     /// had one.
     pub fn delete_override(&mut self) -> bool {
-        let places = (0..self.overrides.len()).rev();
-        let Some(place) = places.min_by_key(|&place| self.overrides[place].until_ms) else {
+        let last_first = self.overrides.iter().enumerate().rev();
+        let Some((place, _)) = last_first.min_by_key(|(_, own)| own.until_ms) else {
             return false;
         };
         self.overrides.remove(place);
