@@ -67,14 +67,21 @@ class Server:
         text = "".join(f"{line}\r\n" for line in lines)
         subprocess.run(command, input=text.encode(), check=True, capture_output=True)
 
-    def instructions(self, commands: Sequence[Command], pipeline: int = PIPELINE) -> float:
-        """What the whole server executes for each command. Callgrind dumps at every ECHO."""
+    def instructions(
+        self, commands: Sequence[Command], pipeline: int = PIPELINE, pause: float = 0
+    ) -> float:
+        """What the whole server executes for each command, and in a pause after each pipeline.
+
+        Callgrind dumps at every ECHO.
+        """
         control = ["callgrind_control", "--instr=on", str(self.pid)]
         subprocess.run(control, check=True, capture_output=True)
         # The server shrinks an idle connection's buffer, which makes long replies dearer by chance.
         self.client.connection_pool.disconnect()
         self.call("ECHO", "start")
-        self.run(commands, pipeline)
+        for first in range(0, len(commands), pipeline):
+            self.run(commands[first : first + pipeline], pipeline)
+            time.sleep(pause)
         self.call("ECHO", "end")
         totals = re.findall(r"^totals: (\d+)", self.last_dump().read_text(), re.M)
         return int(totals[0]) / len(commands)

@@ -116,7 +116,9 @@ def grant_instructions(module: Path, waiters: int, tenants: int = 0) -> tuple[fl
         take = sold_out(server, "sale")
         of_tenants = (f"{take} TENANT {number % (tenants or 1)}" for number in range(waiters + 10))
         line_up(server, stack, list(of_tenants) if tenants else [take] * (waiters + 10))
-        total = server.instructions([["CL.STOCK", "sale", "ADD", "1"]] * 10, pipeline=1)
+        # After a grant, a timer calls the next waiter. Without a pause, grants would share that.
+        restocks = [["CL.STOCK", "sale", "ADD", "1"]] * 10
+        total = server.instructions(restocks, pipeline=1, pause=0.05)
         if server.info("blocked_clients") != waiters:
             raise SystemExit("ten restocks did not serve ten waiters")
         return total, server.instructions_in(module.name) / 10
