@@ -5,10 +5,9 @@
 
 use crate::controls::Control;
 use crate::{limits, text};
-use std::cmp::Reverse;
 use std::time::Duration;
 use weir_client::{Decision, Error, LimitInfo, Reason, Rule, Weir};
-use weir_core::limit::{Clause, Factor, MAX_COUNT};
+use weir_core::limit::{Clause, Factor, MAX_COUNT, quota_rank};
 
 pub struct RuleUse {
     pub text: String,
@@ -35,8 +34,8 @@ pub fn limit_of_last_call(info: &LimitInfo) -> String {
 
 /// The limit that has these rules.
 pub fn whole_text(rules: &[RuleUse]) -> String {
-    let texts = rules.iter().map(|rule| rule.text.clone());
-    texts.reduce(|all, next| format!("{all} and {next}")).unwrap_or("off".into())
+    let texts: Vec<_> = rules.iter().map(|rule| &rule.text[..]).collect();
+    if texts.is_empty() { "off".into() } else { texts.join(" and ") }
 }
 
 /// Whether the stored rules are those of an override that is over. Only a call knows the present ones.
@@ -115,11 +114,11 @@ impl RuleUse {
         }
     }
 
-    /// A key's quota: the enforced rule with the longest period, and of two such the smaller.
+    /// A key's quota. A rule on trial counts as that only if no rule is enforced.
     pub fn quota_among(rules: Vec<Self>) -> Option<Self> {
         rules.into_iter().max_by_key(|own| {
             let clause = clause_of(&own.text)?;
-            Some((!clause.shadow, clause.rule.period_ms().unwrap_or(u64::MAX), Reverse(own.limit)))
+            Some((!clause.shadow, quota_rank(clause.rule.period_ms(), own.limit)))
         })
     }
 

@@ -45,3 +45,9 @@ pub const MAX_USED: u64 = 1_000 * MAX_COUNT;
 pub(crate) fn add_used(used: u64, units: u64) -> u64 {
     used.saturating_add(units).min(MAX_USED)
 }
+
+/// Of a key's enforced rules, its quota is the one that ranks highest: that with the longest period,
+/// and of two such the smaller. A rule with no period is the longest.
+pub fn quota_rank(period_ms: Option<u64>, capacity: u64) -> impl Ord {
+    (period_ms.unwrap_or(u64::MAX), std::cmp::Reverse(capacity))
+}

@@ -1,8 +1,8 @@
 //! Whether a take was the one that used up a share of its quota.
 
+use crate::wire::call::millis;
 use crate::{Decision, Reason, Rule};
-use std::cmp::Reverse;
-use std::time::Duration;
+use weir_core::limit::quota_rank;
 
 impl Decision {
     /// Whether this call took the key's quota from under `share` of it in use to at least that. Of
@@ -52,7 +52,7 @@ impl Decision {
     /// [`detail`](crate::Take::detail).
     pub fn quota(&self) -> Option<&Rule> {
         let enforced = self.rules().iter().filter(|rule| rule.is_enforced());
-        enforced.max_by_key(|rule| (rule.period.unwrap_or(Duration::MAX), Reverse(rule.limit)))
+        enforced.max_by_key(|rule| quota_rank(rule.period.map(millis), rule.limit.unwrap_or(0)))
     }
 
     /// One key's grant of an amend, which has charged only what it adds to the `earlier` one.
