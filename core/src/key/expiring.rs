@@ -160,8 +160,10 @@ impl Expiring {
 
     pub fn count_in_hold(&mut self, paid: &Paid) {
         for part in paid.parts() {
-            let credit = self.credits.iter_mut().find(|own| own.expires_ms == part.expires_ms);
-            let held = credit.map_or(&mut self.held_of_expired, |credit| &mut credit.held);
+            let held = match self.credit_at(part.expires_ms) {
+                Some(credit) => &mut credit.held,
+                None => &mut self.held_of_expired,
+            };
             *held = held.saturating_add(part.units);
         }
     }
