@@ -51,14 +51,18 @@ class Server:
         self.call("FLUSHALL", "SYNC")
         return int(full - self.info("used_memory"))
 
-    def run(self, commands: Iterable[Command], pipeline: int = PIPELINE) -> list[Any]:
-        """Sends the commands in pipelines, and returns the replies to the last one."""
+    def run(
+        self, commands: Iterable[Command], pipeline: int = PIPELINE, pause: float = 0
+    ) -> list[Any]:
+        """Sends the commands in pipelines, each with its pause. Returns the last one's replies."""
         replies, remaining = [], iter(commands)
         while batch := list(islice(remaining, pipeline)):
             queue = self.client.pipeline(transaction=False)
             for command in batch:
                 queue.execute_command(*command)
             replies = queue.execute()
+            if pause:
+                time.sleep(pause)
         return replies
 
     def pipe(self, lines: Iterable[str]) -> None:
@@ -79,9 +83,7 @@ class Server:
         # The server shrinks an idle connection's buffer, which makes long replies dearer by chance.
         self.client.connection_pool.disconnect()
         self.call("ECHO", "start")
-        for first in range(0, len(commands), pipeline):
-            self.run(commands[first : first + pipeline], pipeline)
-            time.sleep(pause)
+        self.run(commands, pipeline, pause)
         self.call("ECHO", "end")
         totals = re.findall(r"^totals: (\d+)", self.last_dump().read_text(), re.M)
         return int(totals[0]) / len(commands)
